@@ -1,0 +1,78 @@
+package spec
+
+import (
+	"math/big"
+	"strings"
+	"unicode"
+)
+
+// A scanner is the text still to be read. Copy it to look ahead.
+type scanner struct{ rest string }
+
+func (s *scanner) take(belongs func(rune) bool) string {
+	end := strings.IndexFunc(s.rest, func(r rune) bool { return !belongs(r) })
+	if end < 0 {
+		end = len(s.rest)
+	}
+	token := s.rest[:end]
+	s.rest = s.rest[end:]
+	return token
+}
+
+func (s *scanner) spaces() bool { return s.take(unicode.IsSpace) != "" }
+
+func (s *scanner) accept(prefix string) (found bool) {
+	s.rest, found = strings.CutPrefix(s.rest, prefix)
+	return found
+}
+
+func (s *scanner) digits() string {
+	return s.take(func(r rune) bool { return isDigit(r) || r == '.' || r == '_' })
+}
+
+func (s *scanner) letters() string { return s.take(unicode.IsLetter) }
+
+// word reads the name of a multiplier or a unit.
+func (s *scanner) word() string {
+	if s.rest == "" || !unicode.IsLetter([]rune(s.rest[:min(4, len(s.rest))])[0]) {
+		return ""
+	}
+	return s.take(func(r rune) bool { return unicode.IsLetter(r) || isDigit(r) || r == '_' || r == '-' })
+}
+
+// divider reads the "/" or "per" between a count and its period.
+func (s *scanner) divider() bool {
+	ahead := *s
+	ahead.spaces()
+	if !ahead.accept("/") && !strings.EqualFold(ahead.letters(), "per") {
+		return false
+	}
+	*s = ahead
+	return true
+}
+
+func isDigit(r rune) bool { return '0' <= r && r <= '9' }
+
+func isSeparator(r rune) bool { return r == ',' || r == ';' || unicode.IsSpace(r) }
+
+// number reads a decimal exactly.
+func number(digits string) (*big.Rat, bool) {
+	if strings.HasPrefix(digits, "_") || strings.HasSuffix(digits, "_") {
+		return nil, false
+	}
+	return new(big.Rat).SetString(strings.ReplaceAll(digits, "_", ""))
+}
+
+func times(r *big.Rat, n int64) *big.Rat { return new(big.Rat).Mul(r, big.NewRat(n, 1)) }
+
+// ceil rounds r up, and reports whether the result is at most limit.
+func ceil(r *big.Rat, limit int64) (int64, bool) {
+	if r.Cmp(big.NewRat(limit, 1)) > 0 {
+		return 0, false
+	}
+	n := new(big.Int).Quo(r.Num(), r.Denom()).Int64()
+	if !r.IsInt() {
+		n++
+	}
+	return n, true
+}
