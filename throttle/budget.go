@@ -1,0 +1,177 @@
+package throttle
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// A Budget is a record of spending that any number of limiters can share. The
+// zero value lives in memory. It is safe for concurrent use; set its fields
+// before the first use.
+type Budget struct {
+	// Store, if set, holds the budget under Name, for all processes to share.
+	Store Store
+	Name  string
+	// Keep is how long a stored budget, with its spec, outlives its spending.
+	Keep time.Duration
+	// Label turns a key into what is stored and shown for it. Keys are
+	// otherwise stored only as hashes.
+	Label func(key string) string
+	// Warn is told of trouble that was overcome: a damaged record, a clock
+	// set back, an outage being waited out.
+	Warn func(message string)
+
+	mu sync.Mutex
+	// In memory, root and keys are the budget. With a store, root and scratch
+	// are buffers for the update at hand.
+	root    root
+	scratch keyState
+	keys    map[string]*keyState
+	sweepAt int
+	// layout changes whenever the root's counters may have moved.
+	layout  uint64
+	clock   clock
+	origin  *Budget          // of a snapshot, for keys not yet copied
+	known   map[string]*rule // by definition
+	reached atomic.Bool      // the store has answered before
+}
+
+// access says what an update is about.
+type access struct {
+	key   string
+	keyed bool
+	// at replaces the clock, if timed.
+	at    int64
+	timed bool
+	// deadline ends the wait for a store that is unavailable.
+	deadline time.Time
+	maxKeys  int64
+}
+
+// A change is what an update did to the state.
+type change uint8
+
+const (
+	unchanged change = iota
+	changed
+	granted
+	commanded // a pause or a reset
+)
+
+func (b *Budget) update(ctx context.Context, a access, fn func(*view) (change, error)) error {
+	if b.Store != nil {
+		return b.updateStored(ctx, a, fn)
+	}
+	if err := b.inherit(ctx, &a); err != nil {
+		return err
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	var v view
+	b.openLocked(&a, &v)
+	_, err := fn(&v)
+	return err
+}
+
+// openLocked points v at the state in memory. A key that is new is only
+// lent, and kept by keepLocked once it has spent.
+func (b *Budget) openLocked(a *access, v *view) {
+	v.root, v.at.now = &b.root, a.at
+	if !a.timed {
+		v.at.now = b.clock.now()
+	}
+	if a.keyed {
+		if v.key = b.keys[a.key]; v.key == nil {
+			b.scratch = keyState{}
+			v.key = &b.scratch
+		}
+	}
+	v.settle()
+}
+
+func (b *Budget) keepLocked(a *access, v *view) {
+	if v.key != &b.scratch || v.key.liveUntil == 0 {
+		return
+	}
+	if len(b.keys) >= b.sweepAt {
+		b.sweepLocked(v.at.now, int64(len(b.keys)) >= a.maxKeys)
+	}
+	kept := b.scratch
+	b.keys[a.key] = &kept
+}
+
+// sweepLocked forgets idle keys. It runs when their number has doubled, so it
+// costs each key a constant share.
+func (b *Budget) sweepLocked(now int64, crowded bool) {
+	if b.keys == nil {
+		b.keys = map[string]*keyState{}
+	}
+	for key, k := range b.keys {
+		if k.generation != b.root.generation || k.liveUntil <= now && (crowded || k.mattersUntil() <= now) {
+			delete(b.keys, key)
+		}
+	}
+	b.sweepAt = max(2*len(b.keys), 256)
+}
+
+// Pause stops all spending for d from now. Zero ends a pause.
+func (b *Budget) Pause(ctx context.Context, d time.Duration) error {
+	return b.update(ctx, access{}, func(v *view) (change, error) {
+		v.root.pausedUntil = v.at.now + min(int64(d), maxSpan)
+		v.root.revision++
+		return commanded, nil
+	})
+}
+
+// Reset forgets all spending, any pause and what servers have said. It returns
+// ErrNoBudget if the store holds nothing under the name.
+func (b *Budget) Reset(ctx context.Context) error {
+	return b.update(ctx, access{}, func(v *view) (change, error) {
+		if v.missing {
+			return unchanged, ErrNoBudget
+		}
+		v.root.reset(v.at.now)
+		b.layout++
+		return commanded, nil
+	})
+}
+
+// Snapshot returns a copy in memory, and the instant it was made. Spending
+// from the copy leaves b as it is. A key is copied when it is first used.
+func (b *Budget) Snapshot(ctx context.Context) (copied *Budget, at time.Time, err error) {
+	copied = &Budget{Name: b.Name, origin: b, keys: map[string]*keyState{}}
+	err = b.update(ctx, access{}, func(v *view) (change, error) {
+		if v.missing {
+			return unchanged, ErrNoBudget
+		}
+		copied.root, at = v.root.clone(), timeOf(v.at.now)
+		return unchanged, nil
+	})
+	return copied, at, err
+}
+
+// inherit copies a key into a snapshot.
+func (b *Budget) inherit(ctx context.Context, a *access) error {
+	if b.origin == nil || !a.keyed {
+		return nil
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.keys[a.key] != nil {
+		return nil
+	}
+	key := a.key
+	return b.origin.update(ctx, access{key: key, keyed: true}, func(v *view) (change, error) {
+		v.alignKey()
+		b.keys[key] = &keyState{ledger: v.key.clone(), generation: v.key.generation, liveUntil: v.key.liveUntil}
+		return unchanged, nil
+	})
+}
+
+func (b *Budget) warn(message string) {
+	if b.Warn != nil && message != "" {
+		b.Warn(message)
+	}
+}

@@ -1,0 +1,128 @@
+// Package filestore keeps budgets in a folder, for the processes of one
+// machine to share. It needs no daemon and no set-up.
+//
+// It relies on file locks, so the folder should be on a local file system.
+package filestore
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/thr/thr/throttle"
+)
+
+// A Store is a throttle.Store in a folder. The folder is made on first use,
+// private to the user. If it is setgid, all that is made in it is open to its group.
+type Store struct {
+	dir     string
+	mu      sync.Mutex
+	budgets map[string]*budget
+}
+
+// New returns the store in dir. It touches nothing until it is used.
+func New(dir string) *Store { return &Store{dir: dir, budgets: map[string]*budget{}} }
+
+func (s *Store) String() string { return s.dir }
+
+// folderOf is readable where the name allows. The hash tells apart names that
+// a file system would not, and keeps any name inside the store.
+func (s *Store) folderOf(name string) string {
+	slug := strings.Map(func(r rune) rune {
+		if 'a' <= r && r <= 'z' || '0' <= r && r <= '9' {
+			return r
+		}
+		return '_'
+	}, strings.ToLower(name))
+	sum := sha256.Sum256([]byte(name))
+	return filepath.Join(s.dir, slug[:min(len(slug), 40)]+"-"+hex.EncodeToString(sum[:10])+folderSuffix)
+}
+
+// Update implements throttle.Store.
+func (s *Store) Update(ctx context.Context, name, key string, decide func(*throttle.Tx) error) error {
+	s.mu.Lock()
+	b := s.budgets[name]
+	if b == nil {
+		b = newBudget(s.folderOf(name), name)
+		s.budgets[name] = b
+	}
+	s.mu.Unlock()
+
+	created, err := b.update(ctx, key, decide)
+	if created {
+		s.sweep(time.Now())
+	}
+	return err
+}
+
+// Keys implements throttle.Store.
+func (s *Store) Keys(ctx context.Context, name string, visit func(record []byte)) error {
+	paths, err := shardsIn(s.folderOf(name))
+	if err != nil {
+		return err
+	}
+	var f file
+	for _, path := range paths {
+		if err := errors.Join(ctx.Err(), f.peek(path)); err != nil {
+			return err
+		}
+		for e := range entriesOf(f.body) {
+			visit(e.record())
+		}
+	}
+	return nil
+}
+
+// Names implements throttle.Store.
+func (s *Store) Names(context.Context) ([]string, error) {
+	folders, err := s.folders()
+	var names []string
+	var f file
+	now := time.Now().UnixNano()
+	for _, folder := range folders {
+		// A budget that cannot be read must not hide the others.
+		if f.peek(filepath.Join(folder, rootName)) == nil && f.body != nil && f.expires > now {
+			names = append(names, splitRoot(f.body).name)
+		}
+	}
+	return names, err
+}
+
+func (s *Store) folders() ([]string, error) {
+	return listDir(s.dir, func(name string) bool { return strings.HasSuffix(name, folderSuffix) })
+}
+
+func listDir(dir string, wanted func(name string) bool) ([]string, error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("list store: %w", err)
+	}
+	var paths []string
+	for _, e := range entries {
+		if wanted(e.Name()) {
+			paths = append(paths, filepath.Join(dir, e.Name()))
+		}
+	}
+	return paths, nil
+}
+
+// Close closes the files that the store has open.
+func (s *Store) Close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var err error
+	for _, b := range s.budgets {
+		b.mu.Lock()
+		err = errors.Join(err, b.root.close())
+		b.mu.Unlock()
+	}
+	return err
+}

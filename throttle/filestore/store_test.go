@@ -1,0 +1,244 @@
+package filestore
+
+import (
+	"flag"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/thr/thr/spec"
+	"github.com/thr/thr/throttle"
+)
+
+var update = flag.Bool("update", false, "write the golden store, for a new format version")
+
+func limiter(t testing.TB, dir, name, text string, o throttle.Options) *throttle.Limiter {
+	t.Helper()
+	store := New(dir)
+	t.Cleanup(func() { assert.NoError(t, store.Close()) })
+	o.Budget = &throttle.Budget{Store: store, Name: name, Label: func(key string) string { return key }}
+	l, err := throttle.New(spec.MustParse(text), o)
+	require.NoError(t, err)
+	return l
+}
+
+func drain(t *testing.T, l *throttle.Limiter) (n int) {
+	t.Helper()
+	for ; n < 1000; n++ {
+		d, err := l.Take(t.Context(), throttle.Request{})
+		require.NoError(t, err)
+		if !d.Allowed {
+			break
+		}
+	}
+	require.NoError(t, l.Budget().Store.Close())
+	return n
+}
+
+func sizeOf(t *testing.T, dir string) (files int, bytes int64) {
+	t.Helper()
+	require.NoError(t, filepath.Walk(dir, func(_ string, info fs.FileInfo, err error) error {
+		if err == nil && !info.IsDir() {
+			files, bytes = files+1, bytes+info.Size()
+		}
+		return err
+	}))
+	return files, bytes
+}
+
+func TestDamageAtAnyByteGivesNoExtraSlotAndNeverWedges(t *testing.T) {
+	for _, keyed := range []bool{false, true} {
+		dir := t.TempDir()
+		open := func() *throttle.Limiter { return limiter(t, dir, "api", "3/1m", throttle.Options{Keyed: keyed}) }
+		require.True(t, open().Allow() && open().Allow())
+		paths, err := listDir(New(dir).folderOf("api"), func(name string) bool { return name != lockName })
+		require.NoError(t, err)
+		whole := map[string][]byte{}
+		for _, path := range paths {
+			whole[path], err = os.ReadFile(path)
+			require.NoError(t, err)
+		}
+		try := func(path string, content []byte) int {
+			for other, data := range whole {
+				if other == path {
+					data = content
+				}
+				require.NoError(t, overwrite(other, data))
+			}
+			n := drain(t, open())
+			later := open()
+			require.True(t, later.AllowAt(time.Now().Add(61*time.Second)), "wedged")
+			require.NoError(t, later.Budget().Store.Close())
+			return n
+		}
+		for path, data := range whole {
+			for i := range data {
+				flipped := slices.Clone(data)
+				flipped[i] ^= 0x41
+				require.Equal(t, 1, try(path, flipped), "byte %d of %s changed: the other copy is whole", i, path)
+				require.LessOrEqual(t, try(path, data[:i]), 1, "%s cut at %d", path, i)
+			}
+		}
+	}
+}
+
+// overwrite avoids O_TRUNC, which makes some file systems flush on close.
+func overwrite(path string, data []byte) error {
+	f, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = f.Close() }()
+	if _, err := f.Write(data); err != nil {
+		return err
+	}
+	return f.Truncate(int64(len(data)))
+}
+
+func TestANewerFileIsRefusedAndLeftAlone(t *testing.T) {
+	dir := t.TempDir()
+	require.True(t, limiter(t, dir, "api", "3/1h", throttle.Options{}).Allow())
+	newer := append([]byte("thr\x02"), make([]byte, 12)...)
+	newer = byteOrder.AppendUint64(newer, xxhash.Sum64(newer))
+	path := filepath.Join(New(dir).folderOf("api"), rootName)
+	require.NoError(t, os.WriteFile(path, newer, 0o600))
+
+	_, err := limiter(t, dir, "api", "3/1h", throttle.Options{}).Take(t.Context(), throttle.Request{})
+	require.ErrorIs(t, err, throttle.ErrNewerFormat)
+	New(dir).sweep(time.Now().Add(1000 * time.Hour))
+	after, err := os.ReadFile(path)
+	require.NoError(t, err)
+	assert.Equal(t, newer, after)
+}
+
+func TestAHeldLockIsAnErrorThatNamesIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		running := limiter(t, dir, "api", "3/1h", throttle.Options{})
+		require.True(t, running.Allow())
+		held := newLock(filepath.Join(New(dir).folderOf("api"), lockName))
+		require.NoError(t, held.acquire(t.Context()))
+
+		err := limiter(t, dir, "api", "3/1h", throttle.Options{}).Wait(t.Context())
+		require.ErrorIs(t, err, throttle.ErrUnavailable)
+		assert.ErrorContains(t, err, "Ctrl-Z")
+
+		time.AfterFunc(20*time.Second, func() { assert.NoError(t, held.release()) })
+		assert.NoError(t, running.Wait(t.Context()), "a run that has used the store waits for it")
+	})
+}
+
+func TestAMillionAnHourStaysUnder16KB(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		l := limiter(t, dir, "api", "1M/59m", throttle.Options{})
+		for range 2500 {
+			time.Sleep(3459 * time.Millisecond)
+			_, err := l.WaitFor(t.Context(), throttle.Request{Costs: []throttle.Cost{{Amount: 977}}})
+			require.NoError(t, err)
+		}
+		_, size := sizeOf(t, dir)
+		assert.Less(t, size, int64(16_000))
+	})
+}
+
+func TestIdleKeysAndDeadBudgetsDoNotPileUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		require.True(t, limiter(t, dir, "live", "1/30m", throttle.Options{}).Allow())
+		keyed := limiter(t, dir, "keyed", "1/1s", throttle.Options{Keyed: true})
+		for i := range 100 {
+			require.True(t, keyed.AllowKey(strconv.Itoa(i)))
+		}
+		time.Sleep(10 * time.Second)
+		require.True(t, keyed.AllowKey("last"))
+		files, _ := sizeOf(t, New(dir).folderOf("keyed"))
+		assert.Equal(t, 3, files, "a lock, a root and one shard")
+
+		for i := range 50 {
+			time.Sleep(10 * time.Second)
+			require.True(t, limiter(t, dir, strconv.Itoa(i), "1/1s", throttle.Options{}).Allow())
+		}
+		folders, err := New(dir).folders()
+		require.NoError(t, err)
+		assert.Len(t, folders, 2)
+
+		require.True(t, keyed.AllowKey("k"), "a process that outlived its budget starts it again")
+		assert.False(t, limiter(t, dir, "keyed", "1/1s", throttle.Options{Keyed: true}).AllowKey("k"))
+		assert.False(t, limiter(t, dir, "live", "1/30m", throttle.Options{}).Allow())
+	})
+}
+
+func TestAskingCreatesNothing(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "store")
+	_, err := (&throttle.Budget{Store: New(dir), Name: "api"}).Status(t.Context(), 0)
+	require.ErrorIs(t, err, throttle.ErrNoBudget)
+	assert.NoDirExists(t, dir)
+}
+
+func TestModes(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("setgid folders are tested on Linux")
+	}
+	for storeMode, want := range map[fs.FileMode]fs.FileMode{0o755: 0o600, 0o770 | fs.ModeSetgid: 0o660} {
+		parent := t.TempDir()
+		require.NoError(t, os.Chmod(parent, storeMode))
+		dir := filepath.Join(parent, "store")
+		require.True(t, limiter(t, dir, "api", "1/1h", throttle.Options{Keyed: true}).Allow())
+		require.NoError(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
+			require.NoError(t, err)
+			assert.Equal(t, want, info.Mode().Perm()&^0o110, path)
+			return nil
+		}))
+	}
+}
+
+// Budgets that a release stored must open in every later one.
+func TestGoldenStoreVersion1(t *testing.T) {
+	const golden = "../../testdata/store-v1"
+	options := throttle.Options{Keyed: true, Total: spec.MustParse("100/1h,1000/day@America/Los_Angeles"), Margin: throttle.DefaultMargin}
+	synctest.Test(t, func(t *testing.T) {
+		if *update {
+			l := limiter(t, golden, "golden", "5/1h", options)
+			for _, key := range []string{"a", "b", "a", "a"} {
+				time.Sleep(time.Second)
+				require.True(t, l.AllowKey(key))
+			}
+			quota := throttle.Quota{Name: "core", Limit: 60, Remaining: 41, Reset: time.Hour}
+			require.NoError(t, l.Budget().Observe(t.Context(), throttle.Answer{Host: "a.test", Feedback: throttle.Feedback{Quotas: []throttle.Quota{quota}}}))
+			require.NoError(t, l.Budget().Pause(t.Context(), 10*time.Minute))
+		}
+		dir := t.TempDir()
+		require.NoError(t, os.CopyFS(dir, os.DirFS(golden)))
+		time.Sleep(time.Minute)
+		s, err := limiter(t, dir, "golden", "5/1h", options).Budget().Status(t.Context(), 5)
+		require.NoError(t, err)
+
+		var remaining []int64
+		for _, w := range s.Windows {
+			remaining = append(remaining, w.Remaining)
+		}
+		assert.Equal(t, []int64{2, 96, 996}, remaining)
+		assert.Equal(t, "5/1h", s.Policy.Spec.String())
+		assert.Equal(t, []string{"a", "b"}, []string{s.Busiest[0].Key, s.Busiest[1].Key})
+		assert.EqualValues(t, 41, s.Hosts[0].Quotas[0].Remaining)
+		assert.Equal(t, "2000-01-01T00:10:04Z", s.PausedUntil.UTC().Format(time.RFC3339))
+	})
+}
+
+func BenchmarkDecision(b *testing.B) {
+	l := limiter(b, b.TempDir(), "api", "1M/1s", throttle.Options{})
+	for b.Loop() {
+		l.Allow()
+	}
+}

@@ -1,0 +1,60 @@
+package filestore
+
+import (
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+// sweepCount is how many budgets are looked at each time one is created. Dead
+// ones therefore go faster than new ones come.
+const sweepCount = 64
+
+// sweep removes budgets that have expired. It is housekeeping, so whatever
+// cannot be read, locked or removed is left for another time.
+func (s *Store) sweep(now time.Time) {
+	folders, _ := s.folders()
+	rand.Shuffle(len(folders), func(i, j int) { folders[i], folders[j] = folders[j], folders[i] })
+	var f file
+	for _, dir := range folders[:min(len(folders), sweepCount)] {
+		if !dead(&f, dir, now) {
+			continue
+		}
+		l := newLock(filepath.Join(dir, lockName))
+		if locked, _ := l.file.TryLock(); !locked {
+			continue
+		}
+		if l.check() == nil && dead(&f, dir, now) {
+			remove(dir)
+		}
+		_ = l.release()
+	}
+}
+
+func dead(f *file, dir string, now time.Time) bool {
+	if f.peek(filepath.Join(dir, rootName)) != nil {
+		return false
+	}
+	if f.body != nil {
+		return f.expires <= now.UnixNano()
+	}
+	// A crash while creating leaves a folder with no root. A damaged root stays.
+	info, err := os.Stat(dir)
+	return f.size == 0 && err == nil && now.Sub(info.ModTime()) > time.Hour && !exists(filepath.Join(dir, rootName))
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// remove takes the lock file last: once it is gone, others may start afresh.
+func remove(dir string) {
+	paths, _ := listDir(dir, func(name string) bool { return name != lockName })
+	for _, path := range append(paths, filepath.Join(dir, lockName), dir) {
+		if os.Remove(path) != nil {
+			return
+		}
+	}
+}

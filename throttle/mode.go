@@ -1,0 +1,43 @@
+package throttle
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// A Mode sets how windows without a time zone count.
+type Mode uint8
+
+// The modes. Their numbers are stored in records.
+const (
+	// Sliding allows at most N in any span of P.
+	Sliding Mode = iota
+	// Even is Sliding, with events spaced P/N apart by the shortest window.
+	Even
+	// Burst is a bucket of N, full at first and refilled by one every P.
+	Burst
+	// Interval allows N per back-to-back interval, counted from first use.
+	Interval
+	// Fixed allows N per interval, on a grid aligned to the Unix epoch.
+	Fixed
+)
+
+// ModeNames lists the modes, in order.
+func ModeNames() []string { return []string{"sliding", "even", "burst", "interval", "fixed"} }
+
+func (m Mode) String() string { return ModeNames()[m] }
+
+// ParseMode reads a mode's name, in any letter case.
+func ParseMode(name string) (Mode, error) {
+	i, err := indexOf("mode", name, ModeNames())
+	return Mode(i), err
+}
+
+func indexOf(what, name string, names []string) (int, error) {
+	i := slices.Index(names, strings.ToLower(strings.TrimSpace(name)))
+	if i < 0 {
+		return 0, fmt.Errorf("unknown %s %q; use %s", what, name, strings.Join(names, ", "))
+	}
+	return i, nil
+}

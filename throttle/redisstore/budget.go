@@ -1,0 +1,209 @@
+package redisstore
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/thr/thr/throttle"
+)
+
+const (
+	// conflictPatience is how long an update may keep losing to others.
+	conflictPatience = 5 * time.Second
+	maxBatch         = 128
+	maxCachedKeys    = 4096
+	// clockLife is how long a reading of the server's clock is built on.
+	clockLife = 5 * time.Second
+	// minSpread is the least width of the range offered for the server's time.
+	minSpread = 200 * time.Microsecond
+	// afterlife is added to every expiry, so that none comes early.
+	afterlife = time.Second
+)
+
+// A budget sends one name's updates to the server. Those that arrive during a
+// round trip go together in the next.
+type budget struct {
+	store        *Store
+	name, prefix string
+
+	mu      sync.Mutex
+	waiting []*update
+	busy    bool
+	company bool // the last batch held several updates
+
+	// Only the goroutine that is sending uses the rest.
+	revision string
+	cache    map[string][]byte // records at revision, by their Redis key
+	serverAt time.Time         // the server's time in the last reply
+	heardAt  time.Time         // when that reply came
+	spread   time.Duration
+}
+
+type update struct {
+	ctx    context.Context
+	key    string
+	decide func(*throttle.Tx) error
+	err    error
+	// wake says true when the update is done, and false when it is to send.
+	wake chan bool
+}
+
+func (b *budget) update(u *update) error {
+	b.mu.Lock()
+	b.waiting = append(b.waiting, u)
+	if b.busy {
+		u.wake = make(chan bool, 1)
+		b.mu.Unlock()
+		if <-u.wake {
+			return u.err
+		}
+		b.mu.Lock()
+	}
+	b.busy = true
+	if b.company {
+		// Those just answered are about to ask again, and can share this trip.
+		b.mu.Unlock()
+		runtime.Gosched()
+		b.mu.Lock()
+	}
+	n := min(len(b.waiting), maxBatch)
+	batch := b.waiting[:n:n]
+	b.waiting, b.company = b.waiting[n:], n > 1
+	b.mu.Unlock()
+
+	// One caller's cancellation must not fail the others. Timeouts bound the trip.
+	err := b.send(context.WithoutCancel(u.ctx), batch)
+	for _, other := range batch {
+		if err != nil {
+			other.err = err
+		}
+		if other != u {
+			other.wake <- true
+		}
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.busy = len(b.waiting) > 0; b.busy {
+		b.waiting[0].wake <- false
+	}
+	return u.err
+}
+
+// send decides on the cached state and offers the result, so an uncontended
+// grant is one round trip. Anything else is decided on a fresh reading.
+func (b *budget) send(ctx context.Context, batch []*update) error {
+	keys := []string{b.prefix + rootSuffix}
+	for _, u := range batch {
+		if key := b.prefix + keyInfix + u.key; u.key != "" && !slices.Contains(keys, key) {
+			keys = append(keys, key)
+		}
+	}
+	usable := time.Since(b.heardAt) < clockLife && !slices.ContainsFunc(keys, func(key string) bool {
+		_, cached := b.cache[key]
+		return !cached
+	})
+	start := time.Now()
+	for tries := 0; ; tries++ {
+		var p *proposal
+		if usable {
+			if p = b.propose(keys, batch); p == nil && tries > 0 {
+				return nil
+			}
+		}
+		if tries > 8 && time.Since(start) > conflictPatience {
+			return fmt.Errorf("%w: %s: budget %q kept changing for %v", throttle.ErrUnavailable, b.store, b.name, conflictPatience)
+		}
+		sent := time.Now()
+		r, err := b.swap(ctx, keys, p)
+		if err != nil {
+			b.cache = nil
+			return err
+		}
+		b.learn(keys, p, r, time.Since(sent))
+		if r.saved {
+			return nil
+		}
+		// After several lost races, step aside at random and then read again.
+		if usable = tries < 3 || p == nil; !usable {
+			time.Sleep(rand.N(min(time.Duration(tries)*500*time.Microsecond, 20*time.Millisecond)))
+		}
+	}
+}
+
+// propose runs the batch's decisions in turn. It returns nil if none saves anything.
+func (b *budget) propose(keys []string, batch []*update) *proposal {
+	// The server's clock has run at least this long, unless it is slower than ours.
+	elapsed := time.Since(b.heardAt)
+	p := &proposal{
+		expected: b.revision, revision: strconv.FormatUint(rand.Uint64(), 36),
+		earliest: b.serverAt.Add(elapsed - elapsed/2048).Truncate(time.Microsecond),
+		records:  make([][]byte, len(keys)), lives: make([]time.Duration, len(keys)),
+	}
+	p.latest = b.serverAt.Add(elapsed + elapsed/2048 + b.spread)
+	current := func(i int) throttle.Record {
+		if p.records[i] != nil {
+			return throttle.Record{Data: p.records[i]}
+		}
+		return throttle.Record{Data: b.cache[keys[i]]}
+	}
+	keep := func(i int, r throttle.Record) {
+		if r.Save {
+			p.records[i], p.lives[i] = r.Data, max(r.Expires.Sub(p.earliest), 0)+afterlife
+		}
+	}
+	var tx throttle.Tx
+	for _, u := range batch {
+		tx = throttle.Tx{Now: p.earliest, Latest: p.latest, Root: current(0)}
+		i := 0
+		if u.key != "" {
+			i = slices.Index(keys, b.prefix+keyInfix+u.key)
+			tx.Key = current(i)
+		}
+		if u.err = u.ctx.Err(); u.err == nil {
+			u.err = u.decide(&tx)
+		}
+		if u.err == nil {
+			keep(0, tx.Root)
+			keep(i, tx.Key)
+		}
+	}
+	if p.records[0] == nil {
+		return nil
+	}
+	return p
+}
+
+// learn brings the cache and the estimate of the server's clock up to date.
+func (b *budget) learn(keys []string, p *proposal, r reply, trip time.Duration) {
+	b.serverAt, b.heardAt = r.at, time.Now()
+	if p != nil && !r.saved && r.revision == p.expected {
+		b.spread = min(2*b.spread, time.Second) // the time was out of range
+	} else {
+		b.spread -= b.spread / 8
+	}
+	b.spread = max(b.spread, minSpread+2*trip)
+
+	// Other cached keys stay valid only while no one else has written.
+	if b.cache == nil || len(b.cache) > maxCachedKeys || r.records != nil && (r.revision != b.revision || r.revision == "") {
+		b.cache = map[string][]byte{}
+	}
+	if r.records != nil {
+		b.revision = r.revision
+		for i, key := range keys {
+			b.cache[key] = r.records[i]
+		}
+		return
+	}
+	b.revision = p.revision
+	for i, key := range keys {
+		if p.records[i] != nil {
+			b.cache[key] = p.records[i]
+		}
+	}
+}

@@ -1,0 +1,158 @@
+package redisstore_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/thr/thr/spec"
+	"github.com/thr/thr/throttle"
+	"github.com/thr/thr/throttle/redisstore"
+	"github.com/thr/thr/throttle/redisstore/redistest"
+)
+
+func limiter(t testing.TB, url, name, text string) *throttle.Limiter {
+	t.Helper()
+	store, err := redisstore.Open(url)
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, store.Close()) })
+	l, err := throttle.New(spec.MustParse(text), throttle.Options{Keyed: true, Budget: &throttle.Budget{Store: store, Name: name}})
+	require.NoError(t, err)
+	return l
+}
+
+func connect(t *testing.T, s *redistest.Server) *redis.Client {
+	client := redis.NewClient(&redis.Options{Addr: s.Addr()})
+	t.Cleanup(func() { assert.NoError(t, client.Close()) })
+	return client
+}
+
+// exercise spends several budgets, each caller on a connection of its own.
+func exercise(t *testing.T, url string) {
+	t.Helper()
+	names := []string{"a", "b", "c", "d", "e", "f"}
+	for _, name := range names {
+		for i := range 3 {
+			d, err := limiter(t, url, name, "2/1h").Take(t.Context(), throttle.Request{Key: "k"})
+			require.NoError(t, err)
+			assert.Equal(t, i < 2, d.Allowed)
+		}
+		s, err := limiter(t, url, name, "2/1h").Budget().Status(t.Context(), 1)
+		require.NoError(t, err)
+		assert.Len(t, s.Busiest, 1)
+	}
+	listed, err := limiter(t, url, "", "1/s").Budget().Store.Names(t.Context())
+	require.NoError(t, err)
+	assert.ElementsMatch(t, names, listed)
+}
+
+func TestUnixSocket(t *testing.T) {
+	dir, err := os.MkdirTemp("", "thr") // short enough for a socket's path
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, os.RemoveAll(dir)) })
+	socket := filepath.Join(dir, "s")
+	redistest.Start(t, "unixsocket "+socket)
+	require.Eventually(t, func() bool { _, err := os.Stat(socket); return err == nil }, 10*time.Second, time.Millisecond)
+	exercise(t, "unix://"+socket)
+}
+
+func TestTLS(t *testing.T) {
+	cert, key := selfSigned(t)
+	port := strconv.Itoa(redistest.FreePort(t))
+	redistest.Start(t, "tls-port "+port, "tls-cert-file "+cert, "tls-key-file "+key, "tls-auth-clients no")
+	url := "rediss://127.0.0.1:" + port
+	require.Eventually(t, func() bool {
+		err := limiter(t, url, "a", "1/s").Wait(t.Context())
+		return err != nil && strings.Contains(err.Error(), "certificate")
+	}, 10*time.Second, 10*time.Millisecond, "an unknown certificate is refused")
+	exercise(t, url+"?skip_verify=true")
+}
+
+func TestSentinel(t *testing.T) {
+	exercise(t, redistest.StartSentinel(t, redistest.Start(t)).URL()+"?master_name=main")
+}
+
+func TestClusterIsFoundFromAnyNode(t *testing.T) {
+	t.Parallel()
+	var nodes []*redis.Client
+	var first *redistest.Server
+	for i := range 2 {
+		bus := redistest.FreePort(t)
+		s := redistest.Start(t, "cluster-enabled yes", fmt.Sprint("cluster-port ", bus))
+		nodes = append(nodes, connect(t, s))
+		require.NoError(t, nodes[i].ClusterAddSlotsRange(t.Context(), i*8192, i*8192+8191).Err())
+		require.NoError(t, nodes[0].Do(t.Context(), "CLUSTER", "MEET", "127.0.0.1", s.Port, bus).Err())
+		if i == 0 {
+			first = s
+		}
+	}
+	for _, node := range nodes {
+		require.Eventually(t, func() bool {
+			return strings.Contains(node.ClusterInfo(t.Context()).Val(), "cluster_state:ok")
+		}, 30*time.Second, 50*time.Millisecond)
+	}
+	exercise(t, first.URL())
+	for _, node := range nodes {
+		assert.Positive(t, node.DBSize(t.Context()).Val(), "budgets are spread over the nodes")
+	}
+}
+
+func TestRecordsExpireOnceTheyNoLongerMatter(t *testing.T) {
+	s := redistest.Start(t)
+	require.True(t, limiter(t, s.URL(), "api", "1/1m").Allow())
+	client := connect(t, s)
+	keys := client.Keys(t.Context(), "*").Val()
+	require.Len(t, keys, 2)
+	for _, key := range keys {
+		assert.InDelta(t, 60, client.PTTL(t.Context(), key).Val().Seconds(), 10, key)
+	}
+}
+
+func TestADamagedRecordCountsAsSpent(t *testing.T) {
+	s := redistest.Start(t)
+	require.True(t, limiter(t, s.URL(), "api", "5/1h").Allow())
+	client := connect(t, s)
+	require.NoError(t, client.HSet(t.Context(), client.Keys(t.Context(), "*root").Val()[0], "record", "junk").Err())
+	d, err := limiter(t, s.URL(), "api", "5/1h").Take(t.Context(), throttle.Request{})
+	require.NoError(t, err)
+	assert.InDelta(t, 3600, d.Wait.Seconds(), 1)
+}
+
+func TestErrorsHideThePassword(t *testing.T) {
+	s := redistest.Start(t, "requirepass right")
+	closed := "127.0.0.1:" + strconv.Itoa(redistest.FreePort(t))
+	for _, url := range []string{"redis://:hunter2@" + s.Addr(), "redis://u:hunter2@" + closed, "redis://" + closed + "?master_name=m&password=hunter2"} {
+		err := limiter(t, url, "api", "1/s").Wait(t.Context())
+		require.ErrorContains(t, err, "127.0.0.1")
+		assert.NotContains(t, err.Error(), "hunter2")
+	}
+	for _, url := range []string{"redis://:hunter2%@h", "redis://:1/hunter2@h", "redis://:1#hunter2@h", "redis://:1?hunter2@h", "http://:hunter2@h"} {
+		_, err := redisstore.Open(url)
+		require.Error(t, err, url)
+		assert.NotContains(t, err.Error(), "hunter2")
+	}
+	assert.True(t, limiter(t, "redis://:right@"+s.Addr(), "api", "1/s").Allow())
+}
+
+func TestARunRidesOutARestart(t *testing.T) {
+	s := redistest.Start(t, "appendonly yes", "appendfsync always")
+	l := limiter(t, s.URL(), "api", "2/1h")
+	require.True(t, l.Allow())
+	s.Kill()
+	warned := make(chan string, 1)
+	l.Budget().Warn = func(message string) { warned <- message }
+	done := make(chan error)
+	go func() { done <- l.Wait(t.Context()) }()
+	assert.Contains(t, <-warned, "waiting")
+	s.Restart()
+	require.NoError(t, <-done)
+	assert.False(t, l.Allow(), "what was spent before the restart stays spent")
+}

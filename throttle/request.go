@@ -1,0 +1,126 @@
+package throttle
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/thr/thr/spec"
+)
+
+// A Request asks for one slot. The zero value is one event of cost 1.
+type Request struct {
+	// Key picks the key of a keyed limiter, and is otherwise ignored.
+	Key string
+	// Costs says what the event spends. Without an entry for the empty unit,
+	// it spends 1 in plain windows.
+	Costs []Cost
+	// Host limits server feedback to what that host said. Without it, all
+	// feedback applies.
+	Host string
+	// Ticket, if not zero, keeps a refused caller's turn for two seconds.
+	// Get one from NewTicket, and ask again with the same.
+	Ticket Ticket
+	// Deadline, if set, is the latest the event may go, not counting margins.
+	Deadline time.Time
+}
+
+// A Cost is an amount of one unit. The empty unit is that of plain windows.
+type Cost struct {
+	Unit   string
+	Amount int64
+}
+
+func costIn(costs []Cost, unit string) int64 {
+	for _, c := range costs {
+		if c.Unit == unit {
+			return c.Amount
+		}
+	}
+	if unit == "" {
+		return 1
+	}
+	return 0
+}
+
+// A Cause is why a request was refused.
+type Cause uint8
+
+// The causes of a refusal.
+const (
+	Spent     Cause = iota + 1 // a window is full
+	Paused                     // the budget is paused
+	Server                     // a server asked for a wait, or its quota is spent
+	Turn                       // an earlier waiter goes first
+	Pressured                  // pressure is at the level to yield at
+	Crowded                    // the most keys allowed are live
+)
+
+// A Decision is the answer to a Request. Being told to wait is no error.
+type Decision struct {
+	Allowed bool
+	// At is the instant of the decision, on the budget's clock.
+	At time.Time
+	// Wait is how long to wait before asking again.
+	Wait time.Duration
+	// Slack is the part of Wait that no deadline should count: a margin, or a
+	// short wait for answers that are on their way.
+	Slack time.Duration
+	Cause Cause
+	// Window is the one that is full, if Cause is Spent. Do not change it.
+	Window *spec.Window
+	// Local means the request's own key or host is held back, so others may go.
+	Local bool
+	// Revision changes when earlier waits may have become shorter.
+	Revision int64
+	// Room and LocalRoom, which only Peek sets, are how many such requests fit
+	// at once in the budget as a whole, and for this key and host.
+	Room, LocalRoom int64
+}
+
+// RetryAt returns when to ask again.
+func (d Decision) RetryAt() time.Time { return d.At.Add(d.Wait) }
+
+// Misses reports whether the wait would pass deadline. No deadline is never missed.
+func (d Decision) Misses(deadline time.Time) bool {
+	firm := d.Wait - d.Slack
+	return !deadline.IsZero() && firm > 0 && firm > time.Until(deadline)
+}
+
+// A RefusedError means that no slot would come before the deadline.
+type RefusedError struct{ Decision Decision }
+
+func (e *RefusedError) Error() string {
+	return "no slot before the deadline, next in " + e.Decision.Wait.Round(time.Millisecond).String()
+}
+
+// ErrCost marks a request whose cost is missing, negative or can never fit.
+var ErrCost = errors.New("impossible cost")
+
+// A Reserve is the part of each quota that a limiter leaves to others.
+type Reserve struct {
+	Count   int64
+	Percent float64
+}
+
+// ParseReserve reads "50" or "10%".
+func ParseReserve(text string) (Reserve, error) {
+	number, isPercent := strings.CutSuffix(strings.TrimSpace(text), "%")
+	if isPercent {
+		if p, err := strconv.ParseFloat(strings.TrimSpace(number), 64); err == nil && 0 <= p && p < 100 {
+			return Reserve{Percent: p}, nil
+		}
+	} else if n, err := strconv.ParseInt(number, 10, 64); err == nil && n >= 0 {
+		return Reserve{Count: n}, nil
+	}
+	return Reserve{}, fmt.Errorf("%q is neither a count such as 50 nor a share below 100%% such as 10%%", text)
+}
+
+// of returns the reserve for a quota. A share rounds up, but leaves one slot.
+func (r Reserve) of(limit int64) int64 {
+	const parts = 1e6
+	share := scale(max(limit, 0), int64(r.Percent*parts+0.5), 100*parts)
+	return max(r.Count, min(share, limit-1), 0)
+}

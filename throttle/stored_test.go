@@ -1,0 +1,131 @@
+package throttle_test
+
+import (
+	"encoding/binary"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/thr/thr/spec"
+	"github.com/thr/thr/throttle"
+)
+
+func TestAClockSetBackCostsAtMostOneWindow(t *testing.T) {
+	for mode := range throttle.Fixed + 1 {
+		for _, keyed := range []bool{false, true} {
+			synctest.Test(t, func(t *testing.T) {
+				store := newSteppingStore()
+				var warnings []string
+				budget := &throttle.Budget{Store: store, Warn: func(m string) { warnings = append(warnings, m) }}
+				l := newLimiter(t, "5/10s", throttle.Options{Mode: mode, Keyed: keyed, Budget: budget})
+				drain(t, l, throttle.Request{})
+				store.step(-365*24*time.Hour - 3*time.Second)
+
+				waited := waitTimes(t, l, throttle.Request{}, 1)[0]
+				assert.True(t, 0 < waited && waited <= 10, "%s waited %vs", mode, waited)
+				require.Len(t, warnings, 1)
+				assert.Contains(t, warnings[0], "in the future")
+			})
+		}
+	}
+}
+
+func TestAWaiterGoesOnAfterASuspendWithoutABurst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newSteppingStore()
+		l := newLimiter(t, "1/1h", throttle.Options{Budget: &throttle.Budget{Store: store}})
+		require.True(t, l.Allow())
+		time.AfterFunc(time.Minute, func() { store.step(10 * time.Hour) })
+		assert.InDeltaSlice(t, []float64{60, 3660}, waitTimes(t, l, throttle.Request{}, 2), 1)
+	})
+}
+
+func TestAnAbandonedTicketLapses(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(t, "1/1s", throttle.Options{Budget: &throttle.Budget{Store: newSteppingStore()}})
+		require.Equal(t, 1, drain(t, l, throttle.Request{Ticket: throttle.NewTicket()}))
+		time.Sleep(time.Second)
+		assert.Equal(t, throttle.Turn, take(t, l, throttle.Request{}).Cause)
+		time.Sleep(300 * time.Millisecond)
+		assert.True(t, l.Allow())
+	})
+}
+
+func TestANewWindowIsSeededFromTheLogThatKnowsBest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		budget := &throttle.Budget{Store: newSteppingStore()}
+		before := newLimiter(t, "60/1h,1000/day@UTC", throttle.Options{Budget: budget})
+		for _, n := range []int{60, 60, 10} {
+			time.Sleep(time.Hour)
+			waitTimes(t, before, throttle.Request{}, n)
+		}
+		assert.Equal(t, 60, drain(t, newLimiter(t, "70/1h", throttle.Options{Budget: budget}), throttle.Request{}))
+		assert.Equal(t, 10, drain(t, newLimiter(t, "200/day@UTC", throttle.Options{Budget: budget}), throttle.Request{}))
+	})
+}
+
+func TestRecordsStaySmall(t *testing.T) {
+	for text, cost := range map[string]int64{"1M/1h": 977, "100M/1m": 1_000_000, "5/1h": 1} {
+		synctest.Test(t, func(t *testing.T) {
+			store := newSteppingStore()
+			budget := &throttle.Budget{Store: store}
+			newLimiter(t, text, throttle.Options{Budget: budget}).Allow()
+			other := newLimiter(t, "unlimited", throttle.Options{Budget: budget})
+			for range 4000 {
+				time.Sleep(700 * time.Millisecond)
+				take(t, other, throttle.Request{Costs: events(cost)})
+			}
+			assert.Less(t, len(store.records["root"]), 7000, text)
+		})
+	}
+}
+
+func sealed(payload []byte) []byte {
+	return binary.LittleEndian.AppendUint64(slices.Clone(payload), xxhash.Sum64(payload))
+}
+
+func TestANewerRecordIsRefusedAndLeftAlone(t *testing.T) {
+	store := newSteppingStore()
+	newer := sealed([]byte{2, 0, 0})
+	store.records["root"] = newer
+	budget := &throttle.Budget{Store: store}
+	_, err := newLimiter(t, "5/1h", throttle.Options{Budget: budget}).Take(t.Context(), throttle.Request{})
+	require.ErrorIs(t, err, throttle.ErrNewerFormat)
+	require.ErrorIs(t, budget.Reset(t.Context()), throttle.ErrNewerFormat)
+	assert.Equal(t, newer, store.records["root"])
+}
+
+// Records are given a valid checksum, so that the fuzzer reaches the decoder.
+func FuzzRecord(f *testing.F) {
+	options := func(store *steppingStore) throttle.Options {
+		return throttle.Options{Keyed: true, Total: spec.MustParse("9/1h,50/day@UTC"), Budget: &throttle.Budget{Store: store}}
+	}
+	for mode := range throttle.Fixed + 1 {
+		store := newSteppingStore()
+		o := options(store)
+		o.Mode = mode
+		l := newLimiter(f, "3/1m", o)
+		require.True(f, l.Allow())
+		feedback := throttle.Feedback{Quotas: []throttle.Quota{{Limit: 9, Remaining: 4, Reset: time.Minute}}}
+		require.NoError(f, o.Budget.Observe(f.Context(), throttle.Answer{Feedback: feedback}))
+		l.Allow()
+		f.Add(store.records["root"][:len(store.records["root"])-8])
+	}
+	f.Fuzz(func(t *testing.T, payload []byte) {
+		store := newSteppingStore()
+		store.records["root"] = sealed(payload)
+		o := options(store)
+		_, _ = o.Budget.Status(t.Context(), 3)
+		if _, err := newLimiter(t, "3/1m", o).Take(t.Context(), throttle.Request{}); err != nil {
+			require.ErrorIs(t, err, throttle.ErrNewerFormat)
+			return
+		}
+		require.NoError(t, o.Budget.Reset(t.Context()))
+		require.True(t, newLimiter(t, "3/1m", o).Allow(), "a reset repairs any record")
+	})
+}
