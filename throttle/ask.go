@@ -145,4 +145,3 @@ func (l *Limiter) Leave(ctx context.Context, t Ticket) error {
 		return unchanged, nil
 	})
 }
-

@@ -100,7 +100,7 @@ func (r *root) reset(now int64) {
 	}
 	*r = root{
 		ledger: ledger{last: r.last}, census: voided,
-		rules:  r.rules, keyRules: r.keyRules, policy: r.policy, keep: r.keep,
+		rules: r.rules, keyRules: r.keyRules, policy: r.policy, keep: r.keep,
 		generation: max(now, r.generation+1), revision: r.revision + 1,
 	}
 	r.align(r.rules, now, 0)

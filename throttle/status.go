@@ -215,4 +215,3 @@ func (r *root) hostStatus(now int64) (hosts []HostStatus) {
 	}
 	return hosts
 }
-

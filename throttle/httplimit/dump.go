@@ -1,0 +1,61 @@
+package httplimit
+
+import (
+	"bytes"
+	"errors"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/thr/thr/throttle"
+)
+
+// ErrNoResponse means that a dump does not start with a status line.
+var ErrNoResponse = errors.New("no HTTP status line")
+
+// ReadDump returns the feedback of each response in what curl -D, curl -i or
+// gh api -i printed: one or more blocks of headers, and perhaps a body.
+func ReadDump(dump []byte, now time.Time) ([]throttle.Feedback, error) {
+	var all []throttle.Feedback
+	for {
+		status, header, rest := readBlock(bytes.TrimLeft(dump, " \t\r\n"))
+		if status == 0 {
+			break
+		}
+		if status >= 200 {
+			all = append(all, ReadHeaders(status, header, now))
+		}
+		// A body may look like headers, but has the stated length.
+		if header.Get("Content-Length") == strconv.Itoa(len(rest)) {
+			break
+		}
+		dump = rest
+	}
+	if all == nil {
+		return nil, ErrNoResponse
+	}
+	return all, nil
+}
+
+// readBlock returns status 0 if text does not start with a status line.
+func readBlock(text []byte) (status int, header http.Header, rest []byte) {
+	line, rest, _ := bytes.Cut(text, []byte("\n"))
+	words := strings.Fields(string(line[:min(len(line), 64)]))
+	if len(words) < 2 || !strings.HasPrefix(strings.ToUpper(words[0]), "HTTP/") {
+		return 0, nil, nil
+	}
+	if status, _ = strconv.Atoi(words[1]); status < 100 || status > 999 {
+		return 0, nil, nil
+	}
+	header = http.Header{}
+	for {
+		line, rest, _ = bytes.Cut(rest, []byte("\n"))
+		if len(bytes.TrimSpace(line)) == 0 {
+			return status, header, rest
+		}
+		if name, value, ok := strings.Cut(string(line), ":"); ok {
+			header.Add(strings.TrimSpace(name), strings.TrimSpace(value))
+		}
+	}
+}

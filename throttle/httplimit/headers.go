@@ -1,0 +1,88 @@
+package httplimit
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/thr/thr/throttle"
+)
+
+// ReadHeaders returns what a response, received at now, says about rate
+// limits. It goes by the shape of names and values rather than by provider.
+// What it cannot read it leaves out: garbage never means zero.
+func ReadHeaders(status int, h http.Header, now time.Time) throttle.Feedback {
+	var names []string
+	for name := range h {
+		if mentionsLimit(name) {
+			names = append(names, name)
+		}
+	}
+	if len(names) == 0 && status < 300 {
+		return throttle.Feedback{}
+	}
+	// The server's times are on the server's clock.
+	if date, err := http.ParseTime(h.Get("Date")); err == nil {
+		now = date
+	}
+	var f throttle.Feedback
+	if age, _ := count(h.Get("Age")); age <= 0 {
+		slices.Sort(names)
+		f.Quotas = distinct(append(structuredQuotas(h), namedQuotas(h, names, now)...))
+	}
+	empty, refill := false, time.Duration(0)
+	for _, q := range f.Quotas {
+		if q.Remaining == 0 {
+			empty = true
+			if refill = max(refill, q.Reset); q.Reset == throttle.Unknown {
+				refill = max(refill, q.Window)
+			}
+		}
+	}
+	stated := retryAfter(h, now)
+	// Some servers send Retry-After with every success.
+	if f.Wait = stated; stated == 0 || status < 300 && !empty {
+		f.Wait = refill
+	}
+	f.Limited = status == http.StatusTooManyRequests ||
+		status == http.StatusForbidden && (empty || stated > 0) ||
+		status == http.StatusBadRequest && empty
+	return f
+}
+
+// mentionsLimit is quick, since it sees every header of every response.
+func mentionsLimit(name string) bool {
+	return strings.Contains(name, "imit") || strings.Contains(name, "IMIT")
+}
+
+func retryAfter(h http.Header, now time.Time) time.Duration {
+	if ms, ok := decimal(h.Get("Retry-After-Ms")); ok && seconds(ms/1000) > 0 {
+		return seconds(ms / 1000)
+	}
+	for _, name := range [...]string{"Retry-After", "X-Retry-After", "X-Ratelimit-Retry-After"} {
+		if wait := timeUntil(h.Get(name), now); wait > 0 {
+			return wait
+		}
+	}
+	return 0
+}
+
+// distinct lists once a quota that was sent in two dialects.
+func distinct(quotas []throttle.Quota) []throttle.Quota {
+	var kept []throttle.Quota
+	for _, q := range quotas {
+		i := slices.IndexFunc(kept, func(k throttle.Quota) bool {
+			resets := k.Reset == throttle.Unknown || q.Reset == throttle.Unknown || (k.Reset-q.Reset).Abs() <= time.Second
+			windows := k.Window == 0 || q.Window == 0 || k.Window == q.Window
+			return k.Unit == q.Unit && k.Limit == q.Limit && k.Remaining == q.Remaining && resets && windows
+		})
+		switch {
+		case i < 0:
+			kept = append(kept, q)
+		case kept[i].Reset == throttle.Unknown:
+			kept[i].Reset, kept[i].Window = q.Reset, max(kept[i].Window, q.Window)
+		}
+	}
+	return kept
+}

@@ -1,0 +1,137 @@
+package httplimit_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/thr/thr/throttle"
+	"github.com/thr/thr/throttle/httplimit"
+)
+
+// The expectations in this file and in header-cases.json are model-labelled.
+// Each case there names the source of its header format.
+type headerCase struct {
+	Name    string
+	Now     time.Time
+	Status  int
+	Headers map[string]string
+	Expect  struct {
+		Quotas []struct {
+			Limit     *int64
+			Remaining int64
+			Reset     *float64 `json:"reset_in_s"`
+		}
+		Wait    float64 `json:"wait_s"`
+		Limited bool    `json:"rate_limited"`
+	}
+}
+
+func headerCases(t require.TestingT) (cases []headerCase) {
+	data, err := os.ReadFile("../../testdata/header-cases.json")
+	require.NoError(t, err)
+	require.NoError(t, json.Unmarshal(data, &cases))
+	require.NotEmpty(t, cases)
+	return cases
+}
+
+func show(q throttle.Quota) string {
+	if q.Reset == throttle.Unknown {
+		return fmt.Sprintf("%d of %d", q.Remaining, q.Limit)
+	}
+	return fmt.Sprintf("%d of %d for %v", q.Remaining, q.Limit, q.Reset.Round(time.Millisecond))
+}
+
+func shown(f throttle.Feedback) (quotas []string) {
+	for _, q := range f.Quotas {
+		quotas = append(quotas, show(q))
+	}
+	return quotas
+}
+
+func TestHeaderCases(t *testing.T) {
+	for _, c := range headerCases(t) {
+		header := http.Header{}
+		for name, value := range c.Headers {
+			header.Set(name, value)
+		}
+		var want []string
+		for _, e := range c.Expect.Quotas {
+			q := throttle.Quota{Limit: throttle.Unknown, Remaining: e.Remaining, Reset: throttle.Unknown}
+			if e.Limit != nil {
+				q.Limit = *e.Limit
+			}
+			if e.Reset != nil {
+				q.Reset = time.Duration(*e.Reset * float64(time.Second))
+			}
+			want = append(want, show(q))
+		}
+		got := httplimit.ReadHeaders(c.Status, header, c.Now)
+		assert.ElementsMatch(t, want, shown(got), c.Name)
+		assert.InDelta(t, c.Expect.Wait, got.Wait.Seconds(), 0.001, c.Name)
+		assert.Equal(t, c.Expect.Limited, got.Limited, c.Name)
+	}
+}
+
+func TestServersOutsideTheCases(t *testing.T) {
+	now := time.Date(2026, 3, 10, 12, 0, 0, 0, time.UTC)
+	for _, c := range []struct {
+		headers string
+		quotas  []string
+		wait    time.Duration
+	}{
+		{"Acme-Rate-Limit-Limit: 9\nAcme-Rate-Limit-Remaining: 0\nAcme-Rate-Limit-Reset: 1m30s", []string{"0 of 9 for 1m30s"}, 90 * time.Second},
+		{"X-RateLimit-Limit-Minute: 5\nX-RateLimit-Remaining-Minute: 0\nX-RateLimit-Remaining-Day: 7", []string{"0 of 5", "7 of -1"}, time.Minute},
+		{"X-RateLimit-Limit: 100, 100;window=60, 9000;window=86400\nX-RateLimit-Remaining: 0", []string{"0 of 100"}, time.Minute},
+		{"X-RateLimit-Remaining: 3\nX-RateLimit-Reset: Tue Mar 10 2026 13:00:09 GMT+0100 (CET)", []string{"3 of -1 for 9s"}, 0},
+		{"X-RateLimit-Remaining: 3\nX-RateLimit-Reset: 2026-03-10T12:08Z", []string{"3 of -1 for 8m0s"}, 0},
+		{"acme-ratelimit-index: total=50; remaining=8; resets=30", []string{"8 of 50 for 30s"}, 0},
+		{"RateLimit: \"a,b\";r=1;t=2\nRateLimit: \"c\";r=3\nRateLimit-Policy: \"c\";q=4;qu=\"concurrent-requests\"", []string{"1 of -1 for 2s"}, 0},
+		{"Retry-After: 9\nRetry-After-Ms: 250", nil, 250 * time.Millisecond},
+		{"Retry-After: 2851200", nil, 0},
+		{"X-Upload-Limit: 1/2\nX-Page-Limit: 50\nX-Page-Count: 50", nil, 0},
+	} {
+		all, err := httplimit.ReadDump([]byte("HTTP/2 429\n"+c.headers), now)
+		require.NoError(t, err)
+		assert.ElementsMatch(t, c.quotas, shown(all[0]), c.headers)
+		assert.Equal(t, c.wait, all[0].Wait, c.headers)
+	}
+}
+
+func TestReadDump(t *testing.T) {
+	const body = "HTTP/1.1 429 x\nRetry-After: 99\n"
+	all, err := httplimit.ReadDump(fmt.Appendf(nil, "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 302 Found\r\nRetry-After: 2\r\n\r\n"+
+		"HTTP/2 200 \r\ncontent-length: %d\r\nx-ratelimit-remaining: 4\r\n\r\n%s", len(body), body), time.Now())
+	require.NoError(t, err)
+	require.Len(t, all, 2)
+	assert.Equal(t, 2*time.Second, all[0].Wait)
+	assert.Equal(t, []string{"4 of -1"}, shown(all[1]))
+
+	_, err = httplimit.ReadDump([]byte(`{"only": "a body"}`), time.Now())
+	assert.ErrorIs(t, err, httplimit.ErrNoResponse)
+}
+
+func FuzzHeaders(f *testing.F) {
+	for _, c := range headerCases(f) {
+		dump := fmt.Sprintf("HTTP/1.1 %d\n", c.Status)
+		for name, value := range c.Headers {
+			dump += name + ": " + value + "\n"
+		}
+		f.Add([]byte(dump))
+	}
+	f.Fuzz(func(t *testing.T, dump []byte) {
+		all, _ := httplimit.ReadDump(dump, time.Unix(1773144450, 0))
+		for _, feedback := range all {
+			require.True(t, 0 <= feedback.Wait && feedback.Wait <= throttle.MaxServerWait, feedback.Wait)
+			for _, q := range feedback.Quotas {
+				require.True(t, q.Remaining >= 0 && q.Reset >= throttle.Unknown && q.Reset <= throttle.MaxServerWait, q)
+			}
+		}
+	})
+}
