@@ -33,6 +33,9 @@ type Cost struct {
 	Amount int64
 }
 
+// Cost returns what the request spends of a unit.
+func (r Request) Cost(unit string) int64 { return costIn(r.Costs, unit) }
+
 func costIn(costs []Cost, unit string) int64 {
 	for _, c := range costs {
 		if c.Unit == unit {

@@ -134,7 +134,9 @@ func (p *Pool[T]) offerLocked(l *lane[T], now int64) {
 			return
 		}
 	}
-	p.lendDeadline(t, now)
+	if t.Request.Deadline.IsZero() {
+		t.Request.Deadline, t.lent = c.DeadlineFrom(time.Unix(0, now)), true
+	}
 	if l.credit > 0 && now < l.creditEnds {
 		l.credit--
 		p.startLocked(t, now)
@@ -150,7 +152,10 @@ func (p *Pool[T]) offerLocked(l *lane[T], now int64) {
 		p.stop()
 	case !d.Allowed:
 		p.refusedLocked(t, d, now)
-	case c.Start != Due || now-p.startedAt >= startPatience:
+	case c.Start != Due:
+		t.Granted = d.At
+		p.startLocked(t, now)
+	case now-p.startedAt >= startPatience:
 		p.startLocked(t, now)
 	case unstarted >= d.Room:
 		if p.unstarted > 0 {
@@ -165,19 +170,6 @@ func (p *Pool[T]) offerLocked(l *lane[T], now int64) {
 			l.credit, l.creditEnds = creditTasks, now+creditTime
 		}
 		p.startLocked(t, now)
-	}
-}
-
-func (p *Pool[T]) lendDeadline(t *Task[T], now int64) {
-	c := &p.config
-	if !t.Request.Deadline.IsZero() || c.MaxWait == nil && c.Deadline.IsZero() {
-		return
-	}
-	t.Request.Deadline, t.lent = c.Deadline, true
-	if c.MaxWait != nil {
-		if limit := time.Unix(0, now).Add(*c.MaxWait); c.Deadline.IsZero() || limit.Before(c.Deadline) {
-			t.Request.Deadline = limit
-		}
 	}
 }
 

@@ -67,16 +67,9 @@ type Next struct {
 	After time.Duration
 }
 
-// Config describes a pool. Limiter, Run and NotRun must be set.
-type Config[T any] struct {
+// Settings are the parts of a Config that do not depend on the kind of task.
+type Settings struct {
 	Limiter *throttle.Limiter
-	// Run does a task. To go again it may first change its Lane and Request.
-	Run func(*Task[T]) Next
-	// NotRun is told of every task that Run does not finish, with the refusal
-	// behind it, if there was one. Calls may overlap.
-	NotRun func(*Task[T], Fate, throttle.Decision)
-	Start  Start
-
 	// Jobs caps the running tasks; the default is 1. JobsPerLane caps those of
 	// each lane, except the ones in LaneJobs; the default is Jobs.
 	Jobs, JobsPerLane int
@@ -92,14 +85,33 @@ type Config[T any] struct {
 	// pool if all lanes are held back. A Request's own deadline ends only itself.
 	MaxWait  *time.Duration
 	Deadline time.Time
+	// Waiting, if set, is called with each refusal that is waited out.
+	Waiting func(throttle.Decision)
+}
+
+// DeadlineFrom returns the deadline of a task that is next in line at now, or zero.
+func (s *Settings) DeadlineFrom(now time.Time) time.Time {
+	if s.MaxWait == nil || !s.Deadline.IsZero() && s.Deadline.Before(now.Add(*s.MaxWait)) {
+		return s.Deadline
+	}
+	return now.Add(*s.MaxWait)
+}
+
+// Config describes a pool. Limiter, Run and NotRun must be set.
+type Config[T any] struct {
+	Settings
+	Start Start
+	// Run does a task. To go again it may first change its Lane and Request.
+	Run func(*Task[T]) Next
+	// NotRun is told of every task that Run does not finish, with the refusal
+	// behind it, if there was one. Calls may overlap.
+	NotRun func(*Task[T], Fate, throttle.Decision)
 
 	// Skip, if set, is asked about a task just before it would start.
 	Skip func(*Task[T]) bool
 	// Gate, if set, may hold back a lane with so many tasks running, for the
 	// time it returns or until one of them ends.
 	Gate func(t *Task[T], running int) time.Duration
-	// Waiting, if set, is called with each refusal that is waited out.
-	Waiting func(throttle.Decision)
 	// Idle, if set, is called whenever there is nothing to start.
 	Idle func()
 }
@@ -110,6 +122,8 @@ type Task[T any] struct {
 	Request throttle.Request
 	Lane    string
 	Size    int
+	// Granted is when the pool took the task's latest slot, on the budget's clock.
+	Granted time.Time
 
 	pool      *Pool[T]
 	lane      *lane[T]

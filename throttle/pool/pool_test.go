@@ -23,7 +23,8 @@ type task = pool.Task[string]
 type trial struct {
 	spec    string
 	options throttle.Options
-	config  pool.Config[string]
+	config  pool.Settings
+	start   pool.Start
 	work    time.Duration
 	tasks   string
 	during  func(*throttle.Limiter, *pool.Pool[string])
@@ -44,12 +45,13 @@ func (c trial) run(t *testing.T) string {
 		}
 		l, err := throttle.New(spec.MustParse(c.spec), c.options)
 		require.NoError(t, err)
-		c.config.Limiter = l
-		c.config.NotRun = func(t *task, fate pool.Fate, _ throttle.Decision) {
+		config := pool.Config[string]{Settings: c.config, Start: c.start}
+		config.Limiter = l
+		config.NotRun = func(t *task, fate pool.Fate, _ throttle.Decision) {
 			note(t.Value + ":" + []string{"refused", "overflowed", "late", "stopped", "skipped"}[fate])
 		}
-		c.config.Run = func(task *task) pool.Next {
-			if c.config.Start == pool.Due {
+		config.Run = func(task *task) pool.Next {
+			if c.start == pool.Due {
 				time.Sleep(100 * time.Millisecond)
 				d, err := l.Take(t.Context(), task.Request)
 				assert.True(t, err == nil && d.Allowed, "%s was started without a slot", task.Value)
@@ -62,7 +64,7 @@ func (c trial) run(t *testing.T) string {
 			}
 			return pool.Next{}
 		}
-		p := pool.New(t.Context(), c.config)
+		p := pool.New(t.Context(), config)
 		for name := range strings.FieldsSeq(c.tasks) {
 			if p.Submit(&task{Value: name, Lane: name[:1], Request: throttle.Request{Key: name[:1]}}) != nil {
 				note(name + ":stopped")
@@ -78,7 +80,7 @@ func (c trial) run(t *testing.T) string {
 }
 
 func TestSchedules(t *testing.T) {
-	type config = pool.Config[string]
+	type config = pool.Settings
 	keyed := throttle.Options{Keyed: true}
 	for name, c := range map[string]struct {
 		trial
@@ -93,7 +95,7 @@ func TestSchedules(t *testing.T) {
 			"a1@0 a2@8 a3@16 a4@24",
 		},
 		"a blocked key holds up no other": {
-			trial{spec: "1/1s", options: keyed, config: config{Queue: 9, Start: pool.Inline}, tasks: "a1 a2 a3 b1 b2"},
+			trial{spec: "1/1s", options: keyed, config: config{Queue: 9}, start: pool.Inline, tasks: "a1 a2 a3 b1 b2"},
 			"a1@0 a2@1 a3@2 b1@0 b2@1",
 		},
 		"a total goes in input order": {
@@ -137,7 +139,7 @@ func TestSchedules(t *testing.T) {
 			"a1@0 a2@60 a3:late@120",
 		},
 		"due starts no more than there are slots": {
-			trial{spec: "2/1s", config: config{Jobs: 9, Queue: 9, Start: pool.Due}, tasks: "a1 b1 a2 b2 a3"},
+			trial{spec: "2/1s", config: config{Jobs: 9, Queue: 9}, start: pool.Due, tasks: "a1 b1 a2 b2 a3"},
 			"a1@0.1 a2@1.2 a3@2.3 b1@0.1 b2@1.2",
 		},
 		"a reset wakes every key": {
@@ -171,7 +173,7 @@ func TestAWithdrawnTaskSpendsNothing(t *testing.T) {
 		l, err := throttle.New(spec.MustParse("1/1s"), throttle.Options{})
 		require.NoError(t, err)
 		require.True(t, l.Allow())
-		p := pool.New(t.Context(), pool.Config[string]{Limiter: l, Queue: 1})
+		p := pool.New(t.Context(), pool.Config[string]{Settings: pool.Settings{Limiter: l, Queue: 1}})
 		leaving := &task{}
 		require.NoError(t, p.Submit(leaving))
 		time.Sleep(900 * time.Millisecond)

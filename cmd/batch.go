@@ -1,0 +1,195 @@
+package cmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/thr/thr/cmd/internal/batch"
+	"github.com/thr/thr/cmd/internal/console"
+	"github.com/thr/thr/cmd/internal/item"
+	"github.com/thr/thr/cmd/internal/journal"
+	"github.com/thr/thr/cmd/internal/pipe"
+	"github.com/thr/thr/spec"
+	"github.com/thr/thr/throttle"
+)
+
+// limitedRetries is how often a refusal for rate is retried, unless --retries is given.
+const limitedRetries = 5
+
+// attemptFlags govern each attempt at an item.
+type attemptFlags struct {
+	retries *int
+	timeout time.Duration
+}
+
+func (f *attemptFlags) bind(cmd *cobra.Command, failedRetries int, timeoutDefault string) {
+	cmd.Flags().Var(optional(&f.retries, between(0, 1000)), "retries",
+		fmt.Sprintf("try an item up to `N` more times; each try spends a slot (default %d after failures, %d after refusals for rate)", failedRetries, limitedRetries))
+	cmd.Flags().Var(parsed(&f.timeout, positiveDuration, ""), "timeout", "end an attempt after `D` (default "+timeoutDefault+")")
+}
+
+func (f *attemptFlags) policy(failedRetries int) throttle.Retries {
+	if f.retries != nil {
+		return throttle.Retries{Failed: *f.retries, Limited: *f.retries}
+	}
+	return throttle.Retries{Failed: failedRetries, Limited: limitedRetries}
+}
+
+// batchFlags are those of the commands that do a job for each item.
+type batchFlags struct {
+	budgetFlags
+	pool           poolFlags
+	attempts       attemptFlags
+	nul            bool
+	json, failFast bool
+	resume         string
+}
+
+func (f *batchFlags) bind(cmd *cobra.Command, jobs int) {
+	f.budgetFlags.bind(cmd, true)
+	f.bindDeadline(cmd)
+	f.pool.bindJobs(cmd, jobs, "--jobs")
+	f.pool.bindQueue(cmd, defaultQueue, 0)
+	flags := cmd.Flags()
+	bindNUL(cmd, &f.nul)
+	flags.BoolVar(&f.json, "json", false, "write one JSON object for each item")
+	flags.BoolVar(&f.failFast, "fail-fast", false, "start nothing new after an item has failed")
+	flags.Var(parsed(&f.resume, parseName, ""), "resume", "keep a journal of finished items in `FILE`, and do only the rest")
+}
+
+func bindNUL(cmd *cobra.Command, nul *bool) {
+	cmd.Flags().BoolVarP(nul, "null", "0", false, "items end with a NUL byte, not a newline")
+}
+
+// settings returns what all batches have, for the items that source gives.
+func (sp *spender) settings(source func(yield func(item.Item) error) error) batch.Settings {
+	return batch.Settings{Console: sp.console, Progress: sp.progress, Pool: sp.pool, Pricer: sp.pricer, Source: source}
+}
+
+func (f *batchFlags) settings(sp *spender, source func(yield func(item.Item) error) error) batch.Settings {
+	f.pool.apply(&sp.pool)
+	s := sp.settings(source)
+	s.FailFast, s.ShowProgress = f.failFast, sp.console.CanShowProgress() && !sp.typed
+	return s
+}
+
+// runJobs does a batch with its journal and its signals. end cuts running jobs
+// short, allowing them grace to finish by themselves.
+func runJobs[W any](ctx context.Context, sp *spender, resume string, s batch.Settings, action batch.Action[W], end func(sig syscall.Signal, grace time.Duration)) error {
+	if resume != "" {
+		var err error
+		if s.Journal, err = sp.openJournal(ctx, resume); err != nil {
+			return err
+		}
+	}
+	ctx, stop := context.WithCancel(pipe.Watch(ctx, sp.console.Out))
+	defer stop()
+	signals := watchSignals(func(sig syscall.Signal, again bool) {
+		stop()
+		switch {
+		case sig == syscall.SIGINT && !again:
+			if sp.progress.Running.Load() > 0 {
+				sp.console.Note("letting running work finish; press Ctrl-C again to end it")
+			}
+		case again:
+			end(syscall.SIGTERM, time.Second)
+		default:
+			end(sig, 10*time.Second)
+		}
+	})
+	s.Aborted = func(err error) {
+		if errors.Is(err, syscall.EPIPE) {
+			end(syscall.SIGTERM, time.Second)
+		}
+	}
+	result, err := batch.Run(ctx, s, action)
+	if s.Journal != nil {
+		err = errors.Join(err, s.Journal.Close())
+	}
+	if sig := signals.first(); sig != 0 {
+		sp.console.Note(sp.progress.Summary(result.Unread))
+		return bySignal(sig)
+	}
+	return sp.finish(ctx, result, err, s.ShowProgress)
+}
+
+func (sp *spender) openJournal(ctx context.Context, path string) (*journal.Journal, error) {
+	if deadline := sp.pool.DeadlineFrom(time.Now()); !deadline.IsZero() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, deadline)
+		defer cancel()
+	}
+	j, err := journal.Open(ctx, path, func() { sp.console.Note(fmt.Sprintf("waiting for the run that has journal %s", path)) })
+	if errors.Is(err, journal.ErrBusy) {
+		return nil, &exit{status: statusWorkLeft, cause: err}
+	}
+	return j, err
+}
+
+// finish reports how a run went, and chooses its status. With nothing to
+// report it prints nothing, unless progress was shown.
+func (sp *spender) finish(ctx context.Context, result batch.Result, err error, shown bool) error {
+	c, p := sp.console, sp.progress
+	left, failed := result.Unread || p.Left.Load() > 0, p.Failed.Load() > 0
+	if errors.Is(err, syscall.EPIPE) || left && errors.Is(context.Cause(ctx), pipe.ErrBroken) {
+		return pipe.ErrBroken
+	}
+	if shown || c.Verbose || failed || p.Dropped.Load() > 0 || left && (err == nil || p.Done.Load() > 0) {
+		c.Note(p.Summary(result.Unread))
+	}
+	var reason error
+	switch {
+	case err != nil:
+		return err
+	case result.Refusal != nil:
+		reason = sp.refused(*result.Refusal)
+	case left && !sp.pool.Deadline.IsZero() && time.Now().After(sp.pool.Deadline):
+		reason = &exit{status: statusWorkLeft, cause: errors.New("the deadline has passed")}
+	case left:
+		reason = quietStatus(statusWorkLeft)
+	}
+	if !failed {
+		return reason
+	}
+	if result.Refusal != nil && !c.Quiet {
+		report(c, reason)
+	}
+	return quietStatus(statusSomeFailed)
+}
+
+// openInput checks the files, and notices a spec that lost its quotes.
+func openInput(sp *spender, paths []string) (*item.Input, error) {
+	in, err := item.NewInput(paths, sp.console.In)
+	if err != nil && len(paths) > 0 {
+		if _, specErr := spec.Parse(paths[0]); specErr == nil {
+			return nil, withHint(err, "join windows with a comma, as in 60/1m,600/1h")
+		}
+	}
+	if sp.typed = len(paths) == 0 && console.IsTerminal(sp.console.In); sp.typed && sp.console.Watched() {
+		sp.console.Note("reading items from the terminal; end with Ctrl-D")
+	}
+	return in, err
+}
+
+// openWithInput reads the arguments SPEC [FILE...].
+func (f *budgetFlags) openWithInput(cmd *cobra.Command, c *console.Console, args []string, program string) (*spender, *item.Input, error) {
+	named, err := f.named(cmd)
+	if err != nil {
+		return nil, nil, err
+	}
+	s, paths, err := takeSpec(args, named)
+	if err != nil {
+		return nil, nil, err
+	}
+	sp, err := f.open(cmd, c, s, program)
+	if err != nil {
+		return nil, nil, err
+	}
+	in, err := openInput(sp, paths)
+	return sp, in, err
+}

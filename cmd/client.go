@@ -1,0 +1,56 @@
+package cmd
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"regexp"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/thr/thr/throttle/httplimit"
+)
+
+const connectTimeout = 30 * time.Second
+
+// clientFlags set how urls and proxy talk to servers.
+type clientFlags struct {
+	cacert                string
+	insecure, retryUnsafe bool
+	limitedIf             *regexp.Regexp
+}
+
+func (f *clientFlags) bind(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&f.cacert, "cacert", "", "trust only the certificates in the PEM `FILE`")
+	flags.BoolVarP(&f.insecure, "insecure", "k", false, "do not check the server's certificate")
+	flags.BoolVar(&f.retryUnsafe, "retry-unsafe", false, "also retry a POST or PATCH that may have been carried out")
+	flags.Var(parsed(&f.limitedIf, regexp.Compile, ""), "limited-if", "a body whose first 64 KB match `REGEX` is a refusal for rate")
+}
+
+func (f *clientFlags) transport(sp *spender, attempts *attemptFlags, failedRetries int) (*httplimit.Transport, error) {
+	security := &tls.Config{InsecureSkipVerify: f.insecure} //nolint:gosec // the user asked for it
+	if f.cacert != "" {
+		pem, err := os.ReadFile(f.cacert)
+		if err != nil {
+			return nil, fmt.Errorf("--cacert: %w", err)
+		}
+		if security.RootCAs = x509.NewCertPool(); !security.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, fmt.Errorf("--cacert: %s holds no PEM certificate", f.cacert)
+		}
+	}
+	return &httplimit.Transport{
+		Limiter: sp.pool.Limiter, Retries: attempts.policy(failedRetries), RetryUnsafe: f.retryUnsafe,
+		LimitedIf: f.limitedIf, Timeout: attempts.timeout,
+		Base: &http.Transport{
+			Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: connectTimeout}).DialContext,
+			TLSClientConfig: security, TLSHandshakeTimeout: connectTimeout, ForceAttemptHTTP2: true,
+			MaxIdleConns: max(2*sp.pool.Jobs, 100), MaxIdleConnsPerHost: sp.pool.Jobs, IdleConnTimeout: 90 * time.Second,
+			MaxResponseHeaderBytes: 1 << 20,
+		},
+	}, nil
+}

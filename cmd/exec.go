@@ -1,0 +1,175 @@
+package cmd
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"os"
+	"slices"
+	"strconv"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/thr/thr/cmd/internal/console"
+	"github.com/thr/thr/cmd/internal/item"
+	"github.com/thr/thr/cmd/internal/process"
+	"github.com/thr/thr/cmd/internal/text"
+	"github.com/thr/thr/spec"
+	"github.com/thr/thr/throttle/pool"
+)
+
+type execOptions struct {
+	batchFlags
+	count                                 int
+	each, forever, stdin, keepOrder, skip bool
+	mark                                  string
+}
+
+func newExec(c *console.Console) *cobra.Command {
+	o := &execOptions{}
+	cmd := &cobra.Command{
+		Use:   "exec SPEC [flags] -- COMMAND [ARG...]",
+		Short: "Run a command once, repeatedly, or for each line of input",
+		Long: `Run COMMAND when the budget has a slot. No shell is involved.
+
+A single command behaves as if run directly. Runs with the same SPEC and program
+share a stored budget, so a shell loop or a cron job is throttled.
+
+With --each, COMMAND runs for each line of standard input. {} stands for the
+item, and {field:2} or {json:id} for a part of it; with no mark, the item is the
+last argument. THR_ITEM holds it too. A job that exits 75 was rate limited: the
+budget backs off, and the item is tried again.`,
+		Example: `  thr exec 60/1m -- curl -s "$url"
+  thr exec 1/5s -n 100 -- ./poll.sh
+  thr exec 60/1m,600/1h --each -j 8 -- curl -s {} < urls.txt
+  thr exec 10000/day@UTC --each --resume done.log --max-wait 1m -- ./sync < ids
+  thr exec 1/1h --name backup --skip -- ./backup.sh`,
+		ValidArgsFunction: completeSpec(cobra.ShellCompDirectiveDefault),
+		RunE:              func(cmd *cobra.Command, args []string) error { return o.run(cmd, c, args) },
+	}
+	flags := cmd.Flags()
+	flags.BoolVar(&o.each, "each", false, "run once for each line of standard input")
+	flags.VarP(parsed(&o.count, between(0, math.MaxInt32), ""), "count", "n", "run `N` times")
+	flags.BoolVar(&o.forever, "forever", false, "run again and again")
+	flags.StringVarP(&o.mark, "mark", "I", "{}", "the `TEXT` that stands for the item")
+	flags.BoolVar(&o.stdin, "stdin", false, "feed each item to its command on standard input")
+	flags.BoolVarP(&o.keepOrder, "keep-order", "k", false, "write the jobs' output in input order")
+	flags.BoolVar(&o.skip, "skip", false, "with no slot, run nothing and exit 0 silently; needs --name")
+	o.bind(cmd, 1)
+	o.attempts.bind(cmd, 0, "none")
+	// Flags end at the command's name. Completion cannot parse in two steps.
+	flags.SetInterspersed(len(os.Args) > 1 && (os.Args[1] == cobra.ShellCompRequestCmd || os.Args[1] == cobra.ShellCompNoDescRequestCmd))
+	return cmd
+}
+
+// split finds SPEC and the command, and reads the flags between them.
+func (o *execOptions) split(cmd *cobra.Command, args []string) (s spec.Spec, argv []string, err error) {
+	flags := cmd.Flags()
+	var given []string
+	if argv = args; flags.ArgsLenAtDash() != 0 && len(args) > 0 {
+		_, specErr := spec.Parse(args[0])
+		if _, findErr := process.Find(args[0]); specErr == nil || findErr != nil && (looksLikeSpec(args[0]) || slices.Contains(args, "--")) {
+			if err := flags.Parse(args[1:]); err != nil {
+				return s, nil, flagError(cmd, err)
+			}
+			given, argv = args[:1], flags.Args()
+		}
+	}
+	if help, _ := flags.GetBool("help"); help {
+		return s, nil, pflag.ErrHelp
+	}
+	named, err := o.named(cmd)
+	if err == nil {
+		s, err = onlySpec(given, named)
+	}
+	switch {
+	case err != nil:
+	case len(argv) == 0:
+		err = withHint(errors.New("missing COMMAND"), "write it after --, as in thr exec 60/1m -- curl -s URL")
+	case o.skip && !named:
+		err = withHint(errors.New("--skip needs --name"), "otherwise another job with the same spec could silence this one")
+	}
+	return s, argv, err
+}
+
+func (o *execOptions) check(cmd *cobra.Command, many bool) error {
+	flags := cmd.Flags()
+	err := exclusive(flags, "each", "count", "forever", "skip")
+	if !o.each {
+		err = cmp.Or(err, onlyWith(flags, "--each", "mark", "stdin", "null", "by"))
+	}
+	if !many {
+		err = cmp.Or(err, onlyWith(flags, "--each, -n or --forever", "jobs", "jobs-per-key", "keep-order", "queue", "overflow", "drop", "fail-fast", "resume"))
+	}
+	return err
+}
+
+func (o *execOptions) run(cmd *cobra.Command, c *console.Console, args []string) error {
+	s, argv, err := o.split(cmd, args)
+	many := o.each || o.forever || cmd.Flags().Changed("count")
+	if err = cmp.Or(err, o.check(cmd, many)); err != nil {
+		return err
+	}
+	jobs := &process.Jobs{Settings: &process.Settings{Argv: argv, JSON: o.json, Timeout: o.attempts.timeout}, Stdin: o.stdin}
+	if o.each {
+		if jobs.Template, err = process.ParseTemplate(argv, o.mark, !o.stdin); err != nil {
+			return err
+		}
+	}
+	if !o.each || jobs.Template.FixedProgram() {
+		if jobs.Path, err = process.Find(argv[0]); err != nil {
+			return err
+		}
+	}
+	o.hasItems, o.noWait = o.each, o.noWait || o.skip
+	sp, err := o.open(cmd, c, s, text.Redact(process.Name(argv)))
+	if err != nil {
+		return err
+	}
+	jobs.Limiter = sp.pool.Limiter
+	if !many {
+		return o.runOne(cmd.Context(), sp, jobs.Settings)
+	}
+	return o.runMany(cmd, sp, jobs)
+}
+
+func (o *execOptions) runMany(cmd *cobra.Command, sp *spender, jobs *process.Jobs) (err error) {
+	source := o.repeats
+	if o.each {
+		in, err := openInput(sp, nil)
+		if err != nil {
+			return err
+		}
+		source = func(yield func(item.Item) error) error { return in.Read(item.Format{NUL: o.nul}, yield) }
+	}
+	s := o.settings(sp, source)
+	s.Ordered = o.keepOrder
+	if !o.each {
+		s.Noun, s.Count = "run", int64(o.count)
+		if !cmd.Flags().Changed("queue") {
+			s.Pool.Queue = s.Pool.Jobs
+		}
+	}
+	if jobs.Null, err = os.Open(os.DevNull); err != nil {
+		return err
+	}
+	if !o.nul {
+		jobs.Terminator = "\n"
+	}
+	jobs.Retries = o.attempts.policy(0)
+	jobs.Stdout, jobs.Stderr = sp.console.Writers(s.ShowProgress)
+	// One job at a time may write as it goes, unless its output might be taken back.
+	jobs.Hold = s.Pool.Jobs > 1 || s.Pool.Overflow == pool.Run || o.json || o.keepOrder || o.resume != "" || jobs.Retries.Failed > 0
+	return runJobs(cmd.Context(), sp, o.resume, s, jobs, jobs.Children.End)
+}
+
+// repeats gives an item for each run of -n or --forever.
+func (o *execOptions) repeats(yield func(item.Item) error) error {
+	for n := int64(1); o.forever || n <= int64(o.count); n++ {
+		if err := yield(item.Item{Text: strconv.FormatInt(n, 10), Line: n}); err != nil {
+			return err
+		}
+	}
+	return nil
+}

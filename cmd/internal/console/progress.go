@@ -1,0 +1,204 @@
+package console
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/thr/thr/cmd/internal/text"
+	"github.com/thr/thr/spec"
+	"github.com/thr/thr/throttle"
+)
+
+// A Progress counts a run's items. It is safe for concurrent use.
+type Progress struct {
+	Done, Failed, Dropped, Left, Resumed, Running atomic.Int64
+	// Total is the number of items to do, or zero until that is known.
+	Total atomic.Int64
+
+	window  spec.Window // the rate is shown in its terms
+	spent   atomic.Int64
+	started time.Time
+
+	mu         sync.Mutex
+	refusal    throttle.Decision
+	retryAt    time.Time
+	samples    []sample
+	endsAt     time.Time
+	forecastAt time.Time
+}
+
+type sample struct {
+	at    time.Time
+	spent int64
+}
+
+// NewProgress starts counting a run under s.
+func NewProgress(s spec.Spec) *Progress {
+	p := &Progress{window: spec.Window{Period: time.Second}, started: time.Now()}
+	if len(s.Windows) > 0 {
+		p.window = s.Windows[max(slices.IndexFunc(s.Windows, func(w spec.Window) bool { return w.Unit == "" }), 0)]
+	}
+	p.samples = []sample{{at: p.started}}
+	return p
+}
+
+// Spent counts a granted request towards the rate.
+func (p *Progress) Spent(costs []throttle.Cost) {
+	p.spent.Add(throttle.Request{Costs: costs}.Cost(p.window.Unit))
+}
+
+// Waiting notes what the run is waiting for. Of several keys, the soonest shows.
+func (p *Progress) Waiting(d throttle.Decision) {
+	now := time.Now()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if retryAt := now.Add(d.Wait); !d.Local || retryAt.Before(p.retryAt) || now.After(p.retryAt) || d.Revision != p.refusal.Revision {
+		p.refusal, p.retryAt = d, retryAt
+	}
+}
+
+// Line returns the function that writes the progress line. forecast says how
+// long the limits will take over what is left, once Total is known.
+func (p *Progress) Line(forecast func() (time.Duration, bool)) func(width int) string {
+	return func(width int) string {
+		now := time.Now()
+		if p.Total.Load() > 0 && now.Sub(p.forecastAt) > 2*time.Second {
+			p.forecastAt, p.endsAt = now, time.Time{}
+			if left, known := forecast(); known {
+				p.endsAt = now.Add(left)
+			}
+		}
+		counts, rate := p.counts(), p.rate(now)
+		var line string
+		// A narrow terminal loses detail before it loses a figure.
+		for _, brief := range [...]bool{false, true} {
+			parts := []string{counts, rate, p.wait(now, brief), p.end(now, brief)}
+			line = strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), " | ")
+			if utf8.RuneCountInString(line) <= width {
+				break
+			}
+		}
+		return line
+	}
+}
+
+func (p *Progress) counts() string {
+	counts := humanize.Comma(p.Done.Load())
+	if total := p.Total.Load(); total > 0 {
+		counts += "/" + humanize.Comma(total)
+	}
+	return counts + " done" + figure(p.Failed.Load(), "failed") + figure(p.Dropped.Load(), "dropped") + figure(p.Running.Load(), "running")
+}
+
+func figure(n int64, what string) string {
+	if n == 0 {
+		return ""
+	}
+	return ", " + humanize.Comma(n) + " " + what
+}
+
+// rate returns what was spent in the last period of the window.
+func (p *Progress) rate(now time.Time) string {
+	w, spent := p.window, p.spent.Load()
+	span := max(w.Period, time.Second)
+	if now.Sub(p.samples[len(p.samples)-1].at) >= span/128 {
+		p.samples = append(p.samples, sample{now, spent})
+	}
+	for len(p.samples) > 1 && now.Sub(p.samples[1].at) >= span-span/128 {
+		p.samples = p.samples[1:]
+	}
+	amount := float64(spent - p.samples[0].spent)
+	if w.Period < span {
+		amount *= float64(w.Period) / float64(now.Sub(p.samples[0].at))
+	}
+	shown := strings.TrimSpace(humanize.CommafWithDigits(amount, 1) + " " + w.Unit)
+	if w.Unit == spec.Bytes {
+		shown = humanize.Bytes(uint64(amount))
+	}
+	w.Zone = nil
+	_, period, _ := strings.Cut(w.String(), "/")
+	return shown + "/" + period
+}
+
+func (p *Progress) wait(now time.Time, brief bool) string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	left := p.retryAt.Sub(now)
+	if left < 100*time.Millisecond {
+		return ""
+	}
+	if brief {
+		return fmt.Sprintf("next %s (%s)", text.Duration(left), Reason(p.refusal))
+	}
+	return fmt.Sprintf("next slot in %s (%s)", text.Duration(left.Round(100*time.Millisecond)), Reason(p.refusal))
+}
+
+func (p *Progress) end(now time.Time, brief bool) string {
+	switch left := p.endsAt.Sub(now).Round(time.Second); {
+	case left <= 0:
+		return ""
+	case brief:
+		return "ends in " + text.Duration(left)
+	default:
+		return fmt.Sprintf("ends %s (in %s)", text.Clock(p.endsAt), text.Duration(left))
+	}
+}
+
+// Reason names what holds a request back.
+func Reason(d throttle.Decision) string {
+	switch d.Cause {
+	case throttle.Spent:
+		return d.Window.String()
+	case throttle.Paused:
+		return "paused"
+	case throttle.Server:
+		return "server's limit"
+	case throttle.Pressured:
+		return "yielding"
+	case throttle.Crowded:
+		return "--max-keys"
+	}
+	return "another's turn"
+}
+
+// Summary says how the run went. atLeast means that not all input was read.
+func (p *Progress) Summary(atLeast bool) string {
+	summary := humanize.Comma(p.Done.Load()) + " done" + figure(p.Resumed.Load(), "done earlier") +
+		figure(p.Failed.Load(), "failed") + figure(p.Dropped.Load(), "dropped")
+	if atLeast {
+		summary += ", more left"
+	} else {
+		summary += figure(p.Left.Load(), "left")
+	}
+	return summary + ", in " + text.Duration(time.Since(p.started))
+}
+
+// dropReports is how often dropped items are mentioned during a run.
+const dropReports = 10 * time.Second
+
+// ReportDrops says now and then how many items were dropped, until stop is called.
+func (p *Progress) ReportDrops(c *Console) (stop func()) {
+	ticker, done := time.NewTicker(dropReports), make(chan struct{})
+	go func() {
+		for reported := int64(0); ; {
+			select {
+			case <-ticker.C:
+				if n := p.Dropped.Load(); n > reported {
+					c.Note(fmt.Sprintf("%s dropped in the last %v, %s in all", humanize.Comma(n-reported), dropReports, humanize.Comma(n)))
+					reported = n
+				}
+			case <-done:
+				ticker.Stop()
+				return
+			}
+		}
+	}()
+	return func() { close(done) }
+}

@@ -1,0 +1,166 @@
+package filter
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/thr/thr/cmd/internal/pipe"
+	"github.com/thr/thr/spec"
+	"github.com/thr/thr/throttle"
+)
+
+// breather is the pause after a batch that the limit cut short. At high rates
+// it lets slots gather, where asking at once would spin.
+const breather = 200 * time.Microsecond
+
+// releaseLines lets go as many lines of one cost as there are slots.
+func (f *filter) releaseLines(data []byte) (int, error) {
+	allowed, room, err := f.room(f.each)
+	if err != nil {
+		return 0, err
+	}
+	if room == 0 && f.Pool.DropRefused {
+		f.Progress.Dropped.Add(f.lines(data))
+		return len(data), nil
+	}
+	end, n := f.firstLines(data, max(min(room, allowed), 1))
+	f.costs = f.costs[:0]
+	for _, c := range f.each {
+		f.costs = append(f.costs, throttle.Cost{Unit: c.Unit, Amount: c.Amount * n})
+	}
+	// A single line waits for its slot. A batch that lost its room is sized again.
+	if granted, err := f.take(f.costs, n == 1); !granted {
+		return 0, err
+	}
+	err = f.write(data[:end], n, n)
+	if n > 1 && n == room && end < len(data) && !f.Pool.DropRefused && f.shortest > 500*breather {
+		pipe.Pause(breather)
+	}
+	return end, err
+}
+
+// firstLines returns the length and number of data's first lines, up to most.
+func (f *filter) firstLines(data []byte, most int64) (end int, n int64) {
+	if most >= int64(len(data)) {
+		return len(data), f.lines(data)
+	}
+	const block = 2048
+	for most-n > 16 && end+block < len(data) {
+		inBlock := int64(bytes.Count(data[end:end+block], []byte{f.Terminator}))
+		if n+inBlock >= most {
+			break
+		}
+		n, end = n+inBlock, end+block
+	}
+	for ; n < most && end < len(data); n++ {
+		end += f.lineEnd(data[end:])
+	}
+	return end, n
+}
+
+// releaseBytes lets go as many bytes as there is room for. A line is split only
+// if it could never go whole.
+func (f *filter) releaseBytes(data []byte) (int, error) {
+	allowed, room, err := f.room([]throttle.Cost{{Unit: spec.Bytes, Amount: 1}, {}})
+	if err != nil {
+		return 0, err
+	}
+	end, waits := int(min(room, allowed, int64(len(data)))), false
+	if end < len(data) {
+		line := f.lineEnd(data)
+		whole := []throttle.Cost{{Unit: spec.Bytes, Amount: int64(line)}}
+		switch lines := bytes.LastIndexByte(data[:end], f.Terminator) + 1; {
+		case lines > 0:
+			end = lines
+		case data[line-1] == f.Terminator && f.Pool.Limiter.Check(throttle.Request{Costs: whole}) == nil:
+			end, waits = line, true
+		case end <= 1:
+			end, waits = min(line, int(max(f.smallest/256, 1))), true
+		}
+	}
+	lines := int64(bytes.Count(data[:end], []byte{f.Terminator}))
+	f.costs = append(f.costs[:0], throttle.Cost{Unit: spec.Bytes, Amount: int64(end)}, throttle.Cost{Amount: lines})
+	if granted, err := f.take(f.costs, waits); !granted {
+		return 0, err
+	}
+	return end, f.write(data[:end], lines, int64(end))
+}
+
+// releasePriced decides line by line, and writes those that go together.
+func (f *filter) releasePriced(data []byte) (int, error) {
+	allowed, err := f.backlog.await(f.ctx)
+	if err != nil {
+		return 0, err
+	}
+	// Few enough that the first has not waited long for the last.
+	const most = 128
+	var end int
+	var n, weight int64
+	for ; n < most && weight < allowed && end < len(data); n++ {
+		line := data[end : end+f.lineEnd(data[end:])]
+		granted := false
+		costs, problem := f.Pricer.AppendCosts(f.costs[:0], string(line))
+		if problem == nil {
+			f.costs = costs
+			if granted, err = f.take(costs, n == 0); errors.Is(err, throttle.ErrCost) {
+				problem, err = err, nil
+			}
+		}
+		switch {
+		case granted:
+			end += len(line)
+			weight += max(throttle.Request{Costs: costs}.Cost(f.smallestUnit), 1)
+		case n > 0:
+			return end, errors.Join(f.write(data[:end], n, weight), err)
+		case err != nil:
+			return 0, err
+		case problem != nil:
+			f.reject(problem)
+			return len(line), nil
+		default:
+			f.Progress.Dropped.Add(1)
+			return len(line), nil
+		}
+	}
+	return end, f.write(data[:end], n, weight)
+}
+
+// room waits for the reader to catch up. It returns how much the pipe may take,
+// and how many such requests the budget has room for.
+func (f *filter) room(costs []throttle.Cost) (allowed, room int64, err error) {
+	if allowed, err = f.backlog.await(f.ctx); err != nil {
+		return 0, 0, err
+	}
+	d, err := f.Pool.Limiter.Peek(f.ctx, throttle.Request{Key: f.Pricer.Key, Costs: costs})
+	return allowed, min(d.Room, d.LocalRoom), err
+}
+
+func (f *filter) take(costs []throttle.Cost, wait bool) (granted bool, err error) {
+	req := throttle.Request{Key: f.Pricer.Key, Costs: costs}
+	if !f.Pool.Deadline.IsZero() && time.Now().After(f.Pool.Deadline) {
+		return false, ErrDeadline
+	}
+	var d throttle.Decision
+	if wait && !f.Pool.DropRefused {
+		req.Deadline = f.Pool.DeadlineFrom(time.Now())
+		d, err = f.Pool.Limiter.WaitFor(f.ctx, req)
+	} else {
+		d, err = f.Pool.Limiter.Take(f.ctx, req)
+	}
+	if err != nil && f.ctx.Err() != nil {
+		return false, context.Cause(f.ctx)
+	}
+	if d.Allowed {
+		f.Progress.Spent(costs)
+	}
+	return d.Allowed, err
+}
+
+func (f *filter) write(data []byte, lines, weight int64) error {
+	_, err := f.out.Write(data)
+	f.backlog.wrote(len(data), weight)
+	f.Progress.Done.Add(lines)
+	return err
+}

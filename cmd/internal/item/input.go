@@ -1,0 +1,75 @@
+// Package item reads items of work, and picks keys and costs out of them.
+package item
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+)
+
+// An Input is the files named on a command line, or else standard input.
+type Input struct {
+	paths []string
+	stdin *os.File
+	// Size is their total length, or -1 if one is not a regular file.
+	Size int64
+}
+
+// NewInput checks that every file is there, so that a typo stops a run before
+// it has spent anything. The path "-" is standard input.
+func NewInput(paths []string, stdin *os.File) (*Input, error) {
+	if len(paths) == 0 {
+		paths = []string{"-"}
+	}
+	in := &Input{paths: paths, stdin: stdin}
+	for _, path := range paths {
+		var info fs.FileInfo
+		var err error
+		if path == "-" {
+			info, err = stdin.Stat()
+		} else {
+			info, err = os.Stat(path)
+		}
+		var failed *fs.PathError
+		switch {
+		case errors.As(err, &failed):
+			return nil, fmt.Errorf("read %s: %w", failed.Path, failed.Err)
+		case err != nil:
+			return nil, err
+		case info.IsDir():
+			return nil, fmt.Errorf("read %s: it is a folder", path)
+		case !info.Mode().IsRegular():
+			in.Size = -1
+		case in.Size >= 0:
+			in.Size += info.Size()
+		}
+	}
+	return in, nil
+}
+
+// Each opens the files in turn. The name is empty if there is only one.
+func (in *Input) Each(read func(name string, r io.Reader) error) error {
+	for _, path := range in.paths {
+		if err := in.one(path, read); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (in *Input) one(path string, read func(string, io.Reader) error) error {
+	name := path
+	if len(in.paths) == 1 {
+		name = ""
+	}
+	if path == "-" {
+		return read(name, in.stdin)
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(read(name, f), f.Close())
+}

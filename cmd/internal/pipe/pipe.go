@@ -1,0 +1,32 @@
+// Package pipe asks the system about the far end of a pipe.
+package pipe
+
+import (
+	"context"
+	"errors"
+	"os"
+)
+
+// Capacity is the most that a pipe is taken to hold, in bytes.
+const Capacity = 1 << 20
+
+// ErrBroken means that nobody reads standard output any more.
+var ErrBroken = errors.New("broken pipe")
+
+// A Pipe is one end of a pipe.
+type Pipe struct{ fd int }
+
+// Watch returns a context that ends, with ErrBroken, if out is a pipe and its
+// reader goes. A run that is only waiting would otherwise not notice.
+func Watch(ctx context.Context, out *os.File) context.Context {
+	p := Of(out)
+	if p == nil {
+		return ctx
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	go func() {
+		p.AwaitBreak()
+		cancel(ErrBroken)
+	}()
+	return ctx
+}

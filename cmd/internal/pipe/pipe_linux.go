@@ -1,0 +1,42 @@
+package pipe
+
+import (
+	"errors"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Of returns f as a pipe, or nil if it is not one.
+func Of(f *os.File) *Pipe {
+	if info, err := f.Stat(); err != nil || info.Mode()&os.ModeNamedPipe == 0 {
+		return nil
+	}
+	return &Pipe{fd: int(f.Fd())}
+}
+
+// Widen asks for a larger buffer, so that fewer switches move the same data.
+func (p *Pipe) Widen() { _, _ = unix.FcntlInt(uintptr(p.fd), unix.F_SETPIPE_SZ, Capacity) }
+
+// Unread returns how many bytes the reader has yet to take.
+func (p *Pipe) Unread() int {
+	n, _ := unix.IoctlGetInt(p.fd, unix.TIOCINQ)
+	return n
+}
+
+// AwaitBreak blocks until the pipe has no reader.
+func (p *Pipe) AwaitBreak() {
+	// With no events asked for, only an error ends the poll.
+	for {
+		if _, err := unix.Poll([]unix.PollFd{{Fd: int32(p.fd)}}, -1); !errors.Is(err, unix.EINTR) {
+			return
+		}
+	}
+}
+
+// Pause sleeps for a time too short for Go's timers.
+func Pause(d time.Duration) {
+	span := unix.NsecToTimespec(int64(d))
+	_ = unix.Nanosleep(&span, nil) // a signal only ends the sleep early
+}

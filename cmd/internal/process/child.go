@@ -1,0 +1,188 @@
+package process
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// killGrace is the time between asking a job to end and killing it.
+const killGrace = 2 * time.Second
+
+// A command is one run of a program.
+type command struct {
+	path      string
+	argv, env []string
+	stdin     *os.File
+	input     *string // fed to stdin in its place
+	// A writer that is not a file is filled through a pipe.
+	stdout, stderr io.Writer
+	timeout        time.Duration
+	// attached keeps the child in thr's process group, and so on its terminal.
+	attached bool
+	started  func()
+}
+
+// An Exit is how a command ended.
+type Exit struct {
+	// Status is the exit status, or 128 plus the signal, or 124 after a timeout.
+	Status  int
+	Signal  syscall.Signal
+	Timeout time.Duration // the one that it passed
+}
+
+// StatusLimited is the exit status of a command that was refused for its rate.
+const StatusLimited = 75
+
+func (e Exit) Error() string {
+	switch {
+	case e.Timeout > 0:
+		return fmt.Sprintf("timed out after %v", e.Timeout)
+	case e.Signal != 0:
+		return fmt.Sprintf("ended by signal %d (%v)", int(e.Signal), e.Signal)
+	case e.Status == StatusLimited:
+		return "exit status 75 (rate limited)"
+	}
+	return fmt.Sprintf("exit status %d", e.Status)
+}
+
+// Children are the commands that are running. The zero value is ready.
+type Children struct {
+	mu      sync.Mutex
+	running map[*child]struct{}
+	ending  syscall.Signal // sent to any that still starts
+}
+
+type child struct {
+	process  *os.Process
+	attached bool
+	pipes    []*os.File // thr's ends
+
+	mu       sync.Mutex
+	reaped   bool
+	ended    bool // it has been told to
+	timedOut bool
+}
+
+// End sends sig to every command, and kills those still there after grace.
+func (cs *Children) End(sig syscall.Signal, grace time.Duration) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	cs.ending = sig
+	for c := range cs.running {
+		c.end(sig, grace)
+	}
+}
+
+// Ending reports whether End has been called.
+func (cs *Children) Ending() bool {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	return cs.ending != 0
+}
+
+// Forward passes a signal on, and leaves it to the commands what to do.
+func (cs *Children) Forward(sig syscall.Signal) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	for c := range cs.running {
+		// The terminal has already sent these to its whole process group.
+		if !c.attached || sig != syscall.SIGINT && sig != syscall.SIGQUIT {
+			c.signal(sig)
+		}
+	}
+}
+
+func (cs *Children) track(c *child) (untrack func()) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	if cs.running == nil {
+		cs.running = map[*child]struct{}{}
+	}
+	if cs.running[c] = struct{}{}; cs.ending != 0 {
+		c.end(cs.ending, killGrace)
+	}
+	return func() {
+		cs.mu.Lock()
+		defer cs.mu.Unlock()
+		delete(cs.running, c)
+	}
+}
+
+func (c *child) signal(sig syscall.Signal) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.reaped {
+		signalAll(c.process, c.attached, sig)
+	}
+}
+
+func (c *child) end(sig syscall.Signal, grace time.Duration) {
+	c.mu.Lock()
+	c.ended = true
+	c.mu.Unlock()
+	c.signal(sig)
+	time.AfterFunc(grace, func() {
+		c.signal(syscall.SIGKILL)
+		// Whatever left the group may still hold the pipes open.
+		for _, pipe := range c.pipes {
+			_ = pipe.SetDeadline(time.Now().Add(100 * time.Millisecond))
+		}
+	})
+}
+
+// run returns a *StartError if the command could not start, and any other
+// error if its output could not be kept.
+func (cs *Children) run(cmd *command) (Exit, error) {
+	c := &child{attached: cmd.attached}
+	var plumbing plumbing
+	defer plumbing.close()
+	files := []*os.File{plumbing.source(cmd.stdin, cmd.input), plumbing.sink(cmd.stdout), plumbing.sink(cmd.stderr)}
+	if plumbing.err != nil {
+		return Exit{}, plumbing.err
+	}
+	var err error
+	c.pipes = plumbing.ours
+	c.process, err = os.StartProcess(cmd.path, cmd.argv, &os.ProcAttr{Env: cmd.env, Files: files, Sys: attributes(cmd.attached)})
+	if cmd.started != nil {
+		cmd.started()
+	}
+	if err != nil {
+		return Exit{}, startError(cmd.argv[0], err)
+	}
+	defer cs.track(c)()
+	if cmd.timeout > 0 {
+		defer time.AfterFunc(cmd.timeout, func() {
+			c.mu.Lock()
+			c.timedOut = true
+			c.mu.Unlock()
+			c.end(syscall.SIGTERM, killGrace)
+		}).Stop()
+	}
+	copyErr := plumbing.pump()
+	state, err := c.process.Wait()
+	if err != nil {
+		return Exit{}, err
+	}
+	return c.finish(state, cmd.timeout), copyErr
+}
+
+func (c *child) finish(state *os.ProcessState, timeout time.Duration) Exit {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.reaped = true; c.ended {
+		// A group's id is not reused while it has members, so this reaches only them.
+		signalAll(c.process, c.attached, syscall.SIGKILL)
+	}
+	status, _ := state.Sys().(syscall.WaitStatus)
+	switch {
+	case c.timedOut:
+		return Exit{Status: 124, Timeout: timeout}
+	case status.Signaled():
+		return Exit{Status: 128 + int(status.Signal()), Signal: status.Signal()}
+	}
+	return Exit{Status: state.ExitCode()}
+}

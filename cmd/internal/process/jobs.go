@@ -1,0 +1,196 @@
+package process
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/thr/thr/cmd/internal/batch"
+	"github.com/thr/thr/cmd/internal/record"
+	"github.com/thr/thr/cmd/internal/spool"
+	"github.com/thr/thr/cmd/internal/text"
+	"github.com/thr/thr/throttle"
+	"github.com/thr/thr/throttle/pool"
+)
+
+const itemVariable = "THR_ITEM="
+
+// Settings are how a command is run, once or as many jobs.
+type Settings struct {
+	Path string // empty if items choose the program
+	Argv []string
+	// Stdout and Stderr get the output as it comes, unless it is held.
+	Stdout, Stderr io.Writer
+	// Hold keeps each attempt's output until the attempt is over.
+	Hold, JSON bool
+	Timeout    time.Duration
+	Retries    throttle.Retries
+	Limiter    *throttle.Limiter
+
+	Children Children
+	spool    spool.Spool
+	limited  atomic.Bool // the latest news was a refusal
+}
+
+// Work is the state of one item's command.
+type Work struct {
+	attempts int
+	retries  throttle.Retries
+}
+
+// attempt runs the command once, under a slot granted at the given time, and
+// says what follows.
+func (s *Settings) attempt(cmd *command, job *batch.Job[Work], host string, granted time.Time) (Exit, batch.Outcome) {
+	out := &output{json: s.JSON}
+	cmd.stdout, cmd.stderr, cmd.timeout = s.Stdout, s.Stderr, s.Timeout
+	if s.Hold {
+		out.stdout, out.stderr = s.spool.NewBuffer(), s.spool.NewBuffer()
+		cmd.stdout, cmd.stderr = out.stdout, out.stderr
+	}
+	work := &job.Work
+	work.attempts++
+	exit, err := s.Children.run(cmd)
+	outcome := batch.Outcome{Output: out}
+	var unstarted *StartError
+	switch {
+	case errors.As(err, &unstarted) && s.Path == "":
+		outcome.Failure, exit.Status = err, 126
+	case err != nil:
+		outcome.Fatal = err
+	case exit.Status == 0:
+		outcome.Fatal = s.observe(host, granted, false)
+	case s.Children.Ending():
+		outcome.Left = true
+	case exit.Status == StatusLimited:
+		outcome.Failure, outcome.Again = exit, work.retries.AfterRefusal()
+		outcome.Fatal = s.observe(host, granted, true)
+	default:
+		outcome.Failure = exit
+		outcome.After, outcome.Again = work.retries.AfterFailure()
+	}
+	out.record = newRecord(job, &exit.Status, outcome.Failure)
+	if outcome.Again || outcome.Left || outcome.Fatal != nil {
+		// The attempt that counts will bring its own.
+		out.stdout.Close()
+		out.stdout, out.json = nil, false
+	}
+	return exit, outcome
+}
+
+// observe makes the budget back off after a refusal, and tells it of the next success.
+func (s *Settings) observe(host string, granted time.Time, limited bool) error {
+	if !s.limited.Swap(limited) && !limited {
+		return nil
+	}
+	answer := throttle.Answer{Host: host, Granted: granted, Feedback: throttle.Feedback{Limited: limited}}
+	return s.Limiter.Budget().Observe(context.Background(), answer)
+}
+
+// Jobs is the action that runs a command for each item.
+type Jobs struct {
+	*Settings
+	// Template is nil if the items only count repeats.
+	Template *Template
+	// Stdin feeds each item to its command, followed by Terminator.
+	Stdin      bool
+	Terminator string
+	// Null is the input of commands that are not fed.
+	Null *os.File
+
+	env []string
+}
+
+type task = pool.Task[batch.Job[Work]]
+
+// Configure implements batch.Action.
+func (j *Jobs) Configure(c *pool.Config[batch.Job[Work]]) {
+	c.Start = pool.InTurn
+	j.env = slices.Clip(slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, itemVariable) }))
+}
+
+// Prepare implements batch.Action.
+func (j *Jobs) Prepare(t *task) error {
+	t.Value.Work.retries = j.Retries
+	// A key that is refused backs off alone, as a host does.
+	t.Request.Host = text.Redact(t.Request.Key)
+	_, err := j.command(t.Value.Text)
+	return err
+}
+
+// command is built again for each attempt, so that waiting items stay small.
+func (j *Jobs) command(item string) (cmd *command, err error) {
+	cmd = &command{path: j.Path, argv: j.Argv, env: j.env, stdin: j.Null}
+	if j.Template == nil {
+		return cmd, nil
+	}
+	if cmd.argv, err = j.Template.Expand(item); err != nil {
+		return nil, err
+	}
+	if j.Stdin {
+		cmd.input = new(item + j.Terminator)
+	}
+	if err := checkArgument(item); err == nil {
+		cmd.env = append(cmd.env, itemVariable+item)
+	} else if !j.Stdin {
+		return nil, err
+	}
+	if cmd.path == "" {
+		cmd.path, err = Find(cmd.argv[0])
+	}
+	return cmd, err
+}
+
+// Run implements batch.Action.
+func (j *Jobs) Run(t *task) batch.Outcome {
+	cmd, err := j.command(t.Value.Text)
+	if err != nil {
+		return batch.Outcome{Failure: err, Output: j.Rejected(&t.Value, err)}
+	}
+	cmd.started = t.Started
+	_, outcome := j.attempt(cmd, &t.Value, t.Request.Host, t.Granted)
+	return outcome
+}
+
+// Rejected implements batch.Action.
+func (j *Jobs) Rejected(job *batch.Job[Work], err error) batch.Output {
+	return &output{json: j.JSON, record: newRecord(job, nil, err)}
+}
+
+type jsonRecord struct {
+	Line     int64  `json:"line"`
+	Item     string `json:"item"`
+	Exit     *int   `json:"exit"`
+	Attempts int    `json:"attempts"`
+	Error    string `json:"error,omitempty"`
+}
+
+func newRecord(job *batch.Job[Work], exit *int, failure error) jsonRecord {
+	r := jsonRecord{Line: job.Line, Item: job.Text, Exit: exit, Attempts: job.Work.attempts}
+	if failure != nil {
+		r.Error = failure.Error()
+	}
+	return r
+}
+
+type output struct {
+	stdout, stderr *spool.Buffer
+	json           bool
+	record         jsonRecord
+}
+
+func (o *output) WriteOut(stdout, stderr io.Writer) error {
+	if o.json {
+		return record.Write(stdout, o.record, record.Field{Name: "stdout", Content: o.stdout}, record.Field{Name: "stderr", Content: o.stderr})
+	}
+	return errors.Join(o.stdout.CopyTo(stdout), o.stderr.CopyTo(stderr))
+}
+
+func (o *output) Close() {
+	o.stdout.Close()
+	o.stderr.Close()
+}

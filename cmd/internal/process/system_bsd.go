@@ -1,0 +1,10 @@
+//go:build unix && !linux
+
+package process
+
+import "syscall"
+
+func attributes(attached bool) *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: !attached} }
+
+// descendants cannot be listed here, so an attached command is signalled alone.
+func descendants(int) []int { return nil }

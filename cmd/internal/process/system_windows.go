@@ -1,0 +1,34 @@
+package process
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"strconv"
+	"syscall"
+)
+
+// CanReplace says whether Replace works on this system.
+const CanReplace = false
+
+// Replace is not supported here.
+func Replace(string, []string) error { return errors.ErrUnsupported }
+
+func attributes(attached bool) *syscall.SysProcAttr {
+	if attached {
+		return nil
+	}
+	return &syscall.SysProcAttr{CreationFlags: syscall.CREATE_NEW_PROCESS_GROUP}
+}
+
+// signalAll ends a command and all that it started, as Windows has no gentler way.
+func signalAll(p *os.Process, _ bool, _ syscall.Signal) {
+	if p.Signal(syscall.Signal(0)) != os.ErrProcessDone { //nolint:errorlint // Signal returns it bare
+		_ = exec.Command("taskkill", "/T", "/F", "/PID", strconv.Itoa(p.Pid)).Run()
+	}
+}
+
+func onTerminal() bool { return true }
+
+// Raise does nothing here.
+func Raise(syscall.Signal) {}

@@ -1,0 +1,94 @@
+// Package text makes values fit to show: short, readable, and free of
+// credentials and control characters.
+package text
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/thr/thr/spec"
+)
+
+// Printable escapes whatever a terminal would act on rather than show.
+func Printable(s string) string {
+	var b strings.Builder
+	for len(s) > 0 {
+		r, size := utf8.DecodeRuneInString(s)
+		if unicode.IsGraphic(r) && (r != utf8.RuneError || size > 1) {
+			b.WriteString(s[:size])
+		} else {
+			b.WriteString(strings.Trim(strconv.Quote(s[:size]), `"`))
+		}
+		s = s[size:]
+	}
+	return b.String()
+}
+
+// Shorten cuts s to at most width characters.
+func Shorten(s string, width int) string {
+	if utf8.RuneCountInString(s) <= width {
+		return s
+	}
+	return string([]rune(s)[:max(width-1, 0)]) + "…"
+}
+
+// Brief returns a user's text as it may appear in a message.
+func Brief(s string) string { return Shorten(Printable(Redact(s[:min(len(s), 4096)])), 100) }
+
+// Duration rounds d to what a person wants to know: "4.2s", "3m10s", "2d4h".
+func Duration(d time.Duration) string {
+	precision := time.Hour
+	switch {
+	case d < time.Millisecond:
+		precision = time.Microsecond
+	case d < time.Second:
+		precision = time.Millisecond
+	case d < 10*time.Second:
+		precision = 100 * time.Millisecond
+	case d < time.Hour:
+		precision = time.Second
+	case d < spec.Day:
+		precision = time.Minute
+	}
+	return spec.FormatDuration(max(d, 0).Round(precision))
+}
+
+// Clock writes an instant in local time, with the date unless it is today.
+func Clock(t time.Time) string {
+	t = t.Local()
+	if t.Format(time.DateOnly) == time.Now().Format(time.DateOnly) {
+		return t.Format(time.TimeOnly)
+	}
+	return t.Format(time.DateTime)
+}
+
+// In writes a wait, and for a long one when it ends.
+func In(wait time.Duration) string {
+	if wait < 10*time.Second {
+		return "in " + Duration(wait)
+	}
+	return fmt.Sprintf("in %s, at %s", Duration(wait), Clock(time.Now().Add(wait+time.Second-1)))
+}
+
+// Count writes "1 item" or "1,200 items".
+func Count(n int64, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return humanize.Comma(n) + " " + noun
+}
+
+// Sustained says what a window in burst mode allows in the long run.
+func Sustained(w spec.Window) string {
+	rate := "1 every " + spec.FormatDuration(w.Period)
+	if w.Period < time.Second {
+		rate += fmt.Sprintf(" (%s/s)", humanize.FtoaWithDigits(1/w.Period.Seconds(), 2))
+	}
+	return fmt.Sprintf("in burst mode %s allows %s at once, then sustains %s", w, spec.FormatAmount(w.Count, w.Unit), rate)
+}

@@ -1,0 +1,60 @@
+package cmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/thr/thr/cmd/internal/console"
+	"github.com/thr/thr/cmd/internal/item"
+	"github.com/thr/thr/cmd/internal/text"
+	"github.com/thr/thr/throttle"
+	"github.com/thr/thr/throttle/httplimit"
+)
+
+// maxDump is how much of the input is searched for headers.
+const maxDump = 4 << 20
+
+func newObserve(c *console.Console) *cobra.Command {
+	var store storeFlag
+	cmd := &cobra.Command{
+		Use:   "observe NAME",
+		Short: "Teach a budget what a server's response headers say",
+		Long: `Read what curl -D -, curl -i or gh api -i print, and store the quota and any
+Retry-After in the budget. Everything that spends from it then obeys them. A
+body after the headers is read and ignored.`,
+		Example: `  thr wait 5000/1h --name github &&
+    curl -sD - -o out.json "$url" | thr observe github`,
+		Args:              needs(1, 1, "NAME"),
+		ValidArgsFunction: store.completeName,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return store.withBudget(cmd, c, args[0], func(ctx context.Context, b *throttle.Budget) error { return observe(ctx, c, b) })
+		},
+	}
+	store.bind(cmd)
+	return cmd
+}
+
+func observe(ctx context.Context, c *console.Console, b *throttle.Budget) error {
+	in := item.Decode(c.In)
+	dump, err := io.ReadAll(io.LimitReader(in, maxDump))
+	if err != nil {
+		return err
+	}
+	responses, err := httplimit.ReadDump(dump, time.Now())
+	if err != nil {
+		return withHint(fmt.Errorf("read standard input: %w", err), "pipe in the output of curl -D -, curl -i or gh api -i")
+	}
+	b.Keep = namedKeep
+	for _, f := range responses {
+		err = errors.Join(err, b.Observe(ctx, throttle.Answer{Feedback: f}))
+		c.Detail(fmt.Sprintf("read %s, and a wait of %s", text.Count(int64(len(f.Quotas)), "quota"), text.Duration(f.Wait)))
+	}
+	// The writer must not meet a broken pipe.
+	_, drainErr := io.Copy(io.Discard, in)
+	return errors.Join(err, drainErr)
+}

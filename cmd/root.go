@@ -1,0 +1,126 @@
+// Package cmd is thr's command line: flags, streams, signals, messages and
+// exit statuses. It holds no rate arithmetic.
+package cmd
+
+import (
+	"fmt"
+	"os"
+	"runtime/debug"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/thr/thr/cmd/internal/console"
+)
+
+// version is set when a release is built.
+var version string
+
+const rootHelp = `thr keeps pipelines, loops and cron jobs inside rate limits: every window at
+once, across processes and machines.
+
+A SPEC is one or more windows:
+
+  60/1m,600/1h            both at once
+  10/s  0.5/s  5k/day     friendly periods, fractions and multipliers
+  500/1m,90k tokens/1m    a unit counts costs, given with --cost
+  1MB/s                   bytes of input
+  10000/day@UTC           resets on that zone's clock
+  unlimited               only what servers report
+
+Exit status: 0 done; 75 no slot in time, so work is left; 123 some items failed;
+124 timed out; 125 thr's own error; 126 or 127 the command cannot be run.`
+
+const rootExamples = `  tail -f app.log | thr 10/s
+  thr exec 60/1m -- curl -s "$url"
+  thr urls 60/1m,600/1h < urls.txt
+  thr wait 5000/1h --name github && gh api user
+  thr simulate 60/1m,600/1h --wait -n 5000 --summary`
+
+// Main runs thr with the given arguments, and returns its exit status.
+func Main(args []string) int {
+	c := &console.Console{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}
+	root := newRoot(c, args)
+	args, err := route(root, args)
+	if err == nil {
+		root.SetArgs(args)
+		err = root.Execute()
+	}
+	return conclude(c, err)
+}
+
+// NewRoot returns all the commands, for writing manuals and completions.
+func NewRoot() *cobra.Command {
+	return newRoot(&console.Console{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}, nil)
+}
+
+func newRoot(c *console.Console, args []string) *cobra.Command {
+	root := &cobra.Command{
+		Use:     "thr SPEC [FILE...]",
+		Short:   "Keep pipelines, loops and cron jobs inside rate limits",
+		Long:    rootHelp,
+		Example: rootExamples,
+		Version: versionText(),
+
+		SilenceErrors: true, SilenceUsage: true, SuggestionsMinimumDistance: 2,
+		ValidArgsFunction: completeSpec(cobra.ShellCompDirectiveDefault),
+		Args:              cobra.ArbitraryArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cmd.SetOut(c.Err)
+			if err := cmd.Help(); err != nil {
+				return err
+			}
+			return quietStatus(statusError)
+		},
+	}
+	root.PersistentFlags().BoolVarP(&c.Quiet, "quiet", "q", false, "report only errors and failed items")
+	root.PersistentFlags().BoolVarP(&c.Verbose, "verbose", "v", false, "also report every wait and retry")
+	root.SetFlagErrorFunc(flagError)
+	// The two that loops call most are spared building the rest.
+	switch {
+	case len(args) > 0 && args[0] == "wait":
+		root.AddCommand(newWait(c))
+	case len(args) > 0 && args[0] == "exec":
+		root.AddCommand(newExec(c))
+	default:
+		root.AddCommand(newLines(c), newExec(c), newURLs(c), newWait(c), newObserve(c), newProxy(c),
+			newSimulate(c), newStatus(c), newPause(c), newReset(c))
+		root.InitDefaultHelpCmd()
+		root.InitDefaultCompletionCmd(args...)
+	}
+	return root
+}
+
+func versionText() string {
+	if version != "" {
+		return version
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && strings.HasPrefix(info.Main.Version, "v") {
+		return info.Main.Version
+	}
+	return "devel"
+}
+
+// route makes "thr SPEC" mean "thr lines SPEC".
+func route(root *cobra.Command, args []string) ([]string, error) {
+	for _, arg := range args {
+		switch arg {
+		case "-q", "--quiet", "-v", "--verbose":
+			continue
+		case "-h", "--help", "--version", cobra.ShellCompRequestCmd, cobra.ShellCompNoDescRequestCmd:
+			return args, nil
+		}
+		if found, _, _ := root.Find([]string{arg}); found != root {
+			return args, nil
+		}
+		if strings.HasPrefix(arg, "-") || looksLikeSpec(arg) || strings.Contains(arg, "/") {
+			return append([]string{"lines"}, args...), nil
+		}
+		hint := "see thr --help; a spec looks like 10/s"
+		if similar := root.SuggestionsFor(arg); len(similar) > 0 {
+			hint = "did you mean thr " + strings.Join(similar, " or thr ") + "?"
+		}
+		return nil, withHint(fmt.Errorf("unknown command %q", arg), hint)
+	}
+	return args, nil
+}

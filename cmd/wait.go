@@ -1,0 +1,41 @@
+package cmd
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/thr/thr/cmd/internal/console"
+)
+
+func newWait(c *console.Console) *cobra.Command {
+	var f budgetFlags
+	var skip bool
+	cmd := &cobra.Command{
+		Use:   "wait SPEC",
+		Short: "Take one slot, and exit",
+		Long: `Wait until the budget has a slot, take it, and exit with status 0. Put it in
+front of whatever must be limited. Status 75 means that no slot would come
+within --max-wait, and that nothing was spent.`,
+		Example: `  thr wait 60/1m --name github && gh api user
+  thr wait 1/1h --name alerts --key "$host" --no-wait && page "$host"
+  thr wait '90k tokens/1m' --name llm --cost tokens=1200`,
+		ValidArgsFunction: completeSpec(cobra.ShellCompDirectiveNoFileComp),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if skip {
+				return withHint(errors.New("wait --skip would exit 0 without a slot, and what follows would run"),
+					"use thr exec --skip -- COMMAND, or thr wait --no-wait -q")
+			}
+			sp, err := f.openAlone(cmd, c, args)
+			if err == nil {
+				_, err = sp.takeSlot(cmd.Context())
+			}
+			return err
+		},
+	}
+	f.bind(cmd, false)
+	f.bindDeadline(cmd)
+	cmd.Flags().BoolVar(&skip, "skip", false, "")
+	cmd.Flags().Lookup("skip").Hidden = true
+	return cmd
+}

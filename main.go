@@ -1,0 +1,10 @@
+// Command thr keeps pipelines, loops and cron jobs inside rate limits.
+package main
+
+import (
+	"os"
+
+	"github.com/thr/thr/cmd"
+)
+
+func main() { os.Exit(cmd.Main(os.Args[1:])) }
