@@ -58,8 +58,7 @@ budget backs off, and the item is tried again.`,
 	flags.BoolVar(&o.skip, "skip", false, "with no slot, run nothing and exit 0 silently; needs --name")
 	o.bind(cmd, 1)
 	o.attempts.bind(cmd, 0, "none")
-	// Flags end at the command's name. Completion cannot parse in two steps.
-	flags.SetInterspersed(len(os.Args) > 1 && (os.Args[1] == cobra.ShellCompRequestCmd || os.Args[1] == cobra.ShellCompNoDescRequestCmd))
+	flags.SetInterspersed(false) // flags end at the command's name
 	return cmd
 }
 
@@ -157,7 +156,9 @@ func (o *execOptions) runMany(cmd *cobra.Command, sp *spender, jobs *process.Job
 	if !o.nul {
 		jobs.Terminator = "\n"
 	}
-	jobs.Retries = o.attempts.policy(0)
+	if jobs.Retries = o.attempts.policy(0); s.Pool.Jobs > 1 {
+		jobs.StartUp = process.StartUpTime(sp.windows)
+	}
 	jobs.Stdout, jobs.Stderr = sp.console.Writers(s.ShowProgress)
 	// One job at a time may write as it goes, unless its output might be taken back.
 	jobs.Hold = s.Pool.Jobs > 1 || s.Pool.Overflow == pool.Run || o.json || o.keepOrder || o.resume != "" || jobs.Retries.Failed > 0

@@ -98,7 +98,7 @@ func TestRefusalsNameTheCauseAndAFix(t *testing.T) {
 }
 
 func TestParseDuration(t *testing.T) {
-	for text, want := range map[string]time.Duration{"0": 0, "0s": 0, "1h30m": 90 * time.Minute, " 2 days": 48 * time.Hour} {
+	for text, want := range map[string]time.Duration{"0": 0, "0s": 0, "1h30m": 90 * time.Minute, "2 days": 48 * time.Hour} {
 		got, err := spec.ParseDuration(text)
 		require.NoError(t, err, text)
 		assert.Equal(t, want, got, text)

@@ -19,7 +19,7 @@ func (s *scanner) take(belongs func(rune) bool) string {
 	return token
 }
 
-func (s *scanner) spaces() bool { return s.take(unicode.IsSpace) != "" }
+func (s *scanner) spaces() { s.take(unicode.IsSpace) }
 
 func (s *scanner) accept(prefix string) (found bool) {
 	s.rest, found = strings.CutPrefix(s.rest, prefix)

@@ -93,7 +93,7 @@ func TestDifferentSpecsShareOneName(t *testing.T) {
 	onEveryStore(t, func(t *testing.T, open opener) {
 		strict := newLimiter(t, "5/1h", throttle.Options{Budget: open("api")})
 		loose := newLimiter(t, "8/1h", throttle.Options{Budget: open("api")})
-		require.True(t, strict.Allow() && strict.Allow() && loose.Allow())
+		require.True(t, strict.Allow() && loose.Allow() && strict.Allow())
 		assert.Equal(t, 2, drain(t, strict, throttle.Request{}), "the other's spending counts")
 		assert.Equal(t, 3, drain(t, loose, throttle.Request{}), "each obeys its own")
 		for _, mode := range []throttle.Mode{throttle.Sliding, throttle.Burst, throttle.Interval} {

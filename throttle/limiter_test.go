@@ -68,7 +68,9 @@ func TestIdleTimeIsNotSavedUp(t *testing.T) {
 
 func TestEventsOnBothSidesOfASecondDoNotDoubleTheRate(t *testing.T) {
 	l := newLimiter(t, "2/1s", throttle.Options{})
-	require.True(t, l.AllowAt(epoch.Add(900*time.Millisecond)) && l.AllowAt(epoch.Add(900*time.Millisecond)))
+	for range 2 {
+		require.True(t, l.AllowAt(epoch.Add(900*time.Millisecond)))
+	}
 	d, err := l.TakeAt(t.Context(), epoch.Add(1100*time.Millisecond), throttle.Request{})
 	require.NoError(t, err)
 	assert.Equal(t, 1900*time.Millisecond, d.RetryAt().Sub(epoch))

@@ -60,7 +60,9 @@ func TestDamageAtAnyByteGivesNoExtraSlotAndNeverWedges(t *testing.T) {
 	for _, keyed := range []bool{false, true} {
 		dir := t.TempDir()
 		open := func() *throttle.Limiter { return limiter(t, dir, "api", "3/1m", throttle.Options{Keyed: keyed}) }
-		require.True(t, open().Allow() && open().Allow())
+		for range 2 {
+			require.True(t, open().Allow())
+		}
 		paths, err := listDir(New(dir).folderOf("api"), func(name string) bool { return name != lockName })
 		require.NoError(t, err)
 		whole := map[string][]byte{}

@@ -55,7 +55,7 @@ func exercise(t *testing.T, url string) {
 }
 
 func TestUnixSocket(t *testing.T) {
-	dir, err := os.MkdirTemp("", "thr") // short enough for a socket's path
+	dir, err := os.MkdirTemp("", "thr") //nolint:usetesting // t.TempDir may be too long for a socket
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, os.RemoveAll(dir)) })
 	socket := filepath.Join(dir, "s")

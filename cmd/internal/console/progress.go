@@ -2,6 +2,7 @@ package console
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -118,7 +119,7 @@ func (p *Progress) rate(now time.Time) string {
 	if w.Period < span {
 		amount *= float64(w.Period) / float64(now.Sub(p.samples[0].at))
 	}
-	shown := strings.TrimSpace(humanize.CommafWithDigits(amount, 1) + " " + w.Unit)
+	shown := strings.TrimSpace(humanize.Commaf(math.Round(amount*10)/10) + " " + w.Unit)
 	if w.Unit == spec.Bytes {
 		shown = humanize.Bytes(uint64(amount))
 	}

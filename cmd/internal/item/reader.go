@@ -90,7 +90,8 @@ func (s *splitter) split(r *bufio.Reader) error {
 		if errors.Is(err, bufio.ErrBufferFull) {
 			line, err = s.finishLong(r, line)
 		}
-		if err != nil && !errors.Is(err, io.EOF) {
+		atEOF := errors.Is(err, io.EOF)
+		if err != nil && !atEOF {
 			return err
 		}
 		if len(line) > 0 {
@@ -98,7 +99,7 @@ func (s *splitter) split(r *bufio.Reader) error {
 				return err
 			}
 		}
-		if err != nil {
+		if atEOF {
 			return nil
 		}
 	}

@@ -23,7 +23,7 @@ type command struct {
 	timeout        time.Duration
 	// attached keeps the child in thr's process group, and so on its terminal.
 	attached bool
-	started  func()
+	started  func(pid int)
 }
 
 // An Exit is how a command ended.
@@ -147,13 +147,13 @@ func (cs *Children) run(cmd *command) (Exit, error) {
 	var err error
 	c.pipes = plumbing.ours
 	c.process, err = os.StartProcess(cmd.path, cmd.argv, &os.ProcAttr{Env: cmd.env, Files: files, Sys: attributes(cmd.attached)})
-	if cmd.started != nil {
-		cmd.started()
-	}
 	if err != nil {
 		return Exit{}, startError(cmd.argv[0], err)
 	}
 	defer cs.track(c)()
+	if cmd.started != nil {
+		cmd.started(c.process.Pid)
+	}
 	if cmd.timeout > 0 {
 		defer time.AfterFunc(cmd.timeout, func() {
 			c.mu.Lock()

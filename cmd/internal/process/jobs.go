@@ -14,6 +14,7 @@ import (
 	"github.com/thr/thr/cmd/internal/record"
 	"github.com/thr/thr/cmd/internal/spool"
 	"github.com/thr/thr/cmd/internal/text"
+	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
 	"github.com/thr/thr/throttle/pool"
 )
@@ -101,8 +102,23 @@ type Jobs struct {
 	Terminator string
 	// Null is the input of commands that are not fed.
 	Null *os.File
+	// StartUp is how long the next job may be held while one is busy starting.
+	StartUp time.Duration
 
 	env []string
+}
+
+// StartUpTime returns the StartUp that suits the windows. Programs that start
+// together fight for the processors, and their requests then leave later than a
+// short window's margin allows for. Half a slot's share never lowers the rate.
+func StartUpTime(windows []spec.Window) time.Duration {
+	var most time.Duration
+	for _, w := range windows {
+		if share := w.Period / time.Duration(w.Count); w.Unit == "" && w.Period <= 10*time.Second && share >= 4*time.Millisecond {
+			most = max(most, min(share/2, 40*time.Millisecond))
+		}
+	}
+	return most
 }
 
 type task = pool.Task[batch.Job[Work]]
@@ -151,7 +167,10 @@ func (j *Jobs) Run(t *task) batch.Outcome {
 	if err != nil {
 		return batch.Outcome{Failure: err, Output: j.Rejected(&t.Value, err)}
 	}
-	cmd.started = t.Started
+	cmd.started = func(pid int) {
+		awaitStartUp(pid, j.StartUp)
+		t.Started()
+	}
 	_, outcome := j.attempt(cmd, &t.Value, t.Request.Host, t.Granted)
 	return outcome
 }

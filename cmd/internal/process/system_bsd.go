@@ -2,9 +2,15 @@
 
 package process
 
-import "syscall"
+import (
+	"syscall"
+	"time"
+)
 
 func attributes(attached bool) *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: !attached} }
 
 // descendants cannot be listed here, so an attached command is signalled alone.
 func descendants(int) []int { return nil }
+
+// awaitStartUp cannot see a process's state here.
+func awaitStartUp(int, time.Duration) {}

@@ -1,13 +1,17 @@
 package process
 
 import (
+	"bytes"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/thr/thr/cmd/internal/pipe"
 )
 
 func attributes(attached bool) *syscall.SysProcAttr {
@@ -17,6 +21,17 @@ func attributes(attached bool) *syscall.SysProcAttr {
 	}
 	// A job must not outlive a thr that was killed, and run beside the rerun.
 	return &syscall.SysProcAttr{Setpgid: !attached, Pdeathsig: syscall.SIGKILL}
+}
+
+// awaitStartUp returns when the process first sleeps or ends, or after most.
+func awaitStartUp(pid int, most time.Duration) {
+	for end := time.Now().Add(most); time.Now().Before(end); pipe.Pause(300 * time.Microsecond) {
+		stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+		// The state follows the name, which is in brackets.
+		if state := stat[bytes.LastIndexByte(stat, ')')+1:]; len(state) < 2 || state[1] != 'R' && state[1] != 'D' {
+			return
+		}
+	}
 }
 
 // descendants lists thr's, except the one that is given.

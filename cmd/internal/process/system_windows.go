@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"strconv"
 	"syscall"
+	"time"
 )
 
 // CanReplace says whether Replace works on this system.
@@ -32,3 +33,6 @@ func onTerminal() bool { return true }
 
 // Raise does nothing here.
 func Raise(syscall.Signal) {}
+
+// awaitStartUp cannot see a process's state here.
+func awaitStartUp(int, time.Duration) {}

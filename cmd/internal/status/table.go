@@ -19,8 +19,8 @@ import (
 const barWidth = 16
 
 type table struct {
-	strings.Builder
-	now time.Time
+	lines strings.Builder
+	now   time.Time
 }
 
 // WriteTable writes a budget's status for people, and a blank line after it.
@@ -31,15 +31,15 @@ func WriteTable(out io.Writer, name string, s *throttle.Status, colour bool) err
 		title = "\x1b[1m" + title + "\x1b[0m"
 		level = [...]string{"\x1b[32m", "\x1b[32m", "\x1b[33m", "\x1b[33m", "\x1b[31m"}[s.Pressure] + level + "\x1b[0m"
 	}
-	fmt.Fprintf(t, "%s: next slot %s, pressure %s", title, t.when(s.NextAt), level)
+	fmt.Fprintf(&t.lines, "%s: next slot %s, pressure %s", title, t.when(s.NextAt), level)
 	if s.Policy.Mode != throttle.Sliding {
-		fmt.Fprintf(t, ", mode %s", s.Policy.Mode)
+		fmt.Fprintf(&t.lines, ", mode %s", s.Policy.Mode)
 	}
 	if !s.PausedUntil.IsZero() {
-		fmt.Fprintf(t, "\n  paused until %s", text.Clock(s.PausedUntil))
+		fmt.Fprintf(&t.lines, "\n  paused until %s", text.Clock(s.PausedUntil))
 	}
-	if t.WriteString("\n"); len(s.Windows)+len(s.Hosts) > 0 {
-		t.WriteString("  WINDOW\tUSED\tREMAINING\tNEXT SLOT\tRESETS\n")
+	if t.lines.WriteString("\n"); len(s.Windows)+len(s.Hosts) > 0 {
+		t.lines.WriteString("  WINDOW\tUSED\tREMAINING\tNEXT SLOT\tRESETS\n")
 	}
 	for _, w := range s.Windows {
 		label := w.Window.String()
@@ -50,7 +50,7 @@ func WriteTable(out io.Writer, name string, s *throttle.Status, colour bool) err
 	}
 	t.hosts(s.Hosts)
 	if len(s.Busiest) > 0 {
-		fmt.Fprintf(t, "  BUSIEST OF %s\t\t\t\t\n", strings.ToUpper(text.Count(s.Keys, "key")))
+		fmt.Fprintf(&t.lines, "  BUSIEST OF %s\t\t\t\t\n", strings.ToUpper(text.Count(s.Keys, "key")))
 	}
 	for _, k := range s.Busiest {
 		fullest := k.Windows[0]
@@ -64,7 +64,7 @@ func WriteTable(out io.Writer, name string, s *throttle.Status, colour bool) err
 	}
 
 	columns := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	if _, err := io.WriteString(columns, t.String()+"\n"); err != nil {
+	if _, err := io.WriteString(columns, t.lines.String()+"\n"); err != nil {
 		return err
 	}
 	return columns.Flush()
@@ -89,7 +89,7 @@ func (t *table) hosts(hosts []throttle.HostStatus) {
 			t.row(label, q.Limit-q.Remaining, q.Limit, q.Remaining, next, reset)
 		}
 		if len(h.Quotas) == 0 {
-			fmt.Fprintf(t, "  %s\tasked for a wait\t\t%s\t\n", host, t.when(h.Until))
+			fmt.Fprintf(&t.lines, "  %s\tasked for a wait\t\t%s\t\n", host, t.when(h.Until))
 		}
 	}
 }
@@ -106,7 +106,7 @@ func (t *table) row(label string, used, limit, remaining int64, next, reset time
 	if reset.After(t.now) {
 		resets = t.when(reset)
 	}
-	fmt.Fprintf(t, "  %s\t%s\t%s\t%s\t%s\n", label, usage, humanize.Comma(remaining), t.when(next), resets)
+	fmt.Fprintf(&t.lines, "  %s\t%s\t%s\t%s\t%s\n", label, usage, humanize.Comma(remaining), t.when(next), resets)
 }
 
 func share(used, limit int64) float64 { return min(float64(used)/float64(limit), 1) }

@@ -1,0 +1,80 @@
+//go:build unix
+
+package cmd_test
+
+import (
+	"io"
+	"math/rand/v2"
+	"os"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestLinesPassEveryByte(t *testing.T) {
+	s := newSite(t)
+	noise := make([]byte, 700_000)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+	long := strings.Repeat("x", 600_000)
+	for name, input := range map[string]string{
+		"text": "\xef\xbb\xbfa\r\n\r\n  b \xff\x00\nno newline", "noise": string(noise), "long": "a\n" + long + "\nb\n" + long, "empty": "",
+	} {
+		for _, flags := range []string{"unlimited", "1M/s -0", "100k/s -m even", "200kB/10ms", "1M/s,1GB/s", "1M/s --drop", "1M/s --by json:none"} {
+			r := s.thr(input, strings.Fields(flags)...)
+			assert.True(t, r.stdout == input && r.status == 0, "%s through %s: %s", name, flags, r.stderr)
+		}
+	}
+}
+
+func TestAnOverlongLineIsOneLine(t *testing.T) {
+	long := strings.Repeat("x", 900_000) + "\n"
+	r := newSite(t).thr(long+"a\n"+long+"b\n", "2/1h", "--drop")
+	assert.True(t, r.stdout == long+"a\n", "got %d bytes", len(r.stdout))
+	assert.Contains(t, r.stderr, "2 done, 2 dropped")
+}
+
+func TestAnOvertakenLastLineDoesNotJoinTheNext(t *testing.T) {
+	assert.Equal(t, "a 1\nb 1\na 2\n", newSite(t).thr("a 1\na 2\nb 1", "1/300ms", "--by", "field:1").stdout)
+}
+
+func TestEachLineIsWrittenWhenReleased(t *testing.T) {
+	for _, args := range [][]string{{"9/s"}, {"9/s", "--by", "line"}, {"exec", "9/s", "--each", "--", "echo"}} {
+		r, w, err := os.Pipe()
+		require.NoError(t, err)
+		_, out := newSite(t).start(r, args...)
+		for _, line := range []string{"a", "b"} {
+			_, err := io.WriteString(w, line+"\n")
+			require.NoError(t, err)
+			assert.Equal(t, line, readLine(t, out))
+		}
+		require.NoError(t, w.Close())
+	}
+}
+
+func TestAQuietEndWhenTheReaderLeaves(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux tells a waiting writer")
+	}
+	for _, command := range []string{"1/1h", "unlimited", "1/1h --by line", "exec 99/s --each -- echo", "exec 99/s --each -j 4 -- echo"} {
+		r := newSite(t).shell("yes 2>/dev/null | thr " + command + " | head -1; echo ${PIPESTATUS[1]}")
+		assert.Equal(t, result{"y\n141\n", "", 0}, r, command)
+	}
+}
+
+func TestNoBurstAfterTheReaderStalls(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux reports what is unread")
+	}
+	t.Parallel()
+	_, out := newSite(t).start(strings.NewReader(strings.Repeat("x\n", 100)), "2/200ms")
+	time.Sleep(time.Second)
+	start := time.Now()
+	for range 6 {
+		readLine(t, out)
+	}
+	assert.GreaterOrEqual(t, time.Since(start), 400*time.Millisecond, "one line was waiting, and five came at the rate")
+}
