@@ -7,4 +7,6 @@ import (
 	"github.com/thr/thr/cmd"
 )
 
+//go:generate go run ./cmd/thrgen completions completions
+
 func main() { os.Exit(cmd.Main(os.Args[1:])) }

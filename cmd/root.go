@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -83,7 +84,10 @@ func newRoot(c *console.Console, args []string) *cobra.Command {
 	case len(args) > 0 && args[0] == "exec":
 		root.AddCommand(newExec(c))
 	default:
-		root.AddCommand(newLines(c), newExec(c), newURLs(c), newWait(c), newObserve(c), newProxy(c),
+		exec := newExec(c)
+		// Completion cannot parse in two steps, as exec does.
+		exec.Flags().SetInterspersed(len(args) > 0 && isCompletion(args[0]))
+		root.AddCommand(newLines(c), exec, newURLs(c), newWait(c), newObserve(c), newProxy(c),
 			newSimulate(c), newStatus(c), newPause(c), newReset(c))
 		root.InitDefaultHelpCmd()
 		root.InitDefaultCompletionCmd(args...)
@@ -101,8 +105,18 @@ func versionText() string {
 	return "devel"
 }
 
+func isCompletion(arg string) bool {
+	return arg == cobra.ShellCompRequestCmd || arg == cobra.ShellCompNoDescRequestCmd
+}
+
 // route makes "thr SPEC" mean "thr lines SPEC".
 func route(root *cobra.Command, args []string) ([]string, error) {
+	if len(args) > 2 && isCompletion(args[0]) {
+		// The last word is still being typed.
+		if routed, err := route(root, args[1:len(args)-1]); err == nil {
+			return slices.Concat(args[:1], routed, args[len(args)-1:]), nil
+		}
+	}
 	for _, arg := range args {
 		switch arg {
 		case "-q", "--quiet", "-v", "--verbose":
