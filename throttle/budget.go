@@ -98,8 +98,17 @@ func (b *Budget) keepLocked(a *access, v *view) {
 	if len(b.keys) >= b.sweepAt {
 		b.sweepLocked(v.at.now, int64(len(b.keys)) >= a.maxKeys)
 	}
-	kept := b.scratch
-	b.keys[a.key] = &kept
+	if len(b.scratch.counters) != 1 {
+		b.keys[a.key] = new(b.scratch)
+		return
+	}
+	// With many keys a decision is mostly cache misses, and this saves one.
+	kept := &struct {
+		keyState
+		only [1]counter
+	}{b.scratch, [1]counter(b.scratch.counters)}
+	kept.counters = kept.only[:]
+	b.keys[a.key] = &kept.keyState
 }
 
 // sweepLocked forgets idle keys. It runs when their number has doubled, so it

@@ -37,7 +37,7 @@ type budget struct {
 }
 
 func newBudget(dir, name string) *budget {
-	return &budget{dir: dir, name: name, lock: newLock(filepath.Join(dir, lockName))}
+	return &budget{dir: dir, name: name, lock: lock{path: filepath.Join(dir, lockName)}}
 }
 
 // update reports whether it had to create the budget.
@@ -85,7 +85,7 @@ func (b *budget) acquire(ctx context.Context) error {
 		return nil
 	}
 	if err := errors.Join(b.lock.check(), b.root.close()); err != nil {
-		return errors.Join(err, b.lock.release())
+		return errors.Join(err, b.lock.close())
 	}
 	return nil
 }

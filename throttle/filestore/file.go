@@ -41,9 +41,14 @@ type file struct {
 	lostAt  time.Time // set if the file exists without a whole frame
 }
 
+func openFile(path string, flag int) (*os.File, error) {
+	// O_NONBLOCK means nothing for a file, but saves Go four system calls.
+	return os.OpenFile(path, flag|syscall.O_NONBLOCK, 0)
+}
+
 func (f *file) open(path string, flag int) (err error) {
 	f.path = path
-	f.handle, err = os.OpenFile(path, flag|syscall.O_NONBLOCK, 0)
+	f.handle, err = openFile(path, flag)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}

@@ -5,10 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"syscall"
 	"time"
-
-	"github.com/gofrs/flock"
 
 	"github.com/thr/thr/throttle"
 )
@@ -17,28 +14,39 @@ import (
 const lockPatience = 3 * time.Second
 
 // A lock is a budget's lock file. The system releases it when its holder dies.
-type lock struct{ file *flock.Flock }
+// It stays open between decisions: opening it would be half their cost.
+type lock struct {
+	path   string
+	handle *os.File
+}
 
-func newLock(path string) lock {
-	// O_NONBLOCK means nothing for a file, but saves Go four system calls.
-	return lock{flock.New(path, flock.SetFlag(os.O_RDWR|syscall.O_NONBLOCK))}
+func (l *lock) try() (locked bool, err error) {
+	if l.handle == nil {
+		if l.handle, err = openFile(l.path, os.O_RDWR); err != nil {
+			return false, err
+		}
+	}
+	if locked, err = tryLock(l.handle); err != nil {
+		return false, &fs.PathError{Op: "lock", Path: l.path, Err: err}
+	}
+	return locked, nil
 }
 
 // acquire polls, because a blocking lock could not give up on a stopped holder.
-func (l lock) acquire(ctx context.Context) error {
+func (l *lock) acquire(ctx context.Context) error {
 	var waited time.Duration
 	for pause := 50 * time.Microsecond; ; pause = min(2*pause, 4*time.Millisecond) {
-		locked, err := l.file.TryLock()
+		locked, err := l.try()
 		switch {
 		case err != nil:
-			return fmt.Errorf("lock budget: %w", err)
+			return err
 		case locked:
 			return nil
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case waited > lockPatience:
 			return fmt.Errorf("%w: %s has been locked for %v; is another thr stopped (Ctrl-Z)?",
-				throttle.ErrUnavailable, l.file.Path(), lockPatience)
+				throttle.ErrUnavailable, l.path, lockPatience)
 		}
 		start := time.Now()
 		time.Sleep(pause)
@@ -48,16 +56,26 @@ func (l lock) acquire(ctx context.Context) error {
 }
 
 // check returns fs.ErrNotExist if the locked file is no longer at its path.
-func (l lock) check() error {
-	held, err := l.file.Stat()
+func (l *lock) check() error {
+	held, err := l.handle.Stat()
 	if err != nil {
 		return err
 	}
-	named, err := os.Stat(l.file.Path())
+	named, err := os.Stat(l.path)
 	if err == nil && !os.SameFile(held, named) {
 		return fs.ErrNotExist
 	}
 	return err
 }
 
-func (l lock) release() error { return l.file.Unlock() }
+func (l *lock) release() error { return unlock(l.handle) }
+
+// close releases the lock too.
+func (l *lock) close() error {
+	handle := l.handle
+	if l.handle = nil; handle == nil {
+		return nil
+	}
+	_ = unlock(handle) // a child between fork and exec would otherwise keep it
+	return handle.Close()
+}

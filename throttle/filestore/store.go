@@ -121,7 +121,7 @@ func (s *Store) Close() error {
 	var err error
 	for _, b := range s.budgets {
 		b.mu.Lock()
-		err = errors.Join(err, b.root.close())
+		err = errors.Join(err, b.root.close(), b.lock.close())
 		b.mu.Unlock()
 	}
 	return err

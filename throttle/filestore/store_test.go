@@ -128,14 +128,14 @@ func TestAHeldLockIsAnErrorThatNamesIt(t *testing.T) {
 		dir := t.TempDir()
 		running := limiter(t, dir, "api", "3/1h", throttle.Options{})
 		require.True(t, running.Allow())
-		held := newLock(filepath.Join(New(dir).folderOf("api"), lockName))
+		held := lock{path: filepath.Join(New(dir).folderOf("api"), lockName)}
 		require.NoError(t, held.acquire(t.Context()))
 
 		err := limiter(t, dir, "api", "3/1h", throttle.Options{}).Wait(t.Context())
 		require.ErrorIs(t, err, throttle.ErrUnavailable)
 		assert.ErrorContains(t, err, "Ctrl-Z")
 
-		time.AfterFunc(20*time.Second, func() { assert.NoError(t, held.release()) })
+		time.AfterFunc(20*time.Second, func() { assert.NoError(t, held.close()) })
 		assert.NoError(t, running.Wait(t.Context()), "a run that has used the store waits for it")
 	})
 }

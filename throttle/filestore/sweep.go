@@ -21,14 +21,11 @@ func (s *Store) sweep(now time.Time) {
 		if !dead(&f, dir, now) {
 			continue
 		}
-		l := newLock(filepath.Join(dir, lockName))
-		if locked, _ := l.file.TryLock(); !locked {
-			continue
-		}
-		if l.check() == nil && dead(&f, dir, now) {
+		l := lock{path: filepath.Join(dir, lockName)}
+		if locked, _ := l.try(); locked && l.check() == nil && dead(&f, dir, now) {
 			remove(dir)
 		}
-		_ = l.release()
+		_ = l.close()
 	}
 }
 
