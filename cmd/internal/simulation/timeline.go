@@ -1,0 +1,139 @@
+package simulation
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/thr/thr/throttle"
+)
+
+// maxBins is far more than a chart has columns, so that a column of a round
+// length can be made of whole bins.
+const maxBins = 1 << 14
+
+// A Bin is what happened in a stretch of time.
+type Bin struct {
+	// Prompt counts events that went on arrival, and Held those denied or delayed.
+	Prompt, Held int64
+	// Left is the least that remained of each window. For a window per key, it
+	// follows the keys as they are used.
+	Left []int64
+}
+
+func (b *Bin) absorb(other Bin) {
+	b.Prompt += other.Prompt
+	b.Held += other.Held
+	for i, left := range other.Left {
+		b.Left[i] = min(b.Left[i], left)
+	}
+}
+
+// A Timeline is a run in bounded memory: its bins widen as the run grows longer.
+type Timeline struct {
+	limiter *throttle.Limiter
+	windows int
+	origin  int64
+	width   int64
+	bins    []Bin
+	beat    int64
+	key     string // the last one used
+	left    []throttle.Remainder
+}
+
+// Grain returns the length of a bin.
+func (t *Timeline) Grain() time.Duration { return time.Duration(t.width) }
+
+// Beat returns the longest time of which every event's offset is a multiple.
+func (t *Timeline) Beat() time.Duration { return time.Duration(t.beat) }
+
+// Columns returns the run from its first arrival on, in bins of the given
+// width, which must be a multiple of Grain.
+func (t *Timeline) Columns(width time.Duration) []Bin {
+	var columns []Bin
+	for group := range slices.Chunk(t.bins, int(int64(width)/t.width)) {
+		column := group[0]
+		column.Left = slices.Clone(column.Left)
+		for _, b := range group[1:] {
+			column.absorb(b)
+		}
+		columns = append(columns, column)
+	}
+	return columns
+}
+
+// wider returns the next round length that is a multiple of width.
+func wider(width time.Duration) time.Duration {
+	switch width {
+	case 10 * time.Second, 10 * time.Minute, time.Hour:
+		return 3 * width
+	case 3 * time.Hour, 6 * time.Hour, 12 * time.Hour, 30 * time.Second, 30 * time.Minute:
+		return 2 * width
+	}
+	lead := width
+	for _, unit := range []time.Duration{24 * time.Hour, time.Minute} {
+		if lead%unit == 0 {
+			lead /= unit
+			break
+		}
+	}
+	for lead%10 == 0 {
+		lead /= 10
+	}
+	if lead == 1 {
+		return 5 * width
+	}
+	return 2 * width
+}
+
+// reach opens the bins up to now. Each starts with what the limiter has left
+// at that instant, so that refills show even where nothing arrives.
+func (t *Timeline) reach(ctx context.Context, now int64) error {
+	if len(t.bins) == 0 {
+		t.origin = now
+	}
+	if now-t.origin < int64(len(t.bins))*t.width {
+		return nil
+	}
+	for (now-t.origin)/t.width >= maxBins {
+		width := wider(t.Grain())
+		t.bins, t.width = t.Columns(width), int64(width)
+	}
+	for at := t.origin + int64(len(t.bins))*t.width; at <= now; at += t.width {
+		if err := t.sample(ctx, at); err != nil {
+			return err
+		}
+		b := Bin{Left: make([]int64, t.windows)}
+		for i, w := range t.left {
+			b.Left[i] = w.Remaining
+		}
+		t.bins = append(t.bins, b)
+	}
+	return nil
+}
+
+func (t *Timeline) sample(ctx context.Context, at int64) (err error) {
+	t.left, err = t.limiter.AppendRemainingAt(ctx, t.left[:0], time.Unix(0, at), t.key)
+	return err
+}
+
+func (t *Timeline) add(ctx context.Context, e *Event) error {
+	b := &t.bins[len(t.bins)-1]
+	if e.Allowed && e.Wait() == 0 {
+		b.Prompt++
+	} else {
+		b.Held++
+	}
+	for offset := e.Decided - t.origin; offset != 0; {
+		t.beat, offset = offset, t.beat%offset
+	}
+	if !e.Allowed && e.Key == t.key {
+		return nil // a refusal spends nothing
+	}
+	t.key = e.Key
+	err := t.sample(ctx, e.Decided)
+	for i, w := range t.left {
+		b.Left[i] = min(b.Left[i], w.Remaining)
+	}
+	return err
+}
