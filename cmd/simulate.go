@@ -1,9 +1,206 @@
 package cmd
 
 import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
 	"github.com/spf13/cobra"
 
 	"github.com/thr/thr/cmd/internal/console"
+	"github.com/thr/thr/cmd/internal/simulation"
+	"github.com/thr/thr/cmd/internal/text"
+	"github.com/thr/thr/spec"
+	"github.com/thr/thr/throttle"
 )
 
-func newSimulate(*console.Console) *cobra.Command { return &cobra.Command{Use: "simulate"} }
+const simulateHelp = `Show what a limit would do to a job, without waiting and without spending. The
+real limiter decides, on a made-up clock.
+
+Arrivals come all at once (-n), at a pace (--every), at random (--poisson), around
+a reset (--edge), or from a file (--arrivals). With none of these, they come at
+twice the rate of the shortest window, for two periods.
+
+A line of a file starts with an offset from --start (1500ms), an RFC 3339 time,
+YYYY-MM-DD HH:MM:SS, or epoch seconds or milliseconds; or it is from an nginx or
+Apache access log. Selectors see the whole line, and # starts a comment line.
+
+What finds no slot is denied, or with --wait is queued. Several modes are compared
+side by side. In burst mode, 60/1m is 60 at once and then one a minute.`
+
+const simulateExamples = `  thr simulate 60/1m,600/1h --wait -n 5000 --summary
+  thr simulate 10/20s -m burst --every 5s -n 20 --start 2024-09-24T10:00:00Z
+  thr simulate 100/1m -m sliding,burst,interval --edge
+  thr simulate 10/s --poisson --every 80ms --for 1m --format chart
+  thr simulate 5/s --arrivals access.log --by host --summary
+  thr simulate --name github --wait -n 800 --summary`
+
+type simulateFlags struct {
+	limitFlags
+	arrivals arrivalFlags
+	output   outputFlags
+	store    storeFlag
+	name     string
+	modes    []throttle.Mode
+	wait     bool
+}
+
+func newSimulate(c *console.Console) *cobra.Command {
+	var f simulateFlags
+	cmd := &cobra.Command{
+		Use:               "simulate SPEC",
+		Short:             "Show what a limit would do, without waiting",
+		Long:              simulateHelp,
+		Example:           simulateExamples,
+		ValidArgsFunction: completeSpec(cobra.ShellCompDirectiveNoFileComp),
+		RunE:              func(cmd *cobra.Command, args []string) error { return f.run(cmd, c, args) },
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.VarP(parsed(&f.modes, parseModes, "sliding"), "mode", "m", modeUsage+"; a list such as sliding,burst compares them")
+	f.arrivals.bind(cmd)
+	flags.BoolVar(&f.wait, "wait", false, "queue what finds no slot, instead of denying it")
+	f.output.bind(cmd)
+	flags.Var(parsed(&f.name, parseName, ""), "name", "start from the stored budget `NAME`, without spending it; SPEC then defaults to its last (THR_NAME)")
+	f.store.bind(cmd)
+	f.limitFlags.bind(cmd, true, "none")
+	register(cmd, "mode", completeModes)
+	completeNameFlag(cmd, &f.store)
+	return cmd
+}
+
+func parseModes(list string) (modes []throttle.Mode, err error) {
+	for name := range strings.SplitSeq(list, ",") {
+		mode, err := throttle.ParseMode(name)
+		if err != nil {
+			return nil, err
+		}
+		if !slices.Contains(modes, mode) {
+			modes = append(modes, mode)
+		}
+	}
+	return modes, nil
+}
+
+// completeModes completes the last of a list, with the modes not yet in it.
+func completeModes(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+	before := typed[:strings.LastIndexByte(typed, ',')+1]
+	var choices []string
+	for _, name := range throttle.ModeNames() {
+		if !slices.Contains(strings.Split(before, ","), name) {
+			choices = append(choices, before+name)
+		}
+	}
+	return matching(choices, typed), cobra.ShellCompDirectiveNoFileComp
+}
+
+// A scenario is the limits to try, and the state that they start from.
+type scenario struct {
+	spec  spec.Spec
+	total spec.Spec
+	modes []throttle.Mode
+	// limiters has one for each mode.
+	limiters []*throttle.Limiter
+	// name and present are those of a stored budget, if there is one.
+	name    string
+	present time.Time
+}
+
+func (f *simulateFlags) run(cmd *cobra.Command, c *console.Console, args []string) (err error) {
+	if err := cmp.Or(fromEnv(cmd.Flags(), "name"), f.arrivals.check(cmd, &f.pricer), f.output.check(len(f.modes))); err != nil {
+		return err
+	}
+	s, err := onlySpec(args, f.name != "")
+	if err != nil {
+		return err
+	}
+	var stored *throttle.Budget
+	if f.name != "" {
+		var store throttle.Store
+		if store, err = f.store.open(cmd); err != nil {
+			return err
+		}
+		// Keys are copied as they turn up, so the store stays open to the end.
+		defer func() { err = errors.Join(err, store.Close()) }()
+		stored = storedBudget(c, store, f.name)
+	}
+	sc, err := f.scenario(cmd, c, s, stored)
+	if err != nil {
+		return err
+	}
+	return f.play(cmd.Context(), c, sc)
+}
+
+func (f *simulateFlags) scenario(cmd *cobra.Command, c *console.Console, s spec.Spec, stored *throttle.Budget) (sc *scenario, err error) {
+	if s.IsZero() {
+		if s, err = f.recall(cmd, stored); err != nil {
+			return nil, err
+		}
+		if !cmd.Flags().Changed("mode") {
+			f.modes = []throttle.Mode{f.options.Mode}
+		}
+	}
+	f.hasItems = f.arrivals.file != ""
+	o, err := f.resolve(cmd, s, nil)
+	if err != nil {
+		return nil, err
+	}
+	sc = &scenario{spec: s, total: o.Total, modes: f.modes}
+	for _, o.Mode = range f.modes {
+		if stored != nil {
+			switch copied, at, err := stored.Snapshot(cmd.Context()); {
+			case errors.Is(err, throttle.ErrNoBudget):
+				c.Note(fmt.Sprintf("no budget %q in %s, so starting with nothing spent", stored.Name, stored.Store))
+				stored, o.Budget = nil, nil
+			case err != nil:
+				return nil, err
+			default:
+				o.Budget, sc.name, sc.present = copied, stored.Name, at
+			}
+		}
+		l, err := throttle.New(s, o)
+		if err != nil {
+			return nil, err
+		}
+		sc.limiters = append(sc.limiters, l)
+	}
+	return sc, f.checkFixedCost(sc.limiters[0])
+}
+
+func (sc *scenario) title() string {
+	title := sc.spec.String()
+	if !sc.total.IsZero() {
+		title += " with a total of " + sc.total.String()
+	}
+	if sc.name != "" {
+		title += " on budget " + text.Brief(sc.name)
+	}
+	return title
+}
+
+func (f *simulateFlags) play(ctx context.Context, c *console.Console, sc *scenario) error {
+	source, err := f.arrivals.source(ctx, c, sc, &f.pricer)
+	if err != nil {
+		return err
+	}
+	settings := simulation.Settings{Wait: f.wait, ManyKeys: f.pricer.By != nil, Peaks: f.arrivals.edge}
+	// Arrivals that nobody asked for should not fill the screen.
+	f.output.group = f.output.group || f.arrivals.unasked()
+	out := f.output.open(c, sc, &settings)
+	runs := make([]*simulation.Run, len(sc.modes))
+	for i := range runs {
+		settings.Mode, settings.Limiter = sc.modes[i], sc.limiters[i]
+		if runs[i], err = simulation.New(ctx, settings); err != nil {
+			return err
+		}
+	}
+	if err := simulation.Play(ctx, source, runs); err != nil {
+		// The events so far are written, so that the output ends on a whole line.
+		return cmp.Or(err, out.buffer.Flush())
+	}
+	return out.finish(runs)
+}

@@ -1,0 +1,103 @@
+package chart
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/thr/thr/cmd/internal/simulation"
+	"github.com/thr/thr/cmd/internal/text"
+)
+
+// A texture fills a cell to one of several levels, the first being empty.
+type texture struct {
+	levels []rune
+	// colour is one of the terminal's own, which suit its background.
+	colour string
+}
+
+func textureOf(k kind) texture {
+	return [...]texture{{[]rune(" ▁▂▃▄▅▆▇█"), "32"}, {[]rune(" .xX"), "31"}, {[]rune(" ⣀⣤⣶⣿"), "36"}}[k]
+}
+
+// A Terminal draws with characters.
+type Terminal struct {
+	Width  int
+	Colour bool
+}
+
+const scaleWidth = 6
+
+// Draw writes runs of the same arrivals, which must have timelines.
+func (t Terminal) Draw(out io.Writer, title string, runs []*simulation.Run) error {
+	labelWidth := len("allowed")
+	for _, h := range runs[0].Windows {
+		labelWidth = max(labelWidth, min(utf8.RuneCountInString(h.Name), t.Width/3))
+	}
+	margin := labelWidth + scaleWidth + 2
+	room := min(max(t.Width-margin-2, 10), 240)
+	l := newLayout(runs, room)
+
+	var b strings.Builder
+	b.WriteString(text.Printable(title) + "\n")
+	for _, p := range l.panels {
+		b.WriteString("\n" + p.heading + "\n")
+		for _, s := range p.strips {
+			t.strip(&b, s, labelWidth, len(runs) > 1)
+		}
+		t.axis(&b, l.axis, margin, room)
+	}
+	var keys []string
+	for k, name := range l.legend {
+		levels := textureOf(kind(k)).levels
+		keys = append(keys, t.paint(kind(k), string(levels[len(levels)-1]))+" "+name)
+	}
+	fmt.Fprintf(&b, "\n%s\n%s\n", strings.Join(keys, "   "), l.caption())
+	_, err := io.WriteString(out, b.String())
+	return err
+}
+
+func (t Terminal) strip(b *strings.Builder, s strip, labelWidth int, compact bool) {
+	rows, levels := 3, textureOf(s.kind).levels
+	switch {
+	case s.top <= 1:
+		rows = 1
+	case compact:
+		rows = 2
+	}
+	steps := len(levels) - 1
+	for row := rows - 1; row >= 0; row-- {
+		label, scale, edge := "", "", "│"
+		if row == rows-1 {
+			label, scale, edge = text.Shorten(s.label, labelWidth), short(s.top), "┤"
+		}
+		cells := make([]rune, len(s.values))
+		for i, value := range s.values {
+			// Rounding up keeps one event in a million visible.
+			height := int(math.Ceil(float64(value) * float64(rows*steps) / float64(max(s.top, 1))))
+			cells[i] = levels[min(max(height-row*steps, 0), steps)]
+		}
+		fmt.Fprintf(b, "%-*s %*s %s%s\n", labelWidth, label, scaleWidth, scale, edge, t.paint(s.kind, strings.TrimRight(string(cells), " ")))
+	}
+}
+
+func (t Terminal) axis(b *strings.Builder, a axis, margin, room int) {
+	rule, labels := []rune(strings.Repeat("─", a.columns)), ""
+	for _, tick := range a.ticks(1) {
+		column := int(tick.column)
+		rule[column] = '┬'
+		if from := margin + 1 + column - len(tick.label)/2; from > len(labels) && from+len(tick.label) <= margin+2+room {
+			labels += strings.Repeat(" ", from-len(labels)) + tick.label
+		}
+	}
+	fmt.Fprintf(b, "%*s└%s\n%s\n", margin, "", string(rule), labels)
+}
+
+func (t Terminal) paint(k kind, s string) string {
+	if !t.Colour || s == "" {
+		return s
+	}
+	return "\x1b[" + textureOf(k).colour + "m" + s + "\x1b[0m"
+}

@@ -1,0 +1,213 @@
+package transcript
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/thr/thr/cmd/internal/simulation"
+	"github.com/thr/thr/cmd/internal/text"
+	"github.com/thr/thr/spec"
+	"github.com/thr/thr/throttle"
+)
+
+// A table has a label, then a column for each run.
+type table struct {
+	runs []*simulation.Run
+	rows [][]string
+}
+
+// add leaves out a row that is empty for every run.
+func (t *table) add(label string, of func(*simulation.Run) string) {
+	row, filled := []string{label}, false
+	for _, r := range t.runs {
+		value := of(r)
+		row, filled = append(row, cmp.Or(value, "-")), filled || value != ""
+	}
+	if filled {
+		t.rows = append(t.rows, row)
+	}
+}
+
+// addHolds adds a row for each window, and each other cause that any run met.
+func (t *table) addHolds(label func(*simulation.Hold) string, of func(*simulation.Run, *simulation.Hold) string) {
+	for i, h := range t.runs[0].Windows {
+		t.add(label(h), func(r *simulation.Run) string { return of(r, r.Windows[i]) })
+	}
+	var seen []throttle.Cause
+	for _, r := range t.runs {
+		for _, h := range r.Others {
+			if slices.Contains(seen, h.Cause) {
+				continue
+			}
+			seen = append(seen, h.Cause)
+			t.add(label(h), func(r *simulation.Run) string {
+				if i := slices.IndexFunc(r.Others, func(own *simulation.Hold) bool { return own.Cause == h.Cause }); i >= 0 {
+					return of(r, r.Others[i])
+				}
+				return ""
+			})
+		}
+	}
+}
+
+// Summary writes runs of the same arrivals side by side.
+func Summary(out io.Writer, title string, runs []*simulation.Run) error {
+	first, alone := runs[0], len(runs) == 1
+	t := &table{runs: runs}
+	t.add("mode", func(r *simulation.Run) string { return r.Mode.String() })
+	t.add("allowed", func(r *simulation.Run) string { return share(r.Allowed, r.Arrivals) })
+	if first.Queued {
+		t.addWaits(alone)
+	} else {
+		t.add("denied", func(r *simulation.Run) string { return share(r.Denied, r.Arrivals) })
+	}
+	t.add("bottleneck", func(r *simulation.Run) string { return bottleneck(r) })
+	verb := "first denied by "
+	if first.Queued {
+		verb = "first stall on "
+	}
+	t.addHolds(func(h *simulation.Hold) string { return verb + h.Name }, func(r *simulation.Run, h *simulation.Hold) string {
+		switch {
+		case h.Refusals == 0:
+			return ""
+		case alone:
+			return fmt.Sprintf("item %d, at %s", h.FirstItem, instant(r, h.FirstAt))
+		}
+		return fmt.Sprintf("item %d", h.FirstItem)
+	})
+	t.addHolds(peakLabel, func(_ *simulation.Run, h *simulation.Hold) string { return peak(h, alone) })
+
+	var b strings.Builder
+	fmt.Fprintf(&b, "%s: %s\n\n", text.Printable(title), arrivals(first))
+	columns := tabwriter.NewWriter(&b, 0, 0, 3, ' ', 0)
+	for _, row := range t.rows {
+		_, _ = fmt.Fprintln(columns, strings.Join(row, "\t")) // a Builder cannot fail
+	}
+	_ = columns.Flush()
+	if notes := Sustained(runs); len(notes) > 0 {
+		fmt.Fprintf(&b, "\n%s\n", strings.Join(notes, "\n"))
+	}
+	_, err := io.WriteString(out, b.String())
+	return err
+}
+
+func (t *table) addWaits(alone bool) {
+	t.add("delayed", func(r *simulation.Run) string { return share(r.Delayed, r.Arrivals) })
+	if t.runs[0].Arrivals == 0 {
+		return
+	}
+	t.add("finish", func(r *simulation.Run) string { return instant(r, r.Finish) })
+	t.add("takes", func(r *simulation.Run) string { return length(time.Duration(r.Finish - r.First)) })
+	t.add("longest wait", func(r *simulation.Run) string {
+		if alone && r.Delayed > 0 {
+			return fmt.Sprintf("%s (item %d)", length(r.LongestWait), r.LongestItem)
+		}
+		return length(r.LongestWait)
+	})
+	t.add("mean wait", func(r *simulation.Run) string { return length(r.MeanWait()) })
+}
+
+func arrivals(r *simulation.Run) string {
+	count := text.Count(r.Arrivals, "arrival")
+	if r.Arrivals == 0 {
+		return count
+	}
+	from := instant(r, r.First) + r.Time(r.First).Format(" MST")
+	if r.LastArrival == r.First {
+		return count + " at " + from
+	}
+	return fmt.Sprintf("%s in %s from %s", count, length(time.Duration(r.LastArrival-r.First)), from)
+}
+
+func instant(r *simulation.Run, at int64) string { return r.Time(at).Format("2006-01-02 15:04:05.999") }
+
+// length keeps more than text.Duration does, since a plan's figures get compared.
+func length(d time.Duration) string {
+	switch {
+	case d >= time.Hour:
+		d = d.Round(time.Second)
+	case d >= time.Second:
+		d = d.Round(time.Millisecond)
+	}
+	return spec.FormatDuration(d)
+}
+
+func share(n, of int64) string {
+	if n == 0 || n == of {
+		return humanize.Comma(n)
+	}
+	// Rounding must not turn some into none, or most into all.
+	percent := min(max(100*float64(n)/float64(of), 0.1), 99.9)
+	return fmt.Sprintf("%s (%.1f%%)", humanize.Comma(n), percent)
+}
+
+func bottleneck(r *simulation.Run) string {
+	if h := r.Bottleneck(); h != nil {
+		return h.Name
+	}
+	return "none"
+}
+
+func peakLabel(h *simulation.Hold) string {
+	if h.Window == nil {
+		return ""
+	}
+	label := "most in any "
+	if h.Window.Unit != "" {
+		label = "most " + h.Window.Unit + " in any "
+	}
+	return label + spec.FormatDuration(h.Window.Period) + strings.TrimPrefix(h.Name, h.Window.String())
+}
+
+func peak(h *simulation.Hold, withKey bool) string {
+	if h.Peak == nil {
+		return ""
+	}
+	most := humanize.Comma(h.Peak.Most)
+	if h.Peak.Rough {
+		most = "~" + most
+	}
+	if h.Peak.Most > h.Window.Count {
+		most += fmt.Sprintf(" (%.2fx)", float64(h.Peak.Most)/float64(h.Window.Count))
+	}
+	if withKey && h.Peak.Key != "" {
+		most += ", key " + text.Shorten(text.Brief(h.Peak.Key), 40)
+	}
+	return most
+}
+
+// Sustained states the long-run rate of each window that is a bucket.
+func Sustained(runs []*simulation.Run) (notes []string) {
+	for _, r := range runs {
+		for _, h := range r.Windows {
+			if r.Mode == throttle.Burst && h.Window.Zone == nil {
+				notes = append(notes, text.Sustained(*h.Window))
+			}
+		}
+	}
+	return notes
+}
+
+// Findings returns what a list of events does not show, as messages.
+func Findings(r *simulation.Run) (notes []string) {
+	if r.Queued && r.Arrivals > 0 {
+		notes = append(notes, fmt.Sprintf("finish at %s, after %s; longest wait %s; bottleneck %s",
+			instant(r, r.Finish), length(time.Duration(r.Finish-r.First)), length(r.LongestWait), bottleneck(r)))
+	}
+	for _, h := range r.Holds() {
+		if r.Queued && h.Refusals > 0 {
+			notes = append(notes, fmt.Sprintf("first stall on %s: item %d, at %s", h.Name, h.FirstItem, instant(r, h.FirstAt)))
+		}
+		if h.Peak != nil {
+			notes = append(notes, peakLabel(h)+": "+peak(h, true))
+		}
+	}
+	return notes
+}
