@@ -2,6 +2,7 @@ package arrival
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/thr/thr/cmd/internal/item"
@@ -36,6 +37,9 @@ func (f File) Read(yield func(*Arrival) error) error {
 		}
 	}
 	err := f.Input.Read(item.Format{Comments: true}, func(it item.Item) error {
+		if strings.Trim(it.Text, `,;" `) == "" {
+			return nil // a spreadsheet's empty row
+		}
 		a, err := r.arrival(&it)
 		if err != nil {
 			return fmt.Errorf("arrivals, %s: %w", it.Place(), err)

@@ -5,6 +5,7 @@ package simulation
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/thr/thr/cmd/internal/arrival"
@@ -99,8 +100,15 @@ func (r *Run) arrive(ctx context.Context, a *arrival.Arrival) error {
 	// With one queue, an item's turn comes when the one before has gone, so
 	// nothing needs to be kept.
 	e := &r.event
-	e.Arrival, e.Number, e.Hold = *a, r.Arrivals, nil
+	again := r.repeatsRefusal(a)
+	e.Arrival, e.Number = *a, r.Arrivals
 	r.now = max(r.now, a.At)
+	if again {
+		e.Decided = r.now
+		e.Hold.note(e)
+		return r.settle(ctx, e)
+	}
+	e.Hold = nil
 	for {
 		if _, err := r.ask(ctx, e); err != nil {
 			return err
@@ -110,6 +118,13 @@ func (r *Run) arrive(ctx context.Context, a *arrival.Arrival) error {
 		}
 		r.now = e.Retry
 	}
+}
+
+// repeatsRefusal reports whether a is the request that a window has just denied,
+// back before the time it was given. The limiter's answer then still stands.
+func (r *Run) repeatsRefusal(a *arrival.Arrival) bool {
+	e := &r.event
+	return a.At < e.Retry && !e.Allowed && e.Hold.Window != nil && r.Timeline == nil && a.Key == e.Key && slices.Equal(a.Costs, e.Costs)
 }
 
 var errTooLate = &arrival.Error{Cause: "the queue would last past 2159, the last year that can be simulated", Fix: "simulate fewer items, or a higher limit"}
