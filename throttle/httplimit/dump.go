@@ -17,6 +17,9 @@ var ErrNoResponse = errors.New("no HTTP status line")
 // ReadDump returns the feedback of each response in what curl -D, curl -i or
 // gh api -i printed: one or more blocks of headers, and perhaps a body.
 func ReadDump(dump []byte, now time.Time) ([]throttle.Feedback, error) {
+	if !bytes.Contains(dump, []byte("\n")) {
+		dump = bytes.ReplaceAll(dump, []byte("\r"), []byte("\n"))
+	}
 	var all []throttle.Feedback
 	for {
 		status, header, rest := readBlock(bytes.TrimLeft(dump, " \t\r\n"))

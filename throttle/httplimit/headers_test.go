@@ -113,6 +113,10 @@ func TestReadDump(t *testing.T) {
 	assert.Equal(t, 2*time.Second, all[0].Wait)
 	assert.Equal(t, []string{"4 of -1"}, shown(all[1]))
 
+	all, err = httplimit.ReadDump([]byte("HTTP/2 429\rretry-after: 3\r"), time.Now())
+	require.NoError(t, err)
+	assert.Equal(t, 3*time.Second, all[0].Wait)
+
 	_, err = httplimit.ReadDump([]byte(`{"only": "a body"}`), time.Now())
 	assert.ErrorIs(t, err, httplimit.ErrNoResponse)
 }
