@@ -1,0 +1,21 @@
+module github.com/thr/thr/cmd/thrbench
+
+go 1.26.0
+
+require (
+	github.com/go-redis/redis_rate/v10 v10.0.1
+	github.com/redis/go-redis/v9 v9.24.0
+	github.com/thr/thr v0.0.0
+	github.com/sethvargo/go-limiter v1.2.0
+	golang.org/x/sys v0.51.0
+	golang.org/x/time v0.16.0
+)
+
+require (
+	github.com/cespare/xxhash/v2 v2.3.0 // indirect
+	github.com/dustin/go-humanize v1.1.0 // indirect
+	github.com/gofrs/flock v0.13.2 // indirect
+	go.uber.org/atomic v1.12.0 // indirect
+)
+
+replace github.com/thr/thr => ../..

@@ -1,0 +1,4 @@
+// Empty does nothing. Its run time is the least that any Go command can take.
+package main
+
+func main() {}
