@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/redis/go-redis/v9"
@@ -143,7 +144,7 @@ func (s *Store) scan(ctx context.Context, pattern string, visit func(redis.Cmdab
 	return s.do(func(client redis.UniversalClient) (err error) {
 		if single, ok := client.(*redis.Client); ok {
 			// A node answers SCAN for itself alone, without pointing to the rest.
-			if single.ClusterKeySlot(ctx, pattern).Err() != nil {
+			if !strings.Contains(single.Info(ctx, "cluster").Val(), "cluster_enabled:1") {
 				return node(ctx, single)
 			}
 			if client, err = s.joinCluster(); err != nil {
