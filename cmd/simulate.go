@@ -67,7 +67,7 @@ func newSimulate(c *console.Console) *cobra.Command {
 	f.output.bind(cmd)
 	flags.Var(parsed(&f.name, parseName, ""), "name", "start from the stored budget `NAME`, without spending it; SPEC then defaults to its last (THR_NAME)")
 	f.store.bind(cmd)
-	f.limitFlags.bind(cmd, true, "none")
+	f.bind(cmd, true, "none")
 	register(cmd, "mode", completeModes)
 	completeNameFlag(cmd, &f.store)
 	return cmd

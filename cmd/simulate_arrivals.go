@@ -92,7 +92,8 @@ func (f *arrivalFlags) source(ctx context.Context, c *console.Console, sc *scena
 	}
 	if f.file != "" {
 		in, err := item.NewInput([]string{f.file}, c.In)
-		return arrival.File{Input: in, Pricer: pricer, Start: start, Chosen: f.start != nil, NotBefore: sc.present}.Read, err
+		file := arrival.File{Input: in, Pricer: pricer, Start: start, Chosen: f.start != nil, NotBefore: sc.present}
+		return arrival.Ahead(file.Read), err
 	}
 	req, err := pricer.Request("")
 	if err != nil {

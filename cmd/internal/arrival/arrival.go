@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/throttle"
 )
 
@@ -38,8 +39,9 @@ func (e *Error) Error() string { return e.Cause }
 // Hint suggests the fix.
 func (e *Error) Hint() string { return e.Fix }
 
-func refuse(fix, format string, value string) error {
-	return &Error{Cause: fmt.Sprintf(format, value), Fix: fix}
+// refuse puts the user's value, made fit to show, into format.
+func refuse(fix, format, value string) error {
+	return &Error{Cause: fmt.Sprintf(format, text.Brief(value)), Fix: fix}
 }
 
 var (

@@ -4,8 +4,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/thr/thr/cmd/internal/text"
 )
 
 const dateFix = "write 2024-09-24 10:00:00 on the 24-hour clock, with Z or an offset such as +02:00 for its zone"
@@ -18,11 +16,13 @@ type cursor struct {
 
 // accept passes one byte, if it is among those given.
 func (c *cursor) accept(among string) bool {
-	if c.rest == "" || strings.IndexByte(among, c.rest[0]) < 0 {
-		return false
+	for i := 0; i < len(among) && c.rest != ""; i++ {
+		if c.rest[0] == among[i] {
+			c.rest = c.rest[1:]
+			return true
+		}
 	}
-	c.rest = c.rest[1:]
-	return true
+	return false
 }
 
 func (c *cursor) expect(among string) { c.failed = !c.accept(among) || c.failed }
@@ -47,7 +47,7 @@ func parseDate(line string, zone *time.Location) (time.Time, error) {
 	c.expect("-/")
 	day := c.number(2, 31)
 	var hour, minute, second, nano int
-	if strings.Trim(c.rest, `"']`) != "" {
+	if c.rest != "" && c.rest != `"` {
 		c.expect("Tt \t")
 		c.rest = strings.TrimLeft(c.rest, " ")
 		hour = c.number(2, 23)
@@ -65,8 +65,8 @@ func parseDate(line string, zone *time.Location) (time.Time, error) {
 	}
 	offset, zoned := c.zone()
 	stray, _ := cutWord(c.rest)
-	if c.failed || stray != "" || month == 0 || time.Date(year, time.Month(month), day, 0, 0, 0, 0, time.UTC).Day() != day {
-		return time.Time{}, refuse(dateFix, "%q does not start with a valid date and time", text.Brief(line))
+	if c.failed || stray != "" || month == 0 || day == 0 || day > 28 && time.Date(year, time.Month(month), day, 0, 0, 0, 0, time.UTC).Day() != day {
+		return time.Time{}, refuse(dateFix, `"%s" does not start with a valid date and time`, line)
 	}
 	shown := time.Date(year, time.Month(month), day, hour, minute, second, nano, time.UTC)
 	switch {
@@ -76,7 +76,7 @@ func parseDate(line string, zone *time.Location) (time.Time, error) {
 		return shown.Add(-time.Duration(offset) * time.Second).In(time.FixedZone("", offset)), nil
 	}
 	if next, _ := cutWord(strings.TrimLeft(c.rest, " ")); changesMeaning(next) {
-		return shown, refuse(dateFix, "%q after a time is not understood", text.Brief(next))
+		return shown, refuse(dateFix, `"%s" after a time is not understood`, next)
 	}
 	return onClockOf(zone, shown)
 }
@@ -106,6 +106,9 @@ func (c *cursor) zone() (offset int, found bool) {
 // changesMeaning spots words that would be misread as the text after a time.
 // Abbreviations of zones are not unique, so they cannot be obeyed.
 func changesMeaning(word string) bool {
+	if area, _, named := strings.Cut(word, "/"); named {
+		return slices.Contains([]string{"Africa", "America", "Asia", "Atlantic", "Australia", "Europe", "Pacific", "US"}, area)
+	}
 	return strings.EqualFold(word, "am") || strings.EqualFold(word, "pm") || slices.Contains([]string{
 		"EST", "EDT", "CST", "CDT", "MST", "MDT", "PST", "PDT", "AKST", "AKDT", "HST", "BRT", "BST", "WET", "WEST", "CET", "CEST",
 		"EET", "EEST", "MSK", "IST", "SGT", "HKT", "JST", "KST", "AWST", "ACST", "AEST", "AEDT", "NZST", "NZDT",
@@ -128,7 +131,7 @@ func onClockOf(zone *time.Location, shown time.Time) (time.Time, error) {
 	switch late, lateFits := reading(after); {
 	case earlyFits == lateFits:
 		return early, refuse("add an offset such as +02:00, or set TZ=UTC if the times are in UTC",
-			"%q is skipped or repeated when the local clock changes", shown.Format(time.DateTime))
+			`"%s" is skipped or repeated when the local clock changes`, shown.Format(time.DateTime))
 	case lateFits:
 		return late, nil
 	}

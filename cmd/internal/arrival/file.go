@@ -7,7 +7,6 @@ import (
 
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/minheap"
-	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/throttle"
 )
 
@@ -37,7 +36,7 @@ func (f File) Read(yield func(*Arrival) error) error {
 		}
 	}
 	err := f.Input.Read(item.Format{Comments: true}, func(it item.Item) error {
-		if strings.Trim(it.Text, `,;" `) == "" {
+		if digits(it.Text[:1]) == 0 && strings.Trim(it.Text, `,;" `) == "" {
 			return nil // a spreadsheet's empty row
 		}
 		a, err := r.arrival(&it)
@@ -82,7 +81,7 @@ func (r *reader) instant(line string) (int64, error) {
 	}
 	if s.IsOffset {
 		if int64(s.Offset) >= End-r.Start.UnixNano() {
-			return 0, refuse("use a smaller offset, or an earlier --start", "%q is after 2159", text.Brief(line))
+			return 0, refuse("use a smaller offset, or an earlier --start", `"%s" is after 2159`, line)
 		}
 		s.Time = r.Start.Add(s.Offset)
 	}
@@ -94,11 +93,11 @@ func (r *reader) instant(line string) (int64, error) {
 	at := s.Time.UnixNano()
 	switch {
 	case s.IsOffset != r.offsets && !r.Chosen:
-		return 0, refuse("give --start, for the offsets to count from", "%q mixes offsets with timestamps", text.Brief(line))
+		return 0, refuse("give --start, for the offsets to count from", `"%s" mixes offsets with timestamps`, line)
 	case s.Time.Before(r.NotBefore):
-		return 0, refuse("use offsets such as 1500ms, or leave out --name", "%q is before the budget's present", text.Brief(line))
+		return 0, refuse("use offsets such as 1500ms, or leave out --name", `"%s" is before the budget's present`, line)
 	case at < r.order.released.At:
-		return 0, refuse("sort the file by time first", "%q is out of order by more than 100,000 lines", text.Brief(line))
+		return 0, refuse("sort the file by time first", `"%s" is out of order by more than 100,000 lines`, line)
 	}
 	return at, nil
 }

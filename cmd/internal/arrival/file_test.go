@@ -26,7 +26,8 @@ func replay(t *testing.T, offsets []int64) (got []int64, err error) {
 	require.NoError(t, os.WriteFile(path, []byte(lines.String()), 0o600))
 	in, err := item.NewInput([]string{path}, nil)
 	require.NoError(t, err)
-	err = arrival.File{Input: in, Pricer: &item.Pricer{}, Start: time.Unix(0, 0)}.Read(func(a *arrival.Arrival) error {
+	file := arrival.File{Input: in, Pricer: &item.Pricer{}, Start: time.Unix(0, 0)}
+	err = arrival.Ahead(file.Read)(func(a *arrival.Arrival) error {
 		got = append(got, a.At)
 		return nil
 	})

@@ -5,7 +5,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/spec"
 )
 
@@ -16,11 +15,7 @@ type Stamp struct {
 	IsOffset bool
 }
 
-const (
-	// separators may end the time on a line.
-	separators = " \t,;|\"']\u00a0"
-	formsFix   = "start each line with an offset such as 1500ms, a time such as 2024-09-24T10:00:00Z, or epoch seconds; put # before a heading"
-)
+const formsFix = "start each line with an offset such as 1500ms, a time such as 2024-09-24T10:00:00Z, or epoch seconds; put # before a heading"
 
 // Parse reads the time at the start of a line, or that of an access log.
 // A time without a zone is taken to be in zone.
@@ -28,19 +23,23 @@ func Parse(line string, zone *time.Location) (s Stamp, err error) {
 	if stamp, found := logStamp(line); found {
 		s.Time, err = parseLog(stamp)
 	} else {
-		s, err = parseLeading(strings.TrimLeft(line, `"'[`), zone)
+		s, err = parseLeading(skipOne(line, `"'[`), zone)
 	}
 	if err == nil && !s.IsOffset && (s.Time.Unix() < 0 || s.Time.Unix() >= End/int64(time.Second)) {
-		return s, refuse("use times in that range, or offsets such as 1500ms", "%q is not in the years 1970 to 2159", text.Brief(line))
+		return s, refuse("use times in that range, or offsets such as 1500ms", `"%s" is not in the years 1970 to 2159`, line)
 	}
 	return s, err
 }
 
 // ParseStart reads the value of --start.
 func ParseStart(value string) (time.Time, error) {
-	s, err := Parse(strings.TrimSpace(value), time.Local)
-	if s.IsOffset || err != nil {
-		return s.Time, refuse("write a time such as 2024-09-24T10:00:00Z", "%q is not one clear time in the years 1970 to 2159", text.Brief(value))
+	value = strings.TrimSpace(value)
+	s, err := Parse(value, time.Local)
+	// Text may follow a time in a file. Here it could only be a zone that would be ignored.
+	last := value[strings.LastIndexByte(value, ' ')+1:]
+	stray := !strings.ContainsAny(last, "0123456789") && last != "UTC" && last != "GMT" && last != "Z"
+	if s.IsOffset || stray || err != nil {
+		return s.Time, refuse("write a time such as 2024-09-24T10:00:00Z", `"%s" is not one clear time in the years 1970 to 2159`, value)
 	}
 	return s.Time, nil
 }
@@ -65,7 +64,7 @@ func logStamp(line string) (string, bool) {
 func parseLog(stamp string) (time.Time, error) {
 	t, err := time.ParseInLocation(logLayout, stamp, time.UTC)
 	if err != nil {
-		return t, refuse("an access log writes [24/Sep/2024:10:00:00 +0000]", "%q is not a valid log time", text.Brief(stamp))
+		return t, refuse("an access log writes [24/Sep/2024:10:00:00 +0000]", `"%s" is not a valid log time`, stamp)
 	}
 	return t, nil
 }
@@ -80,9 +79,9 @@ func parseLeading(line string, zone *time.Location) (s Stamp, err error) {
 	case whole > 0 && (after == "" || after[0] == '.' && digits(after[1:]) == len(after)-1):
 		return parseNumber(word, rest, zone)
 	case whole > 0 && (strings.ContainsAny(after, "/-") || strings.Count(after, ".") == 2 && digits(word[len(word)-1:]) == 1):
-		err = refuse("write the year first, as in 2024-09-24 10:00:00", "%q is not a date whose day and month are certain", text.Brief(word))
+		err = refuse("write the year first, as in 2024-09-24 10:00:00", `"%s" is not a date whose day and month are certain`, word)
 	case whole > 0 && strings.HasPrefix(after, ":"):
-		err = refuse("add the date, as in 2024-09-24 10:00:00, or write an offset such as 1m30s", "%q may be a time of day or an offset", text.Brief(word))
+		err = refuse("add the date, as in 2024-09-24 10:00:00, or write an offset such as 1m30s", `"%s" may be a time of day or an offset`, word)
 	default:
 		s.IsOffset = true
 		s.Offset, err = parseOffset(word, rest)
@@ -93,22 +92,22 @@ func parseLeading(line string, zone *time.Location) (s Stamp, err error) {
 func parseOffset(word, rest string) (time.Duration, error) {
 	d, valid := duration(word)
 	if !valid {
-		return 0, refuse(formsFix, "%q is not a time", text.Brief(word))
+		return 0, refuse(formsFix, `"%s" is not a time`, word)
 	}
 	if d < 0 {
-		return 0, refuse("move --start back instead", "offset %q is negative", text.Brief(word))
+		return 0, refuse("move --start back instead", `offset "%s" is negative`, word)
 	}
 	if after, spaced := strings.CutPrefix(rest, " "); spaced {
 		next, _ := cutWord(after)
 		if more, valid := duration(next); valid && more > 0 && more < d {
-			return 0, refuse("join the parts, as in 1h30m, or put a tab after the offset", "%q may be one offset or two fields", text.Brief(word+" "+next))
+			return 0, refuse("join the parts, as in 1h30m, or put a tab after the offset", `"%s" may be one offset or two fields`, word+" "+next)
 		}
 	}
 	return d, nil
 }
 
 func duration(word string) (time.Duration, bool) {
-	if number := strings.TrimLeft(word, "+-."); digits(number) == 0 || digits(number) == len(number) || len(word) > 64 {
+	if number := skipOne(skipOne(word, "+-"), "."); digits(number) == 0 || digits(number) == len(number) || len(word) > 64 {
 		return 0, false
 	}
 	// The spec's parser knows days and long names, but is too slow for every line.
@@ -134,14 +133,14 @@ func parseNumber(word, rest string, zone *time.Location) (Stamp, error) {
 	case 13, 16, 19:
 		whole, fraction = whole[:10], whole[10:]+fraction
 	default:
-		return Stamp{}, refuse("add a unit for an offset, as in 15s or 15ms; epoch seconds have 10 digits, and milliseconds 13", "%q has no unit", text.Brief(word))
+		return Stamp{}, refuse("add a unit for an offset, as in 15s or 15ms; epoch seconds have 10 digits, and milliseconds 13", `"%s" has no unit`, word)
 	}
 	seconds, err := strconv.ParseInt(whole, 10, 64)
 	return Stamp{Time: time.Unix(seconds, int64(nanos(fraction))).In(zone)}, err
 }
 
 func errComma(value string) error {
-	return refuse("write a fraction with a point, or put a space after the time", "the comma in %q may start a fraction or a field", text.Brief(value))
+	return refuse("write a fraction with a point, or put a space after the time", `the comma in "%s" may start a fraction or a field`, value)
 }
 
 // nanos reads the digits after a decimal point.
@@ -154,6 +153,13 @@ func nanos(fraction string) (n int) {
 	return n
 }
 
+// skipOne drops the first byte of s, if it is among those given.
+func skipOne(s, among string) string {
+	c := cursor{rest: s}
+	c.accept(among)
+	return c.rest
+}
+
 // digits counts those at the start of s.
 func digits(s string) (n int) {
 	for n < len(s) && '0' <= s[n] && s[n] <= '9' {
@@ -162,9 +168,11 @@ func digits(s string) (n int) {
 	return n
 }
 
+// cutWord splits s at the first character that may end the time on a line.
 func cutWord(s string) (word, rest string) {
 	for i, r := range s {
-		if (r < '0' || r > 'z' || r == ';' || r == ']') && strings.ContainsRune(separators, r) {
+		switch r {
+		case ' ', '\t', '\u00a0', ',', ';', '|', '"', '\'', ']':
 			return s[:i], s[i:]
 		}
 	}

@@ -69,6 +69,8 @@ var refusals = map[string]string{
 	"2024-09-24 10:00:00+2:":          "valid date",
 	"2024-09-24 10:00:00 PM":          `"PM" after a time`,
 	"2024-09-24 10:00:00 PST":         `"PST" after a time`,
+	"2024-09-24 10:00:00 Asia/Tokyo":  `"Asia/Tokyo" after a time`,
+	"a\x1b":                           `"a\x1b" is not a time`,
 	"2024-10-27 02:30:00":             "skipped or repeated",
 	"2024-03-31 02:30:00":             "skipped or repeated",
 	"1969-12-31T23:59:59Z":            "1970 to 2159",

@@ -34,7 +34,7 @@ text{font:12px system-ui,"Segoe UI",Helvetica,Arial,sans-serif;fill:#1f2328}
 `
 
 type canvas struct {
-	strings.Builder
+	body strings.Builder
 	layout
 	y      float64 // where the next part starts
 	column float64 // the width of one
@@ -54,14 +54,14 @@ func SVG(out io.Writer, title string, runs []*simulation.Run) error {
 <title>%[3]s</title>
 %[4]s<rect class="card" x=".5" y=".5" width="%[5]d" height="%[6]g" rx="8"/>
 %[7]s</svg>
-`, svgWidth, height, escape(title), svgStyle, svgWidth-1, height-1, c.String())
+`, svgWidth, height, escape(title), svgStyle, svgWidth-1, height-1, c.body.String())
 	return err
 }
 
 func escape(s string) string { return html.EscapeString(text.Printable(s)) }
 
 func (c *canvas) text(x, y float64, attributes, s string) {
-	fmt.Fprintf(c, "<text x=\"%.1f\" y=\"%.1f\" %s>%s</text>\n", x, y, attributes, escape(s))
+	fmt.Fprintf(&c.body, "<text x=\"%.1f\" y=\"%.1f\" %s>%s</text>\n", x, y, attributes, escape(s))
 }
 
 func (c *canvas) panel(p panel) {
@@ -70,7 +70,7 @@ func (c *canvas) panel(p panel) {
 	bottom := c.y + float64(len(p.strips)*(stripHeight+stripGap)-stripGap)
 	for _, t := range c.ticks(1.2 * charWidth / c.column) {
 		x := plotLeft + t.column*c.column
-		fmt.Fprintf(c, "<path class=\"grid\" d=\"M%.1f %gV%g\"/>\n", x, c.y, bottom+5)
+		fmt.Fprintf(&c.body, "<path class=\"grid\" d=\"M%.1f %gV%g\"/>\n", x, c.y, bottom+5)
 		c.text(x, bottom+19, `class="faint" text-anchor="middle"`, t.label)
 	}
 	for _, s := range p.strips {
@@ -87,7 +87,7 @@ func (c *canvas) strip(s strip) {
 	if s.top > 0 {
 		c.text(plotLeft-8, c.y+6, `class="faint" text-anchor="end"`, short(s.top))
 	}
-	fmt.Fprintf(c, "<path class=\"grid\" d=\"M%[1]d %[2]gh%[4]d\"/><path class=\"base\" d=\"M%[1]d %[3]gh%[4]d\"/>\n", plotLeft, c.y, base, plotWidth)
+	fmt.Fprintf(&c.body, "<path class=\"grid\" d=\"M%[1]d %[2]gh%[4]d\"/><path class=\"base\" d=\"M%[1]d %[3]gh%[4]d\"/>\n", plotLeft, c.y, base, plotWidth)
 	var path strings.Builder
 	for i, value := range s.values {
 		x, height := plotLeft+float64(i)*c.column, stripHeight*float64(value)/float64(max(s.top, 1))
@@ -106,9 +106,9 @@ func (c *canvas) strip(s strip) {
 	case path.Len() == 0:
 	case s.kind == remaining:
 		fmt.Fprintf(&path, "H%.1f", plotLeft+float64(len(s.values))*c.column)
-		fmt.Fprintf(c, "<path class=\"k2\" d=\"%[1]sV%[2]gH%[3]dz\"/>\n<path class=\"level\" d=\"%[1]s\"/>\n", path.String(), base, plotLeft)
+		fmt.Fprintf(&c.body, "<path class=\"k2\" d=\"%[1]sV%[2]gH%[3]dz\"/>\n<path class=\"level\" d=\"%[1]s\"/>\n", path.String(), base, plotLeft)
 	default:
-		fmt.Fprintf(c, "<path class=\"k%d\" d=\"%s\"/>\n", s.kind, path.String())
+		fmt.Fprintf(&c.body, "<path class=\"k%d\" d=\"%s\"/>\n", s.kind, path.String())
 	}
 }
 
@@ -116,9 +116,9 @@ func (c *canvas) key() {
 	c.y += 26
 	x := float64(inset)
 	for k, name := range c.legend {
-		fmt.Fprintf(c, "<rect class=\"k%d\" x=\"%g\" y=\"%g\" width=\"12\" height=\"12\"/>\n", k, x, c.y-10)
+		fmt.Fprintf(&c.body, "<rect class=\"k%d\" x=\"%g\" y=\"%g\" width=\"12\" height=\"12\"/>\n", k, x, c.y-10)
 		if kind(k) == remaining {
-			fmt.Fprintf(c, "<path class=\"level\" d=\"M%g %gh12\"/>\n", x, c.y-10)
+			fmt.Fprintf(&c.body, "<path class=\"level\" d=\"M%g %gh12\"/>\n", x, c.y-10)
 		}
 		c.text(x+18, c.y, `class="label"`, name)
 		x += 36 + charWidth*float64(len(name))

@@ -68,7 +68,7 @@ func Summary(out io.Writer, title string, runs []*simulation.Run) error {
 	} else {
 		t.add("denied", func(r *simulation.Run) string { return share(r.Denied, r.Arrivals) })
 	}
-	t.add("bottleneck", func(r *simulation.Run) string { return bottleneck(r) })
+	t.add("bottleneck", bottleneck)
 	verb := "first denied by "
 	if first.Queued {
 		verb = "first stall on "
