@@ -113,7 +113,7 @@ func (s *scanner) missingDivider(count *big.Rat) *Error {
 				fmt.Sprintf("write %[1]s%[2]s or %[1]s_%[2]s", count.RatString(), group))
 		}
 	}
-	return refuse("missing period", fmt.Sprintf("write %[1]s/s or %[1]s/1m", humanize.Ftoa(approximate(count))))
+	return refuse("missing period", fmt.Sprintf("write %[1]s/s, %[1]s/1m or the like, and quote a spec that has spaces", humanize.Ftoa(approximate(count))))
 }
 
 func approximate(r *big.Rat) float64 {
@@ -137,6 +137,9 @@ func (s *scanner) amount() (count *big.Rat, unit string, err *Error) {
 		return nil, "", refuse(fmt.Sprintf("%q is not a number", digits), "write 1000, 1_000, 1k or 0.5")
 	}
 	word := s.unitWord()
+	if whole, group, _ := strings.Cut(digits, "."); word == "" && len(group) == 3 && strings.HasSuffix(group, "00") && strings.Trim(whole, "0") != "" {
+		return nil, "", refuse(`"." could start a fraction or mark thousands`, fmt.Sprintf("write %s%s or %s", whole, group, humanize.Ftoa(approximate(count))))
+	}
 	if factor := multiplier(word); factor > 0 {
 		count, word = times(count, factor), s.unitWord()
 	}
@@ -151,6 +154,8 @@ func (s *scanner) amount() (count *big.Rat, unit string, err *Error) {
 	switch {
 	case strings.HasSuffix(unit, "bit"), strings.HasSuffix(unit, "bits"), strings.HasSuffix(unit, "bps"):
 		return nil, "", refuse(fmt.Sprintf("unit %q counts bits", word), "divide by 8 and write bytes, such as 1MB/s")
+	case len(unit) == 3 && strings.Contains("rq", unit[:1]) && unit[1] == 'p':
+		return nil, "", refuse(fmt.Sprintf("unknown unit %q", word), fmt.Sprintf("write %s/%c", digits, unit[2]))
 	case len(unit) == 1, unit == "per", len(unit) > 1 && isDigit(rune(unit[1])):
 		return nil, "", refuse(fmt.Sprintf("unknown multiplier or unit %q", word), "write 5k, 1.5M, 2MB or '500 tokens'")
 	}
@@ -201,7 +206,7 @@ func byteSize(word string) (int64, bool) {
 func Unit(word string) string {
 	word = strings.ToLower(strings.TrimSpace(word))
 	switch strings.TrimSuffix(word, "s") {
-	case "r", "req", "request", "call", "event", "line", "item":
+	case "r", "req", "query", "querie", "request", "call", "event", "line", "item":
 		return ""
 	case "byte":
 		return Bytes

@@ -83,6 +83,8 @@ func TestRefusalsNameTheCauseAndAFix(t *testing.T) {
 		{"0.5/d@UTC", "whole count", "1/2d"},
 		{"1,000/h", "thousands", "1000"},
 		{"5/s,1,000/h", "thousands", "1_000"},
+		{"1.000/h", "thousands", "1000 or 1"},
+		{"60rpm", `"rpm"`, "60/m"},
 		{"5/1M", "minute or month", "1m"},
 		{"5/01:00", "hours, minutes and seconds", "00:01:00"},
 		{"5/s/s", "unexpected", "comma"},
@@ -94,6 +96,13 @@ func TestRefusalsNameTheCauseAndAFix(t *testing.T) {
 		require.ErrorAs(t, err, &refusal, c.text)
 		assert.Contains(t, refusal.Error(), c.cause, c.text)
 		assert.Contains(t, refusal.Hint(), c.fix, c.text)
+	}
+}
+
+func TestAWindowBuiltByHandMustReadBack(t *testing.T) {
+	for _, w := range []spec.Window{{Unit: "Tokens"}, {Zone: time.FixedZone("Here", 60)}} {
+		w.Count, w.Period = 1, time.Hour
+		assert.ErrorContains(t, spec.Spec{Windows: []spec.Window{w}}.Validate(), "read back")
 	}
 }
 

@@ -77,7 +77,14 @@ func (s Spec) Validate() error {
 		return fmt.Errorf("a spec has at most %d windows", MaxWindows)
 	}
 	for _, w := range s.Windows {
-		if err := w.validate(); err != nil {
+		err := w.validate()
+		if err == nil && s.Source == "" {
+			// A stored budget keeps its windows as text.
+			if again, _ := parse(w.String()); again.String() != w.String() {
+				err = refuse("it does not read back as itself", "use a unit in lower case, and a zone from time.LoadLocation")
+			}
+		}
+		if err != nil {
 			err.Spec = w.String()
 			return err
 		}

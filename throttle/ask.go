@@ -3,8 +3,12 @@ package throttle
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"time"
 )
+
+// maxForfeits keeps a slow store from using up the quota on grants that go stale.
+const maxForfeits = 3
 
 // An outcome is a verdict with what callers need beside it.
 type outcome struct {
@@ -45,7 +49,7 @@ func (l *Limiter) ask(ctx context.Context, a *access, req *Request, out *outcome
 func (l *Limiter) askStore(ctx context.Context, a access, req Request, out *outcome) error {
 	a.deadline = req.Deadline
 	result := *out
-	for {
+	for range maxForfeits {
 		var decided time.Time
 		err := l.budget.updateStored(ctx, a, func(v *view) (change, error) {
 			decided = time.Now().Round(0) // wall time, which goes on during a suspend
@@ -58,6 +62,7 @@ func (l *Limiter) askStore(ctx context.Context, a access, req Request, out *outc
 			return err
 		}
 	}
+	return fmt.Errorf("%w: %s took over %v to confirm each of %d slots", ErrUnavailable, l.budget.Store, l.staleAfter, maxForfeits)
 }
 
 func (l *Limiter) decideLocked(v *view, req *Request, out *outcome) (did change, err error) {
@@ -108,7 +113,7 @@ func (l *Limiter) bindLocked(r *root, now int64) (did change, err error) {
 	if err := cmp.Or(err, keyErr); err != nil {
 		return unchanged, err
 	}
-	l.paceUnit, l.keyPaceUnit = r.rules.place(l.own), r.keyRules.place(l.keyOwn)
+	l.paceUnit, l.keyPaceUnit = r.rules.place(l.own, now), r.keyRules.place(l.keyOwn, now)
 	l.layout, l.boundUntil = b.layout, now+day
 
 	latest := l.policy
@@ -126,11 +131,11 @@ func (l *Limiter) bindLocked(r *root, now int64) (did change, err error) {
 }
 
 // place points claims at their counters, and returns the unit of the longest window.
-func (l listing) place(claims []claim) (unit string) {
+func (l listing) place(claims []claim, now int64) (unit string) {
 	for i := range claims {
 		claims[i].index = l.index(claims[i].rule.id)
 	}
-	if i := l.longest(); i >= 0 {
+	if i := l.longest(now, ""); i >= 0 {
 		return l[i].rule.window.Unit
 	}
 	return ""

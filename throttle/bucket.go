@@ -7,22 +7,31 @@ import (
 )
 
 // A rate.Limiter cannot be saved, and makes tokens if time runs backwards. So
-// the counter keeps the whole tokens missing since mark, and a limiter drained
-// at mark says when they are back.
+// the counter keeps the whole tokens missing since mark, and a drained
+// limiter says when they are back.
+
+// refillTime returns how long a drained bucket takes to get tokens back.
+func (r *rule) refillTime(tokens int64) int64 {
+	if scale(tokens, r.period, 1) >= maxSpan {
+		return maxSpan
+	}
+	period, drained := time.Duration(r.period), timeOf(0)
+	bucket := rate.NewLimiter(rate.Every(period), int(tokens))
+	bucket.AllowN(drained, int(tokens))
+	// Tokens come whole periods apart, so rounding removes the float error.
+	return int64(bucket.ReserveN(drained, int(tokens)).DelayFrom(drained).Round(period))
+}
 
 // bucketDue returns when the bucket will lack at most keep tokens.
-func (c *counter) bucketDue(keep int64) int64 {
+func (c *counter) bucketDue(now, keep int64) int64 {
 	r := c.rule
-	short := c.used - keep
-	if scale(short, r.period, 1) >= maxSpan {
-		return c.mark + maxSpan
+	switch short := c.used - keep; {
+	case short == 1:
+		return c.mark + r.oneRefill + r.margin
+	case short > c.refills(now):
+		return c.mark + r.refillTime(short) + r.margin
 	}
-	period, drained := time.Duration(r.period), timeOf(c.mark)
-	bucket := rate.NewLimiter(rate.Every(period), int(short))
-	bucket.AllowN(drained, int(short))
-	// Tokens come whole periods apart, so rounding removes the float error.
-	refill := bucket.ReserveN(drained, int(short)).DelayFrom(drained).Round(period)
-	return c.mark + int64(refill) + r.margin
+	return now
 }
 
 // refills counts the tokens that have come back since mark.

@@ -118,7 +118,7 @@ func (b *Budget) sweepLocked(now int64, crowded bool) {
 		b.keys = map[string]*keyState{}
 	}
 	for key, k := range b.keys {
-		if k.generation != b.root.generation || k.liveUntil <= now && (crowded || k.mattersUntil() <= now) {
+		if k.generation != b.root.generation || k.liveUntil <= now && (crowded || k.mattersUntil(lapse) <= now) {
 			delete(b.keys, key)
 		}
 	}

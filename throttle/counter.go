@@ -36,7 +36,7 @@ func (c *counter) due(now, cost, limit int64) int64 {
 	case Sliding:
 		return c.slidingDue(now, limit-cost)
 	case Burst:
-		return c.bucketDue(limit - cost)
+		return c.bucketDue(now, limit-cost)
 	}
 	return c.gridDue(now, limit-cost)
 }

@@ -104,7 +104,7 @@ func (l *Limiter) charge(s *view, req *Request) {
 		return
 	}
 	if l.keyPressure {
-		k.gauge.roll(now, paceOf(&k.ledger, r.keyRules, now), &r.policy.pressure)
+		k.gauge.roll(now, s.keyPace(), &r.policy.pressure)
 		k.gauge.spent += costIn(req.Costs, l.keyPaceUnit)
 	}
 	k.spend(s.at, req.Costs)
@@ -120,9 +120,9 @@ func (l *Limiter) room(s *view, req *Request) (all, local int64) {
 	if s.key != nil {
 		local = min(local, roomIn(&s.key.ledger, l.keyOwn, req.Costs, now))
 	}
-	for c, wanted := range l.wantedFirst(r, req.Ticket, now) {
+	for c, t := range l.wantedFirst(r, req.Ticket, now) {
 		if cost := costIn(req.Costs, c.rule.window.Unit); cost > 0 {
-			all = min(all, c.room(now, cost, c.rule.count-wanted))
+			all = min(all, c.room(now, cost, c.rule.count-costIn(t.costs, c.rule.window.Unit)))
 		}
 	}
 	if l.yieldAt != OK {

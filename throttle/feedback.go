@@ -59,7 +59,7 @@ func (b *Budget) Observe(ctx context.Context, a Answer) error {
 
 func (r *root) observe(v *view, a *Answer) bool {
 	now := v.at.now
-	r.hosts = slices.DeleteFunc(r.hosts, func(h host) bool { return h.mattersUntil() <= now })
+	r.expireHosts(now)
 	i := slices.IndexFunc(r.hosts, func(h host) bool { return h.name == a.Host })
 	if i < 0 {
 		if len(a.Quotas) == 0 && a.Wait <= 0 && !a.Limited {

@@ -54,6 +54,8 @@ func events(n int64) []throttle.Cost { return []throttle.Cost{{Amount: n}} }
 type steppingStore struct {
 	mu      sync.Mutex
 	offset  time.Duration
+	delay   time.Duration // between deciding and answering
+	expires time.Time     // of the root
 	records map[string][]byte
 }
 
@@ -74,11 +76,12 @@ func (s *steppingStore) Update(_ context.Context, _, key string, decide func(*th
 		return err
 	}
 	if tx.Root.Save {
-		s.records["root"] = tx.Root.Data
+		s.records["root"], s.expires = tx.Root.Data, tx.Root.Expires
 	}
 	if tx.Key.Save {
 		s.records[key] = tx.Key.Data
 	}
+	time.Sleep(s.delay)
 	return nil
 }
 

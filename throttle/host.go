@@ -125,7 +125,12 @@ func (r *root) hostRoom(now int64, req *Request, reserve Reserve) int64 {
 	return room
 }
 
+func (r *root) expireHosts(now int64) {
+	r.hosts = slices.DeleteFunc(r.hosts, func(h host) bool { return h.mattersUntil() <= now })
+}
+
 func (r *root) chargeHosts(now int64, req *Request) {
+	r.expireHosts(now)
 	for i := range r.hosts {
 		h := &r.hosts[i]
 		if !h.appliesTo(req.Host) || len(h.quotas) == 0 {

@@ -11,6 +11,9 @@ const (
 	// lapse is how long an unused window, or an idle interval grid, is kept
 	// beyond its period. A weekly job finds its own still there.
 	lapse = 8 * day
+	// keyGridPeriods is how long a stored key's interval grid survives idling,
+	// which bounds the idle keys on record by a multiple of the live ones.
+	keyGridPeriods = 16
 )
 
 // A ledger is the spending of a whole budget, or of one key.
@@ -49,13 +52,7 @@ func (l *listing) enlist(claims []claim, now int64) (changed bool, err error) {
 	if len(*l) > maxRules {
 		patience = 120 * second
 	}
-	*l = slices.DeleteFunc(*l, func(x listed) bool {
-		span := x.rule.hold()
-		if x.rule.mode == Burst {
-			span = scale(x.rule.count, x.rule.period, 1)
-		}
-		return now-x.usedAt > span+patience
-	})
+	*l = slices.DeleteFunc(*l, func(x listed) bool { return now-x.usedAt > x.rule.span()+patience })
 	if len(*l) > maxRules {
 		*l = (*l)[:maxRules]
 		return false, fmt.Errorf("more than %d different windows are in use on one budget", maxRules)
@@ -63,11 +60,12 @@ func (l *listing) enlist(claims []claim, now int64) (changed bool, err error) {
 	return changed, nil
 }
 
-// longest returns the index of the longest window, or -1.
-func (l listing) longest() int {
+// longest returns the index of the longest window, or -1. It passes over those
+// that nobody has brought for a whole period, unless they are in current.
+func (l listing) longest(now int64, current ruleSet) int {
 	best := -1
 	for i, x := range l {
-		if x.rule.mode == Even {
+		if x.rule.mode == Even || now-x.usedAt > x.rule.period+120*second && !current.has(x.rule) {
 			continue
 		}
 		if best < 0 || x.rule.period > l[best].rule.period || x.rule.period == l[best].rule.period && x.usedAt > l[best].usedAt {
@@ -75,6 +73,14 @@ func (l listing) longest() int {
 		}
 	}
 	return best
+}
+
+// span is the longest that an event can matter to any of the rules.
+func (l listing) span() (span int64) {
+	for _, x := range l {
+		span = max(span, x.rule.span())
+	}
+	return span
 }
 
 // align gives the ledger one counter for each listed rule, in the same order.
@@ -91,8 +97,11 @@ func (g *ledger) align(rules listing, now, lostAt int64) {
 			continue
 		}
 		aligned[i] = g.seed(x.rule, now)
-		if at := min(lostAt, now); at > 0 && at >= aligned[i].latest && x.rule.mode != Even {
-			aligned[i].spend(moment{at, at}, x.rule.count)
+		if at := min(lostAt, now); at > 0 && now-at < x.rule.span() && x.rule.mode != Even {
+			lost := counter{rule: x.rule}
+			lost.spend(moment{at, at}, x.rule.count)
+			lost.replay(&aligned[i], now)
+			aligned[i] = lost
 		}
 	}
 	g.counters = aligned
@@ -133,7 +142,14 @@ func (g *ledger) seed(r *rule, now int64) counter {
 // sameGrid reports whether two rules' intervals coincide.
 func sameGrid(a, b *rule) bool {
 	return (a.mode == Interval || a.mode == Fixed) && a.mode == b.mode && a.period == b.period &&
-		a.window.Months == b.window.Months && a.window.Zone.String() == b.window.Zone.String()
+		a.window.Months == b.window.Months && zoneName(a) == zoneName(b)
+}
+
+func zoneName(r *rule) string {
+	if r.window.Zone == nil {
+		return ""
+	}
+	return r.window.Zone.String()
 }
 
 func (g *ledger) spend(at moment, costs []Cost) {
@@ -152,13 +168,16 @@ func (g *ledger) idleAt() int64 {
 	return at
 }
 
-// mattersUntil is idleAt, extended for a grid that should survive idling.
-func (g *ledger) mattersUntil() int64 {
-	until := max(g.idleAt(), g.last)
-	if slices.ContainsFunc(g.counters, func(c counter) bool { return c.rule.mode == Interval }) {
-		until += lapse
+// mattersUntil is idleAt, extended for a grid that should survive idling by at
+// most so many periods.
+func (g *ledger) mattersUntil(periods int64) int64 {
+	var grace int64
+	for i := range g.counters {
+		if r := g.counters[i].rule; r.mode == Interval {
+			grace = max(grace, min(max(scale(periods, r.period, 1), 600*second), lapse))
+		}
 	}
-	return until
+	return max(g.idleAt(), g.last) + grace
 }
 
 // rewind moves the ledger back if the clock was set back by over a second,

@@ -105,7 +105,7 @@ func New(s spec.Spec, o Options) (*Limiter, error) {
 		if own.limit <= 0 {
 			return nil, fmt.Errorf("a reserve of %d leaves nothing of %s; use a share such as 10%%", o.Reserve.Count, own.rule.window)
 		}
-		l.staleAfter = min(l.staleAfter, max(own.rule.window.Period/10, 500*time.Millisecond))
+		l.staleAfter = min(l.staleAfter, max(own.rule.window.Period/10, time.Second))
 	}
 	l.plain = l.Check(Request{}) == nil
 	return l, nil

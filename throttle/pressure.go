@@ -69,8 +69,8 @@ func defaultSample(count, period int64) int64 {
 }
 
 // paceOf returns the ideal rate of the ledger's longest window.
-func paceOf(g *ledger, rules listing, now int64) pace {
-	i := rules.longest()
+func paceOf(g *ledger, rules listing, current ruleSet, now int64) pace {
+	i := rules.longest(now, current)
 	if i < 0 {
 		return pace{}
 	}
@@ -93,7 +93,11 @@ func (v *view) pace(host string) pace {
 	if p := v.root.quotaPace(host, v.at.now); p.span > 0 {
 		return p
 	}
-	return paceOf(&v.root.ledger, v.root.rules, v.at.now)
+	return paceOf(&v.root.ledger, v.root.rules, v.root.policy.own, v.at.now)
+}
+
+func (v *view) keyPace() pace {
+	return paceOf(&v.key.ledger, v.root.keyRules, v.root.policy.keyOwn, v.at.now)
 }
 
 // A gauge measures spending one sample at a time.
@@ -141,7 +145,7 @@ func (v *view) pressure(host string) (all, key Level) {
 	r, now := v.root, v.at.now
 	all = r.gauge.read(now, v.pace(host), &r.policy.pressure)
 	if k := v.key; k != nil {
-		key = k.gauge.read(now, paceOf(&k.ledger, r.keyRules, now), &r.policy.pressure)
+		key = k.gauge.read(now, v.keyPace(), &r.policy.pressure)
 	}
 	return all, key
 }

@@ -21,6 +21,7 @@ type rule struct {
 
 	count, period int64
 	grain         int64  // a log entry takes in later events until it holds this much
+	oneRefill     int64  // the commonest wait of a bucket
 	definition    []byte // as stored
 	id            uint64
 	shape         uint64 // equal for rules that differ only in margin
@@ -29,6 +30,9 @@ type rule struct {
 func newRule(w spec.Window, mode Mode, margin int64) *rule {
 	r := &rule{window: w, mode: mode, margin: margin, count: w.Count, period: int64(w.Period)}
 	r.grain = (r.count + logEntries - 1) / logEntries
+	if mode == Burst {
+		r.oneRefill = r.refillTime(1)
+	}
 	r.definition = appendText([]byte{byte(mode)}, w.String())
 	r.shape = xxhash.Sum64(r.definition)
 	r.definition = binary.AppendVarint(r.definition, margin)
@@ -66,6 +70,17 @@ func rulesFor(s spec.Spec, mode Mode, margin func(spec.Window) time.Duration) []
 
 // hold is how long a sliding window keeps a slot.
 func (r *rule) hold() int64 { return r.period + r.margin }
+
+// span is the longest that an event can matter to the rule.
+func (r *rule) span() int64 {
+	switch {
+	case r.mode == Burst:
+		return scale(r.count, r.period, 1) + r.margin
+	case r.window.Zone != nil:
+		return r.hold() + int64(time.Hour) // for a change of daylight saving time
+	}
+	return r.hold()
+}
 
 // DefaultMargin is slack for the jitter between a grant and the arrival of its
 // request: 5% of the period, at most a second, and at least 50 ms where the

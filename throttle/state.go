@@ -108,17 +108,18 @@ func (r *root) reset(now int64) {
 
 // mattersUntil returns when the record may be thrown away.
 func (r *root) mattersUntil() int64 {
-	until := max(r.ledger.mattersUntil(), r.pausedUntil)
+	until := max(r.ledger.mattersUntil(lapse), r.pausedUntil)
 	if n := len(r.census.groups); n > 0 {
 		until = max(until, r.census.groups[n-1].until)
 	}
 	for _, x := range r.keyRules {
-		switch {
-		case x.rule.mode == Interval:
+		if x.rule.mode == Interval {
 			until = max(until, r.last+x.rule.hold()+lapse)
-		case r.lostAt > 0:
-			until = max(until, r.lostAt+x.rule.hold())
 		}
+	}
+	if r.lostAt > 0 {
+		// The windows were lost too, and their callers may be a while coming back.
+		until = max(until, r.lostAt+max(r.keyRules.span(), 32*day))
 	}
 	for i := range r.hosts {
 		until = max(until, r.hosts[i].mattersUntil())

@@ -155,7 +155,7 @@ func (b *Budget) busiest(ctx context.Context, r *root, now int64, n int) (top []
 		if k.generation != r.generation {
 			return
 		}
-		k.align(r.keyRules, now, 0)
+		k.align(r.keyRules, now, r.lostAt)
 		status := KeyStatus{Key: label}
 		for i := range k.counters {
 			if c := &k.counters[i]; c.rule.mode != Even {

@@ -76,7 +76,7 @@ func (b *Budget) transactLocked(tx *Tx, a *access, fn func(*view) (change, error
 			label := b.Label(a.key)
 			k.label = label[:min(len(label), maxLabel)]
 		}
-		tx.Key = Record{Data: encodeKey(k), Save: true, Expires: timeOf(max(k.mattersUntil(), k.liveUntil, k.gauge.end))}
+		tx.Key = Record{Data: encodeKey(k), Save: true, Expires: timeOf(max(k.mattersUntil(keyGridPeriods), k.liveUntil, k.gauge.end))}
 	}
 	tx.Durable = did == commanded || did == granted && (r.rules.long() || r.keyRules.long())
 	return warning, nil
@@ -106,8 +106,8 @@ func (b *Budget) loadLocked(tx *Tx, a *access, v *view) (warning string, err err
 		if v.keyLostAt != 0 {
 			*k = keyState{}
 		}
-		// A reset since then has cleared what was lost.
-		if v.keyLostAt <= b.root.generation {
+		// A reset since then, or time, has cleared what was lost.
+		if v.keyLostAt <= b.root.generation || now-v.keyLostAt >= b.root.keyRules.span() {
 			v.keyLostAt = 0
 		} else {
 			warning = fmt.Sprintf("a key of budget %q was damaged, and counts as fully spent when it was last written", b.Name)

@@ -85,6 +85,68 @@ func TestRecordsStaySmall(t *testing.T) {
 	}
 }
 
+func TestDamageRefundsNothingWhoeverComesFirst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newSteppingStore()
+		budget := &throttle.Budget{Store: store}
+		hourly := newLimiter(t, "60/1h", throttle.Options{Budget: budget})
+		drain(t, hourly, throttle.Request{})
+		store.records["root"] = []byte("junk")
+
+		status(t, budget)
+		assert.Greater(t, time.Until(store.expires), time.Hour)
+		require.NoError(t, newLimiter(t, "10/100ms", throttle.Options{Budget: budget}).Wait(t.Context()))
+		assert.False(t, hourly.Allow())
+	})
+}
+
+func TestStaleGrantsAreForfeitedButNotWithoutEnd(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newSteppingStore()
+		store.delay = 2 * time.Second
+		l := newLimiter(t, "5/s,100/d", throttle.Options{Budget: &throttle.Budget{Store: store}})
+		require.ErrorIs(t, l.Wait(t.Context()), throttle.ErrUnavailable)
+		assert.EqualValues(t, 3, status(t, l.Budget()).Windows[1].Used)
+	})
+}
+
+func TestALargeCostKeepsItsTurn(t *testing.T) {
+	for _, mode := range []throttle.Mode{throttle.Sliding, throttle.Burst} {
+		synctest.Test(t, func(t *testing.T) {
+			l := newLimiter(t, "10/1s", throttle.Options{Mode: mode})
+			large := throttle.Request{Costs: events(3), Ticket: throttle.NewTicket()}
+			take(t, l, throttle.Request{Costs: events(8)})
+			wait := take(t, l, large).Wait
+			assert.Equal(t, wait, take(t, l, throttle.Request{}).Wait, "a later caller is told the real wait")
+			drain(t, l, throttle.Request{Costs: events(2), Ticket: large.Ticket})
+			for i := 0; !take(t, l, large).Allowed; i++ {
+				require.Less(t, i, 40, mode)
+				l.Allow()
+				time.Sleep(100 * time.Millisecond)
+			}
+		})
+	}
+}
+
+func TestAnAbandonedWindowAddsNoPressure(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		budget := &throttle.Budget{Store: newSteppingStore()}
+		require.True(t, newLimiter(t, "1/1h", throttle.Options{Budget: budget}).Allow())
+		time.Sleep(2 * time.Hour)
+		l := newLimiter(t, "1000/1m", throttle.Options{Budget: budget, YieldAt: throttle.Critical})
+		assert.Greater(t, drain(t, l, throttle.Request{}), 5)
+	})
+}
+
+func TestAnEpochGridIsNotAUTCCalendar(t *testing.T) {
+	budget := &throttle.Budget{}
+	tuesday := epoch
+	require.True(t, newLimiter(t, "1/7d", throttle.Options{Budget: budget, Mode: throttle.Fixed}).AllowAt(tuesday))
+	weekly := newLimiter(t, "1/week@UTC", throttle.Options{Budget: budget})
+	assert.False(t, weekly.AllowAt(tuesday))
+	assert.False(t, weekly.AllowAt(tuesday.AddDate(0, 0, 4)))
+}
+
 func sealed(payload []byte) []byte {
 	return binary.LittleEndian.AppendUint64(slices.Clone(payload), xxhash.Sum64(payload))
 }

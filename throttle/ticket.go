@@ -29,11 +29,12 @@ type ticket struct {
 	rules       ruleSet
 }
 
-// wantedFirst yields what the oldest waiter ahead of mine needs from each
-// counter, for the windows that it has in common with this limiter.
-func (l *Limiter) wantedFirst(r *root, mine Ticket, now int64) iter.Seq2[*counter, int64] {
-	return func(yield func(*counter, int64) bool) {
-		for _, t := range r.tickets {
+// wantedFirst yields the oldest ticket ahead of mine, with the counter of each
+// window that its waiter has in common with this limiter.
+func (l *Limiter) wantedFirst(r *root, mine Ticket, now int64) iter.Seq2[*counter, *ticket] {
+	return func(yield func(*counter, *ticket) bool) {
+		for i := range r.tickets {
+			t := &r.tickets[i]
 			if t.id == mine {
 				return
 			}
@@ -41,12 +42,12 @@ func (l *Limiter) wantedFirst(r *root, mine Ticket, now int64) iter.Seq2[*counte
 			for i := range r.counters {
 				c := &r.counters[i]
 				// An event now is forgotten by the time a distant turn comes.
-				if t.lapses <= now || t.due > now+c.rule.hold() || !t.rules.has(c.rule) ||
+				if t.lapses <= now || t.due > now+c.rule.span() || !t.rules.has(c.rule) ||
 					!slices.ContainsFunc(l.own, func(own claim) bool { return own.rule.shape == c.rule.shape }) {
 					continue
 				}
 				matters = true
-				if !yield(c, costIn(t.costs, c.rule.window.Unit)) {
+				if !yield(c, t) {
 					return
 				}
 			}
@@ -59,14 +60,14 @@ func (l *Limiter) wantedFirst(r *root, mine Ticket, now int64) iter.Seq2[*counte
 
 // checkTurn holds back a request that would leave no room for an earlier waiter.
 func (l *Limiter) checkTurn(r *root, v *verdict, req *Request) {
-	for c, wanted := range l.wantedFirst(r, req.Ticket, v.now) {
-		cost := costIn(req.Costs, c.rule.window.Unit)
+	for c, t := range l.wantedFirst(r, req.Ticket, v.now) {
+		cost, wanted := costIn(req.Costs, c.rule.window.Unit), costIn(t.costs, c.rule.window.Unit)
 		if cost == 0 || wanted == 0 || c.rule.mode != Even && c.usedAt(v.now)+cost+wanted <= c.rule.count {
 			continue
 		}
-		// The waiter may go, or leave, at any moment, so look again soon.
+		// A waiter that is due may go at any moment, so look again soon.
 		soon := min(max(c.rule.period/c.rule.count/4, millisecond/10), 50*millisecond)
-		v.hold(v.now+soon, 0, Turn, nil)
+		v.hold(max(t.due, v.now+soon), 0, Turn, nil)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/thr/thr/throttle"
@@ -31,7 +32,9 @@ type budget struct {
 	lock      lock
 	root      file
 	shard     file
-	checkedAt time.Time // when the files were last known to be in place, and live
+	checkedAt time.Time    // when the files were last known to be in place, and live
+	stalls    atomic.Int64 // how often the lock could not be had
+	stalled   error
 	tx        throttle.Tx
 	body      []byte
 }
@@ -42,12 +45,20 @@ func newBudget(dir, name string) *budget {
 
 // update reports whether it had to create the budget.
 func (b *budget) update(ctx context.Context, key string, decide func(*throttle.Tx) error) (created bool, err error) {
+	stalls := b.stalls.Load()
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if b.stalls.Load() != stalls {
+		return false, b.stalled // this call has waited as long as the one ahead of it
+	}
 	for tries := 0; ; tries++ {
 		err := b.acquire(ctx)
 		if err == nil {
 			break
+		}
+		if errors.Is(err, throttle.ErrUnavailable) {
+			b.stalled = err
+			b.stalls.Add(1)
 		}
 		// A sweep may remove the folder at any step, but not again and again.
 		if !errors.Is(err, fs.ErrNotExist) || tries == 8 {

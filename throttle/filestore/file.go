@@ -81,6 +81,9 @@ func (f *file) read() error {
 	if f.handle == nil {
 		return nil
 	}
+	if f.buffer == nil {
+		f.buffer = make([]byte, 16<<10)
+	}
 	for {
 		n, err := readAt(f.handle, f.buffer)
 		if err != nil && !errors.Is(err, io.EOF) {
@@ -89,7 +92,7 @@ func (f *file) read() error {
 		if f.size = n; n < len(f.buffer) || n >= maxFileSize {
 			break
 		}
-		f.buffer = make([]byte, max(4*n, 16<<10))
+		f.buffer = make([]byte, 4*n)
 	}
 	data := f.buffer[:f.size]
 	frame := wholeFrame(data)

@@ -140,6 +140,34 @@ func TestAHeldLockIsAnErrorThatNamesIt(t *testing.T) {
 	})
 }
 
+func TestCallersQueuedBehindAHeldLockFailTogether(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	require.True(t, limiter(t, dir, "api", "3/1h", throttle.Options{}).Allow())
+	held := lock{path: filepath.Join(New(dir).folderOf("api"), lockName)}
+	require.NoError(t, held.acquire(t.Context()))
+	l := limiter(t, dir, "api", "3/1h", throttle.Options{})
+	results := make(chan error)
+	for range 3 {
+		go func() { results <- l.Wait(t.Context()) }()
+	}
+	first := <-results
+	require.NoError(t, held.close())
+	assert.Equal(t, []error{first, first}, []error{<-results, <-results})
+}
+
+func TestARepairedShardStopsWarning(t *testing.T) {
+	dir := t.TempDir()
+	l := limiter(t, dir, "api", "1/50ms", throttle.Options{Keyed: true})
+	require.True(t, l.Allow())
+	shards, err := shardsIn(New(dir).folderOf("api"))
+	require.NoError(t, err)
+	require.NoError(t, os.Truncate(shards[0], 3))
+	time.Sleep(100 * time.Millisecond)
+	l.Budget().Warn = func(message string) { t.Error(message) }
+	assert.True(t, l.Allow())
+}
+
 func TestAMillionAnHourStaysUnder16KB(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()

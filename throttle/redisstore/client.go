@@ -36,7 +36,7 @@ func IsURL(location string) bool {
 func parseAddress(location string) (address, error) {
 	u, err := url.Parse(strings.TrimSpace(location))
 	// A stray "/", "?" or "#" in a password moves its rest to where it would be shown.
-	if err != nil || u.Host != "" && strings.Contains(u.Path+u.Fragment, "@") || u.User == nil && strings.Contains(u.RawQuery, "@") && u.Path == "" {
+	if err != nil || u.Host != "" && strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
 		return address{}, errors.New("the store's URL is not valid; special characters in a password need percent-encoding")
 	}
 	u.Scheme = strings.Replace(strings.TrimPrefix(u.Scheme, "redis+"), "valkey", "redis", 1)

@@ -134,7 +134,7 @@ func TestErrorsHideThePassword(t *testing.T) {
 		require.ErrorContains(t, err, "127.0.0.1")
 		assert.NotContains(t, err.Error(), "hunter2")
 	}
-	for _, url := range []string{"redis://:hunter2%@h", "redis://:1/hunter2@h", "redis://:1#hunter2@h", "redis://:1?hunter2@h", "http://:hunter2@h"} {
+	for _, url := range []string{"redis://:hunter2%@h", "redis://:1/hunter2@h", "redis://:1#hunter2@h", "redis://:1?hunter2@h", "http://:hunter2@h", "redis://:a@b?hunter2@h", "redis://u:1/hunter2?x@h"} {
 		_, err := redisstore.Open(url)
 		require.Error(t, err, url)
 		assert.NotContains(t, err.Error(), "hunter2")
