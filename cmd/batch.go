@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"runtime/debug"
+	"strings"
 	"syscall"
 	"time"
 
@@ -11,6 +14,7 @@ import (
 
 	"github.com/thr/thr/cmd/internal/batch"
 	"github.com/thr/thr/cmd/internal/console"
+	"github.com/thr/thr/cmd/internal/filter"
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/journal"
 	"github.com/thr/thr/cmd/internal/pipe"
@@ -68,6 +72,9 @@ func bindNUL(cmd *cobra.Command, nul *bool) {
 
 // settings returns what all batches have, for the items that source gives.
 func (sp *spender) settings(source func(yield func(item.Item) error) error) batch.Settings {
+	if sp.pricer.By != nil && os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50) // keys and a full queue are most of the heap, and live long
+	}
 	return batch.Settings{Console: sp.console, Progress: sp.progress, Pool: sp.pool, Pricer: sp.pricer, Source: source}
 }
 
@@ -91,16 +98,19 @@ func runJobs[W any](ctx context.Context, sp *spender, resume string, s batch.Set
 	defer stop()
 	signals := watchSignals(func(sig syscall.Signal, again bool) {
 		stop()
-		switch {
-		case sig == syscall.SIGINT && !again:
+		if sig == syscall.SIGINT && !again {
 			if sp.progress.Running.Load() > 0 {
 				sp.console.Note("letting running work finish; press Ctrl-C again to end it")
 			}
-		case again:
-			end(syscall.SIGTERM, time.Second)
-		default:
-			end(sig, 10*time.Second)
+			return
 		}
+		forwarded, grace := sig, 10*time.Second
+		if again {
+			forwarded, grace = syscall.SIGTERM, time.Second
+		}
+		end(forwarded, grace)
+		// By then the jobs are gone, and only a blocked write can be keeping thr.
+		time.AfterFunc(grace+time.Second, func() { os.Exit(conclude(sp.console, bySignal(sig))) })
 	})
 	s.Aborted = func(err error) {
 		if errors.Is(err, syscall.EPIPE) {
@@ -142,6 +152,9 @@ func (sp *spender) finish(ctx context.Context, result batch.Result, err error, s
 	if shown || c.Verbose || failed || p.Dropped.Load() > 0 || left && (err == nil || p.Done.Load() > 0) {
 		c.Note(p.Summary(result.Unread))
 	}
+	if sp.pricer.MissedAll() {
+		c.Note(fmt.Sprintf("--by %s matched no item, so all shared one key", sp.pricer.By))
+	}
 	var reason error
 	switch {
 	case err != nil:
@@ -149,7 +162,7 @@ func (sp *spender) finish(ctx context.Context, result batch.Result, err error, s
 	case result.Refusal != nil:
 		reason = sp.refused(*result.Refusal)
 	case left && !sp.pool.Deadline.IsZero() && time.Now().After(sp.pool.Deadline):
-		reason = &exit{status: statusWorkLeft, cause: errors.New("the deadline has passed")}
+		reason = &exit{status: statusWorkLeft, cause: filter.ErrDeadline}
 	case left:
 		reason = quietStatus(statusWorkLeft)
 	}
@@ -168,6 +181,9 @@ func openInput(sp *spender, paths []string) (*item.Input, error) {
 	if err != nil && len(paths) > 0 {
 		if _, specErr := spec.Parse(paths[0]); specErr == nil {
 			return nil, withHint(err, "join windows with a comma, as in 60/1m,600/1h")
+		}
+		if strings.Contains(paths[0], "://") {
+			return nil, withHint(errors.New("a URL was given in place of a file"), "list URLs in a file, or on standard input")
 		}
 	}
 	if sp.typed = len(paths) == 0 && console.IsTerminal(sp.console.In); sp.typed && sp.console.Watched() {

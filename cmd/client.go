@@ -4,6 +4,8 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"io"
+	"log"
 	"net"
 	"net/http"
 	"os"
@@ -33,6 +35,7 @@ func (f *clientFlags) bind(cmd *cobra.Command) {
 }
 
 func (f *clientFlags) transport(sp *spender, attempts *attemptFlags, failedRetries int) (*httplimit.Transport, error) {
+	log.SetOutput(io.Discard)                               // net/http logs what a server sent, unredacted
 	security := &tls.Config{InsecureSkipVerify: f.insecure} //nolint:gosec // the user asked for it
 	if f.cacert != "" {
 		pem, err := os.ReadFile(f.cacert)

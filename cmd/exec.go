@@ -116,6 +116,9 @@ func (o *execOptions) run(cmd *cobra.Command, c *console.Console, args []string)
 			return err
 		}
 	}
+	if !o.each && slices.Contains(argv, "{}") && c.Watched() {
+		c.Note("{} stands for an item only with --each")
+	}
 	if !o.each || jobs.Template.FixedProgram() {
 		if jobs.Path, err = process.Find(argv[0]); err != nil {
 			return err
@@ -162,6 +165,7 @@ func (o *execOptions) runMany(cmd *cobra.Command, sp *spender, jobs *process.Job
 	jobs.Stdout, jobs.Stderr = sp.console.Writers(s.ShowProgress)
 	// One job at a time may write as it goes, unless its output might be taken back.
 	jobs.Hold = s.Pool.Jobs > 1 || s.Pool.Overflow == pool.Run || o.json || o.keepOrder || o.resume != "" || jobs.Retries.Failed > 0
+	jobs.Children.FollowSuspend()
 	return runJobs(cmd.Context(), sp, o.resume, s, jobs, jobs.Children.End)
 }
 

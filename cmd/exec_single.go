@@ -42,6 +42,8 @@ func (o *execOptions) runOne(ctx context.Context, sp *spender, s *process.Settin
 	switch {
 	case errors.Is(err, context.Canceled):
 		return bySignal(signals.first())
+	case errors.Is(err, process.ErrInputSpent):
+		return &exit{status: ended.Status, cause: err}
 	case err != nil:
 		return err
 	case ended.Timeout > 0:

@@ -5,6 +5,7 @@ package cmd_test
 import (
 	"fmt"
 	"io"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -103,6 +104,42 @@ func TestATimeoutEndsTheWholeGroupEvenIfItResists(t *testing.T) {
 	r := s.thr("", "exec", "9/s", "--timeout", "500ms", "--", "sh", "-c", `(trap '' TERM; exec sleep 60 >/dev/null 2>&1) & echo $!; wait`)
 	require.Equal(t, 124, r.status)
 	s.await(func() bool { return s.gone(strings.TrimSpace(r.stdout)) })
+}
+
+func TestARetriedCommandGetsItsInputAgainOrIsNotRetried(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.write("body", "payload\n")
+	const retry = "thr exec unlimited --retries 1 -- sh -c "
+	assert.Equal(t, result{"payload\npayload\n", "", 3}, s.shell(retry+"'cat; exit 3' < body"))
+	if runtime.GOOS == "linux" {
+		r := s.shell("cat body | " + retry + "'cat; exit 3'")
+		assert.Equal(t, result{"payload\n", r.stderr, 3}, r)
+		assert.Contains(t, r.stderr, "not retried")
+	}
+	assert.Equal(t, "x\nx\npayload\n", s.shell("cat body | { "+retry+"'echo x; exit 3'; cat; }").stdout, "a loop's input is left alone")
+}
+
+func TestASignalEndsARunWhoseOutputIsBlocked(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	cmd, out := s.start(nil, "exec", "unlimited", "-n", "3", "-j", "2", "--", "head", "-c", "1000000", "/dev/zero")
+	_, err := out.Peek(1)
+	require.NoError(t, err)
+	for range 2 {
+		require.NoError(t, cmd.Process.Signal(syscall.SIGTERM))
+		time.Sleep(200 * time.Millisecond)
+	}
+	assert.Equal(t, -int(syscall.SIGTERM), statusOf(cmd.Wait()))
+}
+
+func TestOrderedOutputKeepsFewItemsOutOfTheJournal(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.thr(numbers(30), "exec", "unlimited", "--each", "-j", "3", "-k", "--resume", "journal", "--",
+		"sh", "-c", `echo $THR_ITEM >> ran; [ $THR_ITEM != 1 ] || { sleep 0.5; cp ran early; }`)
+	assert.LessOrEqual(t, len(strings.Fields(s.read("early"))), 3)
+	assert.Len(t, strings.Fields(s.read("ran")), 30)
 }
 
 func TestResumeAfterAKillLosesNothing(t *testing.T) {

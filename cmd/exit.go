@@ -66,7 +66,20 @@ func flagError(cmd *cobra.Command, err error) error {
 		_, err := spec.Parse("-" + unknown.GetSpecifiedShortnames())
 		return err
 	}
+	if unknown != nil {
+		if hint := habits()[cmd.Name()+" "+unknown.GetSpecifiedName()]; hint != "" {
+			return withHint(err, hint)
+		}
+	}
 	return withHint(err, "see "+cmd.CommandPath()+" --help")
+}
+
+// habits maps flags that people bring from elsewhere to thr's own.
+func habits() map[string]string {
+	return map[string]string{
+		"urls L": "redirects are followed by default", "urls o": "use --output-dir", "urls s": "use -q", "exec P": "use -j",
+		"simulate json": "use --format json", "status name": "write thr status NAME", "reset name": "write thr reset NAME",
+	}
 }
 
 // conclude is the one place that turns an error into a message and a status.

@@ -71,7 +71,7 @@ func (f *limitFlags) checkCosts(windows []spec.Window) error {
 			}
 			f.pricer.Costs = append(f.pricer.Costs, size)
 		default:
-			return withHint(fmt.Errorf("window %s has no cost", w), fmt.Sprintf("add --cost %[1]s=N, or for items --cost %[1]s=SELECTOR", w.Unit))
+			return withHint(fmt.Errorf("window %s has no cost", w), fmt.Sprintf("add --cost %[1]s=N, or for items --cost %[1]s=SELECTOR; to count events, leave out %[1]q", w.Unit))
 		}
 	}
 	return nil

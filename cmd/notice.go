@@ -22,6 +22,8 @@ const (
 type notices struct {
 	mu      sync.Mutex
 	reasons map[string]time.Time // until when
+	// logged means that they are explained off a terminal too.
+	logged bool
 }
 
 // waiting is told of every wait, again and again while it lasts.
@@ -42,15 +44,23 @@ func (sp *spender) waiting(d throttle.Decision) {
 	if first {
 		n.reasons = map[string]time.Time{}
 	}
-	if n.reasons[reason] = d.RetryAt(); !c.Verbose && !c.Watched() {
+	if n.reasons[reason] = d.RetryAt(); !c.Verbose && !c.Watched() && !n.logged {
 		return
 	}
-	if c.Say(sp.describe(d)); first && sp.unnamed {
-		c.Say("hint: " + unnamedHint)
+	if c.Say(sp.describe(d)); first && sp.hint(d) != "" {
+		c.Say("hint: " + sp.hint(d))
 	}
 }
 
-const unnamedHint = "runs with the same spec and program share this budget; give --name NAME to choose another"
+func (sp *spender) hint(d throttle.Decision) string {
+	switch {
+	case d.Cause == throttle.Server && sp.budget != nil:
+		return "thr status shows what the server said, and thr reset forgets it"
+	case sp.unnamed:
+		return "runs with the same spec and program share this budget; give --name NAME to choose another"
+	}
+	return ""
+}
 
 // describe says what holds a request back, and until when.
 func (sp *spender) describe(d throttle.Decision) string {
@@ -78,11 +88,7 @@ func (sp *spender) describe(d throttle.Decision) string {
 
 // refused returns the error that ends a run which left work for lack of slots.
 func (sp *spender) refused(d throttle.Decision) error {
-	err := errors.New(sp.describe(d))
-	if sp.unnamed {
-		err = withHint(err, unnamedHint)
-	}
-	return &exit{status: statusWorkLeft, cause: err}
+	return &exit{status: statusWorkLeft, cause: withHint(errors.New(sp.describe(d)), sp.hint(d))}
 }
 
 // explain turns a refusal into its message and status.

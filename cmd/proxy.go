@@ -67,6 +67,7 @@ func (o *proxyOptions) run(cmd *cobra.Command, c *console.Console, args []string
 		return err
 	}
 	o.pool.apply(&sp.pool)
+	sp.notices.logged = !c.Quiet
 	transport, err := o.client.transport(sp, &o.attempts, 0)
 	if err != nil {
 		return err

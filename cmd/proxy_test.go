@@ -105,6 +105,7 @@ func TestAProxyClientThatLeavesSpendsNothing(t *testing.T) {
 	impatient, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
 	defer cancel()
 	require.Zero(t, send(impatient, url+"/x", "a body").status)
+	require.Equal(t, 28, s.shell("echo chunked | curl -s --noproxy '*' -m 0.3 -H Expect: -T - "+url+"/x").status)
 
 	require.Zero(t, s.thr("", "pause", "api", "300ms").status)
 	assert.Equal(t, 200, send(t.Context(), url+"/x", "").status)

@@ -40,5 +40,9 @@ func onlySpec(args []string, named bool) (spec.Spec, error) {
 		s, _, err := takeSpec(nil, named)
 		return s, err
 	}
-	return spec.Parse(strings.Join(args, " "))
+	s, err := spec.Parse(strings.Join(args, " "))
+	if err != nil && !looksLikeSpec(args[0]) && !strings.Contains(args[0], "/") {
+		err = withHint(err, "a spec looks like 60/1m; a budget's name goes after --name")
+	}
+	return s, err
 }

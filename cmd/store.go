@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
+	"strconv"
+	"strings"
 
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/spf13/cobra"
@@ -37,6 +40,10 @@ func (f *storeFlag) open(cmd *cobra.Command) (throttle.Store, error) {
 	case redisstore.IsURL(f.location):
 		logging.Disable() // its errors come back to us
 		return redisstore.Open(f.location)
+	case looksLikeServer(f.location):
+		return nil, withHint(errors.New("--store: it looks like a server, but is no URL"), "write redis://HOST:PORT, or for a folder start with ./")
+	case strings.HasPrefix(f.location, "~/"):
+		return storeAtHome(f.location[2:]) // neither cron nor --store=~/x expands it
 	case f.location != "":
 		return filestore.New(f.location), nil
 	case cmd.Flags().Changed("store"):
@@ -44,11 +51,23 @@ func (f *storeFlag) open(cmd *cobra.Command) (throttle.Store, error) {
 	case filepath.IsAbs(state):
 		return filestore.New(filepath.Join(state, "thr")), nil
 	}
+	return storeAtHome(".local/state/thr")
+}
+
+// looksLikeServer catches a slip that would give each machine a full quota of its own.
+func looksLikeServer(location string) bool {
+	host, port, err := net.SplitHostPort(location)
+	_, portErr := strconv.Atoi(strings.Split(port, "/")[0])
+	return strings.HasPrefix(location, "redis:") || strings.HasPrefix(location, "rediss:") ||
+		err == nil && portErr == nil && !strings.ContainsAny(host, `/\`)
+}
+
+func storeAtHome(dir string) (throttle.Store, error) {
 	home, err := os.UserHomeDir()
 	if err != nil {
 		return nil, withHint(fmt.Errorf("find the store: %w", err), "set THR_STORE to a folder")
 	}
-	return filestore.New(filepath.Join(home, ".local", "state", "thr")), nil
+	return filestore.New(filepath.Join(home, dir)), nil
 }
 
 func storedBudget(c *console.Console, store throttle.Store, name string) *throttle.Budget {

@@ -89,7 +89,7 @@ func (o *urlsOptions) run(cmd *cobra.Command, c *console.Console, args []string)
 	})
 	inFlight, cutOff := context.WithCancel(cmd.Context())
 	defer cutOff()
-	f := &fetch.Fetcher{Context: inFlight, Defaults: defaults, Pricer: sp.pricer, Accept: o.accept, JSON: o.json, Probe: 300 * time.Millisecond}
+	f := &fetch.Fetcher{Context: inFlight, Defaults: defaults, Pricer: sp.pricer, Accept: o.accept, JSON: o.json, Explain: c.Verbose, Probe: 300 * time.Millisecond}
 	if len(sp.windows) == 0 {
 		f.Probe = 10 * time.Second // the server's word is all there is to go by
 	}
@@ -143,7 +143,10 @@ func addHeaders(h http.Header, given string) error {
 	add := func(line string) error {
 		name, value, found := strings.Cut(line, ":")
 		if !found {
-			return errors.New("a header is written as 'Name: value'")
+			name, found = strings.CutSuffix(line, ";") // curl's way to send an empty one
+		}
+		if !found {
+			return errors.New("a header is written as 'Name: value', and a file of them as @FILE")
 		}
 		return fetch.AddHeader(h, name, value)
 	}

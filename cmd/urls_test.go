@@ -138,11 +138,12 @@ func TestALongRetryAfterStopsOnlyItsHostInEveryProcess(t *testing.T) {
 }
 
 func TestTenDenialsStopAHost(t *testing.T) {
-	server := serve(t, func(w http.ResponseWriter, _ *http.Request, _ int) { w.WriteHeader(401) })
-	r := newSite(t).thr(strings.Repeat(server.list("/x"), 50), "urls", "unlimited")
-	assert.Equal(t, 123, r.status)
-	assert.Equal(t, 10, server.count(""))
-	assert.Equal(t, 40, strings.Count(r.stderr, "not sent"))
+	for _, by := range []string{"host", "path"} {
+		server := serve(t, func(w http.ResponseWriter, _ *http.Request, _ int) { http.Error(w, "token expired", 401) })
+		r := newSite(t).thr(server.list("/"+strings.Join(strings.Fields(numbers(50)), " /")), "urls", "unlimited", "--by", by, "-v")
+		assert.Equal(t, 123, r.status)
+		assert.Equal(t, []int{10, 10, 40}, []int{server.count(""), strings.Count(r.stderr, "token expired"), strings.Count(r.stderr, "not sent")}, by)
+	}
 }
 
 func TestAStalledServerTimesOut(t *testing.T) {

@@ -46,7 +46,7 @@ func (p *Pool[T]) dispatch() {
 			continue
 		}
 		finished := (p.closed || stopping == nil) && p.waiting+p.running+p.reporting == 0
-		sleep, leave := p.sleepLocked(now), p.hasTicket && p.waiting == 0
+		sleep, leave := p.sleepLocked(now), p.hasTicket && p.waiting+p.unstarted == 0
 		p.settled, p.hasTicket = true, p.hasTicket && !leave
 		p.changed.Broadcast()
 		p.mu.Unlock()
@@ -101,6 +101,9 @@ func (p *Pool[T]) nextLocked(now int64) *lane[T] {
 	if len(p.ready) == 0 || p.running >= jobs || held || p.config.Start == InTurn && p.unstarted > 0 {
 		return nil
 	}
+	if admit := p.config.Admit; admit != nil && !admit(p.ready[0].tasks.first) {
+		return nil
+	}
 	return p.ready[0]
 }
 
@@ -128,11 +131,8 @@ func (p *Pool[T]) offerLocked(l *lane[T], now int64) {
 	case c.Skip != nil && c.Skip(t):
 		p.discardLocked(t, Skipped, throttle.Decision{})
 		return
-	case c.Gate != nil:
-		if wait := c.Gate(t, l.running); wait > 0 {
-			p.sleepLaneLocked(l, now+int64(wait), true)
-			return
-		}
+	case c.Gate != nil && p.gatedLocked(t, now):
+		return
 	}
 	if t.Request.Deadline.IsZero() {
 		t.Request.Deadline, t.lent = c.DeadlineFrom(time.Unix(0, now)), true

@@ -55,7 +55,7 @@ func (p *Pool[T]) dequeueLocked(t *Task[T]) {
 	t.lane.tasks.remove(t)
 	p.all.remove(t)
 	// Waking a blocked Submit for every task would cost more than the task.
-	if p.waiting <= p.config.Queue-p.config.Queue/64 {
+	if p.waiting == p.config.Queue-p.config.Queue/64 || p.waiting == inlineBacklog || p.config.QueueBytes > 0 && p.bytes+t.Size > p.config.QueueBytes {
 		p.changed.Broadcast()
 	}
 }

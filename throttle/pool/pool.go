@@ -18,6 +18,9 @@ import (
 // MaxJobs is the most tasks that ever run at once.
 const MaxJobs = 4096
 
+// inlineBacklog is how many tasks are kept ready for an Inline pool that is busy.
+const inlineBacklog = 512
+
 // An Overflow is what a full queue does with one task more.
 type Overflow uint8
 
@@ -109,8 +112,10 @@ type Config[T any] struct {
 
 	// Skip, if set, is asked about a task just before it would start.
 	Skip func(*Task[T]) bool
-	// Gate, if set, may hold back a lane with so many tasks running, for the
-	// time it returns or until one of them ends.
+	// Admit, if set, may hold back a task, and so all later ones, until one ends.
+	Admit func(*Task[T]) bool
+	// Gate, if set, may hold back a lane while so many tasks are running for
+	// its Request.Host, for the time it returns or until one of them ends.
 	Gate func(t *Task[T], running int) time.Duration
 	// Idle, if set, is called whenever there is nothing to start.
 	Idle func()
@@ -154,6 +159,7 @@ type Pool[T any] struct {
 	ready   laneHeap[T] // by their first task's sequence
 	asleep  laneHeap[T] // by when they wake
 	all     taskList[T]
+	hosts   map[string]*host[T]      // those with running tasks, if there is a Gate
 	resting map[*Task[T]]*time.Timer // waiting to go again
 	asking  *Task[T]                 // with the limiter right now
 
@@ -178,7 +184,7 @@ func New[T any](ctx context.Context, config Config[T]) *Pool[T] {
 	p := &Pool[T]{
 		config: config, ticket: throttle.NewTicket(),
 		kick: make(chan struct{}, 1), done: make(chan struct{}),
-		lanes: map[string]*lane[T]{}, resting: map[*Task[T]]*time.Timer{},
+		lanes: map[string]*lane[T]{}, hosts: map[string]*host[T]{}, resting: map[*Task[T]]*time.Timer{},
 		all: taskList[T]{link: amongAll},
 	}
 	p.changed.L, p.asked.L = &p.mu, &p.mu
@@ -201,6 +207,10 @@ func (p *Pool[T]) Submit(t *Task[T]) error {
 	t.pool, t.sequence = p, p.sequence
 	p.enqueueLocked(t)
 
+	// Reading far ahead helps only when the pool has nothing it can start.
+	for p.config.Start == Inline && !p.settled && p.waiting > inlineBacklog && p.sequence%inlineBacklog == 0 {
+		p.changed.Wait()
+	}
 	// A task counts against the queue only if it cannot start at once.
 	for p.overfullLocked() && t.queued {
 		switch overflow := p.config.Overflow; {

@@ -168,6 +168,21 @@ func TestSchedules(t *testing.T) {
 	}
 }
 
+func TestATaskKeepsItsTurnWhileItConnects(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, err := throttle.New(spec.MustParse("1/1s"), throttle.Options{})
+		require.NoError(t, err)
+		require.True(t, l.Allow())
+		p := pool.New(t.Context(), pool.Config[string]{Settings: pool.Settings{Limiter: l}, Start: pool.Due, Run: func(*task) pool.Next {
+			time.Sleep(100 * time.Millisecond)
+			assert.False(t, l.Allow())
+			return pool.Next{}
+		}})
+		require.NoError(t, p.Submit(&task{}))
+		require.NoError(t, p.Wait())
+	})
+}
+
 func TestAWithdrawnTaskSpendsNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l, err := throttle.New(spec.MustParse("1/1s"), throttle.Options{})

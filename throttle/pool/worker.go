@@ -13,6 +13,9 @@ func (p *Pool[T]) startLocked(t *Task[T], now int64) {
 	l.running++
 	l.passes = max(l.passes-1, 0)
 	p.startedAt = now
+	if p.config.Gate != nil {
+		p.enterHostLocked(t.Request.Host)
+	}
 	if p.config.Start == InTurn || p.config.Start == Due {
 		t.unstarted = true
 		p.unstarted++
@@ -29,6 +32,7 @@ func (p *Pool[T]) startLocked(t *Task[T], now int64) {
 }
 
 func (p *Pool[T]) work(t *Task[T]) {
+	host := t.Request.Host
 	next := p.config.Run(t)
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -36,6 +40,7 @@ func (p *Pool[T]) work(t *Task[T]) {
 	l := t.lane
 	l.running--
 	p.nudgeLocked(l)
+	p.leaveHostLocked(host)
 	if next.Again {
 		p.againLocked(t, next.After)
 	}
@@ -95,13 +100,6 @@ func (p *Pool[T]) resumeLocked(t *Task[T]) {
 	p.waiting--
 	p.bytes -= t.Size
 	p.enqueueLocked(t)
-}
-
-// Counts returns how many tasks are waiting and running.
-func (p *Pool[T]) Counts() (waiting, running int) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.waiting, p.running
 }
 
 // Forecast returns how long the limiter will take to allow the waiting tasks,

@@ -111,12 +111,13 @@ func Run[W any](ctx context.Context, s Settings, action Action[W]) (Result, erro
 	config := pool.Config[Job[W]]{Settings: s.Pool, Run: r.attempt, NotRun: r.notRun}
 	action.Configure(&config)
 	r.out = newEmitter(&r.Settings, r.abort)
-	r.pool = pool.New(ctx, config)
-	if s.ShowProgress {
-		defer s.Console.Show(s.Progress.Line(r.forecast))()
-	} else {
-		defer s.Progress.ReportDrops(s.Console)()
+	if s.Ordered && s.Journal != nil && s.Pricer.By == nil {
+		// What finishes early cannot be journalled yet, and would repeat after a
+		// crash. Keys are exempt, since one must not hold up another.
+		config.Admit = func(t *pool.Task[Job[W]]) bool { return t.Value.index-r.out.next.Load() < int64(s.Pool.Jobs) }
 	}
+	r.pool = pool.New(ctx, config)
+	defer s.Progress.Report(s.Console, s.ShowProgress, s.Progress.Line(r.forecast))()
 
 	s.Progress.Total.Store(s.Count)
 	fed := make(chan error, 1)
@@ -219,7 +220,7 @@ func (r *run[W]) attempt(t *pool.Task[Job[W]]) pool.Next {
 	case outcome.Failure != nil:
 		r.fail(job, outcome.Failure, outcome.Output)
 	default:
-		r.out.put(job.index, entry{output: outcome.Output, done: true, digest: job.digest})
+		r.out.put(job.index, entry{output: outcome.Output, done: true, digest: job.digest, size: len(job.Text)})
 	}
 	return pool.Next{}
 }
@@ -230,7 +231,7 @@ func (r *run[W]) fail(job *Job[W], err error, output Output) {
 	if r.FailFast {
 		r.pool.Stop()
 	}
-	r.out.put(job.index, entry{output: output, failure: r.describe(job, err)})
+	r.out.put(job.index, entry{output: output, failure: r.describe(job, err), size: len(job.Text)})
 }
 
 func (r *run[W]) describe(job *Job[W], err error) string {

@@ -3,13 +3,17 @@ package batch
 import (
 	"io"
 	"sync"
+	"sync/atomic"
 
 	"github.com/thr/thr/cmd/internal/journal"
 )
 
-// maxAhead is how far reading may run ahead of the oldest unfinished item, when
-// output is ordered.
-const maxAhead = 200_000
+// When output is ordered, reading runs at most this far ahead of the oldest
+// unfinished item.
+const (
+	maxAhead      = 200_000
+	maxAheadBytes = 32 << 20
+)
 
 // An entry is all that remains to be done for an item.
 type entry struct {
@@ -17,6 +21,7 @@ type entry struct {
 	failure string
 	done    bool
 	digest  journal.Digest
+	size    int // of the item, which a record may hold
 }
 
 // An emitter writes one item's output at a time, and only then counts and
@@ -28,7 +33,8 @@ type emitter struct {
 
 	mu     sync.Mutex
 	moved  sync.Cond
-	next   int64
+	next   atomic.Int64
+	bytes  int // of the early entries
 	early  map[int64]entry
 	closed bool // nothing more is written
 }
@@ -46,7 +52,7 @@ func (e *emitter) awaitRoom(index int64) {
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	for index-e.next > maxAhead {
+	for index-e.next.Load() > maxAhead || e.bytes > maxAheadBytes {
 		e.moved.Wait()
 	}
 }
@@ -55,15 +61,17 @@ func (e *emitter) awaitRoom(index int64) {
 func (e *emitter) put(index int64, x entry) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.Ordered && index != e.next {
+	if e.Ordered && index != e.next.Load() {
 		e.early[index] = x
+		e.bytes += x.size
 		return
 	}
 	for more := true; more; {
 		e.finishLocked(x)
-		e.next++
-		if x, more = e.early[e.next]; more {
-			delete(e.early, e.next)
+		next := e.next.Add(1)
+		if x, more = e.early[next]; more {
+			delete(e.early, next)
+			e.bytes -= x.size
 		}
 	}
 	e.moved.Signal()

@@ -86,8 +86,8 @@ func (c *Console) eraseLocked() {
 	}
 }
 
-// Show keeps a progress line up until stop is called.
-func (c *Console) Show(line func(width int) string) (stop func()) {
+// show keeps a progress line up until stop is called.
+func (c *Console) show(line func(width int) string) (stop func()) {
 	c.mu.Lock()
 	c.live = true
 	c.mu.Unlock()

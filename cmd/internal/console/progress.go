@@ -184,8 +184,12 @@ func (p *Progress) Summary(atLeast bool) string {
 // dropReports is how often dropped items are mentioned during a run.
 const dropReports = 10 * time.Second
 
-// ReportDrops says now and then how many items were dropped, until stop is called.
-func (p *Progress) ReportDrops(c *Console) (stop func()) {
+// Report keeps line up if shown, and otherwise says now and then how many items
+// were dropped, until stop is called.
+func (p *Progress) Report(c *Console, shown bool, line func(width int) string) (stop func()) {
+	if shown {
+		return c.show(line)
+	}
 	ticker, done := time.NewTicker(dropReports), make(chan struct{})
 	go func() {
 		for reported := int64(0); ; {

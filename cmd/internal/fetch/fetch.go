@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"github.com/thr/thr/cmd/internal/batch"
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/spool"
+	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/throttle/httplimit"
 	"github.com/thr/thr/throttle/pool"
 )
@@ -31,6 +33,8 @@ type Fetcher struct {
 	// Folder, if set, gets the bodies.
 	Folder *Folder
 	JSON   bool
+	// Explain adds the start of a failed response's body to its error.
+	Explain bool
 	// Probe is how long a host's first request goes alone, to learn its quota.
 	Probe time.Duration
 
@@ -146,6 +150,10 @@ func (f *Fetcher) respond(t *task, req *http.Request, result httplimit.Result, o
 	switch {
 	case result.Limited || w.status >= 400 && !accepted:
 		outcome.Failure, outcome.Again, outcome.After = statusError(w.status, result.Limited), result.Again, result.After
+		if f.Explain {
+			start, _ := io.ReadAll(io.LimitReader(resp.Body, 16<<10))
+			outcome.Failure = fmt.Errorf("%w: %s", outcome.Failure, text.Brief(withoutEchoes(string(start), req)))
+		}
 	case location != "" && !accepted && slices.Contains([]int{301, 302, 303, 307, 308}, w.status):
 		outcome.Failure = f.follow(t, location)
 		outcome.Again = outcome.Failure == nil
@@ -157,12 +165,33 @@ func (f *Fetcher) respond(t *task, req *http.Request, result httplimit.Result, o
 	return outcome
 }
 
-func statusError(status int, limited bool) error {
-	text := strings.TrimSpace(fmt.Sprintf("%d %s", status, http.StatusText(status)))
-	if limited && status != http.StatusTooManyRequests {
-		text += " (rate limited)"
+// withoutEchoes hides whatever the request sent that may be a credential, since
+// servers quote it back.
+func withoutEchoes(body string, req *http.Request) string {
+	password, _ := req.URL.User.Password()
+	sent := []string{password}
+	for name, values := range req.Header {
+		if !slices.Contains(plainHeaders, name) {
+			sent = append(sent, values...)
+		}
 	}
-	return errors.New(text)
+	for _, values := range req.URL.Query() {
+		sent = append(sent, values...)
+	}
+	for word := range strings.FieldsSeq(strings.Join(sent, " ")) {
+		if len(word) >= 4 {
+			body = strings.ReplaceAll(body, word, "…")
+		}
+	}
+	return strings.TrimSpace(body)
+}
+
+func statusError(status int, limited bool) error {
+	message := strings.TrimSpace(fmt.Sprintf("%d %s", status, http.StatusText(status)))
+	if limited && status != http.StatusTooManyRequests {
+		message += " (rate limited)"
+	}
+	return errors.New(message)
 }
 
 // follow queues the next hop, under its destination's key.

@@ -56,6 +56,8 @@ func (d *Defaults) parse(item string) (r request, id json.RawMessage, err error)
 			return r, id, err
 		}
 	}
+	item, _, _ = strings.Cut(item, " #") // a comment
+	item = strings.TrimSpace(item)
 	if r.method == "" && r.body != nil {
 		r.method = http.MethodPost
 	}
@@ -118,9 +120,9 @@ func AddHeader(h http.Header, name, value string) error {
 func ParseURL(text string) (*url.URL, error) {
 	u, err := url.Parse(text)
 	switch {
-	case err != nil:
+	case err != nil && strings.Contains(text, "://"):
 		return nil, errors.New("not a valid URL")
-	case u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
+	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
 		return nil, errors.New("not a URL that starts with http:// or https://")
 	}
 	u.RawQuery = strings.ReplaceAll(u.RawQuery, " ", "%20")
@@ -150,6 +152,9 @@ func (r *request) build(ctx context.Context) *http.Request {
 	return req.WithContext(ctx)
 }
 
+// plainHeaders are known to hold no credential. Any other might.
+var plainHeaders = []string{"User-Agent", "Accept", "Accept-Language", "Accept-Encoding", "Content-Type", "Range"}
+
 // redirect turns r into the request that a 3xx response asks for.
 func (r *request) redirect(status int, location string) error {
 	next, err := r.url.Parse(location)
@@ -164,9 +169,8 @@ func (r *request) redirect(status int, location string) error {
 		r.header.Del("Content-Type")
 	}
 	if !sameServer(r.url, next) {
-		// Any header may be a credential, so only those known not to be go along.
 		plain := http.Header{}
-		for _, name := range [...]string{"User-Agent", "Accept", "Accept-Language", "Accept-Encoding", "Content-Type", "Range"} {
+		for _, name := range plainHeaders {
 			if values := r.header[name]; values != nil {
 				plain[name] = values
 			}

@@ -75,11 +75,7 @@ func Run(ctx context.Context, c Config, in *item.Input) error {
 	if p := pipe.Of(c.Console.In); p != nil && !c.Pool.DropRefused {
 		p.Widen()
 	}
-	if c.ShowProgress {
-		defer c.Console.Show(f.progressLine(in.Size))()
-	} else {
-		defer c.Progress.ReportDrops(c.Console)()
-	}
+	defer c.Progress.Report(c.Console, c.ShowProgress, f.progressLine(in.Size))()
 	copyAll := func() error { return in.Each(func(_ string, r io.Reader) error { return f.copy(r) }) }
 	if c.Pool.Deadline.IsZero() {
 		return copyAll()

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/spec"
@@ -37,7 +38,7 @@ func ParseCost(flag string) (c Cost, err error) {
 func parseAmount(number string) (int64, error) {
 	n, err := strconv.ParseFloat(strings.ReplaceAll(strings.TrimSpace(number), "_", ""), 64)
 	if err != nil || !(0 <= n && n <= spec.MaxCount) {
-		return 0, fmt.Errorf("%q is not a number from 0 to 10^15", text.Brief(number))
+		return 0, fmt.Errorf(`"%s" is not a number from 0 to 10^15`, text.Brief(number))
 	}
 	return int64(math.Ceil(n)), nil
 }
@@ -48,7 +49,12 @@ type Pricer struct {
 	By    *Selector
 	Key   string
 	Costs []Cost
+
+	hit, missed atomic.Bool
 }
+
+// MissedAll reports whether By has been tried, and has never matched.
+func (p *Pricer) MissedAll() bool { return p.missed.Load() && !p.hit.Load() }
 
 // Fixed reports whether every item costs the same.
 func (p *Pricer) Fixed() bool {
@@ -69,7 +75,11 @@ func (p *Pricer) KeyOf(item string) string {
 	if p.By == nil {
 		return p.Key
 	}
-	key, _ := p.By.Pick(item)
+	key, found := p.By.Pick(item)
+	if !p.hit.Load() {
+		p.missed.Store(true)
+		p.hit.CompareAndSwap(false, found)
+	}
 	if len(key) > maxKey {
 		return fmt.Sprintf("%s %x", text.Brief(key), sha256.Sum256([]byte(key)))
 	}
@@ -101,7 +111,9 @@ func (c Cost) of(item string) (int64, error) {
 		return c.Selector.size(item), nil
 	}
 	number, found := c.Selector.Pick(item)
-	if !found {
+	if !found && strings.TrimSpace(content(item)) == "" {
+		return 0, nil // a blank line, which only lines passes on
+	} else if !found {
 		return 0, fmt.Errorf("no cost at %s", c.Selector)
 	}
 	amount, err := parseAmount(number)

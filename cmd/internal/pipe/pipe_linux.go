@@ -25,6 +25,12 @@ func (p *Pipe) Unread() int {
 	return n
 }
 
+// AwaitInput reports whether data, or the end of it, came within d.
+func (p *Pipe) AwaitInput(d time.Duration) bool {
+	n, _ := unix.Poll([]unix.PollFd{{Fd: int32(p.fd), Events: unix.POLLIN}}, int(d.Milliseconds()))
+	return n > 0
+}
+
 // AwaitBreak blocks until the pipe has no reader.
 func (p *Pipe) AwaitBreak() {
 	// With no events asked for, only an error ends the poll.

@@ -16,6 +16,9 @@ func (p *Pipe) Widen() {}
 // Unread is never reached on this system.
 func (p *Pipe) Unread() int { return 0 }
 
+// AwaitInput is never reached on this system.
+func (p *Pipe) AwaitInput(time.Duration) bool { return false }
+
 // AwaitBreak is never reached on this system.
 func (p *Pipe) AwaitBreak() { select {} }
 

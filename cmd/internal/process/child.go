@@ -1,6 +1,7 @@
 package process
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -54,6 +55,9 @@ type Children struct {
 	mu      sync.Mutex
 	running map[*child]struct{}
 	ending  syscall.Signal // sent to any that still starts
+	// suspended is the time spent under Ctrl-Z, which no timeout counts.
+	suspended   time.Duration
+	suspendedAt time.Time
 }
 
 type child struct {
@@ -94,6 +98,28 @@ func (cs *Children) Forward(sig syscall.Signal) {
 			c.signal(sig)
 		}
 	}
+}
+
+// activeClock tells a time that stands still under Ctrl-Z.
+func (cs *Children) activeClock() time.Time {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	return cmp.Or(cs.suspendedAt, time.Now()).Add(-cs.suspended)
+}
+
+// limit ends the child at a time on the active clock, unless done is closed first.
+func (cs *Children) limit(c *child, end time.Time, done <-chan struct{}) {
+	for left := end.Sub(cs.activeClock()); left > 0; left = end.Sub(cs.activeClock()) {
+		select {
+		case <-time.After(left):
+		case <-done:
+			return
+		}
+	}
+	c.mu.Lock()
+	c.timedOut = true
+	c.mu.Unlock()
+	c.end(syscall.SIGTERM, killGrace)
 }
 
 func (cs *Children) track(c *child) (untrack func()) {
@@ -155,12 +181,9 @@ func (cs *Children) run(cmd *command) (Exit, error) {
 		cmd.started(c.process.Pid)
 	}
 	if cmd.timeout > 0 {
-		defer time.AfterFunc(cmd.timeout, func() {
-			c.mu.Lock()
-			c.timedOut = true
-			c.mu.Unlock()
-			c.end(syscall.SIGTERM, killGrace)
-		}).Stop()
+		done := make(chan struct{})
+		defer close(done)
+		go cs.limit(c, cs.activeClock().Add(cmd.timeout), done)
 	}
 	copyErr := plumbing.pump()
 	state, err := c.process.Wait()

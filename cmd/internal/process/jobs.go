@@ -7,7 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/thr/thr/cmd/internal/batch"
@@ -35,7 +35,7 @@ type Settings struct {
 
 	Children Children
 	spool    spool.Spool
-	limited  atomic.Bool // the latest news was a refusal
+	limited  sync.Map // holds the hosts whose latest news was a refusal
 }
 
 // Work is the state of one item's command.
@@ -74,7 +74,9 @@ func (s *Settings) attempt(cmd *command, job *batch.Job[Work], host string, gran
 		outcome.Failure = exit
 		outcome.After, outcome.Again = work.retries.AfterFailure()
 	}
-	out.record = newRecord(job, &exit.Status, outcome.Failure)
+	if s.JSON {
+		out.record = newRecord(job, &exit.Status, outcome.Failure)
+	}
 	if outcome.Again || outcome.Left || outcome.Fatal != nil {
 		// The attempt that counts will bring its own.
 		out.stdout.Close()
@@ -85,7 +87,9 @@ func (s *Settings) attempt(cmd *command, job *batch.Job[Work], host string, gran
 
 // observe makes the budget back off after a refusal, and tells it of the next success.
 func (s *Settings) observe(host string, granted time.Time, limited bool) error {
-	if !s.limited.Swap(limited) && !limited {
+	if limited {
+		s.limited.Store(host, true)
+	} else if _, was := s.limited.LoadAndDelete(host); !was {
 		return nil
 	}
 	answer := throttle.Answer{Host: host, Granted: granted, Feedback: throttle.Feedback{Limited: limited}}
@@ -177,7 +181,10 @@ func (j *Jobs) Run(t *task) batch.Outcome {
 
 // Rejected implements batch.Action.
 func (j *Jobs) Rejected(job *batch.Job[Work], err error) batch.Output {
-	return &output{json: j.JSON, record: newRecord(job, nil, err)}
+	if !j.JSON {
+		return nil
+	}
+	return &output{json: true, record: newRecord(job, nil, err)}
 }
 
 type jsonRecord struct {

@@ -8,10 +8,10 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"runtime"
-	"slices"
 	"strings"
+
+	"github.com/thr/thr/spec"
 )
 
 // A StartError means that a command cannot be run.
@@ -23,6 +23,20 @@ type StartError struct {
 
 func (e *StartError) Error() string { return fmt.Sprintf("run %s: %v", e.Name, e.Err) }
 func (e *StartError) Unwrap() error { return e.Err }
+
+// Hint recognises the usual slips.
+func (e *StartError) Hint() string {
+	if _, err := spec.Parse(e.Name); err == nil && e.NotFound {
+		return "join windows with a comma and no space, as in 60/1m,600/1h"
+	}
+	if strings.Contains(e.Name, " ") {
+		return "no shell is involved: leave out the quotes, or use sh -c"
+	}
+	if _, err := os.Stat(e.Name); err == nil && e.NotFound {
+		return fmt.Sprintf("write ./%[1]s to run it, or < %[1]s to read items from it", e.Name)
+	}
+	return ""
+}
 
 func startError(name string, err error) *StartError {
 	var failed *fs.PathError
@@ -76,60 +90,4 @@ func checkScript(path string) error {
 		return fmt.Errorf("its interpreter %s is missing", words[0])
 	}
 	return nil
-}
-
-// kindOf reduces "/usr/bin/python3.12" to "python".
-func kindOf(program string) string {
-	return strings.TrimRight(strings.TrimSuffix(strings.ToLower(filepath.Base(program)), ".exe"), "0123456789.")
-}
-
-// takesCode reports whether option makes the interpreter run an argument as
-// code. known is false if program is no interpreter.
-func takesCode(program, option string) (code, known bool) {
-	short := func(letters string) bool {
-		return len(option) > 1 && option[0] == '-' && option[1] != '-' && strings.ContainsAny(option, letters) && len(option) <= 6
-	}
-	switch kindOf(program) {
-	case "sh", "bash", "dash", "ash", "zsh", "ksh", "mksh", "yash", "csh", "tcsh", "fish", "nu", "su", "runuser", "python", "pypy":
-		return short("c") || option == "--command", true
-	case "perl", "ruby", "lua", "rscript", "osascript":
-		return short("eE"), true
-	case "node", "nodejs", "bun", "deno":
-		return short("ep") || option == "--eval" || option == "--print" || option == "eval", true
-	case "php":
-		return short("r"), true
-	case "pwsh", "powershell", "cmd":
-		return slices.Contains([]string{"-c", "-command", "/c", "/k"}, strings.ToLower(option)), true
-	}
-	return false, false
-}
-
-// Name returns what a default budget is named after: the program, or for an
-// interpreter its script.
-func Name(argv []string) string {
-	script := ""
-	if _, interprets := takesCode(argv[0], ""); interprets {
-		for _, arg := range argv[1:] {
-			if code, _ := takesCode(argv[0], arg); code && script == "" {
-				break
-			}
-			if strings.HasPrefix(arg, "-") {
-				continue
-			}
-			if info, err := os.Stat(arg); err == nil && !info.IsDir() {
-				return filepath.Base(arg)
-			}
-			if script == "" {
-				script = arg
-			}
-			// A module stands in for a script, and its arguments must not.
-			if slices.Contains(argv, "-m") {
-				break
-			}
-		}
-	}
-	if script == "" || strings.ContainsAny(script, " :=@") {
-		script = argv[0]
-	}
-	return filepath.Base(script)
 }

@@ -3,19 +3,48 @@ package process
 import (
 	"context"
 	"errors"
+	"io"
 	"os"
 	"time"
 
 	"github.com/thr/thr/cmd/internal/batch"
 	"github.com/thr/thr/cmd/internal/item"
+	"github.com/thr/thr/cmd/internal/pipe"
 )
+
+// ErrInputSpent means that a retry would not get the input that the first attempt had.
+var ErrInputSpent = errors.New("not retried, because the command read from a pipe; give it its input from a file")
+
+// mark notes how far stdin has been read. rewind goes back there, and reports
+// false if input is gone for good. A pipe is not read ahead and replayed,
+// because it may belong to a "while read" loop around thr.
+func mark(stdin *os.File) (rewind func() bool) {
+	if offset, err := stdin.Seek(0, io.SeekCurrent); err == nil {
+		return func() bool {
+			_, err := stdin.Seek(offset, io.SeekStart)
+			return err == nil
+		}
+	}
+	p := pipe.Of(stdin)
+	if p == nil {
+		return func() bool { return true }
+	}
+	// A writer that starts along with thr is given a moment to write.
+	ended, unread := p.AwaitInput(50*time.Millisecond), p.Unread()
+	return func() bool {
+		return p.Unread() >= unread && (unread > 0 || ended || !p.AwaitInput(0) || p.Unread() > 0)
+	}
+}
 
 // RunOne runs a single command as thr's child, for when it must be timed,
 // retried or recorded. takeSlot is called before each attempt, and returns when
 // the slot was granted. Once ctx has ended there are no more attempts.
 func (s *Settings) RunOne(ctx context.Context, stdin *os.File, takeSlot func() (time.Time, error)) (Exit, error) {
 	job := batch.Job[Work]{Item: item.Item{Line: 1}, Work: Work{retries: s.Retries}}
-	attached := onTerminal()
+	attached, rewind := onTerminal(), func() bool { return false }
+	if s.Retries.Failed > 0 {
+		rewind = mark(stdin)
+	}
 	for {
 		granted, err := takeSlot()
 		if err != nil {
@@ -25,6 +54,9 @@ func (s *Settings) RunOne(ctx context.Context, stdin *os.File, takeSlot func() (
 		err = errors.Join(outcome.Fatal, outcome.Output.WriteOut(s.Stdout, s.Stderr))
 		if outcome.Output.Close(); err != nil || !outcome.Again {
 			return exit, err
+		}
+		if !rewind() {
+			return exit, ErrInputSpent
 		}
 		select {
 		case <-time.After(outcome.After):

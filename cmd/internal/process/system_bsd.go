@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-func attributes(attached bool) *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: !attached} }
+func attributes(attached bool) *syscall.SysProcAttr { return detached(attached) }
 
 // descendants cannot be listed here, so an attached command is signalled alone.
 func descendants(int) []int { return nil }

@@ -19,8 +19,10 @@ func attributes(attached bool) *syscall.SysProcAttr {
 		// Orphans then stay among thr's descendants, where a timeout finds them.
 		_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 	}
-	// A job must not outlive a thr that was killed, and run beside the rerun.
-	return &syscall.SysProcAttr{Setpgid: !attached, Pdeathsig: syscall.SIGKILL}
+	a := detached(attached)
+	// If thr is killed, this ends the job's first process, though not its children.
+	a.Pdeathsig = syscall.SIGKILL
+	return a
 }
 
 // awaitStartUp returns when the process first sleeps or ends, or after most.

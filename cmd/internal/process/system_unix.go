@@ -5,6 +5,7 @@ package process
 import (
 	"os"
 	"os/signal"
+	"sync"
 	"syscall"
 	"time"
 
@@ -33,8 +34,48 @@ func signalAll(p *os.Process, attached bool, sig syscall.Signal) {
 	}
 }
 
-// onTerminal reports whether thr is the foreground job of a terminal.
-func onTerminal() bool {
+// FollowSuspend makes Ctrl-Z stop the commands too, which the terminal does not
+// reach, and lets them go on when thr does.
+func (cs *Children) FollowSuspend() {
+	if !onTerminal() || signal.Ignored(syscall.SIGTSTP) {
+		return
+	}
+	incoming := make(chan os.Signal, 4)
+	signal.Notify(incoming, syscall.SIGTSTP, syscall.SIGCONT)
+	go func() {
+		for sig := range incoming {
+			if sig == syscall.SIGCONT {
+				cs.suspend(syscall.SIGCONT)
+				continue
+			}
+			cs.suspend(syscall.SIGSTOP)
+			_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
+		}
+	}()
+}
+
+func (cs *Children) suspend(sig syscall.Signal) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	for c := range cs.running {
+		_ = syscall.Kill(-c.process.Pid, sig) // it may have just ended
+	}
+	if !cs.suspendedAt.IsZero() {
+		cs.suspended, cs.suspendedAt = cs.suspended+time.Since(cs.suspendedAt), time.Time{}
+	}
+	if sig == syscall.SIGSTOP {
+		cs.suspendedAt = time.Now()
+	}
+}
+
+// detached gives a job a process group of its own. On a terminal it gets a
+// session too, so that a password prompt fails at once rather than hanging.
+func detached(attached bool) *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Setpgid: !attached && !onTerminal(), Setsid: !attached && onTerminal()}
+}
+
+// onTerminal reports whether thr started as the foreground job of a terminal.
+var onTerminal = sync.OnceValue(func() bool {
 	tty, err := os.Open("/dev/tty")
 	if err != nil {
 		return false
@@ -42,7 +83,7 @@ func onTerminal() bool {
 	defer func() { _ = tty.Close() }()
 	group, err := unix.IoctlGetInt(int(tty.Fd()), unix.TIOCGPGRP)
 	return err == nil && int32(group) == int32(unix.Getpgrp())
-}
+})
 
 // Raise ends thr by the signal, as a shell must see in order to stop a loop.
 // It returns for signals that Go cannot die by.

@@ -36,3 +36,6 @@ func Raise(syscall.Signal) {}
 
 // awaitStartUp cannot see a process's state here.
 func awaitStartUp(int, time.Duration) {}
+
+// FollowSuspend does nothing here.
+func (cs *Children) FollowSuspend() {}

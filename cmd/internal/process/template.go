@@ -23,10 +23,10 @@ type piece struct {
 }
 
 // A CodeError means that a mark would put items into a script.
-type CodeError struct{ Program, Option string }
+type CodeError struct{ Program string }
 
 func (e *CodeError) Error() string {
-	return fmt.Sprintf("an item inside the script of %q would be run as code", e.Program+" "+e.Option)
+	return fmt.Sprintf("an item inside the script of %q would be run as code", e.Program)
 }
 
 // Hint shows the safe form.
@@ -86,46 +86,11 @@ func (t *Template) FixedProgram() bool { return !t.marked(0) }
 // checkCode looks for an interpreter anywhere, since env, sudo or docker may come first.
 func (t *Template) checkCode(argv []string) error {
 	for i, program := range argv {
-		if _, known := takesCode(program, ""); !known {
-			continue
-		}
-		if option, script := scriptOf(argv, i); option != "" && slices.ContainsFunc(script, t.marked) {
-			return &CodeError{program, option}
+		if in, known := interpreterOf(program); known && slices.ContainsFunc(in.code(argv, i), t.marked) {
+			return &CodeError{program}
 		}
 	}
 	return nil
-}
-
-// scriptOf returns the arguments that the interpreter at argv[at] runs as code.
-func scriptOf(argv []string, at int) (option string, script []int) {
-	program := argv[at]
-	for i := at + 1; i <= len(argv); i++ {
-		if i == len(argv) {
-			return option, []int{i}
-		}
-		arg, previous := argv[i], argv[i-1]
-		switch code, _ := takesCode(program, arg); {
-		case strings.HasPrefix(arg, "--command=") || strings.HasPrefix(arg, "--eval="):
-			return arg[:strings.IndexByte(arg, '=')], []int{i}
-		case code && option == "":
-			option = arg
-		case strings.HasPrefix(arg, "-") || strings.HasPrefix(arg, "+"):
-		case i > at+1 && strings.ContainsAny(previous[:min(len(previous), 1)], "-+") && strings.HasSuffix(strings.ToLower(previous), "o"):
-			// the value of -o, as in bash -euo pipefail
-		case option == "" && (kindOf(program) == "su" || kindOf(program) == "runuser" || strings.HasPrefix(previous, "-") && strings.ContainsAny(previous, "WXE")):
-		case option == "":
-			return "", nil // a script file, whose arguments are data
-		case slices.Contains([]string{"pwsh", "powershell", "cmd"}, kindOf(program)):
-			// These join all that follows into the script.
-			for ; i <= len(argv); i++ {
-				script = append(script, i)
-			}
-			return option, script
-		default:
-			return option, []int{i}
-		}
-	}
-	return "", nil
 }
 
 // maxArgument is just under what Linux allows in one argument or variable.

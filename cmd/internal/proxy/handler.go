@@ -2,7 +2,6 @@
 package proxy
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -26,15 +25,8 @@ import (
 	"github.com/thr/thr/throttle/pool"
 )
 
-const (
-	// A body up to maxHeldBody is read before its request waits, while all of
-	// them stay under maxHeldBodies. That shows when its client leaves, and
-	// lets it be sent again. Any other body is streamed.
-	maxHeldBody   = 1 << 20
-	maxHeldBodies = 32 << 20
-	// queueGrace is how long past its deadline a request may wait for a worker.
-	queueGrace = 100 * time.Millisecond
-)
+// queueGrace is how long past its deadline a request may wait for a worker.
+const queueGrace = 100 * time.Millisecond
 
 // Config describes a proxy.
 type Config struct {
@@ -85,7 +77,9 @@ func newHandler(ctx context.Context, c Config) *handler {
 		Transport: c.Transport, FlushInterval: -1, BufferPool: &buffers{}, ErrorLog: log.New(io.Discard, "", 0),
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.Out.URL.RawQuery = r.In.URL.RawQuery
-			r.SetURL(c.To)
+			if r.SetURL(c.To); c.Transport.LimitedIf != nil {
+				r.Out.Header.Del("Accept-Encoding") // the pattern is for plain text
+			}
 		},
 		ModifyResponse: h.keepRedirectsInside, ErrorHandler: h.fail,
 	}
@@ -98,7 +92,9 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "thr: this proxy forwards only to paths under its --to URL", http.StatusBadRequest)
 		return
 	}
-	body, release, err := h.holdBody(w, r)
+	client := &client{w, http.NewResponseController(w)}
+	_ = client.control.EnableFullDuplex() // HTTP/2 always is
+	body, release, err := h.holdBody(client, r)
 	defer release()
 	t := &pool.Task[*visit]{Value: &visit{make(chan turn, 1), make(chan struct{})}}
 	if err == nil {
@@ -121,32 +117,9 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer close(t.Value.done)
-	_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 always is
+	defer client.allowWrite() // for what the server writes last
 	call := &httplimit.Call{Request: t.Request, Started: t.Started}
-	h.forward.ServeHTTP(w, r.WithContext(httplimit.WithCall(r.Context(), call)))
-}
-
-func (h *handler) holdBody(w http.ResponseWriter, r *http.Request) (body []byte, release func(), err error) {
-	size := r.ContentLength
-	if size <= 0 || size > maxHeldBody {
-		return nil, func() {}, nil
-	}
-	release = func() { h.held.Add(-size) }
-	if h.held.Add(size) > maxHeldBodies {
-		release()
-		return nil, func() {}, nil
-	}
-	// A connection that cannot take a deadline is already closed.
-	control := http.NewResponseController(w)
-	_ = control.SetReadDeadline(time.Now().Add(clientPatience))
-	body = make([]byte, size)
-	if _, err := io.ReadFull(r.Body, body); err != nil {
-		return nil, release, fmt.Errorf("read body: %w", err)
-	}
-	_ = control.SetReadDeadline(time.Time{})
-	r.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
-	r.Body, err = r.GetBody()
-	return body, release, err
+	h.forward.ServeHTTP(client, r.WithContext(httplimit.WithCall(r.Context(), call)))
 }
 
 // price gives size and json selectors the body, and the others the URL.

@@ -19,6 +19,8 @@ const (
 	clientPatience = 30 * time.Second
 	// drainTime is how long waiting requests are still served after a signal.
 	drainTime = 10 * time.Second
+	// finishTime is how long running ones then have.
+	finishTime = 5 * time.Minute
 )
 
 // Serve forwards requests until stop ends. It then takes no new ones, and
@@ -44,7 +46,9 @@ func Serve(stop, abort context.Context, c Config, listener net.Listener) error {
 		h.pool.Stop()
 	}
 	defer time.AfterFunc(drainTime, h.pool.Stop).Stop()
-	if server.Shutdown(abort) != nil {
+	patience, cancel := context.WithTimeout(abort, finishTime)
+	defer cancel()
+	if server.Shutdown(patience) != nil {
 		err = errors.Join(err, server.Close())
 	}
 	return errors.Join(err, h.pool.Wait())

@@ -1,0 +1,37 @@
+package process
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestMarksInCodeAreRefused(t *testing.T) {
+	// Arguments are separated by "|".
+	for _, command := range []string{
+		"sh|-c|echo {}", "sh|-c", "/bin/bash|-lc|echo {json:id}", "sudo|bash|-euo|pipefail|-c|echo {}", "bash|-c|--|echo {}",
+		"bash|--rcfile|/dev/null|-c|echo {}", "bash|-co|pipefail|echo {}", "python3.12|-cprint({})", "python|-W|ignore|-c|print({})",
+		"perl|-I|lib|-e|print {}", "perl|-e|1;|-e|print {}", "perl|-eprint {}", "perl|-lne|print {}", "node|--eval=f({})",
+		"flock|lock|-c|echo {}", "su|me|-c|echo {}", `env|-S|sh -c "echo {}"`, "awk|-F|,|BEGIN{print {}}", "pwsh|-Command|echo|{}", "cmd|/c|echo",
+	} {
+		_, err := ParseTemplate(strings.Split(command, "|"), "{}", true)
+		assert.ErrorContains(t, err, "run as code", command)
+	}
+	for _, command := range []string{
+		`sh|-c|echo "$1"|sh|{}`, `sh|-c|echo "$THR_ITEM"`, "sh|job.sh|-c|{}", "python|-u|template.go|-c|{}", "python|-m|tool|-c|{}",
+		"perl|-e|print @ARGV|{}", "awk|-v|x={}|{print x}", "awk|{print}", "awk|-f|p.awk|{}", "grep|-c|{}", "env|A={}|curl|-S|{}", "flock|lock|wc|{}",
+	} {
+		_, err := ParseTemplate(strings.Split(command, "|"), "{}", true)
+		assert.NoError(t, err, command)
+	}
+}
+
+func TestDefaultNames(t *testing.T) {
+	for command, want := range map[string]string{
+		"/usr/bin/curl -s x": "curl", "python3 -u ./template.go 7": "template.go", "python -m tool template.go": "tool",
+		"sh -c true template.go": "sh", "timeout 3 env A=1 go version": "go",
+	} {
+		assert.Equal(t, want, Name(strings.Fields(command)), command)
+	}
+}
