@@ -40,7 +40,7 @@ func (b *bench) commandRows() []row {
 			{"`xargs -P2`", b.each("xargs", "-P2", "-n1"), target{"ahead", 1, math.Inf(1)}},
 			{"`parallel -j2`", b.each("parallel", "-j2"), faster(5)},
 		}},
-		{"`urls -j 16`, 30,000 from nginx", 5, elapsed, []side{
+		{"`urls -j 16`, 30,000 from nginx", 3, elapsed, []side{
 			{name: "thr", trial: b.spending(fetches, func(name string) ([]float64, error) {
 				return b.fetch("", "thr", "urls", roomy, "--name", name, "-j", "16")
 			})},

@@ -35,11 +35,11 @@ func (b *bench) growthRows() []row {
 		grow("status, 10,000 keys", 10_000, b.status),
 	}
 	for _, format := range []string{"text", "chart", "svg", "json", "csv"} {
-		rows = append(rows, grow("simulate as "+format+", 10,000 events", 10_000, b.simulate(simulated(format), "--format", format)))
+		rows = append(rows, grow("simulate as "+format+", 100,000 events", 100_000, b.simulate(simulated(format), "--format", format)))
 	}
 	return append(rows,
-		grow("simulate `--wait --summary`, 10,000 events", 10_000, b.simulate(simulated("summary"), "--wait", "--summary")),
-		grow("proxy, 2,000 requests from 16 clients", 2000, b.proxy))
+		grow("simulate `--wait --summary`, 100,000 events", 100_000, b.simulate(simulated("summary"), "--wait", "--summary")),
+		grow("proxy, 1,000 requests from 16 clients", 1000, b.proxy))
 }
 
 // logLine gives each key ten of the n lines.

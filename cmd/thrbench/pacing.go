@@ -40,7 +40,7 @@ func (b *bench) pacingRows() []row {
 	for _, rate := range []struct {
 		spec      string
 		perSecond int
-	}{{"10/s", 10}, {"1k/s", 1000}, {"100k/s", 100_000}, {"1M/s", 1_000_000}} {
+	}{{"10/s", 10}, {"1k/s", 1000}, {"1M/s", 1_000_000}} {
 		n := rate.perSecond
 		rows = append(rows,
 			row{"rate reached at `" + rate.spec + "`, sliding", 3, reached, []side{
@@ -86,7 +86,7 @@ func (b *bench) arrivals(n int, argv ...string) ([]time.Duration, usage, error) 
 	return times, u, err
 }
 
-const gapLines = 151
+const gapLines = 121
 
 func (b *bench) gaps(argv ...string) trial {
 	return func() ([]float64, error) {
