@@ -28,6 +28,7 @@ type Budget struct {
 	// are buffers for the update at hand.
 	root    root
 	scratch keyState
+	encoded []byte // root's record, unless root has been touched since
 	keys    map[string]*keyState
 	sweepAt int
 	// layout changes whenever the root's counters may have moved.

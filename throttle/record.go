@@ -1,6 +1,7 @@
 package throttle
 
 import (
+	"bytes"
 	"slices"
 
 	"github.com/thr/thr/spec"
@@ -13,9 +14,14 @@ func encodeRoot(r *root) []byte {
 }
 
 func (b *Budget) decodeRootLocked(record []byte) error {
-	if record == nil {
+	encoded := b.encoded
+	b.encoded = nil
+	switch {
+	case record == nil:
 		b.root = root{}
 		return nil
+	case encoded != nil && bytes.Equal(record, encoded):
+		return nil // nobody else has written, so root is as it was left
 	}
 	w, err := newReader(record)
 	if err != nil {

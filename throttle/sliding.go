@@ -45,6 +45,9 @@ func (l *log) push(at, extra int64) {
 	if l.offset >= l.size() {
 		l.packed, l.offset = l.packed[:copy(l.packed, l.packed[l.offset:])], 0
 	}
+	if l.packed == nil {
+		l.packed = make([]byte, 0, 64) // spares each of many keys three small growths
+	}
 	if len(l.packed) == 0 {
 		l.start, l.end = at, at
 	}

@@ -38,8 +38,8 @@ type Record struct {
 	Data []byte
 	// LostAt, if set, is the last write of a record that is beyond repair.
 	LostAt time.Time
-	// Save asks the store to keep Data, which it then owns, until Expires. A
-	// key is saved only along with its root.
+	// Save asks the store to keep Data, which nobody may change, until
+	// Expires. A key is saved only along with its root.
 	Save    bool
 	Expires time.Time
 }

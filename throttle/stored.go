@@ -69,7 +69,8 @@ func (b *Budget) transactLocked(tx *Tx, a *access, fn func(*view) (change, error
 	}
 	r := v.root
 	r.keep = max(r.keep, min(int64(b.Keep), maxSpan/4))
-	tx.Root = Record{Data: encodeRoot(r), Save: true, Expires: timeOf(r.mattersUntil())}
+	b.encoded = encodeRoot(r)
+	tx.Root = Record{Data: b.encoded, Save: true, Expires: timeOf(r.mattersUntil())}
 	if k := v.key; k != nil && (did == granted || warning != "") {
 		v.alignKey()
 		if k.label == "" && b.Label != nil {

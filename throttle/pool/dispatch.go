@@ -98,7 +98,7 @@ func (p *Pool[T]) nextLocked(now int64) *lane[T] {
 		jobs = MaxJobs
 	}
 	held := now < p.hold.until && p.hold.until-now <= startPatience
-	if len(p.ready) == 0 || p.running >= jobs || held || p.config.Start == InTurn && p.unstarted > 0 {
+	if len(p.ready) == 0 || p.running >= jobs || held || p.config.Start == InTurn && p.unstarted >= max(p.config.Starting, 1) {
 		return nil
 	}
 	if admit := p.config.Admit; admit != nil && !admit(p.ready[0].tasks.first) {

@@ -2,7 +2,7 @@
 //
 // Tasks wait in lanes. Each lane keeps its order and has its own workers, and
 // a lane that is held back never holds up another. A slot is taken only when a
-// worker is ready, and workers exist only while they have a task.
+// worker is ready, and workers go when they are idle.
 package pool
 
 import (
@@ -40,7 +40,7 @@ type Start uint8
 
 // The ways to start a task.
 const (
-	// Granted takes the slot, then calls Run in a new goroutine.
+	// Granted takes the slot, then calls Run in a worker.
 	Granted Start = iota
 	// Inline takes the slot, then calls Run in the pool's own goroutine. It
 	// suits work that takes less time than starting a goroutine.
@@ -110,6 +110,8 @@ type Config[T any] struct {
 	// behind it, if there was one. Calls may overlap.
 	NotRun func(*Task[T], Fate, throttle.Decision)
 
+	// Starting is how many tasks may be starting at once under InTurn. The default is 1.
+	Starting int
 	// Skip, if set, is asked about a task just before it would start.
 	Skip func(*Task[T]) bool
 	// Admit, if set, may hold back a task, and so all later ones, until one ends.
@@ -145,12 +147,13 @@ var ErrStopped = errors.New("pool is stopped")
 
 // A Pool is safe for concurrent use.
 type Pool[T any] struct {
-	config Config[T]
-	ctx    context.Context // ends on Stop
-	stop   context.CancelFunc
-	ticket throttle.Ticket
-	kick   chan struct{}
-	done   chan struct{}
+	config  Config[T]
+	ctx     context.Context // ends on Stop
+	stop    context.CancelFunc
+	ticket  throttle.Ticket
+	kick    chan struct{}
+	done    chan struct{}
+	handoff chan *Task[T] // to an idle worker
 
 	mu      sync.Mutex
 	changed sync.Cond // there may be room in the queue, or the pool has settled
@@ -183,7 +186,7 @@ func New[T any](ctx context.Context, config Config[T]) *Pool[T] {
 	config.JobsPerLane = cmp.Or(config.JobsPerLane, config.Jobs)
 	p := &Pool[T]{
 		config: config, ticket: throttle.NewTicket(),
-		kick: make(chan struct{}, 1), done: make(chan struct{}),
+		kick: make(chan struct{}, 1), done: make(chan struct{}), handoff: make(chan *Task[T]),
 		lanes: map[string]*lane[T]{}, hosts: map[string]*host[T]{}, resting: map[*Task[T]]*time.Timer{},
 		all: taskList[T]{link: amongAll},
 	}

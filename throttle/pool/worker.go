@@ -23,12 +23,35 @@ func (p *Pool[T]) startLocked(t *Task[T], now int64) {
 	}
 	p.placeLocked(l)
 	if p.config.Start != Inline {
-		go p.work(t)
+		select {
+		case p.handoff <- t:
+		default:
+			go p.worker(t)
+		}
 		return
 	}
 	p.mu.Unlock()
 	p.work(t)
 	p.mu.Lock()
+}
+
+// linger is how long an idle worker stays, so that a busy pool does not grow a
+// new stack for every task.
+const linger = 50 * time.Millisecond
+
+func (p *Pool[T]) worker(t *Task[T]) {
+	idle := time.NewTimer(linger)
+	for {
+		p.work(t)
+		idle.Reset(linger)
+		select {
+		case t = <-p.handoff:
+		case <-idle.C:
+			return
+		case <-p.done:
+			return
+		}
+	}
 }
 
 func (p *Pool[T]) work(t *Task[T]) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -129,7 +130,9 @@ type task = pool.Task[batch.Job[Work]]
 
 // Configure implements batch.Action.
 func (j *Jobs) Configure(c *pool.Config[batch.Job[Work]]) {
-	c.Start = pool.InTurn
+	if c.Start = pool.InTurn; j.StartUp == 0 {
+		c.Starting = runtime.NumCPU()
+	}
 	j.env = slices.Clip(slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, itemVariable) }))
 }
 

@@ -1,6 +1,7 @@
 package process
 
 import (
+	"cmp"
 	"io"
 	"os"
 	"strings"
@@ -59,16 +60,15 @@ func (p *plumbing) pump() (err error) {
 	if p.theirs = nil; p.feed != nil {
 		go p.feed()
 	}
-	results := make(chan error, len(p.drains))
-	for _, drain := range p.drains {
-		go func() { results <- drain() }()
-	}
-	for range p.drains {
-		if result := <-results; err == nil {
-			err = result
+	if len(p.drains) < 2 {
+		for _, drain := range p.drains {
+			err = drain()
 		}
+		return err
 	}
-	return err
+	second := make(chan error, 1)
+	go func() { second <- p.drains[1]() }()
+	return cmp.Or(p.drains[0](), <-second)
 }
 
 func (p *plumbing) close() { closeAll(append(p.theirs, p.ours...)) }
