@@ -8,10 +8,10 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/thr/thr/throttle"
+	"github.com/thr/thr/throttle/internal/convoy"
 )
 
 const (
@@ -27,14 +27,13 @@ const (
 // A budget is one folder of the store.
 type budget struct {
 	dir, name string
+	convoy    convoy.Convoy
 
 	mu        sync.Mutex // a file lock does not exclude goroutines
 	lock      lock
 	root      file
 	shard     file
-	checkedAt time.Time    // when the files were last known to be in place, and live
-	stalls    atomic.Int64 // how often the lock could not be had
-	stalled   error
+	checkedAt time.Time // when the files were last known to be in place, and live
 	tx        throttle.Tx
 	body      []byte
 }
@@ -43,22 +42,14 @@ func newBudget(dir, name string) *budget {
 	return &budget{dir: dir, name: name, lock: lock{path: filepath.Join(dir, lockName)}}
 }
 
-// update reports whether it had to create the budget.
-func (b *budget) update(ctx context.Context, key string, decide func(*throttle.Tx) error) (created bool, err error) {
-	stalls := b.stalls.Load()
+// update applies a batch that has one key. It reports whether it had to create the budget.
+func (b *budget) update(ctx context.Context, batch []*convoy.Update) (created bool, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.stalls.Load() != stalls {
-		return false, b.stalled // this call has waited as long as the one ahead of it
-	}
 	for tries := 0; ; tries++ {
 		err := b.acquire(ctx)
 		if err == nil {
 			break
-		}
-		if errors.Is(err, throttle.ErrUnavailable) {
-			b.stalled = err
-			b.stalls.Add(1)
 		}
 		// A sweep may remove the folder at any step, but not again and again.
 		if !errors.Is(err, fs.ErrNotExist) || tries == 8 {
@@ -67,9 +58,8 @@ func (b *budget) update(ctx context.Context, key string, decide func(*throttle.T
 		// Only asking leaves nothing behind.
 		if _, err := os.Stat(filepath.Join(b.dir, rootName)); err != nil {
 			now := time.Now()
-			tx := throttle.Tx{Now: now, Latest: now}
-			if err := decide(&tx); err != nil || !tx.Root.Save {
-				return false, err
+			if !apply(batch, &throttle.Tx{Now: now, Latest: now}) {
+				return false, nil
 			}
 		}
 		if err := createBudget(b.dir); err != nil && (!errors.Is(err, fs.ErrNotExist) || tries == 7) {
@@ -77,13 +67,21 @@ func (b *budget) update(ctx context.Context, key string, decide func(*throttle.T
 		}
 		created = true
 	}
-	sync, err := b.decideLocked(key, decide)
+	sync, err := b.decideLocked(batch)
 	err = errors.Join(err, b.lock.release())
 	// Others need not wait for the disk.
 	if sync && err == nil {
 		err = errors.Join(b.root.sync(), b.shard.sync())
 	}
 	return created, errors.Join(err, b.shard.close())
+}
+
+// apply reports whether there is anything to save.
+func apply(batch []*convoy.Update, tx *throttle.Tx) bool {
+	for _, u := range batch {
+		u.Apply(tx, &tx.Key)
+	}
+	return tx.Root.Save
 }
 
 // acquire takes the lock, and makes sure that it and the open root are the
@@ -101,7 +99,7 @@ func (b *budget) acquire(ctx context.Context) error {
 	return nil
 }
 
-func (b *budget) decideLocked(key string, decide func(*throttle.Tx) error) (sync bool, err error) {
+func (b *budget) decideLocked(batch []*convoy.Update) (sync bool, err error) {
 	reopened := b.root.handle == nil
 	if reopened {
 		if err := b.root.open(filepath.Join(b.dir, rootName), os.O_RDWR); err != nil {
@@ -115,7 +113,7 @@ func (b *budget) decideLocked(key string, decide func(*throttle.Tx) error) (sync
 	tx := &b.tx
 	*tx = throttle.Tx{Root: throttle.Record{Data: root.record, LostAt: b.root.lostAt}}
 	var id keyID
-	if key != "" {
+	if key := batch[0].Key; key != "" {
 		if id, tx.Key, err = b.readKey(key); err != nil {
 			return false, err
 		}
@@ -123,8 +121,8 @@ func (b *budget) decideLocked(key string, decide func(*throttle.Tx) error) (sync
 	// Time read before the lock would date events early.
 	tx.Now = time.Now()
 	tx.Latest = tx.Now
-	if err := decide(tx); err != nil || !tx.Root.Save {
-		return false, err
+	if !apply(batch, tx) {
+		return false, nil
 	}
 	if reopened {
 		b.checkedAt = tx.Now

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/thr/thr/throttle"
+	"github.com/thr/thr/throttle/internal/convoy"
 )
 
 // A Store is a throttle.Store in a folder. The folder is made on first use,
@@ -52,15 +53,29 @@ func (s *Store) Update(ctx context.Context, name, key string, decide func(*throt
 	b := s.budgets[name]
 	if b == nil {
 		b = newBudget(s.folderOf(name), name)
+		b.convoy.Send = func(ctx context.Context, batch []*convoy.Update) error { return s.send(ctx, b, batch) }
 		s.budgets[name] = b
 	}
 	s.mu.Unlock()
+	return b.convoy.Do(ctx, key, decide)
+}
 
-	created, err := b.update(ctx, key, decide)
-	if created {
-		s.sweep(time.Now())
+// send makes one update of each run of equal keys.
+func (s *Store) send(ctx context.Context, b *budget, batch []*convoy.Update) error {
+	for len(batch) > 0 {
+		n := 1
+		for n < len(batch) && batch[n].Key == batch[0].Key {
+			n++
+		}
+		created, err := b.update(ctx, batch[:n])
+		if err != nil {
+			return err
+		}
+		if batch = batch[n:]; created {
+			s.sweep(time.Now())
+		}
 	}
-	return err
+	return nil
 }
 
 // Keys implements throttle.Store.

@@ -4,19 +4,17 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"runtime"
 	"slices"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/thr/thr/throttle"
+	"github.com/thr/thr/throttle/internal/convoy"
 )
 
 const (
 	// conflictPatience is how long an update may keep losing to others.
 	conflictPatience = 5 * time.Second
-	maxBatch         = 128
 	maxCachedKeys    = 4096
 	// clockLife is how long a reading of the server's clock is built on.
 	clockLife = 5 * time.Second
@@ -26,16 +24,12 @@ const (
 	afterlife = time.Second
 )
 
-// A budget sends one name's updates to the server. Those that arrive during a
-// round trip go together in the next.
+// A budget sends one name's updates to the server.
 type budget struct {
 	store        *Store
 	name, prefix string
 
-	mu      sync.Mutex
-	waiting []*update
-	busy    bool
-	company bool // the last batch held several updates
+	convoy convoy.Convoy
 
 	// Only the goroutine that is sending uses the rest.
 	revision string
@@ -45,62 +39,14 @@ type budget struct {
 	spread   time.Duration
 }
 
-type update struct {
-	ctx    context.Context
-	key    string
-	decide func(*throttle.Tx) error
-	err    error
-	// wake says true when the update is done, and false when it is to send.
-	wake chan bool
-}
-
-func (b *budget) update(u *update) error {
-	b.mu.Lock()
-	b.waiting = append(b.waiting, u)
-	if b.busy {
-		u.wake = make(chan bool, 1)
-		b.mu.Unlock()
-		if <-u.wake {
-			return u.err
-		}
-		b.mu.Lock()
-	}
-	b.busy = true
-	if b.company {
-		// Those just answered are about to ask again, and can share this trip.
-		b.mu.Unlock()
-		runtime.Gosched()
-		b.mu.Lock()
-	}
-	n := min(len(b.waiting), maxBatch)
-	batch := b.waiting[:n:n]
-	b.waiting, b.company = b.waiting[n:], n > 1
-	b.mu.Unlock()
-
-	// One caller's cancellation must not fail the others. Timeouts bound the trip.
-	err := b.send(context.WithoutCancel(u.ctx), batch)
-	for _, other := range batch {
-		if err != nil {
-			other.err = err
-		}
-		if other != u {
-			other.wake <- true
-		}
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.busy = len(b.waiting) > 0; b.busy {
-		b.waiting[0].wake <- false
-	}
-	return u.err
-}
-
 // send decides on the cached state and offers the result, so an uncontended
 // grant is one round trip. Anything else is decided on a fresh reading.
-func (b *budget) send(ctx context.Context, batch []*update) error {
+func (b *budget) send(ctx context.Context, batch []*convoy.Update) error {
+	// A trip that is cut short leaves its outcome unknown. Timeouts bound it instead.
+	ctx = context.WithoutCancel(ctx)
 	keys := []string{b.prefix + rootSuffix}
 	for _, u := range batch {
-		if key := b.prefix + keyInfix + u.key; u.key != "" && !slices.Contains(keys, key) {
+		if key := b.prefix + keyInfix + u.Key; u.Key != "" && !slices.Contains(keys, key) {
 			keys = append(keys, key)
 		}
 	}
@@ -137,7 +83,7 @@ func (b *budget) send(ctx context.Context, batch []*update) error {
 }
 
 // propose runs the batch's decisions in turn. It returns nil if none saves anything.
-func (b *budget) propose(keys []string, batch []*update) *proposal {
+func (b *budget) propose(keys []string, batch []*convoy.Update) *proposal {
 	// The server's clock has run at least this long, unless it is slower than ours.
 	elapsed := time.Since(b.heardAt)
 	p := &proposal{
@@ -146,31 +92,22 @@ func (b *budget) propose(keys []string, batch []*update) *proposal {
 		records:  make([][]byte, len(keys)), lives: make([]time.Duration, len(keys)),
 	}
 	p.latest = b.serverAt.Add(elapsed + elapsed/2048 + b.spread)
-	current := func(i int) throttle.Record {
-		if p.records[i] != nil {
-			return throttle.Record{Data: p.records[i]}
-		}
-		return throttle.Record{Data: b.cache[keys[i]]}
+	records := make([]throttle.Record, len(keys))
+	for i, key := range keys {
+		records[i].Data = b.cache[key]
 	}
-	keep := func(i int, r throttle.Record) {
+	tx := throttle.Tx{Now: p.earliest, Latest: p.latest, Root: records[0]}
+	for _, u := range batch {
+		key := &throttle.Record{}
+		if u.Key != "" {
+			key = &records[slices.Index(keys, b.prefix+keyInfix+u.Key)]
+		}
+		u.Apply(&tx, key)
+	}
+	records[0] = tx.Root
+	for i, r := range records {
 		if r.Save {
 			p.records[i], p.lives[i] = r.Data, max(r.Expires.Sub(p.earliest), 0)+afterlife
-		}
-	}
-	var tx throttle.Tx
-	for _, u := range batch {
-		tx = throttle.Tx{Now: p.earliest, Latest: p.latest, Root: current(0)}
-		i := 0
-		if u.key != "" {
-			i = slices.Index(keys, b.prefix+keyInfix+u.key)
-			tx.Key = current(i)
-		}
-		if u.err = u.ctx.Err(); u.err == nil {
-			u.err = u.decide(&tx)
-		}
-		if u.err == nil {
-			keep(0, tx.Root)
-			keep(i, tx.Key)
 		}
 	}
 	if p.records[0] == nil {

@@ -74,10 +74,10 @@ func (s *Store) Update(ctx context.Context, name, key string, decide func(*throt
 	b := s.budgets[name]
 	if b == nil {
 		b = &budget{store: s, name: name, prefix: prefixOf(name)}
-		s.budgets[name] = b
+		b.convoy.Send, s.budgets[name] = b.send, b
 	}
 	s.mu.Unlock()
-	return b.update(&update{ctx: ctx, key: key, decide: decide})
+	return b.convoy.Do(ctx, key, decide)
 }
 
 // do runs commands, on the cluster if the server turns out to be part of one.

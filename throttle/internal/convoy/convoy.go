@@ -1,0 +1,111 @@
+// Package convoy lets updates of one budget that arrive together share one
+// trip to the store.
+package convoy
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"sync"
+
+	"github.com/thr/thr/throttle"
+)
+
+const maxBatch = 128
+
+// An Update is one caller's part of a batch.
+type Update struct {
+	Key string
+
+	ctx    context.Context
+	decide func(*throttle.Tx) error
+	tx     throttle.Tx
+	err    error
+	// wake says true when the update is done, and false when it is to send.
+	wake chan bool
+}
+
+// Apply decides on top of the updates before it, which left their root in
+// shared and this key's record in key. It may be called again.
+func (u *Update) Apply(shared *throttle.Tx, key *throttle.Record) {
+	tx := &u.tx
+	*tx = throttle.Tx{Now: shared.Now, Latest: shared.Latest, Root: shared.Root, Key: *key}
+	tx.Root.Save, tx.Key.Save = false, false
+	if u.err = u.ctx.Err(); u.err == nil {
+		u.err = u.decide(tx)
+	}
+	if u.err != nil || !tx.Root.Save {
+		return
+	}
+	if shared.Root, shared.Durable = tx.Root, shared.Durable || tx.Durable; tx.Key.Save {
+		*key = tx.Key
+	}
+}
+
+// A Convoy sends one batch at a time. Set Send before the first use.
+type Convoy struct {
+	// Send applies and saves a batch. Its error is that of every update in it.
+	Send func(context.Context, []*Update) error
+
+	mu      sync.Mutex
+	waiting []*Update
+	busy    bool
+	company bool // the last batch held several updates
+}
+
+// Do returns when the update has been sent, by this goroutine or another.
+func (c *Convoy) Do(ctx context.Context, key string, decide func(*throttle.Tx) error) error {
+	u := &Update{Key: key, ctx: ctx, decide: decide}
+	batch := c.board(u)
+	if batch == nil {
+		return u.err
+	}
+	if len(batch) > 1 {
+		ctx = context.WithoutCancel(ctx) // one caller must not fail the others
+	}
+	err := c.Send(ctx, batch)
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if errors.Is(err, throttle.ErrUnavailable) {
+		// Those behind have waited as long, and need not each find out in turn.
+		batch, c.waiting = append(batch, c.waiting...), nil
+	}
+	for _, other := range batch {
+		if err != nil {
+			other.err = err
+		}
+		if other != u {
+			other.wake <- true
+		}
+	}
+	if c.busy = len(c.waiting) > 0; c.busy {
+		c.waiting[0].wake <- false
+	}
+	return u.err
+}
+
+// board returns the batch that u is to send, or nil once another has sent u.
+func (c *Convoy) board(u *Update) []*Update {
+	c.mu.Lock()
+	c.waiting = append(c.waiting, u)
+	if c.busy {
+		u.wake = make(chan bool, 1)
+		c.mu.Unlock()
+		if <-u.wake {
+			return nil
+		}
+		c.mu.Lock()
+	}
+	if c.busy = true; c.company {
+		// Those just answered are about to ask again, and can share this trip.
+		c.mu.Unlock()
+		runtime.Gosched()
+		c.mu.Lock()
+	}
+	defer c.mu.Unlock()
+	n := min(len(c.waiting), maxBatch)
+	batch := c.waiting[:n:n]
+	c.waiting, c.company = c.waiting[n:], n > 1
+	return batch
+}
