@@ -64,12 +64,15 @@ func (f *file) close() error {
 	return handle.Close()
 }
 
-// peek reads a file without the lock. Of two copies, one is always whole.
+// peek reads a file without the lock.
 func (f *file) peek(path string) error {
 	if err := f.open(path, os.O_RDONLY); err != nil {
 		return err
 	}
 	err := f.read()
+	if err == nil && f.body == nil {
+		err = f.read() // a write may have overtaken the read in both copies
+	}
 	body := f.body
 	err = errors.Join(err, f.close())
 	f.body = body
@@ -135,29 +138,32 @@ func (f *file) write(body []byte, expires int64) error {
 	f.frame = frame
 
 	half, roomy := f.size/2, len(frame)+len(frame)/8+64
-	padded := func() []byte { return append(frame, make([]byte, roomy-len(frame))...) }
 	switch {
 	case 2*roomy >= maxFileSize:
 		return fmt.Errorf("write %s: the record is over %d MB", f.path, maxFileSize>>21)
 	case f.handle == nil:
-		return f.create(bytes.Repeat(padded(), 2))
+		return f.create(bytes.Repeat(padded(frame, roomy), 2))
 	case len(frame) > half:
 		// Growing spoils the old second copy, so the first is written last.
-		return f.writeBoth(padded(), roomy, 0)
+		if err := f.writeAt(padded(frame, roomy), roomy); err != nil {
+			return err
+		}
+		return f.writeAt(frame, 0)
 	case half > 2*roomy+512:
-		if err := f.writeBoth(frame, 0, roomy); err != nil {
+		if err := f.writeAt(append(padded(frame, roomy), frame...), 0); err != nil {
 			return err
 		}
 		return f.handle.Truncate(int64(2 * roomy))
 	}
-	return f.writeBoth(frame, 0, half)
+	// A write goes from front to back, so one call puts the copies in sequence.
+	f.frame = append(padded(frame, half), frame...)
+	return f.writeAt(f.frame, 0)
 }
 
-func (f *file) writeBoth(frame []byte, first, second int) error {
-	if _, err := f.handle.WriteAt(frame, int64(first)); err != nil {
-		return err
-	}
-	_, err := f.handle.WriteAt(frame, int64(second))
+func padded(frame []byte, size int) []byte { return append(frame, make([]byte, size-len(frame))...) }
+
+func (f *file) writeAt(data []byte, offset int) error {
+	_, err := f.handle.WriteAt(data, int64(offset))
 	return err
 }
 

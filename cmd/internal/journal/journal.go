@@ -17,7 +17,6 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/throttle"
 )
 
@@ -89,7 +88,7 @@ func (j *Journal) load() error {
 	if !info.Mode().IsRegular() {
 		return errors.New("not a regular file")
 	}
-	missing, err := j.read(item.Decode(j.file), info.Size())
+	missing, err := j.read(bufio.NewReaderSize(j.file, 64<<10), info.Size())
 	if err == nil && missing != "" {
 		_, err = j.file.WriteString(missing)
 	}
@@ -100,7 +99,8 @@ func (j *Journal) load() error {
 func (j *Journal) read(r *bufio.Reader, size int64) (missing string, err error) {
 	j.finished = make(map[Digest]int32, min(size/33, 1<<24))
 	first, err := r.ReadSlice('\n')
-	switch version := strings.TrimSpace(string(first)); {
+	// An editor may have added a byte order mark. UTF-16 could not be appended to.
+	switch version := strings.TrimSpace(strings.TrimPrefix(string(first), "\uFEFF")); {
 	case errors.Is(err, io.EOF) && strings.HasPrefix(header, string(first)):
 		return header[len(first):] + "\n", nil
 	case err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, bufio.ErrBufferFull):
@@ -110,7 +110,7 @@ func (j *Journal) read(r *bufio.Reader, size int64) (missing string, err error) 
 	case version != header:
 		return "", throttle.ErrNewerFormat
 	}
-	for last := first; ; {
+	for last := first[len(first)-1]; ; {
 		line, err := r.ReadSlice('\n')
 		var d Digest
 		// A line that a crash cut short is passed over, and its item done again.
@@ -120,14 +120,14 @@ func (j *Journal) read(r *bufio.Reader, size int64) (missing string, err error) 
 			}
 		}
 		switch {
-		case errors.Is(err, io.EOF) && len(line) == 0 && last[len(last)-1] == '\n':
+		case errors.Is(err, io.EOF) && len(line) == 0 && last == '\n':
 			return "", nil
 		case errors.Is(err, io.EOF):
 			return "\n", nil
 		case err != nil && !errors.Is(err, bufio.ErrBufferFull):
 			return "", err
 		}
-		last = []byte{line[len(line)-1]}
+		last = line[len(line)-1]
 	}
 }
 
