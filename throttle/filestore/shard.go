@@ -12,7 +12,7 @@ import (
 	"github.com/thr/thr/throttle"
 )
 
-// A budget's keys are spread over 256 shards by their first byte. A shard's
+// A budget's keys are spread over 4,096 shards by their first digits. A shard's
 // body is when it was last found damaged, or zero, and then its entries.
 const (
 	shardPrefix = "keys-"
@@ -57,7 +57,7 @@ func (b *budget) readKey(key string) (id keyID, record throttle.Record, err erro
 	if n, err := hex.Decode(id[:], []byte(key[:min(len(key), 32)])); err != nil || n != len(id) {
 		return id, record, fmt.Errorf("key %q is not 32 hex digits", key)
 	}
-	if err := b.shard.open(b.dir+string(filepath.Separator)+shardPrefix+key[:2], os.O_RDWR); err != nil {
+	if err := b.shard.open(b.dir+string(filepath.Separator)+shardPrefix+key[:3], os.O_RDWR); err != nil {
 		return id, record, err
 	}
 	if err := b.shard.read(); err != nil {

@@ -1,0 +1,44 @@
+package item_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/thr/thr/cmd/internal/item"
+)
+
+func TestSelectors(t *testing.T) {
+	const log = `192.0.2.7 - - [24/Sep/2024:10:00:00 +0000] "GET /a/b?c=1 HTTP/1.1" 200 5 "https://ref.test/x" "curl"`
+	for _, c := range []struct{ selector, item, want string }{
+		{"host", "https://me:pw@A.test:443/x", "a.test"},
+		{"HOST", "http://a.test:8080?x=/y\r\n", "a.test:8080"},
+		{"host", `{"url": "http://b.test/x"}`, "b.test"},
+		{"host", "fetch http://c.test/x now", "c.test"},
+		{"host", log, "192.0.2.7"},
+		{"path", log, "/a/b"},
+		{"path", "http://a.test", "/"},
+		{"path", "http://a.test/x/y#z", "/x/y"},
+		{"line", " a b\r\n", " a b"},
+		{"field:1", "\uFEFFa\tb", "a"},
+		{"field:2", "  a \t b\r\n", "b"},
+		{"field:3", "a b", ""},
+		{"json:a.b", `{"a": {"b": "x\ty"}}`, "x\ty"},
+		{"json:.id", `{"id": 12345678901234567890}`, "12345678901234567890"},
+		{"json:id", `{"id": null}`, ""},
+		{`re:user=(\w+)$`, "x user=ann\r\n", "ann"},
+		{`re:\d+`, "a 12 b", "12"},
+		{"size/4", "123456789", "3"},
+	} {
+		s, err := item.ParseSelector(c.selector)
+		require.NoError(t, err)
+		got, found := s.Pick(c.item)
+		assert.Equal(t, c.want, got, "%s of %q", c.selector, c.item)
+		assert.Equal(t, c.want != "", found, "%s of %q", c.selector, c.item)
+	}
+	for _, bad := range []string{"", "user", "field:0", "json:", "re:(", "size/0", "host/2"} {
+		_, err := item.ParseSelector(bad)
+		assert.Error(t, err, bad)
+	}
+}
