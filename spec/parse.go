@@ -154,7 +154,7 @@ func (s *scanner) amount() (count *big.Rat, unit string, err *Error) {
 	switch {
 	case strings.HasSuffix(unit, "bit"), strings.HasSuffix(unit, "bits"), strings.HasSuffix(unit, "bps"):
 		return nil, "", refuse(fmt.Sprintf("unit %q counts bits", word), "divide by 8 and write bytes, such as 1MB/s")
-	case len(unit) == 3 && strings.Contains("rq", unit[:1]) && unit[1] == 'p':
+	case len(unit) == 3 && (unit[:2] == "rp" || unit[:2] == "qp"):
 		return nil, "", refuse(fmt.Sprintf("unknown unit %q", word), fmt.Sprintf("write %s/%c", digits, unit[2]))
 	case len(unit) == 1, unit == "per", len(unit) > 1 && isDigit(rune(unit[1])):
 		return nil, "", refuse(fmt.Sprintf("unknown multiplier or unit %q", word), "write 5k, 1.5M, 2MB or '500 tokens'")

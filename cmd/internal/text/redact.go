@@ -8,7 +8,7 @@ import (
 
 // The patterns are compiled on first use, which most runs never reach.
 var patterns = sync.OnceValue(func() (p struct{ user, parameter, field, token *regexp.Regexp }) {
-	p.user = regexp.MustCompile(`(://)[^\s"]*@|^[^\s/@":]+:[^\s"]*@`)
+	p.user = regexp.MustCompile(`(://)[^\s"]*@|^[^\s/@":]+:[^\s"/]*@`)
 	p.parameter = regexp.MustCompile(`[?&][^\s=&?"]+=[^\s&"]+`)
 	p.field = regexp.MustCompile(`(?i)((?:authorization|cookie|passw\w*|secret|token|api.?key)"?\s*[:=]\s*"?|bearer\s+)[^",;&]+`)
 	p.token = regexp.MustCompile(`[\w-]{20,}`)
