@@ -24,6 +24,7 @@ func (b *bench) pacingRows() []row {
 		{"pipe: 250 MB of lines, limit not binding", 7, elapsed, []side{
 			{name: "thr", trial: b.throughput(text, "thr", "1000M/s")},
 			{"`pv -qlL`", b.throughput(text, "pv", "-qlL", "1000000000"), faster(2)},
+			{name: "`cat`, which only copies", trial: b.throughput(text, "cat")},
 		}},
 		{"gaps at `100/s -m even`", 3, []metric{
 			{name: "error, p50", format: seconds},
