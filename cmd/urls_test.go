@@ -139,7 +139,9 @@ func TestALongRetryAfterStopsOnlyItsHostInEveryProcess(t *testing.T) {
 
 func TestTenDenialsStopAHost(t *testing.T) {
 	for _, by := range []string{"host", "path"} {
-		server := serve(t, func(w http.ResponseWriter, _ *http.Request, _ int) { http.Error(w, "token expired", http.StatusUnauthorized) })
+		server := serve(t, func(w http.ResponseWriter, _ *http.Request, _ int) {
+			http.Error(w, "token expired", http.StatusUnauthorized)
+		})
 		r := newSite(t).thr(server.list("/"+strings.Join(strings.Fields(numbers(50)), " /")), "urls", "unlimited", "--by", by, "-v")
 		assert.Equal(t, 123, r.status)
 		assert.Equal(t, []int{10, 10, 40}, []int{server.count(""), strings.Count(r.stderr, "token expired"), strings.Count(r.stderr, "not sent")}, by)
