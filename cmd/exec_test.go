@@ -113,9 +113,11 @@ func TestARetriedCommandGetsItsInputAgainOrIsNotRetried(t *testing.T) {
 	const retry = "thr exec unlimited --retries 1 -- sh -c "
 	assert.Equal(t, result{"payload\npayload\n", "", 3}, s.shell(retry+"'cat; exit 3' < body"))
 	if runtime.GOOS == "linux" {
-		r := s.shell("cat body | " + retry + "'cat; exit 3'")
-		assert.Equal(t, result{"payload\n", r.stderr, 3}, r)
-		assert.Contains(t, r.stderr, "not retried")
+		for _, writer := range []string{"cat body", "yes payload", "{ sleep 0.2; cat body; sleep 1; }"} {
+			r := s.shell(writer + " 2>/dev/null | " + retry + "'head -1; exit 3'")
+			assert.Equal(t, result{"payload\n", r.stderr, 3}, r, writer)
+			assert.Contains(t, r.stderr, "not retried", writer)
+		}
 	}
 	assert.Equal(t, "x\nx\npayload\n", s.shell("cat body | { "+retry+"'echo x; exit 3'; cat; }").stdout, "a loop's input is left alone")
 }

@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"context"
 	"io"
+	"net"
 	"net/http"
 	"os/exec"
 	"strings"
@@ -110,6 +111,22 @@ func TestAProxyClientThatLeavesSpendsNothing(t *testing.T) {
 	require.Zero(t, s.thr("", "pause", "api", "300ms").status)
 	assert.Equal(t, 200, send(t.Context(), url+"/x", "").status)
 	assert.Equal(t, []int{1, 1}, []int{server.count(""), s.used("api")})
+}
+
+func TestAnUnreadBodyIsNeverTakenForARequest(t *testing.T) {
+	server := serve(t, func(http.ResponseWriter, *http.Request, int) {})
+	_, url := newSite(t).proxy(server.URL, "1/1h", "--by", "path", "--no-wait")
+	require.Equal(t, 200, send(t.Context(), url+"/a", "").status)
+
+	conn, err := net.Dial("tcp", strings.TrimPrefix(url, "http://"))
+	require.NoError(t, err)
+	defer func() { _ = conn.Close() }()
+	say(conn, "POST /a HTTP/1.1\r\nHost: x\r\nContent-Length: 2000000\r\n\r")
+	resp, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	require.NoError(t, err)
+	require.NoError(t, resp.Body.Close())
+	assert.Equal(t, 429, resp.StatusCode)
+	assert.True(t, resp.Close)
 }
 
 func TestProxyStreamsBothWays(t *testing.T) {

@@ -53,7 +53,7 @@ func (s *Store) Update(ctx context.Context, name, key string, decide func(*throt
 	b := s.budgets[name]
 	if b == nil {
 		b = newBudget(s.folderOf(name), name)
-		b.convoy.Send = func(ctx context.Context, batch []*convoy.Update) error { return s.send(ctx, b, batch) }
+		b.convoy.Send = func(ctx context.Context, batch []*convoy.Update) { s.send(ctx, b, batch) }
 		s.budgets[name] = b
 	}
 	s.mu.Unlock()
@@ -61,21 +61,23 @@ func (s *Store) Update(ctx context.Context, name, key string, decide func(*throt
 }
 
 // send makes one update of each run of equal keys.
-func (s *Store) send(ctx context.Context, b *budget, batch []*convoy.Update) error {
+func (s *Store) send(ctx context.Context, b *budget, batch []*convoy.Update) {
 	for len(batch) > 0 {
 		n := 1
 		for n < len(batch) && batch[n].Key == batch[0].Key {
 			n++
 		}
 		created, err := b.update(ctx, batch[:n])
+		if errors.Is(err, throttle.ErrUnavailable) {
+			n = len(batch) // the rest would each wait for the same lock
+		}
 		if err != nil {
-			return err
+			convoy.Fail(batch[:n], err)
 		}
 		if batch = batch[n:]; created {
 			s.sweep(time.Now())
 		}
 	}
-	return nil
 }
 
 // Keys implements throttle.Store.

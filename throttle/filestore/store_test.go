@@ -1,6 +1,7 @@
 package filestore
 
 import (
+	"context"
 	"flag"
 	"io/fs"
 	"os"
@@ -8,6 +9,8 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -154,6 +157,35 @@ func TestCallersQueuedBehindAHeldLockFailTogether(t *testing.T) {
 	first := <-results
 	require.NoError(t, held.close())
 	assert.Equal(t, []error{first, first}, []error{<-results, <-results})
+}
+
+func TestCallersThatShareATripKeepTheirOwnResults(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		store := New(dir)
+		defer func() { assert.NoError(t, store.Close()) }()
+		update := func(ctx context.Context, digit string) error {
+			return store.Update(ctx, "api", strings.Repeat(digit, 32), func(tx *throttle.Tx) error {
+				tx.Root = throttle.Record{Data: []byte("x"), Save: true, Expires: tx.Now.Add(time.Hour)}
+				return nil
+			})
+		}
+		require.NoError(t, update(t.Context(), "0"))
+		require.NoError(t, os.Mkdir(filepath.Join(store.folderOf("api"), shardPrefix+"222"), 0o700))
+		held := lock{path: filepath.Join(store.folderOf("api"), lockName)}
+		require.NoError(t, held.acquire(t.Context()))
+
+		var wg sync.WaitGroup
+		for _, digit := range []string{"0", "1", "2", "3"} {
+			wg.Go(func() { assert.Equal(t, digit == "2", update(t.Context(), digit) != nil, digit) })
+			synctest.Wait()
+		}
+		hurried, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+		defer cancel()
+		assert.ErrorIs(t, update(hurried, "4"), context.DeadlineExceeded)
+		require.NoError(t, held.close())
+		wg.Wait()
+	})
 }
 
 func TestARepairedShardStopsWarning(t *testing.T) {

@@ -17,6 +17,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/thr/thr/throttle"
+	"github.com/thr/thr/throttle/internal/convoy"
 )
 
 // A Store is a throttle.Store on a server, a Sentinel group or a cluster.
@@ -74,7 +75,12 @@ func (s *Store) Update(ctx context.Context, name, key string, decide func(*throt
 	b := s.budgets[name]
 	if b == nil {
 		b = &budget{store: s, name: name, prefix: prefixOf(name)}
-		b.convoy.Send, s.budgets[name] = b.send, b
+		b.convoy.Send = func(ctx context.Context, batch []*convoy.Update) {
+			if err := b.send(ctx, batch); err != nil {
+				convoy.Fail(batch, err)
+			}
+		}
+		s.budgets[name] = b
 	}
 	s.mu.Unlock()
 	return b.convoy.Do(ctx, key, decide)

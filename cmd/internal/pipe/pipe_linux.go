@@ -3,6 +3,7 @@ package pipe
 import (
 	"errors"
 	"os"
+	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -25,10 +26,17 @@ func (p *Pipe) Unread() int {
 	return n
 }
 
-// AwaitInput reports whether data, or the end of it, came within d.
-func (p *Pipe) AwaitInput(d time.Duration) bool {
-	n, _ := unix.Poll([]unix.PollFd{{Fd: int32(p.fd), Events: unix.POLLIN}}, int(d.Milliseconds()))
-	return n > 0
+// WatchReads returns a function that reports whether anyone has read from the pipe since.
+func (p *Pipe) WatchReads() (wasRead func() bool) {
+	unread := p.Unread()
+	// The count alone misses a read when the writer refills the pipe. If the
+	// watch cannot be set, reading its events fails, and the count is all there is.
+	events, _ := unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
+	_, _ = unix.InotifyAddWatch(events, "/proc/self/fd/"+strconv.Itoa(p.fd), unix.IN_ACCESS)
+	return func() bool {
+		n, _ := unix.Read(events, make([]byte, 256))
+		return n > 0 || p.Unread() < unread
+	}
 }
 
 // AwaitBreak blocks until the pipe has no reader.

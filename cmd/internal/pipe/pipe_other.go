@@ -16,8 +16,8 @@ func (p *Pipe) Widen() {}
 // Unread is never reached on this system.
 func (p *Pipe) Unread() int { return 0 }
 
-// AwaitInput is never reached on this system.
-func (p *Pipe) AwaitInput(time.Duration) bool { return false }
+// WatchReads is never reached on this system.
+func (p *Pipe) WatchReads() func() bool { return nil }
 
 // AwaitBreak is never reached on this system.
 func (p *Pipe) AwaitBreak() { select {} }

@@ -19,8 +19,10 @@ type interpreter struct {
 	repeats bool
 	// joins means that all that follows the option is code.
 	joins bool
-	// wraps means that other arguments may come before the option.
-	wraps bool
+	// operands is how many other arguments may come before the option.
+	operands int
+	// valued are the short options whose value is the next argument.
+	valued string
 	// bare means that the first argument is code, unless -f names a file.
 	bare bool
 }
@@ -33,23 +35,23 @@ func kindOf(program string) string {
 func interpreterOf(program string) (in interpreter, known bool) {
 	switch kindOf(program) {
 	case "sh", "bash", "dash", "ash", "zsh", "ksh", "mksh", "yash", "csh", "tcsh":
-		return interpreter{letters: "c"}, true
+		return interpreter{letters: "c", valued: "oO"}, true
 	case "fish", "nu", "python", "pypy":
-		return interpreter{letters: "c", words: []string{"--command"}, attached: true}, true
+		return interpreter{letters: "c", words: []string{"--command"}, attached: true, valued: "WX"}, true
 	case "su", "runuser", "flock", "script":
-		return interpreter{letters: "c", words: []string{"--command"}, attached: true, wraps: true}, true
+		return interpreter{letters: "c", words: []string{"--command"}, attached: true, operands: 1, valued: "sgGuwE"}, true
 	case "env":
-		return interpreter{letters: "S", words: []string{"--split-string"}, attached: true}, true
+		return interpreter{letters: "S", words: []string{"--split-string"}, attached: true, valued: "uC"}, true
 	case "perl", "ruby", "lua", "rscript", "osascript":
-		return interpreter{letters: "eE", attached: true, repeats: true}, true
+		return interpreter{letters: "eE", attached: true, repeats: true, valued: "Irl"}, true
 	case "node", "nodejs", "bun", "deno":
-		return interpreter{letters: "ep", words: []string{"--eval", "--print", "eval"}, repeats: true}, true
+		return interpreter{letters: "ep", words: []string{"--eval", "--print", "eval"}, repeats: true, valued: "r"}, true
 	case "php":
-		return interpreter{letters: "r", attached: true}, true
+		return interpreter{letters: "r", attached: true, valued: "dc"}, true
 	case "pwsh", "powershell", "cmd":
 		return interpreter{words: []string{"-c", "-command", "/c", "/k"}, joins: true}, true
 	case "awk", "gawk", "mawk":
-		return interpreter{bare: true}, true
+		return interpreter{bare: true, valued: "Fv"}, true
 	}
 	return interpreter{}, false
 }
@@ -70,38 +72,68 @@ func (in interpreter) option(arg string) (holds, announces bool) {
 	return true, false
 }
 
+// takesValue reports whether the argument after option belongs to it. A long
+// option is taken to, which can only make more count as code.
+func (in interpreter) takesValue(option string) bool {
+	if len(option) < 2 || option == "--" || !strings.ContainsAny(option[:1], "-+") {
+		return false
+	}
+	return option[1] == '-' && !strings.Contains(option, "=") || in.joins || strings.ContainsAny(option[len(option)-1:], in.valued)
+}
+
+// namesScript reports whether option makes the interpreter run a file or a module.
+func (in interpreter) namesScript(option string) bool {
+	if in.bare {
+		return strings.HasPrefix(option, "-f") || strings.HasPrefix(option, "--file")
+	}
+	return option == "-m" && in.attached && in.operands == 0 || in.joins && strings.EqualFold(option, "-file")
+}
+
 // code returns the arguments after argv[at] that the interpreter runs as code.
 // An index past the end stands for an argument that is appended.
 func (in interpreter) code(argv []string, at int) (indexes []int) {
-	expected := in.bare
+	expected, operands := in.bare, 0
 	for i := at + 1; i < len(argv); i++ {
 		arg, previous := argv[i], argv[i-1]
-		afterOption := i > at+1 && strings.HasPrefix(previous, "-") && previous != "--"
 		holds, announces := in.option(arg)
+		_, announced := in.option(previous)
 		switch {
-		case in.joins && expected:
-			indexes = append(indexes, i)
-		case holds:
+		case holds, in.joins && expected:
 			indexes = append(indexes, i)
 		case announces:
 			expected = true
-		case in.bare && arg == "-f", !expected && arg == "-m":
+		case in.namesScript(arg):
 			return indexes
 		case strings.HasPrefix(arg, "-") && (!expected || !strings.ContainsAny(arg, " ;({")) || strings.HasPrefix(arg, "+"):
-		case expected && afterOption && (strings.HasSuffix(strings.ToLower(previous), "o") || in.bare && len(previous) == 2):
-			// an option's value, as in bash -co pipefail
+		case !expected && in.takesValue(previous):
+		case expected && in.takesValue(previous) && previous[1] != '-' && (!announced || !in.attached && !in.repeats):
+			// a value before the code, as in bash -co pipefail
 		case expected:
 			if indexes, expected = append(indexes, i), false; !in.repeats {
 				return indexes
 			}
-		case !in.wraps && (!afterOption || isFile(arg) && !strings.Contains(previous, "file") && previous != "-r"):
-			return indexes // a script, whose arguments are data
+		case operands == in.operands:
+			return indexes // a script or a command, whose arguments are data
+		default:
+			operands++
 		}
 	}
 	if expected {
 		indexes = append(indexes, len(argv))
 	}
 	return indexes
+}
+
+// launches reports whether program runs another that its arguments name.
+func launches(program string) bool {
+	return slices.Contains([]string{"env", "timeout", "nice", "ionice", "nohup", "time", "stdbuf", "sudo", "flock"}, kindOf(program))
+}
+
+// mayRun reports whether argv[i] may be a program. Names that are also common
+// words count only first, or after a launcher.
+func mayRun(argv []string, i int) bool {
+	common := slices.Contains([]string{"awk", "cmd", "script", "env", "su", "nu"}, kindOf(argv[i]))
+	return i == 0 || argv[i-1] != "--name" && (!common || launches(argv[0]))
 }
 
 func isFile(path string) bool {
@@ -112,7 +144,7 @@ func isFile(path string) bool {
 // Name returns what a default budget is named after: the program, or for an
 // interpreter its script. Wrappers such as env and timeout are passed over.
 func Name(argv []string) string {
-	if slices.Contains([]string{"env", "timeout", "nice", "ionice", "nohup", "time", "stdbuf", "sudo", "flock"}, kindOf(argv[0])) {
+	if launches(argv[0]) {
 		for i, arg := range argv[1:] {
 			if _, err := exec.LookPath(arg); err == nil {
 				return Name(argv[1+i:])

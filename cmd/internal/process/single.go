@@ -29,11 +29,8 @@ func mark(stdin *os.File) (rewind func() bool) {
 	if p == nil {
 		return func() bool { return true }
 	}
-	// A writer that starts along with thr is given a moment to write.
-	ended, unread := p.AwaitInput(50*time.Millisecond), p.Unread()
-	return func() bool {
-		return p.Unread() >= unread && (unread > 0 || ended || !p.AwaitInput(0) || p.Unread() > 0)
-	}
+	wasRead := p.WatchReads()
+	return func() bool { return !wasRead() }
 }
 
 // RunOne runs a single command as thr's child, for when it must be timed,

@@ -86,7 +86,7 @@ func (t *Template) FixedProgram() bool { return !t.marked(0) }
 // checkCode looks for an interpreter anywhere, since env, sudo or docker may come first.
 func (t *Template) checkCode(argv []string) error {
 	for i, program := range argv {
-		if in, known := interpreterOf(program); known && slices.ContainsFunc(in.code(argv, i), t.marked) {
+		if in, known := interpreterOf(program); known && mayRun(argv, i) && slices.ContainsFunc(in.code(argv, i), t.marked) {
 			return &CodeError{program}
 		}
 	}

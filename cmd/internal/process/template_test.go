@@ -14,13 +14,16 @@ func TestMarksInCodeAreRefused(t *testing.T) {
 		"bash|--rcfile|/dev/null|-c|echo {}", "bash|-co|pipefail|echo {}", "python3.12|-cprint({})", "python|-W|ignore|-c|print({})",
 		"perl|-I|lib|-e|print {}", "perl|-e|1;|-e|print {}", "perl|-eprint {}", "perl|-lne|print {}", "node|--eval=f({})",
 		"flock|lock|-c|echo {}", "su|me|-c|echo {}", `env|-S|sh -c "echo {}"`, "awk|-F|,|BEGIN{print {}}", "pwsh|-Command|echo|{}", "cmd|/c|echo",
+		"docker|exec|c|sh|-c|echo {}", "timeout|5|awk|BEGIN{print {}}", "bash|-m|-c|echo {}", "perl|-le|print {}", "ruby|-r|json|-e|p {}",
 	} {
 		_, err := ParseTemplate(strings.Split(command, "|"), "{}", true)
 		assert.ErrorContains(t, err, "run as code", command)
 	}
 	for _, command := range []string{
 		`sh|-c|echo "$1"|sh|{}`, `sh|-c|echo "$THR_ITEM"`, "sh|job.sh|-c|{}", "python|-u|template.go|-c|{}", "python|-m|tool|-c|{}",
-		"perl|-e|print @ARGV|{}", "awk|-v|x={}|{print x}", "awk|{print}", "awk|-f|p.awk|{}", "grep|-c|{}", "env|A={}|curl|-S|{}", "flock|lock|wc|{}",
+		"perl|-e|print @ARGV|{}", "awk|-v|x={}|{print x}", "awk|{print}", "awk|-f|p.awk|{}", "grep|-c|{}", "env|A={}|curl|-S|{}", "flock|lock|wc|-c|{}",
+		"env|-i|curl|-sS|{}", "grep|awk|{}", "go|run|./cmd|-c|{}", "docker|run|--name|node|-p|{}:80|image", "docker|exec|c|python3|-u|/app/x.py|-c|{}",
+		"pwsh|-File|s.ps1|-c|{}", "awk|--file=f.awk|{}",
 	} {
 		_, err := ParseTemplate(strings.Split(command, "|"), "{}", true)
 		assert.NoError(t, err, command)

@@ -21,11 +21,22 @@ const (
 type client struct {
 	http.ResponseWriter
 	control *http.ResponseController
+	// streams means that the response may come before the body has been read.
+	streams bool
 }
 
 func (c *client) Unwrap() http.ResponseWriter { return c.ResponseWriter }
 
 func (c *client) allowWrite() { _ = c.control.SetWriteDeadline(time.Now().Add(clientPatience)) }
+
+// WriteHeader ends the connection after a streamed body, whose unread rest would
+// otherwise be taken for the next request.
+func (c *client) WriteHeader(status int) {
+	if c.streams && status >= http.StatusOK {
+		c.Header().Set("Connection", "close")
+	}
+	c.ResponseWriter.WriteHeader(status)
+}
 
 func (c *client) Write(p []byte) (int, error) {
 	c.allowWrite()
@@ -48,7 +59,7 @@ func (h *handler) holdBody(c *client, r *http.Request) (body []byte, release fun
 		release()
 	}
 	ahead, release := c.readAhead(r.Context(), r.Body)
-	r.Body = ahead
+	r.Body, c.streams = ahead, true
 	return nil, release, nil
 }
 
@@ -56,6 +67,7 @@ func (c *client) readWhole(r *http.Request) (body []byte, err error) {
 	_ = c.control.SetReadDeadline(time.Now().Add(clientPatience))
 	body = make([]byte, r.ContentLength)
 	if _, err := io.ReadFull(r.Body, body); err != nil {
+		c.streams = true
 		return nil, fmt.Errorf("read body: %w", err)
 	}
 	_ = c.control.SetReadDeadline(time.Time{})
@@ -98,7 +110,7 @@ func (c *client) readAhead(ctx context.Context, body io.Reader) (ahead io.ReadCl
 		select {
 		case <-done:
 		default:
-			// The rest of the body is not wanted, and so neither is the connection.
+			// The rest of the body is not wanted.
 			_ = c.control.SetReadDeadline(time.Now())
 			<-done
 			_ = c.control.SetReadDeadline(time.Now())

@@ -92,7 +92,8 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "thr: this proxy forwards only to paths under its --to URL", http.StatusBadRequest)
 		return
 	}
-	client := &client{w, http.NewResponseController(w)}
+	client := &client{ResponseWriter: w, control: http.NewResponseController(w)}
+	w = client
 	_ = client.control.EnableFullDuplex() // HTTP/2 always is
 	body, release, err := h.holdBody(client, r)
 	defer release()
@@ -119,7 +120,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer close(t.Value.done)
 	defer client.allowWrite() // for what the server writes last
 	call := &httplimit.Call{Request: t.Request, Started: t.Started}
-	h.forward.ServeHTTP(client, r.WithContext(httplimit.WithCall(r.Context(), call)))
+	h.forward.ServeHTTP(w, r.WithContext(httplimit.WithCall(r.Context(), call)))
 }
 
 // price gives size and json selectors the body, and the others the URL.

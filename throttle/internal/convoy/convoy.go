@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/thr/thr/throttle"
@@ -42,10 +43,17 @@ func (u *Update) Apply(shared *throttle.Tx, key *throttle.Record) {
 	}
 }
 
+// Fail makes err the result of the updates.
+func Fail(updates []*Update, err error) {
+	for _, u := range updates {
+		u.err = err
+	}
+}
+
 // A Convoy sends one batch at a time. Set Send before the first use.
 type Convoy struct {
-	// Send applies and saves a batch. Its error is that of every update in it.
-	Send func(context.Context, []*Update) error
+	// Send applies and saves a batch, and calls Fail on what it could not save.
+	Send func(context.Context, []*Update)
 
 	mu      sync.Mutex
 	waiting []*Update
@@ -63,18 +71,16 @@ func (c *Convoy) Do(ctx context.Context, key string, decide func(*throttle.Tx) e
 	if len(batch) > 1 {
 		ctx = context.WithoutCancel(ctx) // one caller must not fail the others
 	}
-	err := c.Send(ctx, batch)
+	c.Send(ctx, batch)
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if errors.Is(err, throttle.ErrUnavailable) {
+	if err := batch[len(batch)-1].err; errors.Is(err, throttle.ErrUnavailable) {
 		// Those behind have waited as long, and need not each find out in turn.
+		Fail(c.waiting, err)
 		batch, c.waiting = append(batch, c.waiting...), nil
 	}
 	for _, other := range batch {
-		if err != nil {
-			other.err = err
-		}
 		if other != u {
 			other.wake <- true
 		}
@@ -92,7 +98,7 @@ func (c *Convoy) board(u *Update) []*Update {
 	if c.busy {
 		u.wake = make(chan bool, 1)
 		c.mu.Unlock()
-		if <-u.wake {
+		if c.await(u) {
 			return nil
 		}
 		c.mu.Lock()
@@ -108,4 +114,22 @@ func (c *Convoy) board(u *Update) []*Update {
 	batch := c.waiting[:n:n]
 	c.waiting, c.company = c.waiting[n:], n > 1
 	return batch
+}
+
+// await reports whether u is done, rather than next to send.
+func (c *Convoy) await(u *Update) bool {
+	select {
+	case done := <-u.wake:
+		return done
+	case <-u.ctx.Done():
+	}
+	c.mu.Lock()
+	// One that is on its way, or has been told to send, must see that through.
+	i := slices.Index(c.waiting, u)
+	leaves := i >= 0 && len(u.wake) == 0
+	if leaves {
+		c.waiting, u.err = slices.Delete(c.waiting, i, i+1), u.ctx.Err()
+	}
+	c.mu.Unlock()
+	return leaves || <-u.wake
 }
