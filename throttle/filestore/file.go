@@ -8,7 +8,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"syscall"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -39,11 +38,6 @@ type file struct {
 	body    []byte // nil if there is no whole frame
 	expires int64
 	lostAt  time.Time // set if the file exists without a whole frame
-}
-
-func openFile(path string, flag int) (*os.File, error) {
-	// O_NONBLOCK means nothing for a file, but saves Go four system calls.
-	return os.OpenFile(path, flag|syscall.O_NONBLOCK, 0)
 }
 
 func (f *file) open(path string, flag int) (err error) {

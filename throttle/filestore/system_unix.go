@@ -9,6 +9,19 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// openFile keeps the file away from Go's poller, which costs five system calls
+// and does nothing for files.
+func openFile(path string, flag int) (*os.File, error) {
+	for {
+		switch fd, err := unix.Open(path, flag|unix.O_CLOEXEC, 0); {
+		case err == nil:
+			return os.NewFile(uintptr(fd), path), nil
+		case !errors.Is(err, unix.EINTR):
+			return nil, &os.PathError{Op: "open", Path: path, Err: err}
+		}
+	}
+}
+
 func tryLock(f *os.File) (bool, error) {
 	err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB)
 	if errors.Is(err, unix.EWOULDBLOCK) || errors.Is(err, unix.EINTR) {

@@ -7,6 +7,8 @@ import (
 	"golang.org/x/sys/windows"
 )
 
+func openFile(path string, flag int) (*os.File, error) { return os.OpenFile(path, flag, 0) }
+
 func tryLock(f *os.File) (bool, error) {
 	err := windows.LockFileEx(windows.Handle(f.Fd()), windows.LOCKFILE_EXCLUSIVE_LOCK|windows.LOCKFILE_FAIL_IMMEDIATELY, 0, 1, 0, &windows.Overlapped{})
 	if errors.Is(err, windows.ERROR_LOCK_VIOLATION) {

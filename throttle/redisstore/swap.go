@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -37,7 +38,7 @@ end
 return state`
 
 var (
-	script      = redis.NewScript(swapScript)
+	script      = sync.OnceValue(func() *redis.Script { return redis.NewScript(swapScript) })
 	errBadReply = errors.New("unexpected reply from the server")
 )
 
@@ -68,7 +69,7 @@ func (b *budget) swap(ctx context.Context, keys []string, p *proposal) (reply, e
 	}
 	var result *redis.Cmd
 	err := b.store.do(func(client redis.UniversalClient) error {
-		result = script.Run(ctx, client, keys, args...)
+		result = script().Run(ctx, client, keys, args...)
 		return result.Err()
 	})
 	if err != nil {
