@@ -63,6 +63,8 @@ func TestAQuietEndWhenTheReaderLeaves(t *testing.T) {
 		r := newSite(t).shell("yes 2>/dev/null | thr " + command + " | head -1; echo ${PIPESTATUS[1]}")
 		assert.Equal(t, result{"y\n141\n", "", 0}, r, command)
 	}
+	r := newSite(t).shell("thr exec 9/s -n 1 -- yes | head -1; echo ${PIPESTATUS[0]}")
+	assert.Equal(t, result{"y\n141\n", "", 0}, r, "a job that dies of it has not failed")
 }
 
 func TestNoBurstAfterTheReaderStalls(t *testing.T) {

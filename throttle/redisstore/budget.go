@@ -14,7 +14,7 @@ import (
 
 const (
 	// conflictPatience is how long an update may keep losing to others.
-	conflictPatience = 5 * time.Second
+	conflictPatience = 15 * time.Second
 	maxCachedKeys    = 4096
 	// clockLife is how long a reading of the server's clock is built on.
 	clockLife = 5 * time.Second
@@ -75,9 +75,10 @@ func (b *budget) send(ctx context.Context, batch []*convoy.Update) error {
 		if r.saved {
 			return nil
 		}
-		// After several lost races, step aside at random and then read again.
+		// After several lost races, step aside for longer each time, and read again.
+		// In a crowd that leaves the server and the processors to a few, who then win.
 		if usable = tries < 3 || p == nil; !usable {
-			time.Sleep(rand.N(min(time.Duration(tries)*500*time.Microsecond, 20*time.Millisecond)))
+			time.Sleep(rand.N(time.Millisecond / 4 << min(tries, 11)))
 		}
 	}
 }

@@ -9,11 +9,13 @@ import (
 	"io"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/thr/thr/cmd/internal/console"
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/journal"
+	"github.com/thr/thr/cmd/internal/pipe"
 	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/throttle"
 	"github.com/thr/thr/throttle/pool"
@@ -206,6 +208,9 @@ func (r *run[W]) attempt(t *pool.Task[Job[W]]) pool.Next {
 	progress.Spent(t.Request.Costs)
 	outcome := r.action.Run(t)
 	progress.Running.Add(-1)
+	if outcome.Failure != nil && pipe.Broken(r.Console.Out) {
+		outcome.Fatal = syscall.EPIPE // a job that wrote to it did not fail by its own fault
+	}
 	switch {
 	case outcome.Fatal != nil || outcome.Left:
 		r.abort(outcome.Fatal)

@@ -16,6 +16,12 @@ var ErrBroken = errors.New("broken pipe")
 // A Pipe is one end of a pipe.
 type Pipe struct{ fd int }
 
+// Broken reports whether out is a pipe that has lost its reader.
+func Broken(out *os.File) bool {
+	p := Of(out)
+	return p != nil && p.awaitBreak(0)
+}
+
 // Watch returns a context that ends, with ErrBroken, if out is a pipe and its
 // reader goes. A run that is only waiting would otherwise not notice.
 func Watch(ctx context.Context, out *os.File) context.Context {
@@ -25,8 +31,9 @@ func Watch(ctx context.Context, out *os.File) context.Context {
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	go func() {
-		p.AwaitBreak()
-		cancel(ErrBroken)
+		if p.awaitBreak(-1) {
+			cancel(ErrBroken)
+		}
 	}()
 	return ctx
 }

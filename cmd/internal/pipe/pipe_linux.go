@@ -39,12 +39,13 @@ func (p *Pipe) WatchReads() (wasRead func() bool) {
 	}
 }
 
-// AwaitBreak blocks until the pipe has no reader.
-func (p *Pipe) AwaitBreak() {
+// awaitBreak reports whether the pipe has lost its reader within the
+// milliseconds, where -1 means no limit.
+func (p *Pipe) awaitBreak(milliseconds int) bool {
 	// With no events asked for, only an error ends the poll.
 	for {
-		if _, err := unix.Poll([]unix.PollFd{{Fd: int32(p.fd)}}, -1); !errors.Is(err, unix.EINTR) {
-			return
+		if n, err := unix.Poll([]unix.PollFd{{Fd: int32(p.fd)}}, milliseconds); !errors.Is(err, unix.EINTR) {
+			return n > 0
 		}
 	}
 }

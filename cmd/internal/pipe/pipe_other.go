@@ -19,8 +19,7 @@ func (p *Pipe) Unread() int { return 0 }
 // WatchReads is never reached on this system.
 func (p *Pipe) WatchReads() func() bool { return nil }
 
-// AwaitBreak is never reached on this system.
-func (p *Pipe) AwaitBreak() { select {} }
+func (p *Pipe) awaitBreak(int) bool { return false }
 
 // Pause sleeps briefly.
 func Pause(d time.Duration) { time.Sleep(d) }
