@@ -15,7 +15,9 @@ import (
 const (
 	// conflictPatience is how long an update may keep losing to others.
 	conflictPatience = 15 * time.Second
-	maxCachedKeys    = 4096
+	// fairTries is how many races are run at once, before stepping aside.
+	fairTries     = 3
+	maxCachedKeys = 4096
 	// clockLife is how long a reading of the server's clock is built on.
 	clockLife = 5 * time.Second
 	// minSpread is the least width of the range offered for the server's time.
@@ -28,6 +30,7 @@ const (
 type budget struct {
 	store        *Store
 	name, prefix string
+	id           string // in claims
 
 	convoy convoy.Convoy
 
@@ -38,6 +41,8 @@ type budget struct {
 	heardAt  time.Time         // when that reply came
 	spread   time.Duration
 }
+
+func newID() string { return strconv.FormatUint(rand.Uint64(), 36) }
 
 // send decides on the cached state and offers the result, so an uncontended
 // grant is one round trip. Anything else is decided on a fresh reading.
@@ -66,7 +71,13 @@ func (b *budget) send(ctx context.Context, batch []*convoy.Update) error {
 			return fmt.Errorf("%w: %s: budget %q kept changing for %v", throttle.ErrUnavailable, b.store, b.name, conflictPatience)
 		}
 		sent := time.Now()
-		r, err := b.swap(ctx, keys, p)
+		// A busy caller nearer the server would win every race, so one that has
+		// lost a few claims the next write, for as long as its next trip may take.
+		var claim time.Duration
+		if tries > fairTries && p == nil {
+			claim = min(2*b.spread+5*time.Millisecond, time.Second)
+		}
+		r, err := b.swap(ctx, keys, p, claim)
 		if err != nil {
 			b.cache = nil
 			return err
@@ -77,7 +88,7 @@ func (b *budget) send(ctx context.Context, batch []*convoy.Update) error {
 		}
 		// After several lost races, step aside for longer each time, and read again.
 		// In a crowd that leaves the server and the processors to a few, who then win.
-		if usable = tries < 3 || p == nil; !usable {
+		if usable = tries < fairTries || p == nil; !usable {
 			time.Sleep(rand.N(time.Millisecond / 4 << min(tries, 11)))
 		}
 	}
@@ -88,7 +99,7 @@ func (b *budget) propose(keys []string, batch []*convoy.Update) *proposal {
 	// The server's clock has run at least this long, unless it is slower than ours.
 	elapsed := time.Since(b.heardAt)
 	p := &proposal{
-		expected: b.revision, revision: strconv.FormatUint(rand.Uint64(), 36),
+		expected: b.revision, revision: newID(),
 		earliest: b.serverAt.Add(elapsed - elapsed/2048).Truncate(time.Microsecond),
 		records:  make([][]byte, len(keys)), lives: make([]time.Duration, len(keys)),
 	}
@@ -120,8 +131,8 @@ func (b *budget) propose(keys []string, batch []*convoy.Update) *proposal {
 // learn brings the cache and the estimate of the server's clock up to date.
 func (b *budget) learn(keys []string, p *proposal, r reply, trip time.Duration) {
 	b.serverAt, b.heardAt = r.at, time.Now()
-	if p != nil && !r.saved && r.revision == p.expected {
-		b.spread = min(2*b.spread, time.Second) // the time was out of range
+	if p != nil && r.revision == p.expected && r.at.After(p.latest) {
+		b.spread = min(2*b.spread, time.Second)
 	} else {
 		b.spread -= b.spread / 8
 	}

@@ -74,7 +74,7 @@ func (s *Store) Update(ctx context.Context, name, key string, decide func(*throt
 	s.mu.Lock()
 	b := s.budgets[name]
 	if b == nil {
-		b = &budget{store: s, name: name, prefix: prefixOf(name)}
+		b = &budget{store: s, name: name, prefix: prefixOf(name), id: newID()}
 		b.convoy.Send = func(ctx context.Context, batch []*convoy.Update) {
 			if err := b.send(ctx, batch); err != nil {
 				convoy.Fail(batch, err)

@@ -1,11 +1,13 @@
 package redisstore_test
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -140,6 +142,30 @@ func TestErrorsHideThePassword(t *testing.T) {
 		assert.NotContains(t, err.Error(), "hunter2")
 	}
 	assert.True(t, limiter(t, "redis://:right@"+s.Addr(), "api", "1/s").Allow())
+}
+
+func TestASlowCallerIsNotShutOutByABusyOne(t *testing.T) {
+	s := redistest.Start(t)
+	busy := limiter(t, s.URL(), "api", "1G/s")
+	ctx, stop := context.WithCancel(t.Context())
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	defer stop()
+	require.NoError(t, busy.Wait(ctx))
+	wg.Go(func() {
+		for ctx.Err() == nil {
+			busy.Allow()
+		}
+	})
+	// The label is asked for between reading and writing, on each try of a new key.
+	slow := limiter(t, s.URL(), "api", "1G/1m")
+	slow.Budget().Label = func(string) string {
+		time.Sleep(2 * time.Millisecond)
+		return ""
+	}
+	for range 5 {
+		require.NoError(t, slow.Wait(ctx))
+	}
 }
 
 func TestARunRidesOutARestart(t *testing.T) {
