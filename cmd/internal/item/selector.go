@@ -2,11 +2,14 @@ package item
 
 import (
 	"fmt"
+	"net/url"
 	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/thr/thr/throttle/httplimit"
 )
 
 // SelectorHelp lists the selectors.
@@ -128,16 +131,16 @@ func locate(item string) (host, path string) {
 		word = strings.TrimRight(word, `"',>)`)
 	}
 	end := strings.IndexAny(word+"/", "/?#")
-	host, path = word[strings.LastIndexByte(word[:end], '@')+1:end], word[end:]
+	u := url.URL{Host: word[strings.LastIndexByte(word[:end], '@')+1 : end]}
 	if strings.HasSuffix(strings.ToLower(before), "https") {
-		return strings.TrimSuffix(host, ":443"), path
+		u.Scheme = "https"
 	}
-	return strings.TrimSuffix(host, ":80"), path
+	return httplimit.HostOf(&u), word[end:]
 }
 
 func hostOf(item string) (string, bool) {
 	host, _ := locate(item)
-	return strings.ToLower(host), host != ""
+	return host, host != ""
 }
 
 func pathOf(item string) (string, bool) {
@@ -152,8 +155,8 @@ func pathOf(item string) (string, bool) {
 // since its headers and body may hold credentials.
 func Subject(item string) string {
 	if item = content(item); strings.HasPrefix(item, "{") {
-		if url, found := jsonValue(item, "url"); found {
-			return url
+		if address, found := jsonValue(item, "url"); found {
+			return address
 		}
 	}
 	return item
