@@ -66,14 +66,11 @@ budget backs off, and the item is tried again.`,
 func (o *execOptions) split(cmd *cobra.Command, args []string) (s spec.Spec, argv []string, err error) {
 	flags := cmd.Flags()
 	var given []string
-	if argv = args; flags.ArgsLenAtDash() != 0 && len(args) > 0 {
-		_, specErr := spec.Parse(args[0])
-		if _, findErr := process.Find(args[0]); specErr == nil || findErr != nil && (looksLikeSpec(args[0]) || slices.Contains(args, "--")) {
-			if err := flags.Parse(args[1:]); err != nil {
-				return s, nil, flagError(cmd, err)
-			}
-			given, argv = args[:1], flags.Args()
+	if argv = args; flags.ArgsLenAtDash() != 0 && startsWithSpec(args) {
+		if err := flags.Parse(args[1:]); err != nil {
+			return s, nil, flagError(cmd, err)
 		}
+		given, argv = args[:1], flags.Args()
 	}
 	if help, _ := flags.GetBool("help"); help {
 		return s, nil, pflag.ErrHelp
@@ -90,6 +87,22 @@ func (o *execOptions) split(cmd *cobra.Command, args []string) (s spec.Spec, arg
 		err = withHint(errors.New("--skip needs --name"), "otherwise another job with the same spec could silence this one")
 	}
 	return s, argv, err
+}
+
+// startsWithSpec reports whether the first argument is a spec, or is meant as
+// one and names no program.
+func startsWithSpec(args []string) bool {
+	if len(args) == 0 {
+		return false
+	}
+	if _, err := spec.Parse(args[0]); err == nil {
+		return true
+	}
+	if !looksLikeSpec(args[0]) && !slices.Contains(args, "--") {
+		return false
+	}
+	_, err := process.Find(args[0])
+	return err != nil
 }
 
 func (o *execOptions) check(cmd *cobra.Command, many bool) error {

@@ -49,8 +49,10 @@ func observe(ctx context.Context, c *console.Console, b *throttle.Budget) error 
 	if err != nil {
 		return withHint(fmt.Errorf("read standard input: %w", err), "pipe in the output of curl -D -, curl -i or gh api -i")
 	}
-	if _, err := b.Policy(ctx); errors.Is(err, throttle.ErrNoBudget) && c.Watched() {
-		c.Note(fmt.Sprintf("budget %q is new in %s", b.Name, b.Store))
+	if c.Watched() {
+		if _, err := b.Policy(ctx); errors.Is(err, throttle.ErrNoBudget) {
+			c.Note(fmt.Sprintf("budget %q is new in %s", b.Name, b.Store))
+		}
 	}
 	b.Keep = namedKeep
 	for _, f := range responses {
