@@ -1,8 +1,6 @@
 package cmd
 
 import (
-	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -45,11 +43,8 @@ func (f *poolFlags) bindJobs(cmd *cobra.Command, jobs int, perKeyDefault string)
 }
 
 func parseOverflow(name string) (pool.Overflow, error) {
-	i := slices.Index(pool.OverflowNames(), strings.ToLower(strings.TrimSpace(name)))
-	if i < 0 {
-		return 0, fmt.Errorf("unknown way %q; use %s", name, strings.Join(pool.OverflowNames(), ", "))
-	}
-	return pool.Overflow(i), nil
+	i, err := oneOf("way", name, pool.OverflowNames())
+	return pool.Overflow(i), err
 }
 
 func parseKeyJobs(text string) (k keyJobs, err error) {

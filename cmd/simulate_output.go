@@ -5,8 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -25,11 +23,8 @@ type outputFlags struct {
 func formatNames() []string { return []string{"text", "chart", "svg", "json", "csv"} }
 
 func parseFormat(name string) (string, error) {
-	format := strings.ToLower(strings.TrimSpace(name))
-	if !slices.Contains(formatNames(), format) {
-		return "", fmt.Errorf("unknown format %q; use %s", name, strings.Join(formatNames(), ", "))
-	}
-	return format, nil
+	i, err := oneOf("format", name, formatNames())
+	return formatNames()[i], err
 }
 
 func (f *outputFlags) bind(cmd *cobra.Command) {

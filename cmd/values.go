@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -66,6 +67,15 @@ func between(least, most int) func(string) (int, error) {
 		}
 		return n, nil
 	}
+}
+
+// oneOf returns the place of name among names, in any letter case.
+func oneOf(what, name string, names []string) (int, error) {
+	i := slices.Index(names, strings.ToLower(strings.TrimSpace(name)))
+	if i < 0 {
+		return 0, fmt.Errorf("unknown %s %q; use %s", what, name, strings.Join(names, ", "))
+	}
+	return i, nil
 }
 
 func positiveDuration(text string) (time.Duration, error) {

@@ -48,7 +48,7 @@ type Work struct {
 // attempt runs the command once, under a slot granted at the given time, and
 // says what follows.
 func (s *Settings) attempt(cmd *command, job *batch.Job[Work], host string, granted time.Time) (Exit, batch.Outcome) {
-	out := &output{json: s.JSON}
+	out := &output{}
 	cmd.stdout, cmd.stderr, cmd.timeout = s.Stdout, s.Stderr, s.Timeout
 	if s.Hold {
 		out.stdout, out.stderr = s.spool.NewBuffer(), s.spool.NewBuffer()
@@ -81,7 +81,7 @@ func (s *Settings) attempt(cmd *command, job *batch.Job[Work], host string, gran
 	if outcome.Again || outcome.Left || outcome.Fatal != nil {
 		// The attempt that counts will bring its own.
 		out.stdout.Close()
-		out.stdout, out.json = nil, false
+		out.stdout, out.record = nil, nil
 	}
 	return exit, outcome
 }
@@ -187,7 +187,7 @@ func (j *Jobs) Rejected(job *batch.Job[Work], err error) batch.Output {
 	if !j.JSON {
 		return nil
 	}
-	return &output{json: true, record: newRecord(job, nil, err)}
+	return &output{record: newRecord(job, nil, err)}
 }
 
 type jsonRecord struct {
@@ -198,8 +198,8 @@ type jsonRecord struct {
 	Error    string `json:"error,omitempty"`
 }
 
-func newRecord(job *batch.Job[Work], exit *int, failure error) jsonRecord {
-	r := jsonRecord{Line: job.Line, Item: job.Text, Exit: exit, Attempts: job.Work.attempts}
+func newRecord(job *batch.Job[Work], exit *int, failure error) *jsonRecord {
+	r := &jsonRecord{Line: job.Line, Item: job.Text, Exit: exit, Attempts: job.Work.attempts}
 	if failure != nil {
 		r.Error = failure.Error()
 	}
@@ -208,12 +208,11 @@ func newRecord(job *batch.Job[Work], exit *int, failure error) jsonRecord {
 
 type output struct {
 	stdout, stderr *spool.Buffer
-	json           bool
-	record         jsonRecord
+	record         *jsonRecord // nil unless the output is JSON
 }
 
 func (o *output) WriteOut(stdout, stderr io.Writer) error {
-	if o.json {
+	if o.record != nil {
 		return record.Write(stdout, o.record, record.Field{Name: "stdout", Content: o.stdout}, record.Field{Name: "stderr", Content: o.stderr})
 	}
 	return errors.Join(o.stdout.CopyTo(stdout), o.stderr.CopyTo(stderr))
