@@ -163,14 +163,14 @@ func (f *limitFlags) recall(cmd *cobra.Command, b *throttle.Budget) (spec.Spec, 
 }
 
 // takeSlot waits for the one slot of a command without items.
-func (sp *spender) takeSlot(ctx context.Context) (granted time.Time, err error) {
+func (sp *spender) takeSlot(ctx context.Context, open bool) (*throttle.Grant, error) {
 	req, err := sp.pricer.Request("")
 	if err != nil {
-		return granted, err
+		return nil, err
 	}
-	req.Deadline = sp.pool.DeadlineFrom(time.Now())
+	req.Deadline, req.Open = sp.pool.DeadlineFrom(time.Now()), open
 	d, err := sp.pool.Limiter.WaitFor(ctx, req)
-	return d.At, sp.explain(err)
+	return d.Grant, sp.explain(err)
 }
 
 // openAlone reads arguments that are only SPEC.

@@ -142,7 +142,6 @@ func (o *execOptions) run(cmd *cobra.Command, c *console.Console, args []string)
 	if err != nil {
 		return err
 	}
-	jobs.Limiter = sp.pool.Limiter
 	if !many {
 		return o.runOne(cmd.Context(), sp, jobs.Settings)
 	}

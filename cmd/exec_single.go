@@ -4,9 +4,10 @@ import (
 	"context"
 	"errors"
 	"syscall"
-	"time"
 
+	"github.com/thr/thr/cmd/internal/console"
 	"github.com/thr/thr/cmd/internal/process"
+	"github.com/thr/thr/throttle"
 )
 
 // runOne runs a single command. If nothing is left to do once it has started,
@@ -16,29 +17,35 @@ func (o *execOptions) runOne(ctx context.Context, sp *spender, s *process.Settin
 		s.Retries = o.attempts.policy(0)
 	}
 	if process.CanReplace && s.Retries.Failed == 0 && s.Timeout == 0 && !s.JSON {
-		if _, err := sp.takeSlot(ctx); err != nil {
+		if _, err := sp.takeSlot(ctx, false); err != nil {
 			return o.skipped(err)
 		}
 		return process.Replace(s.Path, s.Argv)
 	}
 
+	ran := false
+	return runAttached(ctx, sp.console, s, func(ctx context.Context) (*throttle.Grant, error) {
+		grant, err := sp.takeSlot(ctx, true)
+		if !ran {
+			err = o.skipped(err)
+		}
+		ran = true
+		return grant, err
+	})
+}
+
+// runAttached runs a command as thr's child, with thr's terminal and signals.
+// Its error gives thr the command's status. takeSlot is called before each
+// attempt, and may return a nil grant.
+func runAttached(ctx context.Context, c *console.Console, s *process.Settings, takeSlot func(context.Context) (*throttle.Grant, error)) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	signals := watchSignals(func(sig syscall.Signal, _ bool) {
 		stop()
 		s.Children.Forward(sig)
 	})
-	c := sp.console
 	s.Stdout, s.Stderr, s.Hold = c.Out, c.Err, s.JSON
-	ran := false
-	ended, err := s.RunOne(ctx, c.In, func() (time.Time, error) {
-		granted, err := sp.takeSlot(ctx)
-		if !ran {
-			err = o.skipped(err)
-		}
-		ran = true
-		return granted, err
-	})
+	ended, err := s.RunOne(ctx, c.In, func() (*throttle.Grant, error) { return takeSlot(ctx) })
 	switch {
 	case errors.Is(err, context.Canceled):
 		return bySignal(signals.first())

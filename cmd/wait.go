@@ -28,7 +28,7 @@ within --max-wait, and that nothing was spent.`,
 			}
 			sp, err := f.openAlone(cmd, c, args)
 			if err == nil {
-				_, err = sp.takeSlot(cmd.Context())
+				_, err = sp.takeSlot(cmd.Context(), false)
 			}
 			return err
 		},

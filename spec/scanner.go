@@ -76,3 +76,14 @@ func ceil(r *big.Rat, limit int64) (int64, bool) {
 	}
 	return n, true
 }
+
+// Split returns n as a whole number and millionths, rounded up, and whether it
+// is at most MaxCount. n must not be negative.
+func Split(n *big.Rat) (whole, millionths int64, fits bool) {
+	if _, fits = ceil(n, MaxCount); !fits {
+		return 0, 0, false
+	}
+	whole = new(big.Int).Quo(n.Num(), n.Denom()).Int64()
+	millionths, _ = ceil(times(new(big.Rat).Sub(n, big.NewRat(whole, 1)), 1e6), 1e6)
+	return whole + millionths/1e6, millionths % 1e6, true
+}

@@ -41,8 +41,10 @@ type Spec struct {
 
 // A Window allows Count of Unit per Period.
 type Window struct {
-	Count  int64
-	Period time.Duration
+	Count int64
+	// Millionths adds a fraction to Count, in a named unit.
+	Millionths int64
+	Period     time.Duration
 	// Unit is empty when the window counts events.
 	Unit string
 	// Zone makes the window reset on that zone's clock.
@@ -51,6 +53,8 @@ type Window struct {
 	Months int
 	// Written is the period as it was typed, where a fraction changed it.
 	Written time.Duration
+	// Abbreviated means that the count had a multiplier and no unit, as in 1M/s.
+	Abbreviated bool
 }
 
 // String returns the canonical form, which parses to the same windows.
@@ -143,6 +147,14 @@ func FormatAmount(n int64, unit string) string {
 		return strconv.FormatInt(n, 10) + "B"
 	}
 	return strconv.FormatInt(n, 10) + " " + unit
+}
+
+// FormatFraction is FormatAmount with millionths added.
+func FormatFraction(n, millionths int64, unit string) string {
+	if millionths == 0 {
+		return FormatAmount(n, unit)
+	}
+	return strings.TrimSpace(strings.TrimRight(fmt.Sprintf("%d.%06d", n, millionths), "0") + " " + unit)
 }
 
 var byteSizes = [...]struct {

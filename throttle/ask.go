@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/thr/thr/throttle/internal/feedback"
 )
 
 // maxForfeits keeps a slow store from using up the quota on grants that go stale.
@@ -16,6 +18,7 @@ type outcome struct {
 	peek            bool
 	revision        int64
 	room, localRoom int64
+	receipt         feedback.Receipt
 }
 
 // ask puts one request to the budget. In memory it allocates nothing.
@@ -80,9 +83,9 @@ func (l *Limiter) decideLocked(v *view, req *Request, out *outcome) (did change,
 		return did, nil
 	default:
 		l.charge(v, req)
-		did = granted
+		did, out.receipt = granted, v.receipt
 	}
-	if (req.Ticket != 0 || len(r.tickets) > 0) && l.queue(r, req, &out.verdict) {
+	if (req.Ticket != nil || len(r.tickets) > 0) && l.queue(r, req, &out.verdict) {
 		did = max(did, changed)
 	}
 	return did, nil
@@ -142,7 +145,7 @@ func (l listing) place(claims []claim, now int64) (unit string) {
 }
 
 // Leave takes back a waiter's ticket, so that others need not wait for it to lapse.
-func (l *Limiter) Leave(ctx context.Context, t Ticket) error {
+func (l *Limiter) Leave(ctx context.Context, t *Ticket) error {
 	return l.budget.update(ctx, access{deadline: time.Now()}, func(v *view) (change, error) {
 		if v.root.leave(t) {
 			return changed, nil

@@ -198,8 +198,8 @@ func TestFeedbackReachesOtherCallers(t *testing.T) {
 		answer := throttle.Answer{Host: "a.test", Feedback: throttle.Feedback{Wait: time.Hour, Limited: true}}
 		require.NoError(t, open("api").Observe(t.Context(), answer))
 		l := newLimiter(t, "unlimited", throttle.Options{Budget: open("api")})
-		assert.Equal(t, throttle.Server, take(t, l, throttle.Request{Host: "a.test"}).Cause)
+		assert.Equal(t, throttle.Server, take(t, l, throttle.Request{Scope: throttle.Scope{Host: "a.test"}}).Cause)
 		assert.Equal(t, throttle.Server, take(t, l, throttle.Request{}).Cause)
-		assert.True(t, take(t, l, throttle.Request{Host: "b.test"}).Allowed)
+		assert.True(t, take(t, l, throttle.Request{Scope: throttle.Scope{Host: "b.test"}}).Allowed)
 	})
 }

@@ -14,12 +14,13 @@ type claim struct {
 
 // A verdict gathers everything that holds a request back.
 type verdict struct {
-	now   int64
-	due   int64 // when to ask again
-	firm  int64 // the same, without slack
-	rule  *rule
-	cause Cause
-	local bool
+	now          int64
+	due          int64 // when to ask again
+	firm         int64 // the same, without slack
+	rule         *rule
+	cause        Cause
+	local, final bool
+	reason       string
 }
 
 func (v *verdict) allowed() bool { return v.due <= v.now }
@@ -58,7 +59,7 @@ func (v *verdict) decision(revision int64) Decision {
 		return d
 	}
 	d.Wait, d.Slack = time.Duration(v.due-v.now), time.Duration(v.due-v.firm)
-	d.Cause, d.Local = v.cause, v.local
+	d.Cause, d.Local, d.Final, d.Reason = v.cause, v.local, v.final, v.reason
 	if v.rule != nil {
 		d.Window = &v.rule.window
 	}
@@ -77,11 +78,13 @@ func (l *Limiter) judge(s *view, req *Request, v *verdict) {
 			v.local = true
 		}
 	}
-	if len(r.hosts) > 0 {
-		r.checkHosts(v, req, l.reserve)
+	if !r.servers.Empty() || req.Open || req.Scope.Host != "" {
+		if server := r.serverVerdict(now, req, l.reserve); v.hold(server.Due, server.Slack, Server, nil) {
+			v.local, v.final, v.reason = v.local || server.Local, server.Final, server.Reason
+		}
 	}
 	if l.yieldAt != OK {
-		s.checkPressure(v, req.Host, l.yieldAt)
+		s.checkPressure(v, req.Scope.Host, l.yieldAt)
 	}
 	if len(r.tickets) > 0 && v.allowed() {
 		l.checkTurn(r, v, req)
@@ -96,8 +99,8 @@ func (l *Limiter) charge(s *view, req *Request) {
 	}
 	r.gauge.spent += costIn(req.Costs, l.paceUnit)
 	r.spend(s.at, req.Costs)
-	if len(r.hosts) > 0 {
-		r.chargeHosts(now, req)
+	if !r.servers.Empty() || req.Open || req.Scope.Host != "" {
+		s.receipt = r.spendAtServers(now, req)
 	}
 	k := s.key
 	if k == nil {
@@ -116,7 +119,7 @@ func (l *Limiter) charge(s *view, req *Request) {
 // room returns how many copies of an allowed request fit at once.
 func (l *Limiter) room(s *view, req *Request) (all, local int64) {
 	r, now := s.root, s.at.now
-	all, local = roomIn(&r.ledger, l.own, req.Costs, now), r.hostRoom(now, req, l.reserve)
+	all, local = roomIn(&r.ledger, l.own, req.Costs, now), r.serverVerdict(now, req, l.reserve).Room
 	if s.key != nil {
 		local = min(local, roomIn(&s.key.ledger, l.keyOwn, req.Costs, now))
 	}

@@ -1,10 +1,11 @@
 package throttle
 
 import (
-	"cmp"
 	"context"
-	"slices"
 	"time"
+
+	"github.com/thr/thr/throttle/internal/feedback"
+	"github.com/thr/thr/throttle/internal/meter"
 )
 
 // MaxServerWait is the longest wait that a server is believed about.
@@ -34,7 +35,25 @@ type Feedback struct {
 	Limited bool
 }
 
-// An Answer is Feedback with the request it answers.
+// A HostStatus is what a server has said. Times in its quotas count from Status.At.
+type HostStatus struct {
+	Host   string
+	Until  time.Time // zero if no wait was asked for
+	Quotas []Quota
+}
+
+// A Scope says which of the feedback on record applies to a request. The zero
+// value obeys all that is not another key's.
+type Scope struct {
+	Host string
+	// Credential is a hash that tells callers of one host apart.
+	Credential string
+	// Key is set by a keyed limiter, to a hash of Request.Key.
+	Key   string
+	Route string
+}
+
+// An Answer is Feedback with the server that gave it.
 type Answer struct {
 	Feedback
 	// Host said it. Feedback from no host applies to every request.
@@ -46,142 +65,61 @@ type Answer struct {
 }
 
 // Observe stores what a server said, so that all who share the budget obey it.
-// A request with a Host counts against that host's quota until it is answered,
-// so report a request that failed too, with empty Feedback.
 func (b *Budget) Observe(ctx context.Context, a Answer) error {
+	f := feedback.Feedback{Wait: a.Wait, Limited: a.Limited}
+	for _, q := range a.Quotas {
+		f.Quotas = append(f.Quotas, feedback.Quota(q))
+	}
 	return b.update(ctx, access{}, func(v *view) (change, error) {
-		if v.root.observe(v, &a) {
-			return changed, nil
+		saved, others, span := v.root.servers.Observe(v.now(), a.Host, a.Granted, a.InFlight, &f)
+		if !saved {
+			return unchanged, nil
 		}
-		return unchanged, nil
+		v.spentByOthers(others, span)
+		return changed, nil
 	})
 }
 
-func (r *root) observe(v *view, a *Answer) bool {
-	now := v.at.now
-	r.expireHosts(now)
-	i := slices.IndexFunc(r.hosts, func(h host) bool { return h.name == a.Host })
-	if i < 0 {
-		if len(a.Quotas) == 0 && a.Wait <= 0 && !a.Limited {
-			return false
-		}
-		i = r.addHost(a.Host, now)
+// Answer reports what the server said to the grant's request. The grant stays open.
+func (g *Grant) Answer(ctx context.Context, f Feedback) error {
+	if g == nil {
+		return nil
 	}
-	h := &r.hosts[i]
-	granted, counted := h.answered(a.Granted, now)
-	for len(a.Quotas) > 0 && len(h.pending) < min(a.InFlight, maxPending) {
-		h.pending = append(h.pending, now)
-	}
-	others := h.learn(a.Quotas, granted, now)
-	if counted {
-		others--
-	}
-	r.gauge.roll(now, v.pace(""), &r.policy.pressure)
-	// Use by others since a report long ago is only partly recent.
-	sample := r.gauge.end - r.gauge.start
-	r.gauge.spent += scale(max(others, 0), sample, max(now-h.heardAt, sample))
-	h.heardAt = now
-	h.backOff(&a.Feedback, granted, now)
-	return true
+	g.limited, g.server.Answered = f.Limited, true
+	return g.limiter.budget.Observe(ctx, Answer{Feedback: f, Host: g.scope.Host + g.scope.Key, Granted: meter.Time(g.at)})
 }
 
-func (r *root) addHost(name string, now int64) int {
-	if len(r.hosts) >= maxHosts {
-		// The host that would be obeyed for the shortest time makes way.
-		leaving := slices.MinFunc(r.hosts, func(a, b host) int {
-			return cmp.Or(cmp.Compare(max(a.until, now), max(b.until, now)), cmp.Compare(a.heardAt, b.heardAt))
-		})
-		r.hosts = slices.DeleteFunc(r.hosts, func(h host) bool { return h.name == leaving.name })
+// owesServer reports whether ending the grant must update the feedback on record.
+func (g *Grant) owesServer() bool { return false }
+
+// endAtServer is the feedback's part of the update that ends the grant. It may be called again.
+func (g *Grant) endAtServer(*view) {}
+
+func serverRequest(req *Request, reserve Reserve) *feedback.Request {
+	scope, costs := feedback.Scope(req.Scope), req.Costs
+	if scope.Host == "" {
+		scope.Host = scope.Key
 	}
-	r.hosts = append(r.hosts, host{name: name, heardAt: now})
-	return len(r.hosts) - 1
+	return &feedback.Request{Scope: scope, Cost: func(unit string) int64 { return costIn(costs, unit) }, Reserve: reserve.of}
 }
 
-// answered takes a request out of flight. It returns when the request was
-// granted, and whether the budget had counted it.
-func (h *host) answered(at time.Time, now int64) (granted int64, counted bool) {
-	i := len(h.pending) - 1
-	if granted = now; !at.IsZero() {
-		granted = instant(at)
-		if match := slices.Index(h.pending, granted); match >= 0 {
-			i = match
-		} else if i >= 0 && h.pending[0] > granted {
-			i = 0 // it was in flight before the host was on record
-		} else {
-			return granted, true
-		}
-	} else if i >= 0 {
-		granted = h.pending[i]
-	}
-	if i >= 0 {
-		h.pending = slices.Delete(h.pending, i, i+1)
-	}
-	return granted, i >= 0
+// serverVerdict decides req by the feedback. It is called if there is any, or req is Open or has a host.
+func (r *root) serverVerdict(now int64, req *Request, reserve Reserve) feedback.Verdict {
+	return r.servers.Check(now, serverRequest(req, reserve))
 }
 
-// learn merges reported quotas, and returns by how much a request quota fell.
-func (h *host) learn(reports []Quota, granted, now int64) (fell int64) {
-	if len(reports) > 0 {
-		// What was sent well before this request is in its figures.
-		h.pending = slices.DeleteFunc(h.pending, func(at int64) bool { return at < granted-arrivalTime })
-	}
-	h.quotas = slices.DeleteFunc(h.quotas, func(q quota) bool { return q.resetAt <= granted })
-	for _, report := range reports {
-		fresh := newQuota(report, now)
-		i := slices.IndexFunc(h.quotas, func(q quota) bool { return q.name == report.Name })
-		if i < 0 {
-			if len(h.quotas) < maxQuotas {
-				h.quotas = append(h.quotas, fresh)
-			}
-			continue
-		}
-		q := &h.quotas[i]
-		inTurn := granted >= h.heardAt
-		if inTurn && q.unit == "" && len(h.pending) == 0 {
-			fell = max(fell, q.remaining-fresh.remaining)
-		}
-		// Answers that overlap may come in any order, and the lowest is the latest.
-		if inTurn || fresh.remaining <= q.remaining {
-			*q = fresh
-		}
-	}
-	return fell
+// spendAtServers counts a granted request, whenever serverVerdict has decided it.
+func (r *root) spendAtServers(now int64, req *Request) feedback.Receipt {
+	return r.servers.Spend(now, serverRequest(req, Reserve{}))
 }
 
-func newQuota(report Quota, now int64) quota {
-	q := quota{name: report.Name, unit: report.Unit, limit: report.Limit, remaining: max(report.Remaining, 0)}
-	switch {
-	case 0 < report.Reset && report.Reset <= MaxServerWait:
-		q.span, q.resets = int64(report.Reset), true
-	case 0 < report.Window && report.Window <= MaxServerWait && report.Reset == Unknown:
-		q.span = int64(report.Window)
-	}
-	q.resetAt = now + cmp.Or(q.span, second) + serverMargin
-	return q
-}
-
-// backOff obeys a stated wait. After a refusal with none, it picks its own.
-func (h *host) backOff(f *Feedback, granted, now int64) {
-	// Requests that were already on their way say nothing new.
-	if granted > h.refusedAt {
-		if f.Limited {
-			h.refusals, h.refusedAt = h.refusals+1, now
-		} else {
-			h.refusals = 0
+func (r *root) hostStatus(now int64) (hosts []HostStatus) {
+	for _, h := range r.servers.Status(now) {
+		s := HostStatus{Host: h.Host, Until: h.Until}
+		for _, q := range h.Quotas {
+			s.Quotas = append(s.Quotas, Quota(q))
 		}
+		hosts = append(hosts, s)
 	}
-	switch {
-	case 0 < f.Wait && f.Wait <= MaxServerWait:
-		h.until = max(h.until, now+int64(f.Wait)+serverMargin)
-		if f.Limited {
-			// A stated wait outranks the time until the quota is full.
-			for i := range h.quotas {
-				if q := &h.quotas[i]; q.remaining <= 0 {
-					q.resetAt = min(q.resetAt, h.until)
-				}
-			}
-		}
-	case f.Limited && h.until <= now:
-		h.until = now + int64(backoff(int(h.refusals)))
-	}
+	return hosts
 }

@@ -11,12 +11,12 @@ import (
 	"github.com/thr/thr/throttle"
 )
 
-var toHost = throttle.Request{Host: "a.test"}
+var toHost = throttle.Request{Scope: throttle.Scope{Host: "a.test"}}
 
 func report(t *testing.T, l *throttle.Limiter, d throttle.Decision, limit, remaining int64, reset time.Duration) {
 	t.Helper()
 	quotas := []throttle.Quota{{Limit: limit, Remaining: remaining, Reset: reset}}
-	answer := throttle.Answer{Host: toHost.Host, Granted: d.At, Feedback: throttle.Feedback{Quotas: quotas}}
+	answer := throttle.Answer{Host: toHost.Scope.Host, Granted: d.At, Feedback: throttle.Feedback{Quotas: quotas}}
 	require.NoError(t, l.Budget().Observe(t.Context(), answer))
 }
 
@@ -61,7 +61,7 @@ func TestARefusalWithoutAUsableWaitBacksOff(t *testing.T) {
 		for i, wait := range []time.Duration{0, -time.Second, 33 * 24 * time.Hour} {
 			granted := take(t, l, toHost)
 			require.True(t, granted.Allowed)
-			answer := throttle.Answer{Host: toHost.Host, Granted: granted.At, Feedback: throttle.Feedback{Wait: wait, Limited: true}}
+			answer := throttle.Answer{Host: toHost.Scope.Host, Granted: granted.At, Feedback: throttle.Feedback{Wait: wait, Limited: true}}
 			require.NoError(t, l.Budget().Observe(t.Context(), answer))
 			d := take(t, l, toHost)
 			assert.InEpsilon(t, time.Second/2<<i*9/8, d.Wait, 0.12)

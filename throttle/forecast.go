@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	"github.com/thr/thr/throttle/internal/feedback"
 )
 
 // maxForecastSteps bounds the work of a forecast. Past it, the rest goes at
@@ -44,7 +46,7 @@ func (l *Limiter) Forecast(ctx context.Context, req Request, n, ofKey int64) (ti
 
 // drain spends n requests on a copy of the state, and returns when the last goes.
 func (l *Limiter) drain(v *view, costs []Cost, start, n int64) int64 {
-	v.root.hosts = nil
+	v.root.servers = feedback.State{}
 	one := Request{Costs: append(slices.Clip(costs), Cost{Amount: 1})}
 	batch := Request{Costs: slices.Clone(one.Costs)}
 	now, left := start, n

@@ -12,6 +12,7 @@ package throttle
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -194,10 +195,16 @@ func (l *Limiter) Peek(ctx context.Context, req Request) (Decision, error) {
 
 func (l *Limiter) answer(ctx context.Context, a *access, req *Request, peek bool) (Decision, error) {
 	out := outcome{peek: peek}
+	if l.policy.keyed && req.Open {
+		req.Scope.Key = fmt.Sprintf("%x", sha256.Sum256([]byte(req.Key)))[:32]
+	}
 	if err := l.ask(ctx, a, req, &out); err != nil {
 		return Decision{}, err
 	}
 	d := out.decision(out.revision)
 	d.Room, d.LocalRoom = out.room, out.localRoom
+	if d.Allowed && !peek && req.Open {
+		d.Grant = &Grant{limiter: l, at: out.now, scope: req.Scope, costs: req.Costs, server: out.receipt}
+	}
 	return d, nil
 }

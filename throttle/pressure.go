@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"time"
+
+	"github.com/thr/thr/throttle/internal/feedback"
 )
 
 // A Level says how fast a budget is being spent, against the rate it can sustain.
@@ -90,14 +92,23 @@ func paceOf(g *ledger, rules listing, current ruleSet, now int64) pace {
 // pace returns the ideal rate of the tightest quota that a server reported,
 // or else of the longest window.
 func (v *view) pace(host string) pace {
-	if p := v.root.quotaPace(host, v.at.now); p.span > 0 {
-		return p
+	if p := v.root.servers.Pace(feedback.Scope{Host: host}, v.at.now); p.Span > 0 {
+		return pace{p.Amount, p.Span, defaultSample(p.Limit, p.Period), p.Empty}
 	}
 	return paceOf(&v.root.ledger, v.root.rules, v.root.policy.own, v.at.now)
 }
 
 func (v *view) keyPace() pace {
 	return paceOf(&v.key.ledger, v.root.keyRules, v.root.policy.keyOwn, v.at.now)
+}
+
+// spentByOthers counts what a server says that other clients spent within span.
+func (v *view) spentByOthers(n, span int64) {
+	g := &v.root.gauge
+	g.roll(v.at.now, v.pace(""), &v.root.policy.pressure)
+	// Use since a report long ago is only partly recent.
+	sample := g.end - g.start
+	g.spent += scale(max(n, 0), sample, max(span, sample))
 }
 
 // A gauge measures spending one sample at a time.

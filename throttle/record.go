@@ -5,12 +5,13 @@ import (
 	"slices"
 
 	"github.com/thr/thr/spec"
+	"github.com/thr/thr/throttle/internal/wire"
 )
 
 func encodeRoot(r *root) []byte {
-	w := newWriter(r.sizeHint() + 256)
+	w := wire.NewWriter(1, r.sizeHint()+256)
 	r.fields(&w, nil)
-	return w.sealed()
+	return w.Sealed()
 }
 
 func (b *Budget) decodeRootLocked(record []byte) error {
@@ -32,15 +33,15 @@ func (b *Budget) decodeRootLocked(record []byte) error {
 	}
 	b.root.fields(&w, b.known)
 	if len(b.root.counters) != len(b.root.rules) {
-		w.fail()
+		w.Fail()
 	}
-	return w.finish()
+	return w.Finish()
 }
 
 func encodeKey(k *keyState) []byte {
-	w := newWriter(k.sizeHint() + len(k.label))
+	w := wire.NewWriter(1, k.sizeHint()+len(k.label))
 	k.fields(&w, nil)
-	return w.sealed()
+	return w.Sealed()
 }
 
 func decodeKey(record []byte, rules listing, k *keyState) error {
@@ -53,56 +54,54 @@ func decodeKey(record []byte, rules listing, k *keyState) error {
 		return err
 	}
 	k.fields(&w, rules)
-	return w.finish()
+	return w.Finish()
 }
 
-func (r *root) fields(w *wire, known map[string]*rule) {
-	w.ints(&r.generation, &r.revision, &r.pausedUntil, &r.lostAt, &r.keep)
+func (r *root) fields(w *wire.Wire, known map[string]*rule) {
+	w.Ints(&r.generation, &r.revision, &r.pausedUntil, &r.lostAt, &r.keep)
 	r.policy.fields(w)
 	r.rules.fields(w, known)
 	r.keyRules.fields(w, known)
 	r.ledger.fields(w, r.rules)
 	r.census.live = 0
-	for i := range list(w, &r.census.groups) {
+	for i := range wire.List(w, &r.census.groups) {
 		g := &r.census.groups[i]
-		w.ints(&g.until, &g.keys)
+		w.Ints(&g.until, &g.keys)
 		r.census.live += g.keys
 	}
-	for i := range list(w, &r.tickets) {
+	for i := range wire.List(w, &r.tickets) {
 		r.tickets[i].fields(w)
 	}
-	for i := range list(w, &r.hosts) {
-		r.hosts[i].fields(w)
-	}
+	r.servers.Fields(w)
 }
 
-func (k *keyState) fields(w *wire, rules listing) {
-	w.ints(&k.generation, &k.liveUntil)
-	w.text(&k.label)
+func (k *keyState) fields(w *wire.Wire, rules listing) {
+	w.Ints(&k.generation, &k.liveUntil)
+	w.Text(&k.label)
 	k.ledger.fields(w, rules)
 }
 
-func (p *policy) fields(w *wire) {
-	w.text(&p.spec, &p.total, (*string)(&p.own), (*string)(&p.keyOwn))
-	p.mode = Mode(w.small(int(p.mode), int(Fixed)))
-	w.flag(&p.keyed)
-	w.ints((*int64)(&p.pressure.Sample))
+func (p *policy) fields(w *wire.Wire) {
+	w.Text(&p.spec, &p.total, (*string)(&p.own), (*string)(&p.keyOwn))
+	p.mode = Mode(w.Small(int(p.mode), int(Fixed)))
+	w.Flag(&p.keyed)
+	w.Ints((*int64)(&p.pressure.Sample))
 	for i := range p.pressure.Thresholds {
-		w.float(&p.pressure.Thresholds[i])
+		w.Float(&p.pressure.Thresholds[i])
 	}
 }
 
-func (l *listing) fields(w *wire, known map[string]*rule) {
-	for i := range list(w, l) {
+func (l *listing) fields(w *wire.Wire, known map[string]*rule) {
+	for i := range wire.List(w, l) {
 		x := &(*l)[i]
-		if !w.reading {
-			w.bytes(x.rule.definition)
-		} else if x.rule = ruleOf(w.bytes(nil), known); x.rule == nil {
-			w.fail()
+		if !w.Reading {
+			w.Bytes(x.rule.definition)
+		} else if x.rule = ruleOf(w.Bytes(nil), known); x.rule == nil {
+			w.Fail()
 			*l = nil
 			return
 		}
-		w.ints(&x.usedAt)
+		w.Ints(&x.usedAt)
 	}
 }
 
@@ -113,12 +112,12 @@ func ruleOf(definition []byte, known map[string]*rule) *rule {
 	}
 	var text string
 	var margin int64
-	w := wire{data: definition[1:], reading: true}
-	w.text(&text)
-	w.ints(&margin)
+	w := wire.Over(definition[1:])
+	w.Text(&text)
+	w.Ints(&margin)
 	s, err := spec.Parse(text)
 	mode := Mode(definition[0])
-	if err != nil || w.finish() != nil || len(s.Windows) != 1 || mode > Fixed || margin < 0 || margin > int64(spec.MaxPeriod) {
+	if err != nil || w.Finish() != nil || len(s.Windows) != 1 || mode > Fixed || margin < 0 || margin > int64(spec.MaxPeriod) {
 		return nil
 	}
 	r := newRule(s.Windows[0], mode, margin)
@@ -126,53 +125,43 @@ func ruleOf(definition []byte, known map[string]*rule) *rule {
 	return r
 }
 
-func (g *ledger) fields(w *wire, rules listing) {
-	w.ints(&g.last, &g.gauge.start, &g.gauge.end, &g.gauge.spent)
-	g.gauge.level = Level(w.small(int(g.gauge.level), int(Critical)))
-	for i := range list(w, &g.counters) {
+func (g *ledger) fields(w *wire.Wire, rules listing) {
+	w.Ints(&g.last, &g.gauge.start, &g.gauge.end, &g.gauge.spent)
+	g.gauge.level = Level(w.Small(int(g.gauge.level), int(Critical)))
+	for i := range wire.List(w, &g.counters) {
 		g.counters[i].fields(w, rules)
 	}
-	if w.reading {
+	if w.Reading {
 		// A key may hold counters of windows that have lapsed.
 		g.counters = slices.DeleteFunc(g.counters, func(c counter) bool { return c.rule == nil })
 	}
 }
 
-func (c *counter) fields(w *wire, rules listing) {
-	if !w.reading {
-		w.id(c.rule.id)
-	} else if i := rules.index(w.id(0)); i >= 0 {
+func (c *counter) fields(w *wire.Wire, rules listing) {
+	var id uint64
+	if !w.Reading {
+		id = c.rule.id
+	}
+	w.ID(&id)
+	if i := rules.index(id); !w.Reading {
+	} else if i >= 0 {
 		c.rule = rules[i].rule
 	} else {
 		c.rule = nil
 	}
-	w.ints(&c.used, &c.recent, &c.mark, &c.latest, &c.log.start, &c.log.end)
-	if packed := w.bytes(c.log.packed[c.log.offset:]); w.reading {
+	w.Ints(&c.used, &c.recent, &c.mark, &c.latest, &c.log.start, &c.log.end)
+	if packed := w.Bytes(c.log.packed[c.log.offset:]); w.Reading {
 		c.log.packed, c.log.offset = append(c.log.packed[:0], packed...), 0
 	}
 }
 
-func (t *ticket) fields(w *wire) {
-	t.id = Ticket(w.id(uint64(t.id)))
-	w.ints(&t.due, &t.lapses)
-	w.text((*string)(&t.rules))
-	for i := range list(w, &t.costs) {
-		w.text(&t.costs[i].Unit)
-		w.ints(&t.costs[i].Amount)
-	}
-}
-
-func (h *host) fields(w *wire) {
-	w.text(&h.name)
-	w.ints(&h.heardAt, &h.until, &h.refusals, &h.refusedAt)
-	for i := range list(w, &h.quotas) {
-		q := &h.quotas[i]
-		w.text(&q.name, &q.unit)
-		w.ints(&q.limit, &q.remaining, &q.resetAt, &q.span)
-		w.flag(&q.resets)
-	}
-	for i := range list(w, &h.pending) {
-		w.ints(&h.pending[i])
+func (t *ticket) fields(w *wire.Wire) {
+	w.ID(&t.id)
+	w.Ints(&t.due, &t.lapses)
+	w.Text((*string)(&t.rules))
+	for i := range wire.List(w, &t.costs) {
+		w.Text(&t.costs[i].Unit)
+		w.Ints(&t.costs[i].Amount)
 	}
 }
 
@@ -182,4 +171,12 @@ func (g *ledger) sizeHint() int {
 		size += 112 + g.counters[i].log.size()
 	}
 	return size
+}
+
+func newReader(record []byte) (wire.Wire, error) {
+	w, err := wire.NewReader(record)
+	if err == nil && w.Version != 1 {
+		err = ErrNewerFormat
+	}
+	return w, err
 }

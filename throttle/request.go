@@ -1,7 +1,6 @@
 package throttle
 
 import (
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -17,36 +16,21 @@ type Request struct {
 	// Costs says what the event spends. Without an entry for the empty unit,
 	// it spends 1 in plain windows.
 	Costs []Cost
-	// Host limits server feedback to what that host said. Without it, all
-	// feedback applies.
-	Host string
-	// Ticket, if not zero, keeps a refused caller's turn for two seconds.
-	// Get one from NewTicket, and ask again with the same.
-	Ticket Ticket
+	// Scope limits server feedback to what applies there.
+	Scope Scope
+	// Open asks for a Grant, which the caller must end.
+	Open bool
+	// Refundable lets an open grant give back events and bytes, as it always can named units.
+	Refundable bool
+	// Ticket, if set, keeps a refused caller's turn. Get one from NewTicket, and
+	// ask again with the same.
+	Ticket *Ticket
 	// Deadline, if set, is the latest the event may go, not counting margins.
 	Deadline time.Time
 }
 
-// A Cost is an amount of one unit. The empty unit is that of plain windows.
-type Cost struct {
-	Unit   string
-	Amount int64
-}
-
-// Cost returns what the request spends of a unit.
+// Cost returns what the request spends of a unit, rounded up.
 func (r Request) Cost(unit string) int64 { return costIn(r.Costs, unit) }
-
-func costIn(costs []Cost, unit string) int64 {
-	for _, c := range costs {
-		if c.Unit == unit {
-			return c.Amount
-		}
-	}
-	if unit == "" {
-		return 1
-	}
-	return 0
-}
 
 // A Cause is why a request was refused.
 type Cause uint8
@@ -76,6 +60,11 @@ type Decision struct {
 	Window *spec.Window
 	// Local means the request's own key or host is held back, so others may go.
 	Local bool
+	// Final means that no wait will help. Reason holds a server's own words.
+	Final  bool
+	Reason string
+	// Grant is set if the request was Open, and took a slot.
+	Grant *Grant
 	// Revision changes when earlier waits may have become shorter.
 	Revision int64
 	// Room and LocalRoom, which only Peek sets, are how many such requests fit
@@ -86,10 +75,10 @@ type Decision struct {
 // RetryAt returns when to ask again.
 func (d Decision) RetryAt() time.Time { return d.At.Add(d.Wait) }
 
-// Misses reports whether the wait would pass deadline. No deadline is never missed.
+// Misses reports whether the wait would pass deadline. A Final refusal misses any, even none.
 func (d Decision) Misses(deadline time.Time) bool {
 	firm := d.Wait - d.Slack
-	return !deadline.IsZero() && firm > 0 && firm > time.Until(deadline)
+	return d.Final || !deadline.IsZero() && firm > 0 && firm > time.Until(deadline)
 }
 
 // A RefusedError means that no slot would come before the deadline.
@@ -98,9 +87,6 @@ type RefusedError struct{ Decision Decision }
 func (e *RefusedError) Error() string {
 	return "no slot before the deadline, next in " + e.Decision.Wait.Round(time.Millisecond).String()
 }
-
-// ErrCost marks a request whose cost is missing, negative or can never fit.
-var ErrCost = errors.New("impossible cost")
 
 // A Reserve is the part of each quota that a limiter leaves to others.
 type Reserve struct {

@@ -33,7 +33,7 @@ func newRule(w spec.Window, mode Mode, margin int64) *rule {
 	if mode == Burst {
 		r.oneRefill = r.refillTime(1)
 	}
-	r.definition = appendText([]byte{byte(mode)}, w.String())
+	r.definition = append(binary.AppendVarint([]byte{byte(mode)}, int64(len(w.String()))), w.String()...)
 	r.shape = xxhash.Sum64(r.definition)
 	r.definition = binary.AppendVarint(r.definition, margin)
 	r.id = xxhash.Sum64(r.definition)

@@ -1,6 +1,11 @@
 package throttle
 
-import "slices"
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/thr/thr/throttle/internal/feedback"
+)
 
 // A root is the state that all of a budget's callers share.
 type root struct {
@@ -9,7 +14,7 @@ type root struct {
 	keyRules listing // windows that apply to each key
 	census   census
 	tickets  []ticket // oldest first
-	hosts    []host
+	servers  feedback.State
 
 	policy      policy
 	pausedUntil int64
@@ -53,7 +58,10 @@ type view struct {
 	keyLostAt int64
 	// missing means that the store holds no root.
 	missing bool
+	receipt feedback.Receipt
 }
+
+func (v *view) now() int64 { return v.at.now }
 
 // settle clamps time that ran backwards, and voids a key from before a reset.
 func (v *view) settle() {
@@ -85,9 +93,7 @@ func (r *root) rewind(now int64) int64 {
 	for i := range r.census.groups {
 		r.census.groups[i].until -= step
 	}
-	for i := range r.hosts {
-		r.hosts[i].shift(step)
-	}
+	r.servers.Shift(step)
 	return step
 }
 
@@ -121,9 +127,7 @@ func (r *root) mattersUntil() int64 {
 		// The windows were lost too, and their callers may be a while coming back.
 		until = max(until, r.lostAt+max(r.keyRules.span(), 32*day))
 	}
-	for i := range r.hosts {
-		until = max(until, r.hosts[i].mattersUntil())
-	}
+	until = max(until, r.servers.MattersUntil())
 	return until + max(r.keep, ticketLife)
 }
 
@@ -133,10 +137,7 @@ func (r *root) clone() root {
 	copied.rules, copied.keyRules = slices.Clone(r.rules), slices.Clone(r.keyRules)
 	copied.census.groups = slices.Clone(r.census.groups)
 	copied.tickets = nil
-	copied.hosts = slices.Clone(r.hosts)
-	for i, h := range copied.hosts {
-		copied.hosts[i].quotas, copied.hosts[i].pending = slices.Clone(h.quotas), slices.Clone(h.pending)
-	}
+	copied.servers = r.servers.Clone()
 	return copied
 }
 
@@ -152,7 +153,7 @@ func (s ruleSet) has(r *rule) bool {
 func setOf(rules ...*rule) ruleSet {
 	ids := make([]byte, 0, 8)
 	for _, r := range rules {
-		ids = byteOrder.AppendUint64(ids, r.id)
+		ids = binary.LittleEndian.AppendUint64(ids, r.id)
 	}
 	return ruleSet(ids)
 }

@@ -53,13 +53,6 @@ type KeyStatus struct {
 	load    float64 // the fullest window's share
 }
 
-// A HostStatus is what a server has said. Times in its quotas count from Status.At.
-type HostStatus struct {
-	Host   string
-	Until  time.Time // zero if no wait was asked for
-	Quotas []Quota
-}
-
 // Policy returns what the budget's latest caller brought, or ErrNoBudget.
 func (b *Budget) Policy(ctx context.Context) (p Policy, err error) {
 	err = b.update(ctx, access{}, func(v *view) (change, error) {
@@ -74,7 +67,7 @@ func (v *view) policy() (p Policy, err error) {
 		return p, ErrNoBudget
 	}
 	stored := v.root.policy
-	p = Policy{Mode: stored.mode, Keyed: stored.keyed, Observed: len(v.root.hosts) > 0}
+	p = Policy{Mode: stored.mode, Keyed: stored.keyed, Observed: !v.root.servers.Empty()}
 	if stored.spec != "" {
 		p.Spec, err = spec.Parse(stored.spec)
 	}
@@ -104,7 +97,7 @@ func (b *Budget) Status(ctx context.Context, busiest int) (Status, error) {
 	s.Keys = r.census.live
 
 	next := verdict{now: now, due: max(now, r.pausedUntil)}
-	r.checkHosts(&next, &Request{}, Reserve{})
+	next.due = max(next.due, r.serverVerdict(now, &Request{}, Reserve{}).Due)
 	s.Windows, s.NextAt = describe(&r.ledger, r.policy.own, now, false)
 	s.NextAt = timeOf(max(instant(s.NextAt), next.due))
 	if len(r.keyRules) > 0 {
@@ -190,28 +183,4 @@ func (b *Budget) busiest(ctx context.Context, r *root, now int64, n int) (top []
 		}
 	})
 	return top, fullest, err
-}
-
-func (r *root) hostStatus(now int64) (hosts []HostStatus) {
-	for _, h := range r.hosts {
-		s := HostStatus{Host: h.name}
-		if h.until > now {
-			s.Until = timeOf(h.until)
-		}
-		for _, q := range h.quotas {
-			if q.resetAt <= now {
-				continue
-			}
-			if q.unit == "" {
-				q.remaining = max(q.remaining-int64(len(h.pending)), 0)
-			}
-			s.Quotas = append(s.Quotas, Quota{
-				Name: q.name, Unit: q.unit, Limit: q.limit, Remaining: q.remaining, Reset: time.Duration(q.resetAt - now),
-			})
-		}
-		if len(s.Quotas) > 0 || !s.Until.IsZero() {
-			hosts = append(hosts, s)
-		}
-	}
-	return hosts
 }

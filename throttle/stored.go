@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/thr/thr/throttle/internal/wire"
 )
 
 const (
@@ -127,7 +129,7 @@ func (b *Budget) loadLocked(tx *Tx, a *access, v *view) (warning string, err err
 // recovered returns when a record was lost, or zero if it is whole.
 func recovered(r Record, now int64, decodeErr error) (int64, error) {
 	switch {
-	case errors.Is(decodeErr, errDamaged):
+	case errors.Is(decodeErr, wire.ErrDamaged):
 		return now, nil
 	case decodeErr == nil && r.Data == nil && !r.LostAt.IsZero():
 		return max(min(instant(r.LostAt), now), 1), nil

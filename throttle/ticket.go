@@ -16,14 +16,21 @@ const (
 )
 
 // A Ticket identifies a waiter from one request to the next.
-type Ticket uint64
+type Ticket struct{ number uint64 }
+
+func (t *Ticket) id() uint64 {
+	if t == nil {
+		return 0
+	}
+	return t.number
+}
 
 // NewTicket returns a ticket that no other waiter holds.
-func NewTicket() Ticket { return Ticket(rand.Uint64() | 1) }
+func NewTicket() *Ticket { return &Ticket{rand.Uint64() | 1} }
 
 // A ticket is a waiter's place in line. It spends nothing.
 type ticket struct {
-	id          Ticket
+	id          uint64
 	due, lapses int64
 	costs       []Cost
 	rules       ruleSet
@@ -31,11 +38,11 @@ type ticket struct {
 
 // wantedFirst yields the oldest ticket ahead of mine, with the counter of each
 // window that its waiter has in common with this limiter.
-func (l *Limiter) wantedFirst(r *root, mine Ticket, now int64) iter.Seq2[*counter, *ticket] {
+func (l *Limiter) wantedFirst(r *root, mine *Ticket, now int64) iter.Seq2[*counter, *ticket] {
 	return func(yield func(*counter, *ticket) bool) {
 		for i := range r.tickets {
 			t := &r.tickets[i]
-			if t.id == mine {
+			if t.id == mine.id() {
 				return
 			}
 			matters := false
@@ -74,13 +81,13 @@ func (l *Limiter) checkTurn(r *root, v *verdict, req *Request) {
 // queue leaves, refreshes or takes back the request's ticket, and reports
 // whether that changed anything.
 func (l *Limiter) queue(r *root, req *Request, v *verdict) bool {
-	r.tickets = slices.DeleteFunc(r.tickets, func(t ticket) bool { return t.lapses <= v.now && t.id != req.Ticket })
+	r.tickets = slices.DeleteFunc(r.tickets, func(t ticket) bool { return t.lapses <= v.now && t.id != req.Ticket.id() })
 	waits := !v.allowed() && !v.local && (v.cause == Spent || v.cause == Turn) && l.reserve == Reserve{}
-	if !waits || req.Ticket == 0 || !req.Deadline.IsZero() && v.decision(0).Misses(req.Deadline) {
+	if !waits || req.Ticket == nil || !req.Deadline.IsZero() && v.decision(0).Misses(req.Deadline) {
 		return r.leave(req.Ticket)
 	}
-	t := ticket{req.Ticket, v.due, min(v.now+ticketLife, v.due+ticketGrace), slices.Clone(req.Costs), l.policy.own}
-	switch i := slices.IndexFunc(r.tickets, func(t ticket) bool { return t.id == req.Ticket }); {
+	t := ticket{req.Ticket.id(), v.due, min(v.now+ticketLife, v.due+ticketGrace), slices.Clone(req.Costs), l.policy.own}
+	switch i := slices.IndexFunc(r.tickets, func(t ticket) bool { return t.id == req.Ticket.id() }); {
 	case i >= 0:
 		r.tickets[i] = t
 	case len(r.tickets) < maxTickets:
@@ -91,8 +98,8 @@ func (l *Limiter) queue(r *root, req *Request, v *verdict) bool {
 	return true
 }
 
-func (r *root) leave(id Ticket) bool {
+func (r *root) leave(mine *Ticket) bool {
 	before := len(r.tickets)
-	r.tickets = slices.DeleteFunc(r.tickets, func(t ticket) bool { return t.id == id })
+	r.tickets = slices.DeleteFunc(r.tickets, func(t ticket) bool { return t.id == mine.id() })
 	return len(r.tickets) < before
 }

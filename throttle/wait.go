@@ -34,12 +34,12 @@ func (l *Limiter) await(ctx context.Context, req Request, peek bool) (Decision, 
 		return d, err
 	}
 	// One goroutine of each line asks the budget; the rest sleep behind it.
-	name := lineName{host: req.Host}
+	name := lineName{host: req.Scope.Host}
 	if l.policy.keyed {
 		name.key = req.Key
 	}
 	defer l.lines.join(ctx, name, req.Deadline)()
-	if req.Ticket == 0 {
+	if req.Ticket == nil {
 		req.Ticket = NewTicket()
 	}
 	for {

@@ -57,7 +57,7 @@ func (a *attempt) takeSlot(info httptrace.GotConnInfo) {
 	}
 	a.sent, a.granted = true, d.At
 	a.call.Attempts++
-	a.transport.hosts.sent(req.Host)
+	a.transport.hosts.sent(req.Scope.Host)
 	a.rewatch()
 	if a.call.Started != nil {
 		a.call.Started()
@@ -69,7 +69,7 @@ func (a *attempt) answer(ctx context.Context, f throttle.Feedback, responded boo
 	if a.granted.IsZero() {
 		return nil
 	}
-	answer := throttle.Answer{Feedback: f, Host: a.call.Request.Host, Granted: a.granted}
+	answer := throttle.Answer{Feedback: f, Host: a.call.Request.Scope.Host, Granted: a.granted}
 	a.granted = time.Time{}
 	return a.transport.hosts.answered(answer, responded, func(answer throttle.Answer) error {
 		return a.transport.Limiter.Budget().Observe(context.WithoutCancel(ctx), answer)

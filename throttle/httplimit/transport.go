@@ -45,7 +45,18 @@ type Transport struct {
 	// A request that is not safe to repeat gets ten times as long.
 	Stall time.Duration
 
+	// Settle, if set, is called with each response, or nil if there is none. What
+	// it returns is written the unpacked body, and then ends the attempt's grant.
+	Settle func(*http.Response) Settler
+
 	hosts hosts
+}
+
+// A Settler reads a real cost out of a body, as that goes by.
+type Settler interface {
+	io.Writer
+	// End ends the grant. whole means that the body was read to its end.
+	End(ctx context.Context, g *throttle.Grant, whole bool) error
 }
 
 // A Call is one request's way through its attempts.
@@ -102,7 +113,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if call == nil {
 		call = &Call{Request: throttle.Request{Key: HostOf(req.URL)}}
 	}
-	call.Request.Host, call.Retries = HostOf(req.URL), t.Retries
+	call.Request.Scope.Host, call.Retries = HostOf(req.URL), t.Retries
 	for first := true; ; first = false {
 		// With Started, the caller has already waited for the first slot.
 		if !first || call.Started == nil {
@@ -154,7 +165,7 @@ func (t *Transport) Try(req *http.Request, call *Call) Result {
 	a.ctx, a.cancel = context.WithCancelCause(req.Context())
 	a.trace.GotConn = a.takeSlot
 	a.watch(t.patience(req))
-	call.Request.Host = HostOf(req.URL)
+	call.Request.Scope.Host = HostOf(req.URL)
 
 	var base http.RoundTripper = t.Base
 	if t.Base == nil {
@@ -184,7 +195,7 @@ func (t *Transport) Try(req *http.Request, call *Call) Result {
 		result.Again = true
 	case errors.As(err, &broken):
 	case feedback.Limited:
-		result.Again = call.Retries.AfterRefusal()
+		result.Again = call.Retries.AfterRefusal(nil)
 	case err != nil && !permanent(err), err == nil && worthRetrying(resp.StatusCode):
 		result.After, result.Again = t.afterFailure(req, call, a.sent)
 	}

@@ -153,7 +153,7 @@ func (p *Pool[T]) offerLocked(l *lane[T], now int64) {
 	case !d.Allowed:
 		p.refusedLocked(t, d, now)
 	case c.Start != Due:
-		t.Granted = d.At
+		t.Grant = d.Grant
 		p.startLocked(t, now)
 	case now-p.startedAt >= startPatience:
 		p.startLocked(t, now)

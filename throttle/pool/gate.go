@@ -1,6 +1,6 @@
 package pool
 
-// A host counts the running tasks of one Request.Host, whatever their lanes.
+// A host counts the running tasks of one Request.Scope.Host, whatever their lanes.
 type host[T any] struct {
 	running int
 	gated   []*lane[T]
@@ -8,7 +8,7 @@ type host[T any] struct {
 
 // gatedLocked puts the task's lane to sleep if the Gate says so.
 func (p *Pool[T]) gatedLocked(t *Task[T], now int64) bool {
-	h, running := p.hosts[t.Request.Host], 0
+	h, running := p.hosts[t.Request.Scope.Host], 0
 	if h != nil {
 		running = h.running
 	}

@@ -117,7 +117,7 @@ type Config[T any] struct {
 	// Admit, if set, may hold back a task, and so all later ones, until one ends.
 	Admit func(*Task[T]) bool
 	// Gate, if set, may hold back a lane while so many tasks are running for
-	// its Request.Host, for the time it returns or until one of them ends.
+	// its Request.Scope.Host, for the time it returns or until one of them ends.
 	Gate func(t *Task[T], running int) time.Duration
 	// Idle, if set, is called whenever there is nothing to start.
 	Idle func()
@@ -129,8 +129,8 @@ type Task[T any] struct {
 	Request throttle.Request
 	Lane    string
 	Size    int
-	// Granted is when the pool took the task's latest slot, on the budget's clock.
-	Granted time.Time
+	// Grant is the task's latest slot, if its Request is Open and the pool took the slot.
+	Grant *throttle.Grant
 
 	pool      *Pool[T]
 	lane      *lane[T]
@@ -150,7 +150,7 @@ type Pool[T any] struct {
 	config  Config[T]
 	ctx     context.Context // ends on Stop
 	stop    context.CancelFunc
-	ticket  throttle.Ticket
+	ticket  *throttle.Ticket
 	kick    chan struct{}
 	done    chan struct{}
 	handoff chan *Task[T] // to an idle worker

@@ -14,7 +14,7 @@ func (p *Pool[T]) startLocked(t *Task[T], now int64) {
 	l.passes = max(l.passes-1, 0)
 	p.startedAt = now
 	if p.config.Gate != nil {
-		p.enterHostLocked(t.Request.Host)
+		p.enterHostLocked(t.Request.Scope.Host)
 	}
 	if p.config.Start == InTurn || p.config.Start == Due {
 		t.unstarted = true
@@ -55,7 +55,7 @@ func (p *Pool[T]) worker(t *Task[T]) {
 }
 
 func (p *Pool[T]) work(t *Task[T]) {
-	host := t.Request.Host
+	host := t.Request.Scope.Host
 	next := p.config.Run(t)
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -61,16 +61,16 @@ type task = pool.Task[batch.Job[Work]]
 func (f *Fetcher) Configure(c *pool.Config[batch.Job[Work]]) {
 	c.Start = pool.Due
 	c.Gate = func(t *task, running int) time.Duration {
-		if running >= f.denials.left(t.Request.Host) {
+		if running >= f.denials.left(t.Request.Scope.Host) {
 			return time.Minute
 		}
-		return f.Transport.Gate(t.Request.Host, running, f.Probe)
+		return f.Transport.Gate(t.Request.Scope.Host, running, f.Probe)
 	}
 	c.Skip = func(t *task) bool {
-		if f.denials.left(t.Request.Host) > 0 {
+		if f.denials.left(t.Request.Scope.Host) > 0 {
 			return false
 		}
-		t.Value.Err = fmt.Errorf("not sent: %s denied %d requests in a row; check the credentials", t.Request.Host, maxDenials)
+		t.Value.Err = fmt.Errorf("not sent: %s denied %d requests in a row; check the credentials", t.Request.Scope.Host, maxDenials)
 		return true
 	}
 }
@@ -87,9 +87,9 @@ func (f *Fetcher) Prepare(t *task) error {
 // route gives each host a lane when there are no keys, so that one that asks
 // for a pause holds up no other.
 func (f *Fetcher) route(t *task, r *request) {
-	t.Request.Host = httplimit.HostOf(r.url)
+	t.Request.Scope.Host = httplimit.HostOf(r.url)
 	if t.Lane = t.Request.Key; f.Pricer.By == nil {
-		t.Lane = t.Request.Host
+		t.Lane = t.Request.Scope.Host
 	}
 }
 
@@ -144,7 +144,7 @@ func (f *Fetcher) respond(t *task, req *http.Request, result httplimit.Result, o
 	resp, w := result.Response, t.Value.Work
 	accepted := slices.Contains(f.Accept, w.status)
 	if !result.Limited {
-		f.denials.note(t.Request.Host, !accepted && (w.status == http.StatusUnauthorized || w.status == http.StatusForbidden))
+		f.denials.note(t.Request.Scope.Host, !accepted && (w.status == http.StatusUnauthorized || w.status == http.StatusForbidden))
 	}
 	location := resp.Header.Get("Location")
 	switch {

@@ -8,13 +8,11 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/thr/thr/cmd/internal/batch"
 	"github.com/thr/thr/cmd/internal/record"
 	"github.com/thr/thr/cmd/internal/spool"
-	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
 	"github.com/thr/thr/throttle/pool"
@@ -26,17 +24,17 @@ const itemVariable = "THR_ITEM="
 type Settings struct {
 	Path string // empty if items choose the program
 	Argv []string
+	// Env is the environment of a single command. If nil, it is thr's own.
+	Env []string
 	// Stdout and Stderr get the output as it comes, unless it is held.
 	Stdout, Stderr io.Writer
 	// Hold keeps each attempt's output until the attempt is over.
 	Hold, JSON bool
 	Timeout    time.Duration
 	Retries    throttle.Retries
-	Limiter    *throttle.Limiter
 
 	Children Children
 	spool    spool.Spool
-	limited  sync.Map // holds the hosts whose latest news was a refusal
 }
 
 // Work is the state of one item's command.
@@ -45,9 +43,8 @@ type Work struct {
 	retries  throttle.Retries
 }
 
-// attempt runs the command once, under a slot granted at the given time, and
-// says what follows.
-func (s *Settings) attempt(cmd *command, job *batch.Job[Work], host string, granted time.Time) (Exit, batch.Outcome) {
+// attempt runs the command once, under a grant, and says what follows.
+func (s *Settings) attempt(cmd *command, job *batch.Job[Work], grant *throttle.Grant) (Exit, batch.Outcome) {
 	out := &output{}
 	cmd.stdout, cmd.stderr, cmd.timeout = s.Stdout, s.Stderr, s.Timeout
 	if s.Hold {
@@ -65,12 +62,12 @@ func (s *Settings) attempt(cmd *command, job *batch.Job[Work], host string, gran
 	case err != nil:
 		outcome.Fatal = err
 	case exit.Status == 0:
-		outcome.Fatal = s.observe(host, granted, false)
+		outcome.Fatal = grant.Answer(context.Background(), throttle.Feedback{})
 	case s.Children.Ending():
 		outcome.Left = true
 	case exit.Status == StatusLimited:
-		outcome.Failure, outcome.Again = exit, work.retries.AfterRefusal()
-		outcome.Fatal = s.observe(host, granted, true)
+		outcome.Fatal = grant.Answer(context.Background(), throttle.Feedback{Limited: true})
+		outcome.Failure, outcome.Again = exit, work.retries.AfterRefusal(grant)
 	default:
 		outcome.Failure = exit
 		outcome.After, outcome.Again = work.retries.AfterFailure()
@@ -84,17 +81,6 @@ func (s *Settings) attempt(cmd *command, job *batch.Job[Work], host string, gran
 		out.stdout, out.record = nil, nil
 	}
 	return exit, outcome
-}
-
-// observe makes the budget back off after a refusal, and tells it of the next success.
-func (s *Settings) observe(host string, granted time.Time, limited bool) error {
-	if limited {
-		s.limited.Store(host, true)
-	} else if _, was := s.limited.LoadAndDelete(host); !was {
-		return nil
-	}
-	answer := throttle.Answer{Host: host, Granted: granted, Feedback: throttle.Feedback{Limited: limited}}
-	return s.Limiter.Budget().Observe(context.Background(), answer)
 }
 
 // Jobs is the action that runs a command for each item.
@@ -139,8 +125,7 @@ func (j *Jobs) Configure(c *pool.Config[batch.Job[Work]]) {
 // Prepare implements batch.Action.
 func (j *Jobs) Prepare(t *task) error {
 	t.Value.Work.retries = j.Retries
-	// A key that is refused backs off alone, as a host does.
-	t.Request.Host = text.Redact(t.Request.Key)
+	t.Request.Open = true
 	_, err := j.command(t.Value.Text)
 	return err
 }
@@ -178,7 +163,7 @@ func (j *Jobs) Run(t *task) batch.Outcome {
 		awaitStartUp(pid, j.StartUp)
 		t.Started()
 	}
-	_, outcome := j.attempt(cmd, &t.Value, t.Request.Host, t.Granted)
+	_, outcome := j.attempt(cmd, &t.Value, t.Grant)
 	return outcome
 }
 

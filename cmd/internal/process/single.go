@@ -10,6 +10,7 @@ import (
 	"github.com/thr/thr/cmd/internal/batch"
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/pipe"
+	"github.com/thr/thr/throttle"
 )
 
 // ErrInputSpent means that a retry would not get the input that the first attempt had.
@@ -34,20 +35,20 @@ func mark(stdin *os.File) (rewind func() bool) {
 }
 
 // RunOne runs a single command as thr's child, for when it must be timed,
-// retried or recorded. takeSlot is called before each attempt, and returns when
-// the slot was granted. Once ctx has ended there are no more attempts.
-func (s *Settings) RunOne(ctx context.Context, stdin *os.File, takeSlot func() (time.Time, error)) (Exit, error) {
+// retried or recorded. takeSlot is called before each attempt.
+// Once ctx has ended there are no more attempts.
+func (s *Settings) RunOne(ctx context.Context, stdin *os.File, takeSlot func() (*throttle.Grant, error)) (Exit, error) {
 	job := batch.Job[Work]{Item: item.Item{Line: 1}, Work: Work{retries: s.Retries}}
 	attached, rewind := onTerminal(), func() bool { return false }
 	if s.Retries.Failed > 0 {
 		rewind = mark(stdin)
 	}
 	for {
-		granted, err := takeSlot()
+		grant, err := takeSlot()
 		if err != nil {
 			return Exit{}, err
 		}
-		exit, outcome := s.attempt(&command{path: s.Path, argv: s.Argv, stdin: stdin, attached: attached}, &job, "", granted)
+		exit, outcome := s.attempt(&command{path: s.Path, argv: s.Argv, env: s.Env, stdin: stdin, attached: attached}, &job, grant)
 		err = errors.Join(outcome.Fatal, outcome.Output.WriteOut(s.Stdout, s.Stderr))
 		if outcome.Output.Close(); err != nil || !outcome.Again {
 			return exit, err

@@ -137,7 +137,7 @@ func (h *handler) price(t *pool.Task[*visit], r *http.Request, body []byte) (err
 	if (keyText != address || costText != address) && body == nil && r.ContentLength != 0 {
 		return fmt.Errorf("a body that gives a key or a cost needs a Content-Length of at most %d", maxHeldBody)
 	}
-	t.Request = throttle.Request{Key: h.Pricer.KeyOf(keyText), Host: httplimit.HostOf(h.To)}
+	t.Request = throttle.Request{Key: h.Pricer.KeyOf(keyText), Scope: throttle.Scope{Host: httplimit.HostOf(h.To)}}
 	if t.Lane = r.URL.Path; h.Pricer.By != nil {
 		t.Lane = t.Request.Key
 	}

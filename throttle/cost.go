@@ -1,0 +1,105 @@
+package throttle
+
+import (
+	"errors"
+	"math/big"
+	"strconv"
+	"strings"
+
+	"github.com/thr/thr/spec"
+)
+
+const million = 1_000_000
+
+// A Cost is an amount of one unit. The empty unit is that of plain windows.
+type Cost struct {
+	Unit   string
+	Amount int64
+	// Millionths, from 0 to 999,999, adds a fraction. Events and bytes round it up.
+	Millionths int64
+}
+
+// ErrCost marks a request whose cost is missing, negative or can never fit.
+var ErrCost = errors.New("impossible cost")
+
+var errNotAnAmount = errors.New("not a number from 0 to 10^15")
+
+// ParseCost reads a decimal number, such as 1200, 0.002 or 1e-3, without the
+// error of a float. What is finer than a millionth rounds up. Its error does
+// not quote the number.
+func ParseCost(unit, number string) (Cost, error) { return ParseCostTimes(unit, number, nil) }
+
+// ParseCostTimes is ParseCost of the number times factor, rounded only once. A
+// nil factor is 1.
+func ParseCostTimes(unit, number string, factor *big.Rat) (Cost, error) {
+	if n, err := strconv.ParseUint(number, 10, 49); err == nil && factor == nil {
+		return Cost{Unit: unit, Amount: int64(n)}, nil
+	}
+	n, err := ParseFactor(number)
+	if err != nil {
+		return Cost{}, err
+	}
+	if factor != nil {
+		n.Mul(n, factor)
+	}
+	whole, millionths, fits := spec.Split(n)
+	if !fits {
+		return Cost{}, errNotAnAmount
+	}
+	return Cost{unit, whole, millionths}, nil
+}
+
+// ParseFactor reads a decimal number that is not negative, exactly.
+func ParseFactor(number string) (*big.Rat, error) {
+	number = strings.ReplaceAll(strings.TrimSpace(number), "_", "")
+	// A float bounds the exponent, which big.Rat would expand in full.
+	f, err := strconv.ParseFloat(number, 64)
+	switch {
+	case err != nil || !(0 <= f && f <= spec.MaxCount) || len(number) > 100 || strings.ContainsAny(number, "xX"):
+		return nil, errNotAnAmount
+	case f == 0:
+		return new(big.Rat), nil
+	}
+	n, ok := new(big.Rat).SetString(number)
+	if !ok {
+		return nil, errNotAnAmount
+	}
+	return n, nil
+}
+
+// Times returns the cost of n such events. It stops just past the greatest cost.
+func (c Cost) Times(n int64) Cost {
+	if n > 0 && c.Amount > spec.MaxCount/n {
+		return Cost{Unit: c.Unit, Amount: spec.MaxCount + 1}
+	}
+	fraction := n % million * c.Millionths
+	return Cost{c.Unit, c.Amount*n + n/million*c.Millionths + fraction/million, fraction % million}
+}
+
+// Plus returns the sum, in c's unit.
+func (c Cost) Plus(other Cost) Cost {
+	fraction := c.Millionths + other.Millionths
+	return Cost{c.Unit, c.Amount + other.Amount + fraction/million, fraction % million}
+}
+
+// String writes the cost as a spec would.
+func (c Cost) String() string { return spec.FormatFraction(c.Amount, c.Millionths, c.Unit) }
+
+// costOf returns the entry for a unit, and whether there is one. An event costs 1 unless stated.
+func costOf(costs []Cost, unit string) (Cost, bool) {
+	for _, c := range costs {
+		if c.Unit == unit {
+			return c, true
+		}
+	}
+	if unit == "" {
+		return Cost{Amount: 1}, true
+	}
+	return Cost{Unit: unit}, false
+}
+
+// costIn returns the cost in a unit, rounded up.
+func costIn(costs []Cost, unit string) int64 {
+	c, _ := costOf(costs, unit)
+	return c.Amount + min(c.Millionths, 1)
+}

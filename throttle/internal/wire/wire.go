@@ -1,0 +1,153 @@
+// Package wire reads and writes the fields of stored records.
+package wire
+
+import (
+	"encoding/binary"
+	"errors"
+	"math"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+// ErrDamaged marks a record that fails its checksum, or does not parse.
+var ErrDamaged = errors.New("damaged record")
+
+// A Wire reads or writes a record. One function lists a record's fields for
+// both directions, so the two cannot drift apart.
+type Wire struct {
+	// Version is that of the record.
+	Version byte
+	Reading bool
+
+	data    []byte
+	damaged bool
+}
+
+// NewWriter starts a record of about size bytes.
+func NewWriter(version byte, size int) Wire {
+	return Wire{Version: version, data: append(make([]byte, 0, size), version)}
+}
+
+// Sealed returns the record that was written, with its checksum.
+func (w *Wire) Sealed() []byte {
+	return binary.LittleEndian.AppendUint64(w.data, xxhash.Sum64(w.data))
+}
+
+// NewReader tests the checksum first, so that damage never passes for a newer version.
+func NewReader(record []byte) (Wire, error) {
+	end := len(record) - 8
+	if end < 1 || xxhash.Sum64(record[:end]) != binary.LittleEndian.Uint64(record[end:]) {
+		return Wire{}, ErrDamaged
+	}
+	return Wire{Version: record[0], Reading: true, data: record[1:end]}, nil
+}
+
+// Over reads fields that have no version or checksum around them.
+func Over(data []byte) Wire { return Wire{Reading: true, data: data} }
+
+// Written returns the fields so far. The zero Wire writes them bare.
+func (w *Wire) Written() []byte { return w.data }
+
+// More reports whether anything is left to read.
+func (w *Wire) More() bool { return len(w.data) > 0 }
+
+// Finish returns ErrDamaged unless all was read, and made sense.
+func (w *Wire) Finish() error {
+	if w.damaged || w.More() {
+		return ErrDamaged
+	}
+	return nil
+}
+
+// Fail marks the record as damaged.
+func (w *Wire) Fail() { w.data, w.damaged = nil, true }
+
+// Ints passes numbers.
+func (w *Wire) Ints(fields ...*int64) {
+	if !w.Reading {
+		data := w.data
+		for _, field := range fields {
+			data = binary.AppendVarint(data, *field)
+		}
+		w.data = data
+		return
+	}
+	for _, field := range fields {
+		var n int
+		if *field, n = binary.Varint(w.data); n <= 0 {
+			w.Fail()
+			continue
+		}
+		w.data = w.data[n:]
+	}
+}
+
+// Small passes a number from 0 to most.
+func (w *Wire) Small(n, most int) int {
+	wide := int64(n)
+	if w.Ints(&wide); wide < 0 || w.Reading && wide > int64(most) {
+		w.Fail()
+		return 0
+	}
+	return int(wide)
+}
+
+// Flag passes a boolean.
+func (w *Wire) Flag(field *bool) {
+	n := 0
+	if *field {
+		n = 1
+	}
+	*field = w.Small(n, 1) == 1
+}
+
+// ID passes 64 bits.
+func (w *Wire) ID(field *uint64) {
+	wide := int64(*field)
+	w.Ints(&wide)
+	*field = uint64(wide)
+}
+
+// Float passes a float by its bits.
+func (w *Wire) Float(field *float64) {
+	bits := math.Float64bits(*field)
+	w.ID(&bits)
+	*field = math.Float64frombits(bits)
+}
+
+// Bytes passes a byte string. What it reads is part of the record, not a copy.
+func (w *Wire) Bytes(field []byte) []byte {
+	n := w.Small(len(field), len(w.data)-1)
+	if !w.Reading {
+		w.data = append(w.data, field...)
+		return field
+	}
+	if n > len(w.data) {
+		w.Fail()
+		return nil
+	}
+	field, w.data = w.data[:n], w.data[n:]
+	return field
+}
+
+// Text passes strings.
+func (w *Wire) Text(fields ...*string) {
+	for _, field := range fields {
+		if !w.Reading {
+			w.data = append(binary.AppendVarint(w.data, int64(len(*field))), *field...)
+		} else if read := w.Bytes(nil); string(read) != *field {
+			*field = string(read)
+		}
+	}
+}
+
+// List passes a slice's length and returns the slice, for its elements to be
+// passed next. Reading reuses what the slice holds, so pass every field.
+func List[S ~[]E, E any](w *Wire, field *S) S {
+	n := w.Small(len(*field), len(w.data))
+	if n > cap(*field) {
+		*field = make(S, n)
+	}
+	*field = (*field)[:n]
+	return *field
+}
