@@ -1,8 +1,8 @@
 // Package pool runs tasks as fast as a limiter allows.
 //
-// Tasks wait in lanes. Each lane keeps its order and has its own workers, and
-// a lane that is held back never holds up another. A slot is taken only when a
-// worker is ready, and workers go when they are idle.
+// Tasks wait in lanes. Each lane keeps its order and has its own cap on running
+// tasks, and a lane that is held back never holds up another. A slot is taken
+// only when its task can start.
 package pool
 
 import (
@@ -13,115 +13,8 @@ import (
 	"time"
 
 	"github.com/thr/thr/throttle"
+	"github.com/thr/thr/throttle/pool/lanes"
 )
-
-// MaxJobs is the most tasks that ever run at once.
-const MaxJobs = 4096
-
-// inlineBacklog is how many tasks are kept ready for an Inline pool that is busy.
-const inlineBacklog = 512
-
-// An Overflow is what a full queue does with one task more.
-type Overflow uint8
-
-// The ways to overflow.
-const (
-	Block      Overflow = iota // Submit waits for room
-	Drop                       // the new task is dropped
-	DropOldest                 // the task that has waited longest is dropped
-	Run                        // tasks start past the job caps, but never past the rate
-)
-
-// OverflowNames lists the ways to overflow, in order.
-func OverflowNames() []string { return []string{"block", "drop", "drop-oldest", "run"} }
-
-// A Start says how a task gets its slot.
-type Start uint8
-
-// The ways to start a task.
-const (
-	// Granted takes the slot, then calls Run in a worker.
-	Granted Start = iota
-	// Inline takes the slot, then calls Run in the pool's own goroutine. It
-	// suits work that takes less time than starting a goroutine.
-	Inline
-	// InTurn is Granted, but takes no further slot until Run calls Started,
-	// so that slow starts cannot bunch up behind their grants.
-	InTurn
-	// Due calls Run when a slot is due. Run takes it, and then calls Started.
-	Due
-)
-
-// A Fate is why a task was not run, or not run again.
-type Fate uint8
-
-// The fates.
-const (
-	Refused    Fate = iota // by the rate, under DropRefused
-	Overflowed             // the queue was full
-	Late                   // no slot would come in time
-	Stopped                // the pool was stopped
-	Skipped                // by Config.Skip
-)
-
-// Next is what Run wants done with its task. The zero value means nothing more.
-type Next struct {
-	Again bool
-	After time.Duration
-}
-
-// Settings are the parts of a Config that do not depend on the kind of task.
-type Settings struct {
-	Limiter *throttle.Limiter
-	// Jobs caps the running tasks; the default is 1. JobsPerLane caps those of
-	// each lane, except the ones in LaneJobs; the default is Jobs.
-	Jobs, JobsPerLane int
-	LaneJobs          map[string]int
-	// Queue caps the waiting tasks, and QueueBytes, if set, their total Size.
-	Queue, QueueBytes int
-	Overflow          Overflow
-
-	// DropRefused drops a task that the rate refuses, rather than waiting.
-	DropRefused bool
-	// MaxWait, if set, runs from when a task is next in line. A task that
-	// misses it, or Deadline, takes the rest of its lane with it, or stops the
-	// pool if all lanes are held back. A Request's own deadline ends only itself.
-	MaxWait  *time.Duration
-	Deadline time.Time
-	// Waiting, if set, is called with each refusal that is waited out.
-	Waiting func(throttle.Decision)
-}
-
-// DeadlineFrom returns the deadline of a task that is next in line at now, or zero.
-func (s *Settings) DeadlineFrom(now time.Time) time.Time {
-	if s.MaxWait == nil || !s.Deadline.IsZero() && s.Deadline.Before(now.Add(*s.MaxWait)) {
-		return s.Deadline
-	}
-	return now.Add(*s.MaxWait)
-}
-
-// Config describes a pool. Limiter, Run and NotRun must be set.
-type Config[T any] struct {
-	Settings
-	Start Start
-	// Run does a task. To go again it may first change its Lane and Request.
-	Run func(*Task[T]) Next
-	// NotRun is told of every task that Run does not finish, with the refusal
-	// behind it, if there was one. Calls may overlap.
-	NotRun func(*Task[T], Fate, throttle.Decision)
-
-	// Starting is how many tasks may be starting at once under InTurn. The default is 1.
-	Starting int
-	// Skip, if set, is asked about a task just before it would start.
-	Skip func(*Task[T]) bool
-	// Admit, if set, may hold back a task, and so all later ones, until one ends.
-	Admit func(*Task[T]) bool
-	// Gate, if set, may hold back a lane while so many tasks are running for
-	// its Request.Scope.Host, for the time it returns or until one of them ends.
-	Gate func(t *Task[T], running int) time.Duration
-	// Idle, if set, is called whenever there is nothing to start.
-	Idle func()
-}
 
 // A Task is one piece of work.
 type Task[T any] struct {
@@ -131,15 +24,17 @@ type Task[T any] struct {
 	Size    int
 	// Grant is the task's latest slot, if its Request is Open and the pool took the slot.
 	Grant *throttle.Grant
+	// Err is the limiter's error, for a task that Failed.
+	Err error
 
-	pool      *Pool[T]
-	lane      *lane[T]
-	sequence  uint64
-	links     [2]link[T] // in its lane, and among all that wait
-	queued    bool
-	unstarted bool
-	// lent means that the pool, not the caller, set Request.Deadline.
-	lent bool
+	pool  *Pool[T]
+	entry lanes.Entry[*Task[T]]
+	// asking means that the limiter is deciding about the task right now.
+	asking bool
+	// starting means that Run has been called, and Started has not.
+	starting bool
+	// poolDeadline means that the pool, not the caller, set Request.Deadline.
+	poolDeadline bool
 }
 
 // ErrStopped is returned by Submit once the pool starts nothing new.
@@ -147,37 +42,35 @@ var ErrStopped = errors.New("pool is stopped")
 
 // A Pool is safe for concurrent use.
 type Pool[T any] struct {
-	config  Config[T]
-	ctx     context.Context // ends on Stop
-	stop    context.CancelFunc
-	ticket  *throttle.Ticket
-	kick    chan struct{}
-	done    chan struct{}
-	handoff chan *Task[T] // to an idle worker
+	config Config[T]
+	ctx    context.Context // ends on Stop
+	stop   context.CancelFunc
+	kick   chan struct{}
+	done   chan struct{}
+	asker  asker
 
-	mu      sync.Mutex
-	changed sync.Cond // there may be room in the queue, or the pool has settled
-	asked   sync.Cond // the limiter has answered
-	lanes   map[string]*lane[T]
-	ready   laneHeap[T] // by their first task's sequence
-	asleep  laneHeap[T] // by when they wake
-	all     taskList[T]
-	hosts   map[string]*host[T]      // those with running tasks, if there is a Gate
-	resting map[*Task[T]]*time.Timer // waiting to go again
-	asking  *Task[T]                 // with the limiter right now
+	mu       sync.Mutex
+	changed  sync.Cond // there may be room in the queue, or the dispatcher is idle
+	answered sync.Cond // the limiter has answered
+	queue    lanes.Queue[*Task[T]]
+	// delayed holds the tasks that wait, outside the queue, to go again.
+	delayed map[*Task[T]]*time.Timer
+	// closedLanes holds the refusal that made each of them give up for good.
+	closedLanes map[string]throttle.Decision
+	// newest holds each lane's last task until it is finished, under Latest.
+	newest map[string]*Task[T]
+	// heldByHost holds the tasks that wait for a host's answers.
+	heldByHost   map[string]map[*Task[T]]bool
+	laneStarting map[string]int
+	hostRunning  map[string]int
 
-	sequence           uint64
-	waiting, bytes     int
-	running, unstarted int
-	reporting          int // calls of NotRun under way
-	closed, settled    bool
-	err                error
-
-	hold      hold
-	startedAt int64 // of the latest task
-	revision  int64
-	recheckAt int64
-	hasTicket bool
+	bytes             int // of the waiting tasks
+	running, starting int
+	reporting         int   // calls of NotRun under way
+	progress          int64 // counts the times that a task has started or ended
+	startedAt         int64 // of the latest task
+	closed, idle      bool
+	err               error
 }
 
 // New starts a pool. When ctx ends, the pool stops.
@@ -185,12 +78,13 @@ func New[T any](ctx context.Context, config Config[T]) *Pool[T] {
 	config.Jobs = min(max(config.Jobs, 1), MaxJobs)
 	config.JobsPerLane = cmp.Or(config.JobsPerLane, config.Jobs)
 	p := &Pool[T]{
-		config: config, ticket: throttle.NewTicket(),
-		kick: make(chan struct{}, 1), done: make(chan struct{}), handoff: make(chan *Task[T]),
-		lanes: map[string]*lane[T]{}, hosts: map[string]*host[T]{}, resting: map[*Task[T]]*time.Timer{},
-		all: taskList[T]{link: amongAll},
+		config: config, kick: make(chan struct{}, 1), done: make(chan struct{}),
+		asker:   asker{ticket: throttle.NewTicket()},
+		delayed: map[*Task[T]]*time.Timer{}, closedLanes: map[string]throttle.Decision{}, newest: map[string]*Task[T]{},
+		heldByHost: map[string]map[*Task[T]]bool{}, laneStarting: map[string]int{}, hostRunning: map[string]int{},
 	}
-	p.changed.L, p.asked.L = &p.mu, &p.mu
+	p.queue.Jobs = p.config.jobsOf
+	p.changed.L, p.answered.L = &p.mu, &p.mu
 	p.ctx, p.stop = context.WithCancel(ctx)
 	go p.dispatch()
 	return p
@@ -206,60 +100,122 @@ func (p *Pool[T]) Submit(t *Task[T]) error {
 	if p.closed || p.ctx.Err() != nil {
 		return ErrStopped
 	}
-	p.sequence++
-	t.pool, t.sequence = p, p.sequence
-	p.enqueueLocked(t)
-
-	// Reading far ahead helps only when the pool has nothing it can start.
-	for p.config.Start == Inline && !p.settled && p.waiting > inlineBacklog && p.sequence%inlineBacklog == 0 {
-		p.changed.Wait()
+	if t.pool, t.entry = p, (lanes.Entry[*Task[T]]{Value: t}); p.config.Latest {
+		p.newest[t.Lane] = t
 	}
-	// A task counts against the queue only if it cannot start at once.
-	for p.overfullLocked() && t.queued {
+	p.bytes += t.Size
+	p.enqueueLocked(t)
+	for p.config.Latest && t.entry.Before() != nil {
+		if old := t.entry.Before().Value; p.stuckLocked() {
+			p.queue.Replace(&old.entry, &t.entry)
+			p.reportLocked(old, Replaced, throttle.Decision{})
+		} else {
+			p.changed.Wait()
+		}
+	}
+	p.makeRoomLocked(t)
+	return nil
+}
+
+// makeRoomLocked returns once t has left the queue, or the queue is not overfull.
+func (p *Pool[T]) makeRoomLocked(t *Task[T]) {
+	for p.overfullLocked() && t.entry.Waiting() {
 		switch overflow := p.config.Overflow; {
-		case overflow == Run && t.lane.passes == 0:
-			t.lane.passes++
-			p.placeLocked(t.lane)
-			p.wakeLocked()
-		case !p.settled || overflow == Block || overflow == Run:
+		case overflow == Run:
+			if p.queue.Exempt(&t.entry); p.nextLocked(time.Now().UnixNano()) != nil {
+				p.wakeLocked()
+			}
+			p.changed.Wait()
+		case overflow == Block || !p.stuckLocked():
 			p.changed.Wait()
 		case overflow == Drop:
 			p.discardLocked(t, Overflowed, throttle.Decision{})
 		default:
-			p.discardLocked(p.all.first, Overflowed, throttle.Decision{})
+			p.discardLocked(p.queue.Oldest().Value, Overflowed, throttle.Decision{})
 		}
 	}
-	return nil
 }
 
+// stuckLocked reports whether all that can start has. Only then may a waiting
+// task be dropped, or a burst of input would lose tasks that the rate allows.
+func (p *Pool[T]) stuckLocked() bool {
+	return p.idle && (p.config.Start != InTurn || p.starting == 0 || p.running >= p.config.Jobs)
+}
+
+func (p *Pool[T]) waitingLocked() int { return p.queue.Len() + len(p.delayed) }
+
 func (p *Pool[T]) overfullLocked() bool {
-	return p.waiting > p.config.Queue || p.config.QueueBytes > 0 && p.bytes > p.config.QueueBytes
+	return p.waitingLocked() > p.config.Queue || p.config.QueueBytes > 0 && p.bytes > p.config.QueueBytes
+}
+
+// enqueueLocked queues a task whose Size is counted already.
+func (p *Pool[T]) enqueueLocked(t *Task[T]) {
+	if d, closed := p.closedLanes[t.Lane]; closed {
+		p.reportLocked(t, Late, d)
+	} else if p.config.Latest && p.newest[t.Lane] != t {
+		p.reportLocked(t, Replaced, throttle.Decision{})
+	} else if p.queue.Push(&t.entry, t.Lane); t.entry.Before() == nil {
+		p.wakeLocked()
+	}
+}
+
+// dequeuedLocked does the bookkeeping for a task that no longer waits.
+func (p *Pool[T]) dequeuedLocked(t *Task[T]) {
+	host, hadRoom := t.Request.Scope.Host, p.config.QueueBytes == 0 || p.bytes <= p.config.QueueBytes
+	if delete(p.heldByHost[host], t); len(p.heldByHost[host]) == 0 {
+		delete(p.heldByHost, host)
+	}
+	if p.bytes -= t.Size; !p.overfullLocked() {
+		p.queue.Exempt(nil)
+	}
+	// Waking a blocked Submit for every task would cost more than a short task does.
+	if p.waitingLocked() == p.config.Queue-p.config.Queue/64 || !hadRoom {
+		p.changed.Broadcast()
+	}
+}
+
+func (p *Pool[T]) discardLocked(t *Task[T], why Reason, d throttle.Decision) {
+	if t.entry.Before() == nil {
+		p.wakeLocked()
+	}
+	p.queue.Remove(&t.entry)
+	p.reportLocked(t, why, d)
+}
+
+// reportLocked gives NotRun a task that has left the queue. It releases the mutex meanwhile.
+func (p *Pool[T]) reportLocked(t *Task[T], why Reason, d throttle.Decision) {
+	p.dequeuedLocked(t)
+	p.forgetLocked(t)
+	p.reporting++
+	p.mu.Unlock()
+	p.config.NotRun(t, why, d)
+	p.mu.Lock()
+	if p.reporting--; p.closed || p.ctx.Err() != nil {
+		p.wakeLocked()
+	}
+}
+
+func (p *Pool[T]) forgetLocked(t *Task[T]) {
+	if p.newest[t.Lane] == t {
+		delete(p.newest, t.Lane)
+	}
 }
 
 // Withdraw takes back a task that is waiting, and reports whether it was.
 func (p *Pool[T]) Withdraw(t *Task[T]) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for p.asking == t {
-		p.asked.Wait()
+	for t.asking {
+		p.answered.Wait()
 	}
-	if !t.queued {
+	if !t.entry.Waiting() {
 		return false
 	}
-	p.dequeueLocked(t)
-	p.placeLocked(t.lane)
-	p.hold = hold{}
+	p.queue.Remove(&t.entry)
+	p.dequeuedLocked(t)
+	p.forgetLocked(t)
 	p.wakeLocked()
 	return true
-}
-
-// Started says that the task has begun, under InTurn, or has taken its slot,
-// under Due. Returning from Run says the same.
-func (t *Task[T]) Started() {
-	p := t.pool
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.startedLocked(t)
 }
 
 // Stop starts nothing more. Running tasks finish, and the rest go to NotRun.
@@ -279,9 +235,17 @@ func (p *Pool[T]) Wait() error {
 	return p.err
 }
 
+// failLocked stops the pool for an error of the limiter's, and keeps the first.
+func (p *Pool[T]) failLocked(err error) {
+	if !p.config.Independent {
+		p.err = cmp.Or(p.err, err)
+		p.stop()
+	}
+}
+
 func (p *Pool[T]) wakeLocked() {
-	if p.settled {
-		p.settled = false
+	if p.idle {
+		p.idle = false
 		select {
 		case p.kick <- struct{}{}:
 		default:

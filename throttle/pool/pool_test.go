@@ -47,8 +47,8 @@ func (c trial) run(t *testing.T) string {
 		require.NoError(t, err)
 		config := pool.Config[string]{Settings: c.config, Start: c.start}
 		config.Limiter = l
-		config.NotRun = func(t *task, fate pool.Fate, _ throttle.Decision) {
-			note(t.Value + ":" + []string{"refused", "overflowed", "late", "stopped", "skipped"}[fate])
+		config.NotRun = func(t *task, why pool.Reason, _ throttle.Decision) {
+			note(t.Value + ":" + []string{"refused", "overflowed", "late", "stopped", "skipped", "replaced", "failed"}[why])
 		}
 		config.Run = func(task *task) pool.Next {
 			if c.start == pool.Due {

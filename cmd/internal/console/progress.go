@@ -23,6 +23,7 @@ type Progress struct {
 	// Total is the number of items to do, or zero until that is known.
 	Total atomic.Int64
 
+	drops   drops
 	window  spec.Window // the rate is shown in its terms
 	spent   atomic.Int64
 	started time.Time
@@ -178,32 +179,5 @@ func (p *Progress) Summary(atLeast bool) string {
 	} else {
 		summary += figure(p.Left.Load(), "left")
 	}
-	return summary + ", in " + text.Duration(time.Since(p.started))
-}
-
-// dropReports is how often dropped items are mentioned during a run.
-const dropReports = 10 * time.Second
-
-// Report keeps line up if shown, and otherwise says now and then how many items
-// were dropped, until stop is called.
-func (p *Progress) Report(c *Console, shown bool, line func(width int) string) (stop func()) {
-	if shown {
-		return c.show(line)
-	}
-	ticker, done := time.NewTicker(dropReports), make(chan struct{})
-	go func() {
-		for reported := int64(0); ; {
-			select {
-			case <-ticker.C:
-				if n := p.Dropped.Load(); n > reported {
-					c.Note(fmt.Sprintf("%s dropped in the last %v, %s in all", humanize.Comma(n-reported), dropReports, humanize.Comma(n)))
-					reported = n
-				}
-			case <-done:
-				ticker.Stop()
-				return
-			}
-		}
-	}()
-	return func() { close(done) }
+	return summary + ", in " + text.Duration(time.Since(p.started)) + p.drops.detail()
 }

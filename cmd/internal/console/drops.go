@@ -1,0 +1,87 @@
+package console
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/thr/thr/cmd/internal/busiest"
+	"github.com/thr/thr/cmd/internal/text"
+	"github.com/thr/thr/throttle"
+)
+
+const (
+	// dropReports is how often dropped items are mentioned during a run.
+	dropReports = 10 * time.Second
+	namedKeys   = 3
+)
+
+// drops says whose items were dropped.
+type drops struct {
+	mu   sync.Mutex
+	keys busiest.Counts
+	// newKeys counts those that were dropped because too many keys were live.
+	newKeys int64
+}
+
+// Drop counts a dropped item. d is the refusal behind it, if there was one.
+func (p *Progress) Drop(key string, d throttle.Decision) {
+	p.Dropped.Add(1)
+	p.Attribute(key, d.Cause, 1)
+}
+
+// Attribute says whose n items were, which are counted in Dropped already.
+func (p *Progress) Attribute(key string, cause throttle.Cause, n int64) {
+	p.drops.mu.Lock()
+	defer p.drops.mu.Unlock()
+	if p.drops.keys.Add(key, n); cause == throttle.Crowded {
+		p.drops.newKeys += n
+	}
+}
+
+// detail returns what follows a count of dropped items.
+func (d *drops) detail() (detail string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if top := d.keys.Top(namedKeys); len(top) > 1 || len(top) == 1 && top[0].Key != "" {
+		names := make([]string, len(top))
+		for i, k := range top {
+			names[i] = k.String()
+		}
+		detail = "; dropped from " + strings.Join(names, ", ")
+		if others := d.keys.Len() - len(top); others > 0 {
+			detail += " and " + text.Count(int64(others), "other key")
+		}
+	}
+	if d.newKeys > 0 {
+		detail += fmt.Sprintf("; %s dropped because --max-keys left no room for a new key", humanize.Comma(d.newKeys))
+	}
+	return detail
+}
+
+// Report keeps line up if shown, and otherwise says now and then how many items
+// were dropped, until stop is called.
+func (p *Progress) Report(c *Console, shown bool, line func(width int) string) (stop func()) {
+	if shown {
+		return c.show(line)
+	}
+	ticker, done := time.NewTicker(dropReports), make(chan struct{})
+	go func() {
+		for reported := int64(0); ; {
+			select {
+			case <-ticker.C:
+				if n := p.Dropped.Load(); n > reported {
+					c.Note(fmt.Sprintf("%s dropped in the last %v, %s in all%s", humanize.Comma(n-reported), dropReports, humanize.Comma(n), p.drops.detail()))
+					reported = n
+				}
+			case <-done:
+				ticker.Stop()
+				return
+			}
+		}
+	}()
+	return func() { close(done) }
+}
