@@ -11,10 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/thr/thr/cmd/internal/arrival"
 	"github.com/thr/thr/cmd/internal/console"
 	"github.com/thr/thr/cmd/internal/item"
-	"github.com/thr/thr/cmd/internal/simulation"
+	"github.com/thr/thr/cmd/internal/simulate/arrival"
+	"github.com/thr/thr/cmd/internal/simulate/simulation"
 	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
 )

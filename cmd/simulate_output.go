@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/thr/thr/cmd/internal/chart"
 	"github.com/thr/thr/cmd/internal/console"
-	"github.com/thr/thr/cmd/internal/simulation"
-	"github.com/thr/thr/cmd/internal/transcript"
+	"github.com/thr/thr/cmd/internal/simulate/chart"
+	"github.com/thr/thr/cmd/internal/simulate/simulation"
+	"github.com/thr/thr/cmd/internal/simulate/transcript"
 )
 
 // outputFlags say how a simulation is shown.

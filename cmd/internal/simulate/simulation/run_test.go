@@ -8,8 +8,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/thr/thr/cmd/internal/arrival"
-	"github.com/thr/thr/cmd/internal/simulation"
+	"github.com/thr/thr/cmd/internal/simulate/arrival"
+	"github.com/thr/thr/cmd/internal/simulate/simulation"
 	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
 )

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/thr/thr/cmd/internal/simulation"
+	"github.com/thr/thr/cmd/internal/simulate/simulation"
 	"github.com/thr/thr/cmd/internal/text"
 )
 

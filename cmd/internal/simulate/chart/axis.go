@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/thr/thr/cmd/internal/simulation"
+	"github.com/thr/thr/cmd/internal/simulate/simulation"
 	"github.com/thr/thr/spec"
 )
 

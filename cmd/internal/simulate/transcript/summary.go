@@ -11,7 +11,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/thr/thr/cmd/internal/simulation"
+	"github.com/thr/thr/cmd/internal/simulate/simulation"
 	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"

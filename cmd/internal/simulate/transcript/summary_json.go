@@ -5,7 +5,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/thr/thr/cmd/internal/simulation"
+	"github.com/thr/thr/cmd/internal/simulate/simulation"
 )
 
 type runJSON struct {

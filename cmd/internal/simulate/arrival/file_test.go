@@ -12,8 +12,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/thr/thr/cmd/internal/arrival"
 	"github.com/thr/thr/cmd/internal/item"
+	"github.com/thr/thr/cmd/internal/simulate/arrival"
 )
 
 // replay writes offsets to a file, and returns them as they are read back.

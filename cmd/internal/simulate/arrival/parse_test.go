@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/thr/thr/cmd/internal/arrival"
+	"github.com/thr/thr/cmd/internal/simulate/arrival"
 )
 
 func berlin(t testing.TB) *time.Location {

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/thr/thr/cmd/internal/arrival"
 	"github.com/thr/thr/cmd/internal/minheap"
+	"github.com/thr/thr/cmd/internal/simulate/arrival"
 	"github.com/thr/thr/throttle"
 )
 

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/thr/thr/cmd/internal/arrival"
+	"github.com/thr/thr/cmd/internal/simulate/arrival"
 	"github.com/thr/thr/throttle"
 )
 

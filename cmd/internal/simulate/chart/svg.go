@@ -6,7 +6,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/thr/thr/cmd/internal/simulation"
+	"github.com/thr/thr/cmd/internal/simulate/simulation"
 	"github.com/thr/thr/cmd/internal/text"
 )
 
