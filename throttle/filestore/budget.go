@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/thr/thr/throttle"
-	"github.com/thr/thr/throttle/internal/convoy"
+	"github.com/thr/thr/throttle/internal/groupcommit"
 )
 
 const (
@@ -27,7 +27,7 @@ const (
 // A budget is one folder of the store.
 type budget struct {
 	dir, name string
-	convoy    convoy.Convoy
+	group     groupcommit.Group
 
 	mu        sync.Mutex // a file lock does not exclude goroutines
 	lock      lock
@@ -43,7 +43,7 @@ func newBudget(dir, name string) *budget {
 }
 
 // update applies a batch that has one key. It reports whether it had to create the budget.
-func (b *budget) update(ctx context.Context, batch []*convoy.Update) (created bool, err error) {
+func (b *budget) update(ctx context.Context, batch []*groupcommit.Update) (created bool, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for tries := 0; ; tries++ {
@@ -77,7 +77,7 @@ func (b *budget) update(ctx context.Context, batch []*convoy.Update) (created bo
 }
 
 // apply reports whether there is anything to save.
-func apply(batch []*convoy.Update, tx *throttle.Tx) bool {
+func apply(batch []*groupcommit.Update, tx *throttle.Tx) bool {
 	for _, u := range batch {
 		u.Apply(tx, &tx.Key)
 	}
@@ -99,7 +99,7 @@ func (b *budget) acquire(ctx context.Context) error {
 	return nil
 }
 
-func (b *budget) decideLocked(batch []*convoy.Update) (sync bool, err error) {
+func (b *budget) decideLocked(batch []*groupcommit.Update) (sync bool, err error) {
 	reopened := b.root.handle == nil
 	if reopened {
 		if err := b.root.open(filepath.Join(b.dir, rootName), os.O_RDWR); err != nil {

@@ -18,7 +18,7 @@ import (
 	"time"
 
 	"github.com/thr/thr/throttle"
-	"github.com/thr/thr/throttle/internal/convoy"
+	"github.com/thr/thr/throttle/internal/groupcommit"
 )
 
 // A Store is a throttle.Store in a folder. The folder is made on first use,
@@ -53,15 +53,15 @@ func (s *Store) Update(ctx context.Context, name, key string, decide func(*throt
 	b := s.budgets[name]
 	if b == nil {
 		b = newBudget(s.folderOf(name), name)
-		b.convoy.Send = func(ctx context.Context, batch []*convoy.Update) { s.send(ctx, b, batch) }
+		b.group.Send = func(ctx context.Context, batch []*groupcommit.Update) { s.send(ctx, b, batch) }
 		s.budgets[name] = b
 	}
 	s.mu.Unlock()
-	return b.convoy.Do(ctx, key, decide)
+	return b.group.Do(ctx, key, decide)
 }
 
 // send makes one update of each run of equal keys.
-func (s *Store) send(ctx context.Context, b *budget, batch []*convoy.Update) {
+func (s *Store) send(ctx context.Context, b *budget, batch []*groupcommit.Update) {
 	for len(batch) > 0 {
 		n := 1
 		for n < len(batch) && batch[n].Key == batch[0].Key {
@@ -72,7 +72,7 @@ func (s *Store) send(ctx context.Context, b *budget, batch []*convoy.Update) {
 			n = len(batch) // the rest would each wait for the same lock
 		}
 		if err != nil {
-			convoy.Fail(batch[:n], err)
+			groupcommit.Fail(batch[:n], err)
 		}
 		if batch = batch[n:]; created {
 			s.sweep(time.Now())

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/thr/thr/throttle"
-	"github.com/thr/thr/throttle/internal/convoy"
+	"github.com/thr/thr/throttle/internal/groupcommit"
 )
 
 const (
@@ -32,7 +32,7 @@ type budget struct {
 	name, prefix string
 	id           string // in claims
 
-	convoy convoy.Convoy
+	group groupcommit.Group
 
 	// Only the goroutine that is sending uses the rest.
 	revision string
@@ -46,7 +46,7 @@ func newID() string { return strconv.FormatUint(rand.Uint64(), 36) }
 
 // send decides on the cached state and offers the result, so an uncontended
 // grant is one round trip. Anything else is decided on a fresh reading.
-func (b *budget) send(ctx context.Context, batch []*convoy.Update) error {
+func (b *budget) send(ctx context.Context, batch []*groupcommit.Update) error {
 	// A trip that is cut short leaves its outcome unknown. Timeouts bound it instead.
 	ctx = context.WithoutCancel(ctx)
 	keys := []string{b.prefix + rootSuffix}
@@ -95,7 +95,7 @@ func (b *budget) send(ctx context.Context, batch []*convoy.Update) error {
 }
 
 // propose runs the batch's decisions in turn. It returns nil if none saves anything.
-func (b *budget) propose(keys []string, batch []*convoy.Update) *proposal {
+func (b *budget) propose(keys []string, batch []*groupcommit.Update) *proposal {
 	// The server's clock has run at least this long, unless it is slower than ours.
 	elapsed := time.Since(b.heardAt)
 	p := &proposal{

@@ -17,7 +17,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/thr/thr/throttle"
-	"github.com/thr/thr/throttle/internal/convoy"
+	"github.com/thr/thr/throttle/internal/groupcommit"
 )
 
 // A Store is a throttle.Store on a server, a Sentinel group or a cluster.
@@ -75,15 +75,15 @@ func (s *Store) Update(ctx context.Context, name, key string, decide func(*throt
 	b := s.budgets[name]
 	if b == nil {
 		b = &budget{store: s, name: name, prefix: prefixOf(name), id: newID()}
-		b.convoy.Send = func(ctx context.Context, batch []*convoy.Update) {
+		b.group.Send = func(ctx context.Context, batch []*groupcommit.Update) {
 			if err := b.send(ctx, batch); err != nil {
-				convoy.Fail(batch, err)
+				groupcommit.Fail(batch, err)
 			}
 		}
 		s.budgets[name] = b
 	}
 	s.mu.Unlock()
-	return b.convoy.Do(ctx, key, decide)
+	return b.group.Do(ctx, key, decide)
 }
 
 // do runs commands, on the cluster if the server turns out to be part of one.
