@@ -2,21 +2,22 @@ package proxy
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
-	"io"
-	"log"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
 	"golang.org/x/net/netutil"
 )
 
 const (
-	// Together these bound the memory that any number of clients can take.
+	// With Serve's bounds, these limit the memory that any number of clients can take.
 	maxConnections = 2048
 	maxHeaderBytes = 32 << 10
-	clientPatience = 30 * time.Second
+	headerTimeout  = 10 * time.Second
+	clientTimeout  = 30 * time.Second
 	// drainTime is how long waiting requests are still served after a signal.
 	drainTime = 10 * time.Second
 	// finishTime is how long running ones then have.
@@ -26,30 +27,59 @@ const (
 // Serve forwards requests until stop ends. It then takes no new ones, and
 // returns when those it has are answered, or when abort ends.
 func Serve(stop, abort context.Context, c Config, listener net.Listener) error {
-	h := newHandler(abort, c)
+	ctx, cancel := context.WithCancel(abort)
+	defer cancel()
+	h := newHandler(ctx, c, bounds{body: smallBody, bodies: 32 << 20, stall: clientTimeout})
+	address, _ := listener.Addr().(*net.TCPAddr)
+	m := &mount{to: c.To[0], key: rand.Text(), shields: address == nil || !address.IP.IsLoopback()}
+	var running requests
 	server := &http.Server{
-		Handler: h, MaxHeaderBytes: maxHeaderBytes, ErrorLog: log.New(io.Discard, "", 0),
-		ReadHeaderTimeout: clientPatience / 3, IdleTimeout: clientPatience,
-		BaseContext: func(net.Listener) context.Context { return abort },
+		Handler: running.count(func(w http.ResponseWriter, r *http.Request) {
+			if to, ok := m.route(r.URL); ok && r.Method != http.MethodConnect {
+				h.limit(w, r, to)
+			} else {
+				http.Error(w, "thr: this proxy forwards only to paths under its --to URL", http.StatusBadRequest)
+			}
+		}),
+		MaxHeaderBytes: maxHeaderBytes, ErrorLog: silent(), ReadHeaderTimeout: headerTimeout, IdleTimeout: clientTimeout,
+		BaseContext: func(net.Listener) context.Context { return ctx },
 	}
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(netutil.LimitListener(listener, maxConnections)) }()
 	var err error
 	select {
 	case err = <-served:
-	case <-h.pool.Stopping():
 	case <-stop.Done():
 	}
 
 	// Requests that the limits would keep for longer are told to go elsewhere now.
-	if wait, err := h.pool.Forecast(0); err != nil || wait > drainTime {
-		h.pool.Stop()
+	if wait, err := h.queue.running().Forecast(0); err != nil || wait > drainTime {
+		h.queue.stop()
 	}
-	defer time.AfterFunc(drainTime, h.pool.Stop).Stop()
-	patience, cancel := context.WithTimeout(abort, finishTime)
-	defer cancel()
-	if server.Shutdown(patience) != nil {
+	defer time.AfterFunc(drainTime, h.queue.stop).Stop()
+	defer time.AfterFunc(finishTime, cancel).Stop()
+	if server.Shutdown(ctx) != nil {
 		err = errors.Join(err, server.Close())
 	}
-	return errors.Join(err, h.pool.Wait())
+	running.wait() // for websockets, which Shutdown does not know of
+	return err
 }
+
+// requests counts the handlers that are running, so that their grants end before thr does.
+type requests struct {
+	open sync.RWMutex
+	once sync.Once
+}
+
+func (rs *requests) count(handle http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if !rs.open.TryRLock() {
+			panic(http.ErrAbortHandler)
+		}
+		defer rs.open.RUnlock()
+		handle(w, r)
+	}
+}
+
+// wait lets no more in, and returns when the last has ended.
+func (rs *requests) wait() { rs.once.Do(rs.open.Lock) }

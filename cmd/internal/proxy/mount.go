@@ -1,0 +1,125 @@
+package proxy
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/thr/thr/throttle/httplimit"
+)
+
+// passPrefix starts a path that carries a pass.
+const passPrefix = "/.thr/"
+
+// A mount shows the paths under a server's URL at a path of the proxy.
+//
+// A server may also point to a path that is not under that URL. The client is
+// then given the path with a pass, which the proxy honours for that path alone.
+type mount struct {
+	to *url.URL
+	// at is the proxy's path, without a final slash.
+	at string
+	// key signs passes.
+	key string
+	// shields means that clients are on other machines. They get no pass to leave the URL.
+	shields bool
+}
+
+func (m *mount) base() string { return strings.TrimSuffix(m.to.EscapedPath(), "/") }
+
+func (m *mount) pass(path string) string {
+	mac := hmac.New(sha256.New, []byte(m.key))
+	mac.Write([]byte(path))
+	return passPrefix + hex.EncodeToString(mac.Sum(nil)[:16])
+}
+
+// route returns where a request for the proxy's URL goes, if anywhere.
+func (m *mount) route(asked *url.URL) (route, bool) {
+	rest := asked.EscapedPath()
+	if len(rest) < len(m.at) || !same(rest[:len(m.at)], m.at) || slices.Contains(strings.Split(asked.Path, "/"), "..") {
+		return route{}, false
+	}
+	if rest = rest[len(m.at):]; rest != "" && rest[0] != '/' {
+		return route{}, false
+	}
+	to := &url.URL{Scheme: m.to.Scheme, Host: m.to.Host, RawPath: m.base() + rest, RawQuery: asked.RawQuery, ForceQuery: asked.ForceQuery}
+	if signed, found := strings.CutPrefix(rest, passPrefix); found {
+		_, path, _ := strings.Cut(signed, "/")
+		if to.RawPath = "/" + path; !same(rest, m.pass(to.RawPath)+to.RawPath) {
+			return route{}, false
+		}
+	} else if own := m.to.RawQuery; own != "" && to.RawQuery != "" {
+		to.RawQuery = own + "&" + to.RawQuery
+	} else if own != "" {
+		to.RawQuery = own
+	}
+	var err error
+	to.Path, err = url.PathUnescape(to.RawPath)
+	return route{url: to, mount: m}, err == nil
+}
+
+// same compares secrets in constant time.
+func same(a, b string) bool { return hmac.Equal([]byte(a), []byte(b)) }
+
+// keepInside points redirects and links within the server back at the proxy,
+// so that the client's next request is counted too. from is the URL that was
+// fetched, and host is the proxy as the client named it.
+func (m *mount) keepInside(header http.Header, from *url.URL, host string) {
+	if m == nil {
+		return
+	}
+	for _, name := range [...]string{"Location", "Content-Location"} {
+		for i, value := range header[name] {
+			header[name][i] = m.inside(value, from, "")
+		}
+	}
+	// Few clients resolve a relative link, so these name the proxy.
+	for i, value := range header["Link"] {
+		header["Link"][i] = mapLinks(value, func(target string) string { return m.inside(target, from, "http://"+host) })
+	}
+}
+
+// inside returns the reference as the client must follow it.
+func (m *mount) inside(reference string, from *url.URL, origin string) string {
+	to, err := from.Parse(reference)
+	if err != nil || to.Scheme != m.to.Scheme || httplimit.HostOf(to) != httplimit.HostOf(m.to) {
+		return reference
+	}
+	path := "/" + strings.TrimPrefix(to.EscapedPath(), "/")
+	rest, under := strings.CutPrefix(path, m.base())
+	under = under && (rest == "" || rest[0] == '/')
+	switch {
+	case !under && m.shields:
+		return to.String()
+	case !under, rest == "", strings.HasPrefix(rest, "//"), strings.HasPrefix(rest, passPrefix):
+		rest = m.pass(path) + path
+	}
+	tail := url.URL{RawQuery: to.RawQuery, ForceQuery: to.ForceQuery, Fragment: to.Fragment, RawFragment: to.RawFragment}
+	return origin + m.at + rest + tail.String()
+}
+
+// mapLinks replaces each <target> of a Link header, outside quoted parameters.
+func mapLinks(value string, replace func(target string) string) string {
+	var out strings.Builder
+	quoted := false
+	for i := 0; i < len(value); i++ {
+		out.WriteByte(value[i])
+		switch {
+		case value[i] == '"':
+			quoted = !quoted
+		case quoted && value[i] == '\\' && i+1 < len(value):
+			i++
+			out.WriteByte(value[i])
+		case !quoted && value[i] == '<':
+			if target, _, closed := strings.Cut(value[i+1:], ">"); closed {
+				out.WriteString(replace(target))
+				i += len(target)
+			}
+		}
+	}
+	return out.String()
+}

@@ -1,0 +1,130 @@
+package proxy
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+)
+
+const (
+	// A body of stated length up to smallBody is always waited for. Any other
+	// is streamed if it has not ended after gatherTime, since its sender may be
+	// waiting for the response.
+	smallBody  = 1 << 20
+	gatherTime = 200 * time.Millisecond
+)
+
+// An upload reads a request's body ahead of its use. net/http notices that a
+// client has left only once the body is read, and only a body that is held
+// whole can be priced or sent again.
+type upload struct {
+	handler *handler
+	client  *client
+	paused  chan struct{} // closed when reading first stops, at the end or for lack of room
+	done    chan struct{}
+
+	mu      sync.Mutex
+	changed sync.Cond
+	ahead   bytes.Buffer
+	room    int64
+	err     error // io.EOF at the body's end
+}
+
+// receive replaces the request's body, and returns it if it is held whole.
+// With needed, it waits for a slow one. release must be called before the handler returns.
+func (h *handler) receive(c *client, r *http.Request, needed bool) (whole []byte, release func(), err error) {
+	if r.ContentLength == 0 {
+		return nil, func() {}, nil
+	}
+	u := &upload{handler: h, client: c, paused: make(chan struct{}), done: make(chan struct{}), room: h.bounds.body}
+	u.changed.L = &u.mu
+	go u.fill(r.Body)
+	var timeUp <-chan time.Time
+	if !needed && (r.ContentLength < 0 || r.ContentLength > smallBody) {
+		timeUp = time.After(gatherTime)
+	}
+	select {
+	case <-u.paused:
+	case <-timeUp:
+	}
+
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if errors.Is(u.err, io.EOF) {
+		whole = u.ahead.Bytes()
+		r.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(whole)), nil }
+		r.Body, err = r.GetBody()
+		return whole, u.release, err
+	}
+	if u.err != nil {
+		err = fmt.Errorf("read body: %w", u.err)
+	}
+	r.Body, c.unread = io.NopCloser(u), r.ProtoMajor == 1
+	return nil, u.release, err
+}
+
+func (u *upload) fill(body io.Reader) {
+	defer close(u.done)
+	pause := sync.OnceFunc(func() { close(u.paused) })
+	defer pause()
+	h := u.handler
+	piece := h.buffers.Get()
+	defer h.buffers.Put(piece)
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	for u.err == nil {
+		if held := int64(u.ahead.Len()); held > u.room || held > 0 && h.held.Load() > h.bounds.bodies {
+			pause()
+			u.changed.Wait()
+			continue
+		}
+		u.client.allowRead()
+		u.mu.Unlock()
+		n, err := body.Read(piece)
+		u.mu.Lock()
+		u.ahead.Write(piece[:n])
+		if h.held.Add(int64(n)); u.err == nil {
+			u.err = err
+		}
+		u.changed.Broadcast()
+	}
+	if errors.Is(u.err, io.EOF) {
+		_ = u.client.control.SetReadDeadline(time.Time{})
+	}
+}
+
+func (u *upload) Read(p []byte) (int, error) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.room = bufferSize // the request has its slot, so there is no reason to read far ahead
+	for u.ahead.Len() == 0 {
+		if u.err != nil {
+			return 0, u.err
+		}
+		u.changed.Wait()
+	}
+	n, err := u.ahead.Read(p)
+	u.handler.held.Add(int64(-n))
+	u.changed.Broadcast()
+	return n, err
+}
+
+func (u *upload) release() {
+	u.mu.Lock()
+	if u.err == nil {
+		// The rest of the body is not wanted. The deadline ends a read that is under way.
+		u.err = http.ErrBodyReadAfterClose
+		_ = u.client.control.SetReadDeadline(time.Now())
+		u.changed.Broadcast()
+	}
+	u.mu.Unlock()
+	<-u.done
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.handler.held.Add(int64(-u.ahead.Len()))
+	u.ahead = bytes.Buffer{}
+}

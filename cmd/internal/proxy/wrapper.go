@@ -1,0 +1,260 @@
+package proxy
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/thr/thr/throttle/httplimit"
+)
+
+// A Wrapper is the HTTP proxy of one command. It opens the command's
+// connections to the named servers, and passes all others on untouched.
+type Wrapper struct {
+	// Env is the command's environment.
+	Env []string
+
+	*handler
+	// servers holds the named ones by host and port.
+	servers map[string]*server
+	// base is the first of them, at THR_URL.
+	base *mount
+	// self is the proxy's URL, with its password.
+	self     *url.URL
+	upstream func(*url.URL) (*url.URL, error)
+	others   *http.Transport
+	opened   handover
+	seen     sightings
+
+	dir          string
+	stop         context.CancelFunc
+	outer, inner *http.Server
+	running      requests
+}
+
+// A server is a named one, at one scheme and port.
+type server struct {
+	origin url.URL
+	// security is what the client is offered, if the scheme is https.
+	security *tls.Config
+}
+
+type serverKey struct{}
+
+// Wrap starts a proxy for a command whose environment would be environ. The caller must Close it.
+func Wrap(ctx context.Context, c Config, environ []string) (_ *Wrapper, err error) {
+	env := environment(slices.Clone(environ))
+	ctx, stop := context.WithCancel(ctx)
+	// The command is the user's own, so it may be slow, or stopped, or send large bodies.
+	w := &Wrapper{handler: newHandler(ctx, c, bounds{body: 32 << 20, bodies: 128 << 20}), upstream: env.upstream(), stop: stop}
+	defer func() {
+		if err != nil {
+			stop()
+			err = errors.Join(err, os.RemoveAll(w.dir))
+		}
+	}()
+	authority, err := w.name(c.To)
+	if err != nil {
+		return nil, fmt.Errorf("make a certificate: %w", err)
+	}
+	roots := readTrust(env)
+	if w.dir, err = os.MkdirTemp("", "thr-proxy-"); err == nil {
+		err = roots.write(w.dir, authority, &env)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("write the trust bundle: %w", err)
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+
+	first := c.To[0]
+	w.self = &url.URL{Scheme: "http", Host: listener.Addr().String(), User: url.UserPassword("thr", rand.Text())}
+	// THR_URL may end up on a command line, so its secret is not the password.
+	w.base = &mount{to: &url.URL{Scheme: first.Scheme, Host: first.Host}, at: "/" + rand.Text(), key: rand.Text()}
+	env.useProxy(w.self.String(), hostsOf(c.To))
+	env.set("THR_URL", "http://"+w.self.Host+w.base.at+strings.TrimSuffix(first.EscapedPath(), "/"))
+	w.Env = env
+
+	named := c.Transport.Base
+	named.Proxy = func(r *http.Request) (*url.URL, error) { return w.upstream(r.URL) }
+	if security := named.TLSClientConfig; security.RootCAs == nil && !security.InsecureSkipVerify {
+		security.RootCAs = roots.pool()
+	}
+	w.others = &http.Transport{
+		Proxy: named.Proxy, DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext,
+		DisableCompression: true, MaxIdleConns: 100, MaxIdleConnsPerHost: 16, IdleConnTimeout: time.Minute,
+	}
+	w.serve(ctx, listener)
+	return w, nil
+}
+
+func (w *Wrapper) serve(ctx context.Context, listener net.Listener) {
+	w.opened = handover{ctx, listener.Addr(), make(chan net.Conn)}
+	base := func(net.Listener) context.Context { return ctx }
+	w.outer = &http.Server{Handler: w.running.count(w.serveProxy), BaseContext: base, ErrorLog: silent(), ReadHeaderTimeout: clientTimeout}
+	w.inner = &http.Server{
+		Handler: w.running.count(w.serveOpened), BaseContext: base, ErrorLog: silent(),
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			if secure, ok := conn.(*tls.Conn); ok {
+				conn = secure.NetConn()
+			}
+			return context.WithValue(ctx, serverKey{}, conn.(*tunnel).server)
+		},
+	}
+	// Both return when they are closed.
+	go func() { _ = w.outer.Serve(listener) }()
+	go func() { _ = w.inner.Serve(&w.opened) }()
+}
+
+// Close ends every connection, and removes the trust bundle.
+func (w *Wrapper) Close() error {
+	w.stop()
+	err := errors.Join(w.outer.Close(), w.inner.Close(), os.RemoveAll(w.dir))
+	w.running.wait()
+	w.others.CloseIdleConnections()
+	return err
+}
+
+func hostOf(u *url.URL) string { return strings.TrimSuffix(strings.ToLower(u.Hostname()), ".") }
+
+func hostsOf(urls []*url.URL) (hosts []string) {
+	for _, u := range urls {
+		if !slices.Contains(hosts, hostOf(u)) {
+			hosts = append(hosts, hostOf(u))
+		}
+	}
+	return hosts
+}
+
+// keyOf returns a URL's place in Wrapper.servers.
+func keyOf(u *url.URL) string {
+	_, port, _ := net.SplitHostPort(addressOf(u))
+	return net.JoinHostPort(hostOf(u), port)
+}
+
+// name notes the servers, and returns the authority that vouches for them.
+func (w *Wrapper) name(urls []*url.URL) (authority []byte, err error) {
+	authority, certificates, err := certify(hostsOf(urls))
+	if err != nil {
+		return nil, err
+	}
+	w.servers = map[string]*server{}
+	for _, u := range urls {
+		origins := []url.URL{{Scheme: u.Scheme, Host: strings.ToLower(u.Host)}}
+		if host := httplimit.HostOf(u); (&url.URL{Host: host}).Port() == "" {
+			// A site's limit covers both schemes, and one often redirects to the other.
+			origins = []url.URL{{Scheme: "http", Host: host}, {Scheme: "https", Host: host}}
+		}
+		for _, origin := range origins {
+			s := &server{origin: origin}
+			if origin.Scheme == "https" {
+				s.security = &tls.Config{Certificates: []tls.Certificate{certificates[hostOf(u)]}, NextProtos: []string{"h2", "http/1.1"}}
+			}
+			w.servers[keyOf(&origin)] = s
+		}
+	}
+	return authority, nil
+}
+
+// serveProxy takes what arrives at the port.
+func (w *Wrapper) serveProxy(rw http.ResponseWriter, r *http.Request) {
+	// A client may ask for THR_URL directly, or through the proxy.
+	if r.Method != http.MethodConnect && (r.URL.Host == "" || r.URL.Host == w.self.Host) {
+		if to, ok := w.base.route(r.URL); ok {
+			r.URL = to.url
+			w.limitNamed(rw, r, to)
+			return
+		}
+		rw.Header().Set("Connection", "close")
+		http.Error(rw, "thr: this proxy forwards only to paths under THR_URL", http.StatusForbidden)
+		return
+	}
+	if scheme, given, _ := strings.Cut(r.Header.Get("Proxy-Authorization"), " "); !strings.EqualFold(scheme, "Basic") || !same(given, credentials(w.self.User)) {
+		rw.Header().Set("Connection", "close")
+		rw.Header().Set("Proxy-Authenticate", `Basic realm="thr"`)
+		http.Error(rw, "thr: this proxy serves only the command that it runs", http.StatusProxyAuthRequired)
+		return
+	}
+	named := w.servers[keyOf(r.URL)]
+	switch {
+	case r.Method == http.MethodConnect && named != nil:
+		w.open(rw, r, named)
+	case r.Method == http.MethodConnect:
+		w.passTunnel(rw, r)
+	case named != nil:
+		w.limitNamed(rw, r, route{url: r.URL, host: r.Host})
+	default:
+		w.seen.other(r.URL)
+		relay := w.relay(w.others, route{url: r.URL, host: r.Host})
+		relay.ServeHTTP(newClient(rw, 0), r)
+	}
+}
+
+// open completes the client's TLS, and serves the requests inside.
+func (w *Wrapper) open(rw http.ResponseWriter, r *http.Request, s *server) {
+	t, err := accept(rw)
+	if err != nil {
+		return
+	}
+	if t.server = s; s.security == nil {
+		w.opened.give(t)
+		return
+	}
+	secure := tls.Server(t, s.security)
+	err = secure.HandshakeContext(r.Context())
+	if w.seen.handshake(s, err); err != nil {
+		_ = t.Close()
+		return
+	}
+	w.opened.give(secure)
+}
+
+// serveOpened takes a request from inside a tunnel. It goes where the tunnel
+// was to go, whatever its Host header says.
+func (w *Wrapper) serveOpened(rw http.ResponseWriter, r *http.Request) {
+	origin, to := r.Context().Value(serverKey{}).(*server).origin, *r.URL
+	to.Scheme, to.Host = origin.Scheme, origin.Host
+	w.limitNamed(rw, r, route{url: &to, host: r.Host})
+}
+
+func (w *Wrapper) limitNamed(rw http.ResponseWriter, r *http.Request, to route) {
+	w.seen.request()
+	w.limit(rw, r, to)
+}
+
+// passTunnel connects the client to a host that was not named.
+func (w *Wrapper) passTunnel(rw http.ResponseWriter, r *http.Request) {
+	var via *url.URL
+	var far net.Conn
+	var err error
+	if r.URL.Host != w.self.Host {
+		w.seen.other(r.URL)
+		via, err = w.upstream(&url.URL{Scheme: "https", Host: r.URL.Host})
+	}
+	if err == nil {
+		far, err = dial(r.Context(), r.URL.Host, via)
+	}
+	if err != nil {
+		w.fail(rw, r, err)
+		return
+	}
+	defer func() { _ = far.Close() }()
+	near, err := accept(rw)
+	if err != nil {
+		return
+	}
+	defer func() { _ = near.Close() }()
+	defer context.AfterFunc(w.opened.ctx, func() { _, _ = near.Close(), far.Close() })()
+	join(near, far)
+}
