@@ -243,7 +243,7 @@ func (r *run[W]) describe(job *Job[W], err error) string {
 	if r.Noun != "" {
 		return fmt.Sprintf("%s %d: %v", r.Noun, job.Line, err)
 	}
-	return fmt.Sprintf("%s: %s: %v", job.Place(), text.Brief(item.Subject(job.Text)), err)
+	return fmt.Sprintf("%s: %s: %v", job.Place(), text.Brief(job.Subject()), err)
 }
 
 func (r *run[W]) notRun(t *pool.Task[Job[W]], fate pool.Fate, d throttle.Decision) {

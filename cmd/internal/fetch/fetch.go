@@ -203,7 +203,7 @@ func (f *Fetcher) follow(t *task, location string) error {
 	if err := w.request.redirect(w.status, location); err != nil {
 		return err
 	}
-	if by := f.Pricer.By; by != nil && (by.OfURL || !strings.HasPrefix(t.Value.Text, "{")) {
+	if by := f.Pricer.By; by != nil && !by.OfBody() {
 		t.Request.Key = f.Pricer.KeyOf(w.request.url.String())
 	}
 	f.route(t, &w.request)

@@ -1,4 +1,3 @@
-// Package item reads items of work, and picks keys and costs out of them.
 package item
 
 import (
@@ -72,4 +71,29 @@ func (in *Input) one(path string, read func(string, io.Reader) error) error {
 		return err
 	}
 	return errors.Join(read(name, f), f.Close())
+}
+
+// preview reads a file without using it up. It passes over a stream, which can
+// be read only once.
+func (in *Input) preview(path string, read func(string, io.Reader) error) error {
+	if path != "-" {
+		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+			return err
+		}
+	}
+	return in.one(path, func(name string, r io.Reader) error {
+		file := r.(*os.File)
+		info, err := file.Stat()
+		if err != nil || !info.Mode().IsRegular() {
+			return err
+		}
+		start, err := file.Seek(0, io.SeekCurrent)
+		if err == nil {
+			err = read(name, file)
+		}
+		if err == nil {
+			_, err = file.Seek(start, io.SeekStart)
+		}
+		return err
+	})
 }

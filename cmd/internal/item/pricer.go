@@ -3,47 +3,17 @@ package item
 import (
 	"crypto/sha256"
 	"fmt"
-	"math"
 	"slices"
-	"strconv"
-	"strings"
 	"sync/atomic"
 
 	"github.com/thr/thr/cmd/internal/text"
-	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
 )
 
-// A Cost is one --cost: an amount of a unit, fixed or picked from each item.
-type Cost struct {
-	Unit     string
-	Amount   int64
-	Selector *Selector
-}
+// maxKey is the longest key that is kept whole.
+const maxKey = 256
 
-// ParseCost reads [UNIT=]N or [UNIT=]SELECTOR.
-func ParseCost(flag string) (c Cost, err error) {
-	if unit, value, named := strings.Cut(flag, "="); named && !strings.Contains(unit, ":") {
-		c.Unit, flag = spec.Unit(unit), value
-	}
-	if flag = strings.TrimSpace(flag); flag == "" || strings.ContainsRune("+-.0123456789", rune(flag[0])) {
-		c.Amount, err = parseAmount(flag)
-	} else {
-		c.Selector, err = ParseSelector(flag)
-	}
-	return c, err
-}
-
-// parseAmount rounds a fraction up, so that a cost is never understated.
-func parseAmount(number string) (int64, error) {
-	n, err := strconv.ParseFloat(strings.ReplaceAll(strings.TrimSpace(number), "_", ""), 64)
-	if err != nil || !(0 <= n && n <= spec.MaxCount) {
-		return 0, fmt.Errorf(`"%s" is not a number from 0 to 10^15`, text.Brief(number))
-	}
-	return int64(math.Ceil(n)), nil
-}
-
-// A Pricer turns an item into a request for a slot.
+// A Pricer turns an item into a request for a slot. It is safe for concurrent use.
 type Pricer struct {
 	// By picks the key. Without it, every item has Key.
 	By    *Selector
@@ -51,6 +21,19 @@ type Pricer struct {
 	Costs []Cost
 
 	hit, missed atomic.Bool
+}
+
+// ParseBy reads one more --by, and returns the selector for all of them as one key.
+func (p *Pricer) ParseBy(flag string) (*Selector, error) {
+	s, err := ParseSelector(flag)
+	if err != nil || p.By == nil {
+		return s, err
+	}
+	parts := p.By.parts
+	if parts == nil {
+		parts = []*Selector{p.By}
+	}
+	return &Selector{text: p.By.text + " --by " + flag, kind: selectAll, parts: append(parts, s)}, nil
 }
 
 // MissedAll reports whether By has been tried, and has never matched.
@@ -61,64 +44,70 @@ func (p *Pricer) Fixed() bool {
 	return !slices.ContainsFunc(p.Costs, func(c Cost) bool { return c.Selector != nil })
 }
 
-// Request returns the item's key and costs.
-func (p *Pricer) Request(item string) (throttle.Request, error) {
-	costs, err := p.AppendCosts(nil, item)
-	return throttle.Request{Key: p.KeyOf(item), Costs: costs}, err
+// NeedsBody reports whether the key or a cost comes from a request's body.
+func (p *Pricer) NeedsBody() bool {
+	return p.By != nil && p.By.OfBody() ||
+		slices.ContainsFunc(p.Costs, func(c Cost) bool { return c.Selector != nil && c.Selector.OfBody() })
 }
 
-// maxKey is the longest key that is kept whole.
-const maxKey = 256
-
-// KeyOf returns the item's key. Items that the selector misses share the empty one.
-func (p *Pricer) KeyOf(item string) string {
-	if p.By == nil {
-		return p.Key
+// Price returns the item's key and costs. They share no memory with the item.
+func (p *Pricer) Price(it *Item) (req throttle.Request, err error) {
+	if req.Key = p.Key; p.By != nil {
+		req.Key = string(p.AppendKey(nil, it))
 	}
-	key, found := p.By.Pick(item)
+	req.Costs, err = p.AddCosts(nil, it)
+	return req, err
+}
+
+// AppendKey adds the item's key to dst. Items that By misses share the empty key.
+func (p *Pricer) AppendKey(dst []byte, it *Item) []byte {
+	if p.By == nil {
+		return append(dst, p.Key...)
+	}
+	all, found := p.By.appendTo(dst, it)
 	if !p.hit.Load() {
 		p.missed.Store(true)
 		p.hit.CompareAndSwap(false, found)
 	}
-	if len(key) > maxKey {
-		return fmt.Sprintf("%s %x", text.Brief(key), sha256.Sum256([]byte(key)))
+	switch key := all[len(dst):]; {
+	case !found:
+		return dst
+	case len(key) > maxKey:
+		return fmt.Appendf(dst, "%s %x", text.Brief(string(key)), sha256.Sum256(key))
 	}
-	// A key outlives its item, and must not keep all of it in memory.
-	return strings.Clone(key)
+	return all
 }
 
-// AppendCosts adds the item's costs to an empty list, one entry a unit.
-func (p *Pricer) AppendCosts(costs []throttle.Cost, item string) ([]throttle.Cost, error) {
-	for _, c := range p.Costs {
-		amount, err := c.of(item)
+// AddCosts adds the item's costs to a list that has one entry a unit.
+func (p *Pricer) AddCosts(costs []throttle.Cost, it *Item) ([]throttle.Cost, error) {
+	for i := range p.Costs {
+		cost, err := p.Costs[i].charge(it)
 		if err != nil {
 			return nil, err
 		}
-		if i := slices.IndexFunc(costs, func(sum throttle.Cost) bool { return sum.Unit == c.Unit }); i >= 0 {
-			costs[i].Amount += amount
-		} else {
-			costs = append(costs, throttle.Cost{Unit: c.Unit, Amount: amount})
-		}
+		costs = AddCost(costs, cost)
 	}
 	return costs, nil
 }
 
-func (c Cost) of(item string) (int64, error) {
-	switch {
-	case c.Selector == nil:
-		return c.Amount, nil
-	case c.Selector.divisor > 0:
-		return c.Selector.size(item), nil
+// AddCost adds one cost to a list that has one entry a unit.
+func AddCost(costs []throttle.Cost, cost throttle.Cost) []throttle.Cost {
+	for i := range costs {
+		if costs[i].Unit == cost.Unit {
+			costs[i] = costs[i].Plus(cost)
+			return costs
+		}
 	}
-	number, found := c.Selector.Pick(item)
-	if !found && strings.TrimSpace(content(item)) == "" {
-		return 0, nil // a blank line, which only lines passes on
-	} else if !found {
-		return 0, fmt.Errorf("no cost at %s", c.Selector)
-	}
-	amount, err := parseAmount(number)
-	if err != nil {
-		return 0, fmt.Errorf("cost at %s: %w", c.Selector, err)
-	}
-	return amount, nil
+	return append(costs, cost)
+}
+
+// Request is Price for a line.
+func (p *Pricer) Request(line string) (throttle.Request, error) { return p.Price(&Item{Text: line}) }
+
+// KeyOf is AppendKey for a line.
+func (p *Pricer) KeyOf(line string) string { return string(p.AppendKey(nil, &Item{Text: line})) }
+
+// AppendCosts is AddCosts for a line.
+func (p *Pricer) AppendCosts(costs []throttle.Cost, line string) ([]throttle.Cost, error) {
+	return p.AddCosts(costs, &Item{Text: line})
 }

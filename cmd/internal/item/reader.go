@@ -6,44 +6,62 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strconv"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
-// MaxSize is the longest item, in bytes.
-const MaxSize = 64 << 20
+// A Kind is a value of --input.
+type Kind uint8
 
-// ErrTooLong is the Err of an item over MaxSize.
-var ErrTooLong = fmt.Errorf("longer than %d MiB", MaxSize>>20)
+// The kinds of input.
+const (
+	ByExtension Kind = iota // lines, if the file's name says nothing else
+	Lines
+	CSV
+	JSONValues
+)
 
-// An Item is one line of input.
-type Item struct {
-	Text string
-	File string // empty if there is only one input
-	Line int64
-	// Err is set if the item could not be read.
-	Err error
-}
+// KindNames lists the values of --input.
+func KindNames() []string { return []string{"lines", "csv", "json"} }
 
-// Place says where the item came from.
-func (it *Item) Place() string {
-	if it.File != "" {
-		return it.File + ", line " + strconv.FormatInt(it.Line, 10)
+// ParseKind reads a value of --input.
+func ParseKind(name string) (Kind, error) {
+	if kind := kindOf(name); kind != ByExtension {
+		return kind, nil
 	}
-	return "line " + strconv.FormatInt(it.Line, 10)
+	return 0, fmt.Errorf("unknown input %q; use %s", name, strings.Join(KindNames(), ", "))
 }
 
-// A Format says how input divides into items.
+func kindOf(name string) Kind {
+	return map[string]Kind{
+		"lines": Lines, "csv": CSV, "tsv": CSV, "json": JSONValues, "jsonl": JSONValues, "ndjson": JSONValues,
+	}[strings.ToLower(strings.TrimSpace(name))]
+}
+
+// A Format says how input divides into items. The zero value reads lines as text.
 type Format struct {
+	// Kind is what --input gave.
+	Kind Kind
+	// Detect goes by the file's extension if there is no Kind, and failing that
+	// recognises JSON by its start. Plain lines may stand between JSON values.
+	Detect bool
+	// Columns lists the names that a CSV header must have.
+	Columns []string
+
 	// NUL ends items with a zero byte rather than a newline, and keeps them as they are.
 	NUL bool
 	// Raw keeps every byte, the terminator included. Otherwise blank items are
 	// skipped, and lines are read as text: in any usual line ending, without a
 	// byte order mark or surrounding spaces.
 	Raw bool
-	// Comments skips items that start with "#".
+	// Files keeps the spaces of a line that names an existing file.
+	Files bool
+	// Comments skips lines that start with "#".
 	Comments bool
 }
 
@@ -55,15 +73,49 @@ func (f Format) Terminator() byte {
 	return '\n'
 }
 
-// Read calls yield with each item, as soon as it is whole, until yield returns an error.
+func (f Format) kindOf(path string) Kind {
+	if f.Kind == ByExtension && f.Detect && !f.NUL {
+		return kindOf(strings.TrimPrefix(filepath.Ext(path), "."))
+	}
+	return f.Kind
+}
+
+// Read calls yield with each item, as soon as it is whole, until yield returns
+// an error. CSV files are first read through, so that one which cannot be
+// understood gives no item at all.
 func (in *Input) Read(f Format, yield func(Item) error) error {
-	return in.Each(func(name string, r io.Reader) error {
-		s := splitter{Format: f, yield: yield, item: Item{File: name}}
-		if !f.Raw && !f.NUL {
-			return s.split(Decode(r))
+	for _, path := range in.paths {
+		if f.kindOf(path) == CSV {
+			if err := in.preview(path, f.reading(path, nil)); err != nil {
+				return err
+			}
 		}
-		return s.split(bufio.NewReaderSize(r, bufferSize))
-	})
+	}
+	for _, path := range in.paths {
+		if err := in.one(path, f.reading(path, yield)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// reading returns the function that reads one file. With no yield, it only checks it.
+func (f Format) reading(path string, yield func(Item) error) func(string, io.Reader) error {
+	return func(name string, r io.Reader) error {
+		s := &splitter{Format: f, yield: yield, item: Item{File: name}, path: path}
+		if f.Raw || f.NUL {
+			s.in = bufio.NewReaderSize(r, bufferSize)
+			return s.lines()
+		}
+		s.in = Decode(r)
+		switch kind := f.kindOf(path); {
+		case kind == CSV:
+			return s.rows()
+		case kind == JSONValues || kind == ByExtension && f.Detect && s.startsAsJSON():
+			return s.values()
+		}
+		return s.lines()
+	}
 }
 
 const bufferSize = 64 << 10
@@ -78,45 +130,65 @@ func Decode(r io.Reader) *bufio.Reader {
 	return bufio.NewReaderSize(transform.NewReader(buffered, unicode.BOMOverride(transform.Nop)), bufferSize)
 }
 
+// A splitter divides one file into items.
 type splitter struct {
 	Format
+	in    *bufio.Reader
+	path  string
 	yield func(Item) error
-	item  Item
+	// item.Line counts the lines that have been read to their end.
+	item    Item
+	scratch []byte
+
+	// For CSV: rows that were read in search of the header, the rest of a line after
+	// a CR, and the buffer for splitting a row.
+	held   []record
+	rest   []byte
+	quoted bufio.Reader
 }
 
-func (s *splitter) split(r *bufio.Reader) error {
+// failure returns an error that ends the reading.
+func (s *splitter) failure(line int64, format string, args ...any) error {
+	place := Item{Line: line}
+	if s.path != "-" {
+		place.File = s.path
+	}
+	return fmt.Errorf("%s: %w", place.Place(), fmt.Errorf(format, args...))
+}
+
+func (s *splitter) lines() error {
 	for {
-		line, err := r.ReadSlice(s.Terminator())
-		if errors.Is(err, bufio.ErrBufferFull) {
-			line, err = s.finishLong(r, line)
-		}
-		atEOF := errors.Is(err, io.EOF)
-		if err != nil && !atEOF {
+		if more, err := s.line(); !more || err != nil {
 			return err
 		}
-		if len(line) > 0 {
-			if err := s.emit(line); err != nil {
-				return err
-			}
-		}
-		if atEOF {
-			return nil
-		}
 	}
 }
 
-// finishLong reads the rest of a line, and keeps only enough to show that it is too long.
-func (s *splitter) finishLong(r *bufio.Reader, start []byte) ([]byte, error) {
-	line := bytes.Clone(start)
-	for {
-		more, err := r.ReadSlice(s.Terminator())
-		if len(line) <= MaxSize {
+// line reads and sends one line.
+func (s *splitter) line() (more bool, err error) {
+	line, err := s.readLine()
+	if err != nil && !errors.Is(err, io.EOF) {
+		return false, err
+	}
+	if more = err == nil; len(line) == 0 {
+		return more, nil
+	}
+	return more, s.emit(line)
+}
+
+// readLine keeps only enough of a line to show that it is too long.
+func (s *splitter) readLine() ([]byte, error) {
+	line, err := s.in.ReadSlice(s.Terminator())
+	if errors.Is(err, bufio.ErrBufferFull) {
+		line = slices.Clone(line)
+	}
+	for errors.Is(err, bufio.ErrBufferFull) {
+		var more []byte
+		if more, err = s.in.ReadSlice(s.Terminator()); len(line) <= MaxSize {
 			line = append(line, more...)
 		}
-		if !errors.Is(err, bufio.ErrBufferFull) {
-			return line, err
-		}
 	}
+	return line, err
 }
 
 func (s *splitter) emit(line []byte) error {
@@ -127,17 +199,34 @@ func (s *splitter) emit(line []byte) error {
 		return s.send(line, nil)
 	case s.NUL:
 		return s.send(bytes.TrimSuffix(line, []byte{0}), nil)
+	case s.Files:
+		if name := bytes.TrimSuffix(line, []byte{'\n'}); isUntrimmedName(name) {
+			return s.send(name, nil)
+		}
 	}
 	// A lone CR ends a line too. A mark in mid-file comes from joining files.
 	for more := true; more; {
 		var part []byte
-		part, line, more = bytes.Cut(line, []byte{'\r'})
-		if err := s.send(bytes.TrimSpace(bytes.TrimPrefix(part, []byte("\uFEFF"))), nil); err != nil {
+		if part, line, more = bytes.Cut(line, []byte{'\r'}); !s.Files || !isUntrimmedName(part) {
+			part = trim(part)
+		}
+		if err := s.send(part, nil); err != nil {
 			return err
 		}
 		more = more && len(bytes.Trim(line, "\r\n")) > 0
 	}
 	return nil
+}
+
+func trim(line []byte) []byte { return bytes.TrimSpace(bytes.TrimPrefix(line, []byte(byteOrderMark))) }
+
+// isUntrimmedName reports whether reading name as text would lose a file that exists.
+func isUntrimmedName(name []byte) bool {
+	if len(trim(name)) == len(name) && bytes.IndexByte(name, '\r') < 0 {
+		return false
+	}
+	_, err := os.Lstat(string(name))
+	return err == nil
 }
 
 func (s *splitter) send(text []byte, problem error) error {

@@ -2,67 +2,71 @@ package item
 
 import (
 	"fmt"
-	"net/url"
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
-
-	"github.com/thr/thr/throttle/httplimit"
 )
 
 // SelectorHelp lists the selectors.
 const SelectorHelp = "host, path, line, field:N, json:a.b, re:PATTERN or size[/N]"
 
-// A Selector picks a part out of an item.
+type selectorKind uint8
+
+const (
+	selectHost selectorKind = iota + 1
+	selectPath
+	selectLine
+	selectField
+	selectJSON
+	selectPattern
+	selectSize
+	selectName // only in marks
+	selectAll  // several as one key
+)
+
+// A Selector picks a part out of an item. It is safe for concurrent use.
 type Selector struct {
-	text string
-	pick func(item string) (string, bool)
-	// divisor is set for size, which is a number without being parsed.
-	divisor int64
-	// OfURL means that it reads a URL, where the item is a request.
-	OfURL bool
+	text    string
+	kind    selectorKind
+	n       int // the field, or what size is divided by
+	path    string
+	pattern *regexp.Regexp
+	parts   []*Selector
 }
 
 // ParseSelector reads one of the forms in SelectorHelp.
-func ParseSelector(text string) (*Selector, error) {
-	s := &Selector{text: text}
+func ParseSelector(text string) (s *Selector, err error) {
+	s = &Selector{text: text, n: 1}
 	kind, argument, _ := strings.Cut(text, ":")
 	kind, divisor, divided := strings.Cut(strings.ToLower(strings.TrimSpace(kind)), "/")
 	switch {
 	case kind == "size" && argument == "":
-		s.divisor = 1
-		if divided {
-			if s.divisor, _ = strconv.ParseInt(divisor, 10, 64); s.divisor <= 0 {
+		if s.kind = selectSize; divided {
+			if s.n, _ = strconv.Atoi(divisor); s.n <= 0 {
 				return nil, fmt.Errorf("selector %q needs a whole number above zero, as in size/4", text)
 			}
 		}
-		s.pick = func(item string) (string, bool) { return strconv.FormatInt(s.size(item), 10), true }
 	case divided:
-	case kind == "host" && argument == "":
-		s.pick, s.OfURL = hostOf, true
-	case kind == "path" && argument == "":
-		s.pick, s.OfURL = pathOf, true
-	case kind == "line" && argument == "":
-		s.pick = func(item string) (string, bool) { return strings.TrimRight(item, "\r\n\x00"), true }
+	case argument == "" && kind != "field":
+		s.kind = map[string]selectorKind{"host": selectHost, "path": selectPath, "line": selectLine}[kind]
 	case kind == "field":
-		n, _ := strconv.Atoi(strings.TrimSpace(argument))
-		if n < 1 {
+		s.kind = selectField
+		if s.n, _ = strconv.Atoi(strings.TrimSpace(argument)); s.n < 1 {
 			return nil, fmt.Errorf("selector %q needs a field number from 1, as in field:2", text)
 		}
-		s.pick = func(item string) (string, bool) { return field(item, n) }
 	case kind == "json" && strings.Trim(argument, ".") != "":
-		path := strings.TrimPrefix(argument, ".")
-		s.pick = func(item string) (string, bool) { return jsonValue(item, path) }
-	case kind == "re" && argument != "":
-		pattern, err := regexp.Compile(argument)
-		if err != nil {
+		s.kind, s.path = selectJSON, strings.TrimPrefix(argument, ".")
+	case kind == "re":
+		s.kind = selectPattern
+		if s.pattern, err = regexp.Compile(argument); err != nil {
 			return nil, fmt.Errorf("selector %q: %w", text, err)
 		}
-		s.pick = func(item string) (string, bool) { return match(pattern, item) }
 	}
-	if s.pick == nil {
+	if s.kind == 0 {
 		return nil, fmt.Errorf("unknown selector %q; use %s", text, SelectorHelp)
 	}
 	return s, nil
@@ -72,30 +76,103 @@ func (s *Selector) String() string { return s.text }
 
 // OfBody reports whether the selector reads the body, where the item is a request.
 func (s *Selector) OfBody() bool {
-	return s.divisor > 0 || strings.HasPrefix(strings.ToLower(s.text), "json:")
-}
-
-// Pick returns the part, and whether the item has it.
-func (s *Selector) Pick(item string) (string, bool) { return s.pick(item) }
-
-func (s *Selector) size(item string) int64 { return (int64(len(item)) + s.divisor - 1) / s.divisor }
-
-// content is a raw line without what surrounds its text.
-func content(item string) string {
-	return strings.TrimRight(strings.TrimPrefix(item, "\uFEFF"), "\r\n\x00")
-}
-
-func field(item string, n int) (string, bool) {
-	for word := range strings.FieldsSeq(content(item)) {
-		if n--; n == 0 {
-			return word, true
+	for _, part := range s.parts {
+		if part.OfBody() {
+			return true
 		}
 	}
-	return "", false
+	return s.kind == selectSize || s.kind == selectJSON
 }
 
-func jsonValue(item, path string) (string, bool) {
-	switch value := gjson.Get(content(item), path); value.Type {
+// Pick is Of for a piece of text, such as a response's body.
+func (s *Selector) Pick(text string) (string, bool) { return s.Of(&Item{Text: text}) }
+
+// Of returns the part, and whether the item has it. A JSON null counts as
+// missing. The part may share memory with the item.
+func (s *Selector) Of(it *Item) (string, bool) {
+	switch s.kind {
+	case selectHost:
+		host, _ := it.locate()
+		return host, host != ""
+	case selectPath:
+		host, path := it.locate()
+		if path = path[:indexOrEnd(path, "?#")]; path == "" {
+			return "/", host != ""
+		}
+		return path, true
+	case selectLine:
+		return strings.TrimRight(it.Text, "\r\n\x00"), true
+	case selectField:
+		return field(content(it.Text), s.n)
+	case selectJSON, selectName:
+		return textOf(s.value(it))
+	case selectPattern:
+		groups := s.pattern.FindStringSubmatch(content(it.Text))
+		if groups == nil {
+			return "", false
+		}
+		return groups[min(1, len(groups)-1)], true
+	case selectSize:
+		return strconv.Itoa(s.size(it)), true
+	default:
+		key, found := s.appendTo(nil, it)
+		return string(key), found
+	}
+}
+
+// Value is Of as JSON, with its type. It does not exist if the item lacks the part.
+func (s *Selector) Value(it *Item) gjson.Result {
+	if s.kind == selectJSON || s.kind == selectName {
+		return s.value(it)
+	}
+	if part, found := s.Of(it); found {
+		return gjson.Result{Type: gjson.String, Str: part, Raw: string(AppendJSONString(nil, part))}
+	}
+	return gjson.Result{}
+}
+
+func (s *Selector) value(it *Item) gjson.Result {
+	if s.kind == selectName {
+		return it.Field(s.path)
+	}
+	value := gjson.Get(content(it.data()), s.path)
+	if it.Row && !value.Exists() {
+		return it.Field(s.path)
+	}
+	return value
+}
+
+// appendTo adds the part to key. Among several parts, one that is empty or holds
+// a space or a quote is quoted, so that different parts never make the same key.
+func (s *Selector) appendTo(key []byte, it *Item) (_ []byte, found bool) {
+	if s.kind != selectAll {
+		part, found := s.Of(it)
+		return append(key, part...), found
+	}
+	for i, one := range s.parts {
+		part, has := one.Of(it)
+		if found = found || has; i > 0 {
+			key = append(key, ' ')
+		}
+		if part == "" || strings.ContainsAny(part, ` "`) {
+			key = strconv.AppendQuote(key, part)
+		} else {
+			key = append(key, part...)
+		}
+	}
+	return key, found
+}
+
+func (s *Selector) size(it *Item) int {
+	if length := len(it.data()); length > 0 {
+		return (length-1)/s.n + 1
+	}
+	return 0
+}
+
+// textOf returns a string's content, or any other value as it is written.
+func textOf(value gjson.Result) (string, bool) {
+	switch value.Type {
 	case gjson.Null:
 		return "", false
 	case gjson.String:
@@ -105,59 +182,35 @@ func jsonValue(item, path string) (string, bool) {
 	}
 }
 
-// match returns the first group, or without one the whole match.
-func match(pattern *regexp.Regexp, item string) (string, bool) {
-	groups := pattern.FindStringSubmatch(content(item))
-	if groups == nil {
-		return "", false
-	}
-	return groups[min(1, len(groups)-1)], true
-}
-
-// locate finds the host and the path in a URL, a JSON request, a line of an
-// access log, or a line with a URL in it.
-func locate(item string) (host, path string) {
-	if item = strings.TrimSpace(content(item)); strings.HasPrefix(item, "{") {
-		item, _ = jsonValue(item, "url")
-	}
-	word, _ := field(item, 1)
-	if _, request, isLog := strings.Cut(item, `] "`); isLog && !strings.Contains(word, "://") {
-		path, _ = field(request, 2)
-		return word, path
-	}
-	before, rest, hasScheme := strings.Cut(item, "://")
-	if hasScheme {
-		word, _ = field(rest, 1)
-		word = strings.TrimRight(word, `"',>)`)
-	}
-	end := strings.IndexAny(word+"/", "/?#")
-	u := url.URL{Host: word[strings.LastIndexByte(word[:end], '@')+1 : end]}
-	if strings.HasSuffix(strings.ToLower(before), "https") {
-		u.Scheme = "https"
-	}
-	return httplimit.HostOf(&u), word[end:]
-}
-
-func hostOf(item string) (string, bool) {
-	host, _ := locate(item)
-	return host, host != ""
-}
-
-func pathOf(item string) (string, bool) {
-	host, path := locate(item)
-	if path = path[:strings.IndexAny(path+"?", "?#")]; path == "" {
-		return "/", host != ""
-	}
-	return path, true
-}
-
-// Subject returns what names an item in a message: for a JSON request its URL,
-// since its headers and body may hold credentials.
-func Subject(item string) string {
-	if item = content(item); strings.HasPrefix(item, "{") {
-		if address, found := jsonValue(item, "url"); found {
-			return address
+// field returns the nth word, from 1.
+func field(line string, n int) (string, bool) {
+	for start, i := 0, 0; start < len(line); start = i {
+		for i < len(line) && line[i]-'!' < utf8.RuneSelf-'!' { // ASCII, and not a space
+			i++
+		}
+		end := i
+		for i < len(line) {
+			r, size := rune(line[i]), 1
+			if r >= utf8.RuneSelf {
+				r, size = utf8.DecodeRuneInString(line[i:])
+			}
+			if i += size; r == ' ' || unicode.IsSpace(r) {
+				break
+			}
+			end = i
+		}
+		if end > start {
+			if n--; n == 0 {
+				return line[start:end], true
+			}
 		}
 	}
-	return item
+	return "", false
+}
+
+func indexOrEnd(s, chars string) int {
+	if i := strings.IndexAny(s, chars); i >= 0 {
+		return i
+	}
+	return len(s)
 }

@@ -42,3 +42,26 @@ func TestSelectors(t *testing.T) {
 		assert.Error(t, err, bad)
 	}
 }
+
+func TestHostOfAnAccessLogIsTheClient(t *testing.T) {
+	const rest = ` [24/Sep/2024:10:00:00 +0000] "GET /a/b?c=1 HTTP/1.1" 200 5 "https://ref.test/x" "curl"`
+	for _, line := range []string{
+		"192.0.2.7 - ann lee" + rest,
+		"shop.test:443 192.0.2.7 - -" + rest,
+		"10.0.0.1:80 192.0.2.7 - -" + rest,
+		"192.0.2.7, 10.0.0.9, 10.0.0.1 - -" + rest,
+		"192.0.2.7:50123 - -" + rest,
+		"Sep 24 10:00:00 web1 nginx: 192.0.2.7 - -" + rest,
+		"web-1  | 192.0.2.7 - -" + rest,
+		"access.log.1:192.0.2.7 - -" + rest,
+		`192.0.2.7 - - [24/Sep/2024:10:00:00 +0000] shop.test "GET /a/b HTTP/2.0" 200 5 "https://ref.test/x"`,
+		`haproxy[14]: 192.0.2.7:33317 [24/Sep/2024:10:00:00.655] in static/srv1 10/0/30/69/109 200 2750 - - ---- 1/1/1/1/0 0/0 "GET /a/b HTTP/1.1"`,
+		`https 2024-09-24T10:00:00.186641Z app/lb/50dc 192.0.2.7:2817 10.0.0.1:80 0.086 200 200 0 57 "GET https://shop.test:443/a/b HTTP/1.1" "curl"`,
+		`{"request": {"remote_ip": "192.0.2.7", "host": "shop.test", "uri": "/a/b?c=1"}}`,
+		`{"remote_addr": "192.0.2.7", "request": "GET /a/b HTTP/1.1"}`,
+	} {
+		assert.Equal(t, "192.0.2.7 /a/b", keyOf(t, line, "host", "path"), line)
+	}
+	assert.Equal(t, "2001:db8::7", keyOf(t, "2001:db8::7 - -"+rest, "host"))
+	assert.Equal(t, "pc.test", keyOf(t, "shop.test:80 pc.test - -"+rest, "host"))
+}

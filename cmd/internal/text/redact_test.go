@@ -1,6 +1,11 @@
 package text_test
 
 import (
+	"encoding/base32"
+	"encoding/base64"
+	"encoding/hex"
+	"fmt"
+	"math/rand/v2"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -13,10 +18,38 @@ func TestBrief(t *testing.T) {
 		"https://me:pa@ss@a.test/x?page=3&appid=abc":       "https://a.test/x?page=3&appid=…",
 		"https://a.test/bot123456:AAHdqTcvCH1vGWJxfSeofSA": "https://a.test/bot123456:AAHd…",
 		`{"api_key": "short", "n": 1}`:                     `{"api_key": "…", "n": 1}`,
+		"https://a.test/hook/aB3xK9mQ/getOrders":           "https://a.test/hook/…/getOrders",
 		"Authorization: Bearer abc":                        "Authorization: …",
 		"me@a.test żółć":                                   "me@a.test żółć",
 		"a\x1b[2J\xff\u202e":                               `a\x1b[2J\xff\u202e`,
 	} {
 		assert.Equal(t, want, text.Brief(given))
+	}
+}
+
+func TestLabelsKeepHarmlessKeys(t *testing.T) {
+	for _, key := range []string{
+		"", "a", "user-123456", "api.github.com", "127.0.0.1:43817", "2001:db8:85a3::8a2e:370:7334", "ann@example.com",
+		"/v1/chat/completions", "sync_customers_to_s3.sh", "eu-west-1 ERROR", "getOrders", "Köln",
+	} {
+		assert.Equal(t, key, text.Label(key))
+	}
+}
+
+func TestLabelsHideTokensAndStayDistinct(t *testing.T) {
+	random, labels := rand.NewChaCha8([32]byte{1}), map[string]bool{}
+	for range 2000 {
+		b := make([]byte, 30)
+		_, _ = random.Read(b)
+		for _, token := range []string{
+			base64.StdEncoding.EncodeToString(b), base64.RawURLEncoding.EncodeToString(b[1:17]), hex.EncodeToString(b[:16]),
+			base32.StdEncoding.EncodeToString(b[:10]), fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:16]),
+			"sk_live_" + base64.RawURLEncoding.EncodeToString(b[:18]),
+		} {
+			label := text.Label(token)
+			assert.NotContains(t, label, token[:len(token)*2/3])
+			assert.False(t, labels[label], "%s is the label of two keys", label)
+			labels[label] = true
+		}
 	}
 }

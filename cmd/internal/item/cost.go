@@ -1,0 +1,93 @@
+package item
+
+import (
+	"fmt"
+	"math/big"
+	"strings"
+
+	"github.com/thr/thr/cmd/internal/text"
+	"github.com/thr/thr/spec"
+	"github.com/thr/thr/throttle"
+)
+
+// A Cost is one --cost or --actual: an amount of a unit, fixed or picked from text.
+type Cost struct {
+	Unit string
+	// Selector is nil if the amount is fixed.
+	Selector *Selector
+
+	fixed  throttle.Cost
+	factor *big.Rat // nil is 1
+}
+
+// ParseCost reads [UNIT=]N or [UNIT=]SELECTOR, and then perhaps *FACTOR.
+func ParseCost(flag string) (c Cost, err error) {
+	if unit, value, named := strings.Cut(flag, "="); named && !strings.Contains(unit, ":") {
+		c.Unit, flag = spec.Unit(unit), value
+	}
+	// A star with no number after it belongs to a pattern or a path.
+	if star := strings.LastIndexByte(flag, '*'); star > 0 {
+		factor := strings.TrimSpace(flag[star+1:])
+		if c.factor, err = throttle.ParseFactor(factor); err == nil {
+			flag = flag[:star]
+		} else if factor != "" && strings.Trim(factor, "+-.,0123456789") == "" && strings.ContainsAny(factor, "0123456789") {
+			return c, fmt.Errorf(`factor "%s" is %w`, factor, err)
+		}
+	}
+	if flag = strings.TrimSpace(flag); flag == "" || strings.ContainsRune("+-.0123456789", rune(flag[0])) {
+		c.fixed, err = c.amount(flag)
+	} else {
+		c.Selector, err = ParseSelector(flag)
+	}
+	return c, err
+}
+
+// IsSize reports whether the cost is exactly the item's length.
+func (c *Cost) IsSize() bool {
+	return c.Selector != nil && c.Selector.kind == selectSize && c.Selector.n == 1 && c.factor == nil
+}
+
+// In is Of for a piece of text, such as a response's body or one event of it.
+func (c *Cost) In(text string) (cost throttle.Cost, found bool, err error) {
+	return c.Of(&Item{Text: text})
+}
+
+// Of returns the amount, and whether the item has one. It is an error if what
+// the selector finds is no number.
+func (c *Cost) Of(it *Item) (cost throttle.Cost, found bool, err error) {
+	switch {
+	case c.Selector == nil:
+		return c.fixed, true, nil
+	case c.Selector.kind == selectSize && c.factor == nil:
+		return throttle.Cost{Unit: c.Unit, Amount: int64(c.Selector.size(it))}, true, nil
+	}
+	number, found := c.Selector.Of(it)
+	if !found {
+		return cost, false, nil
+	}
+	if cost, err = c.amount(number); err != nil {
+		return cost, true, fmt.Errorf("cost at %s: %w", c.Selector, err)
+	}
+	return cost, true, nil
+}
+
+// charge is Of for an item that is to be run. One with nothing to read, such as
+// a blank line or a request without a body, counts as 1 and is never free.
+func (c *Cost) charge(it *Item) (throttle.Cost, error) {
+	cost, found, err := c.Of(it)
+	switch {
+	case found && (c.Selector == nil || c.Selector.kind != selectSize || it.data() != ""):
+		return cost, err
+	case strings.TrimSpace(content(it.data())) == "":
+		return c.amount("1")
+	}
+	return cost, fmt.Errorf("no cost at %s", c.Selector)
+}
+
+func (c *Cost) amount(number string) (throttle.Cost, error) {
+	cost, err := throttle.ParseCostTimes(c.Unit, number, c.factor)
+	if err != nil {
+		return cost, fmt.Errorf(`"%s" is %w`, text.Brief(number), err)
+	}
+	return cost, nil
+}

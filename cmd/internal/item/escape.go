@@ -1,0 +1,167 @@
+package item
+
+import (
+	"encoding/json"
+	"errors"
+	"html"
+	"net/url"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+// A Place is what a template makes, and so decides how values are escaped.
+type Place uint8
+
+// The places.
+const (
+	Argument Place = iota // one argument of a command, or plain text
+	URL                   // marks may stand in its path and its query
+	Header                // a header's value
+	Form                  // a body of name=value pairs
+	JSON                  // marks stand inside strings, or for whole values
+	XML
+)
+
+var (
+	errMissing   = errors.New("the item has no such value")
+	errNoColumns = errors.New("the item is a plain line; read rows or objects with --input csv or --input json")
+	errNotUTF8   = errors.New("the value is not UTF-8 text")
+)
+
+// A value is what a mark stands for.
+type value struct {
+	text string
+	json string // empty if the value came from text, and so has no type
+}
+
+type escape func(out []byte, v value) ([]byte, error)
+
+// IsJSON reports whether text is a JSON object or array once its marks are filled.
+func IsJSON(text string, marks Marks) bool {
+	t, err := ParseTemplate(text, JSON, marks)
+	if err != nil || !strings.HasPrefix(strings.TrimSpace(text), "{") && !strings.HasPrefix(strings.TrimSpace(text), "[") {
+		return false
+	}
+	var sample []byte
+	for _, p := range t.pieces {
+		if p.escape != nil {
+			p.text = "0"
+		}
+		sample = append(sample, p.text...)
+	}
+	return json.Valid(sample)
+}
+
+// chooseEscapes gives each mark the escape for the text around it.
+func (t *Template) chooseEscapes() error {
+	var before strings.Builder // the literal text so far
+	var scanner jsonScanner
+	for i := range t.pieces {
+		p := &t.pieces[i]
+		switch {
+		case p.escape == nil:
+			before.WriteString(p.text)
+			for _, c := range []byte(p.text) {
+				scanner.step(c)
+			}
+		case t.place == URL:
+			if _, rest, _ := strings.Cut(before.String(), "://"); !strings.ContainsAny(strings.TrimLeft(rest, `/\`), "/?#") {
+				return errors.New(p.text + " could change the server; a mark may stand only in the path or the query")
+			}
+			p.escape = inURL
+		case t.place == JSON && scanner.escaped:
+			return errors.New(p.text + " follows a backslash")
+		case t.place == JSON && scanner.inString:
+			p.escape = inString
+		case t.place == JSON && p.selector == nil:
+			p.escape = nil // JSON's own empty object
+		default:
+			p.escape = [...]escape{Argument: asIs, Header: inHeader, Form: inForm, JSON: asJSON, XML: inXML}[t.place]
+		}
+	}
+	return nil
+}
+
+func asIs(out []byte, v value) ([]byte, error) { return append(out, v.text...), nil }
+
+func inForm(out []byte, v value) ([]byte, error) { return append(out, url.QueryEscape(v.text)...), nil }
+
+// inURL leaves only what has no meaning in either a path or a query.
+func inURL(out []byte, v value) ([]byte, error) {
+	return append(out, strings.ReplaceAll(url.QueryEscape(v.text), "+", "%20")...), nil
+}
+
+func inXML(out []byte, v value) ([]byte, error) {
+	return append(out, html.EscapeString(v.text)...), nil
+}
+
+func inHeader(out []byte, v value) ([]byte, error) {
+	if !httpguts.ValidHeaderFieldValue(v.text) {
+		return nil, errors.New("a header cannot hold a line break or another control character")
+	}
+	return append(out, v.text...), nil
+}
+
+func inString(out []byte, v value) ([]byte, error) {
+	if !utf8.ValidString(v.text) {
+		return nil, errNotUTF8
+	}
+	return appendEscaped(out, v.text), nil
+}
+
+// asJSON keeps a value's type. Text is a string, unless it spells a number, true or false.
+func asJSON(out []byte, v value) ([]byte, error) {
+	switch {
+	case v.json != "" && json.Valid([]byte(v.json)):
+		return append(out, v.json...), nil
+	case v.text == "true" || v.text == "false" || strings.Trim(v.text, "+-.0123456789eE") == "" && json.Valid([]byte(v.text)):
+		return append(out, v.text...), nil
+	case !utf8.ValidString(v.text):
+		return nil, errNotUTF8
+	}
+	return AppendJSONString(out, v.text), nil
+}
+
+// AppendJSONString adds text to out as a JSON string. Bytes that are not UTF-8
+// stay as they are.
+func AppendJSONString(out []byte, text string) []byte {
+	return append(appendEscaped(append(out, '"'), text), '"')
+}
+
+func appendEscaped(out []byte, text string) []byte {
+	const hex = "0123456789abcdef"
+	for _, c := range []byte(text) {
+		switch {
+		case c == '"' || c == '\\':
+			out = append(out, '\\', c)
+		case c == '\n':
+			out = append(out, `\n`...)
+		case c < ' ' || c == 0x7f:
+			out = append(out, '\\', 'u', '0', '0', hex[c>>4], hex[c&15])
+		default:
+			out = append(out, c)
+		}
+	}
+	return out
+}
+
+// checkSegments refuses a value that would lead to another path. No escape helps
+// here, since servers read %2E as a dot.
+func checkSegments(address string, valueStarts []int) error {
+	if len(valueStarts) == 0 {
+		return nil
+	}
+	path := address[:indexOrEnd(address, "?#")]
+	for _, at := range valueStarts {
+		if at > len(path) {
+			break
+		}
+		segment := path[strings.LastIndexAny(path[:at], `/\`)+1 : at+indexOrEnd(path[at:], `/\`)]
+		if segment = strings.ReplaceAll(strings.ToLower(segment), "%2e", "."); segment == "" || segment == "." || segment == ".." {
+			return errors.New(`a value that is empty, "." or ".." cannot be a part of a path`)
+		}
+	}
+	return nil
+}

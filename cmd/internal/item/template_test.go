@@ -1,0 +1,108 @@
+package item_test
+
+import (
+	"encoding/json"
+	"encoding/xml"
+	"math/rand/v2"
+	"net/url"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/thr/thr/cmd/internal/item"
+)
+
+func fill(text string, place item.Place, it item.Item) (string, error) {
+	template, err := item.ParseTemplate(text, place, item.Marks{Whole: "{}", Names: item.AllNames})
+	if err != nil {
+		return "", err
+	}
+	return template.Fill(&it)
+}
+
+func TestMarks(t *testing.T) {
+	row := item.Item{Text: `{"First Name":"A&B","n":"12","zip":"007","e":""}`, Row: true}
+	object := item.Item{Text: `{"n":"12","user":{"id":7},"none":null}`}
+	for _, c := range []struct {
+		text  string
+		place item.Place
+		item  item.Item
+		want  string
+	}{
+		{"http://a.test/{first name}?q={json:N}", item.URL, row, "http://a.test/A%26B?q=12"},
+		{`{"n":{n},"zip":{zip},"s":"{n}","o":{},"q":"{ n }"}`, item.JSON, row, `{"n":12,"zip":"007","s":"12","o":{},"q":"{ n }"}`},
+		{`{"n":{n},"u":{user},"id":{user.id}}`, item.JSON, object, `{"n":"12","u":{"id":7},"id":7}`},
+		{`${n} %{n} a{3} {a:1} {n}`, item.Argument, row, `${n} %{n} a{3} {a:1} 12`},
+		{"{}={field:2}", item.Form, item.Item{Text: "a b"}, "a+b=b"},
+	} {
+		got, err := fill(c.text, c.place, c.item)
+		require.NoError(t, err, c.text)
+		assert.Equal(t, c.want, got)
+	}
+	for text, want := range map[string]string{
+		"http://{n}.test/": "could change the server", "http://a.test{n}": "could change the server", "{n}": "could change the server",
+		"http://a.test/{csv:n}": "is not a mark", "http://a.test/?{none}": "no such value", "http://a.test/u/{e}": "empty",
+	} {
+		_, err := fill(text, item.URL, row)
+		assert.ErrorContains(t, err, want, text)
+	}
+	_, err := fill("{n}", item.Argument, item.Item{Text: "a,b"})
+	assert.ErrorContains(t, err, "--input csv")
+}
+
+// Whatever a value holds, the standard parser for its place finds it there
+// whole, and finds nothing else changed.
+func TestAValueNeverLeavesItsPlace(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	parts := []string{".", "..", "/", `\`, "?", "#", "&", "=", "+", "%", "%2e", "@", ":", `"`, "'", "{v}", "{}", "}", ",", " ", "\r\n", "\t", "\x00", "<", "]]>", "ö", "\u2028", "1", "e", "true"}
+	for range 3000 {
+		var v string
+		for range random.IntN(5) {
+			v += parts[random.IntN(len(parts))]
+		}
+		row := item.Item{Text: string(item.AppendJSONString([]byte(`{"v":`), v)) + "}", Row: true}
+		filled := func(text string, place item.Place) string {
+			got, err := fill(text, place, row)
+			require.NoError(t, err, "%q in %s", v, text)
+			return got
+		}
+
+		if address, err := fill("http://a.test/x/{v}/y?q={v}&r=1", item.URL, row); v == "" || v == "." || v == ".." {
+			require.Error(t, err)
+		} else {
+			u, err := new(url.URL).Parse(address)
+			require.NoError(t, err)
+			require.Equal(t, "a.test", u.Host)
+			require.Equal(t, "/x/"+v+"/y", u.Path)
+			require.Equal(t, 3, strings.Count(u.EscapedPath(), "/"))
+			require.Equal(t, url.Values{"q": {v}, "r": {"1"}}, u.Query())
+		}
+
+		form, err := url.ParseQuery(filled("a={v}&b=1", item.Form))
+		require.NoError(t, err)
+		require.Equal(t, url.Values{"a": {v}, "b": {"1"}}, form)
+
+		var object map[string]json.RawMessage
+		var inside, bare string
+		require.NoError(t, json.Unmarshal([]byte(filled(`{"a":"\"{v}","b":{v},"c":1}`, item.JSON)), &object))
+		require.Len(t, object, 3)
+		require.NoError(t, json.Unmarshal(object["a"], &inside))
+		require.Equal(t, `"`+v, inside)
+		if json.Unmarshal(object["b"], &bare) != nil {
+			bare = string(object["b"])
+		}
+		require.Equal(t, v, bare)
+
+		if header, err := fill("x {v}", item.Header, row); strings.ContainsAny(v, "\r\n\x00") {
+			require.Error(t, err)
+		} else {
+			require.Equal(t, "x "+v, header)
+			require.NoError(t, xml.Unmarshal([]byte(filled("<a>{v}</a>", item.XML)), &inside))
+			require.Equal(t, v, inside)
+		}
+
+		require.Equal(t, "-x="+v, filled("-x={v}", item.Argument))
+	}
+}
