@@ -47,11 +47,12 @@ func (f *attemptFlags) policy(failedRetries int) throttle.Retries {
 // batchFlags are those of the commands that do a job for each item.
 type batchFlags struct {
 	budgetFlags
-	pool           poolFlags
-	attempts       attemptFlags
-	nul            bool
-	json, failFast bool
-	resume         string
+	pool                   poolFlags
+	attempts               attemptFlags
+	input                  item.Kind
+	nul                    bool
+	json, failFast, dryRun bool
+	resume                 string
 }
 
 func (f *batchFlags) bind(cmd *cobra.Command, jobs int) {
@@ -61,6 +62,8 @@ func (f *batchFlags) bind(cmd *cobra.Command, jobs int) {
 	f.pool.bindQueue(cmd, defaultQueue, 0)
 	flags := cmd.Flags()
 	bindNUL(cmd, &f.nul)
+	bindInput(cmd, &f.input)
+	flags.BoolVar(&f.dryRun, "dry-run", false, "print what would be done for each item, and spend nothing")
 	flags.BoolVar(&f.json, "json", false, "write one JSON object for each item")
 	flags.BoolVar(&f.failFast, "fail-fast", false, "start nothing new after an item has failed")
 	flags.Var(parsed(&f.resume, parseName, ""), "resume", "keep a journal of finished items in `FILE`, and do only the rest")
@@ -70,24 +73,44 @@ func bindNUL(cmd *cobra.Command, nul *bool) {
 	cmd.Flags().BoolVarP(nul, "null", "0", false, "items end with a NUL byte, not a newline")
 }
 
+func bindInput(cmd *cobra.Command, kind *item.Kind) {
+	cmd.Flags().Var(parsed(kind, item.ParseKind, ""), "input", "read items as `FORMAT`: lines, csv or json (default by the file's extension)")
+	completeFlag(cmd, "input", item.KindNames()...)
+}
+
+// source returns the items of in, read as --input and -0 say.
+func (f *batchFlags) source(in *item.Input, format item.Format) batch.Source {
+	format.Kind, format.NUL = f.input, f.nul
+	return func(yield func(item.Item) error) error {
+		if format.NUL && format.Kind > item.Lines {
+			return errors.New("-0 goes only with --input lines")
+		}
+		return in.Read(format, yield)
+	}
+}
+
 // settings returns what all batches have, for the items that source gives.
-func (sp *spender) settings(source func(yield func(item.Item) error) error) batch.Settings {
+func (sp *spender) settings(source batch.Source) batch.Settings {
 	if sp.pricer.By != nil && os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(50) // keys and a full queue are most of the heap, and live long
 	}
 	return batch.Settings{Console: sp.console, Progress: sp.progress, Pool: sp.pool, Pricer: sp.pricer, Source: source}
 }
 
-func (f *batchFlags) settings(sp *spender, source func(yield func(item.Item) error) error) batch.Settings {
+func (f *batchFlags) settings(sp *spender, source batch.Source) batch.Settings {
 	f.pool.apply(&sp.pool)
 	s := sp.settings(source)
-	s.FailFast, s.ShowProgress = f.failFast, sp.console.CanShowProgress() && !sp.typed
+	s.FailFast, s.DryRun = f.failFast, f.dryRun
+	s.ShowProgress = sp.console.CanShowProgress() && !sp.typed && !f.dryRun
 	return s
 }
 
 // runJobs does a batch with its journal and its signals. end cuts running jobs
 // short, allowing them grace to finish by themselves.
 func runJobs[W any](ctx context.Context, sp *spender, resume string, s batch.Settings, action batch.Action[W], end func(sig syscall.Signal, grace time.Duration)) error {
+	if s.DryRun {
+		return sp.finish(ctx, batch.Result{}, batch.DryRun(s, action), false)
+	}
 	if resume != "" {
 		var err error
 		if s.Journal, err = sp.openJournal(ctx, resume); err != nil {

@@ -63,15 +63,17 @@ type Output interface {
 	Close()
 }
 
+// A Source calls yield with each item, until that returns an error.
+type Source = func(yield func(item.Item) error) error
+
 // Settings are the parts of a run that all actions have.
 type Settings struct {
 	Console  *console.Console
 	Progress *console.Progress
 	Pool     pool.Settings
 	Pricer   *item.Pricer
-	// Source calls yield with each item, until that returns an error.
-	Source  func(yield func(item.Item) error) error
-	Journal *journal.Journal // nil without --resume
+	Source   Source
+	Journal  *journal.Journal // nil without --resume
 	// Noun, if set, replaces "line" for items that were not read from input.
 	Noun string
 	// Count is the number of items, if that is known beforehand.
@@ -79,7 +81,7 @@ type Settings struct {
 	// Aborted, if set, is told of an error that ends the run.
 	Aborted func(error)
 
-	Ordered, Numbered, FailFast, ShowProgress bool
+	Ordered, Numbered, FailFast, ShowProgress, DryRun bool
 }
 
 // A Result says how a run ended. The counts are in the Progress.
