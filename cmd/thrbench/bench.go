@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/thr/thr/cmd/thrbench/internal/rig"
+	"github.com/thr/thr/throttle/redisstore/redistest/relay"
 )
 
 // roomy is a stored budget that never binds and forgets nothing during a trial.
@@ -27,10 +28,12 @@ type bench struct {
 	ctx          context.Context
 	dir, thr     string
 	redis, nginx *rig.Server
+	relays       map[time.Duration]*relay.Relay // to redis, by their round trip
 	names        int
 }
 
 func (b *bench) open(thr string) (err error) {
+	b.relays = map[time.Duration]*relay.Relay{}
 	if b.dir, err = os.MkdirTemp("", "thrbench-"); err != nil {
 		return err
 	}
@@ -43,7 +46,11 @@ func (b *bench) open(thr string) (err error) {
 func (b *bench) close() error {
 	b.redis.Kill()
 	b.nginx.Kill()
-	return os.RemoveAll(b.dir)
+	err := os.RemoveAll(b.dir)
+	for _, r := range b.relays {
+		err = errors.Join(err, r.Close())
+	}
+	return err
 }
 
 func (b *bench) path(name string) string { return filepath.Join(b.dir, name) }

@@ -12,23 +12,27 @@ import (
 	"time"
 )
 
-// A crowd is so many processes, each with so many goroutines, on one budget.
-type crowd struct{ processes, callers int }
+// A crowd is so many processes, each with so many goroutines, that ask one budget for a time.
+type crowd struct {
+	processes, callers int
+	span               time.Duration
+}
 
 func (b *bench) sharedRows() []row {
+	const span = 250 * time.Millisecond
 	files := func() (string, error) { return b.path("shared"), nil }
 	shared := func(work string, store func() (string, error), c crowd, t target) row {
 		return row{"shared decision, " + work, 5, elapsed, []side{
 			{name: "thr", trial: b.thrDecisions(store, c)},
-			{"redis_rate", b.peerDecisions(c), t},
+			{"redis_rate", b.peerDecisions(b.redisURL, c), t},
 		}}
 	}
-	return []row{
-		shared("files, 1 process", files, crowd{1, 1}, faster(5)),
-		shared("files, 8 processes", files, crowd{8, 1}, faster(5)),
-		shared("Redis, 1 caller", b.redisURL, crowd{1, 1}, level()),
-		shared("Redis, 16 callers", b.redisURL, crowd{1, 16}, faster(2)),
-	}
+	return append([]row{
+		shared("files, 1 process", files, crowd{1, 1, span}, faster(5)),
+		shared("files, 8 processes", files, crowd{8, 1, span}, faster(5)),
+		shared("Redis, 1 caller", b.redisURL, crowd{1, 1, span}, level()),
+		shared("Redis, 16 callers", b.redisURL, crowd{1, 16, span}, faster(2)),
+	}, b.distanceRows()...)
 }
 
 func (b *bench) thrDecisions(store func() (string, error), c crowd) trial {
@@ -47,9 +51,9 @@ func (b *bench) thrDecisions(store func() (string, error), c crowd) trial {
 	}
 }
 
-func (b *bench) peerDecisions(c crowd) trial {
+func (b *bench) peerDecisions(store func() (string, error), c crowd) trial {
 	return func() ([]float64, error) {
-		location, err := b.redisURL()
+		location, err := store()
 		if err != nil {
 			return nil, err
 		}
@@ -68,7 +72,7 @@ type decider struct {
 // decide releases a crowd together, and returns the seconds that passed for
 // each slot taken by any of them.
 func (b *bench) decide(c crowd, flags ...string) (each float64, taken int, err error) {
-	argv := append([]string{b.path("decider"), "-for", "250ms", "-callers", strconv.Itoa(c.callers)}, flags...)
+	argv := append([]string{b.path("decider"), "-for", c.span.String(), "-callers", strconv.Itoa(c.callers)}, flags...)
 	var deciders []decider
 	for range c.processes {
 		cmd := b.command(argv...)
