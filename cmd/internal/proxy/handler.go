@@ -51,10 +51,10 @@ type bounds struct {
 type handler struct {
 	Config
 	bounds  bounds
-	queue   queue
+	pool    *pool.Pool[*visit]
 	buffers buffers
 	held    atomic.Int64 // bytes of request bodies
-	told    sync.Map     // the messages that are given once
+	told    atomic.Pointer[string]
 }
 
 // A route is where one request goes.
@@ -67,10 +67,7 @@ type route struct {
 }
 
 func newHandler(ctx context.Context, c Config, b bounds) *handler {
-	h := &handler{Config: c, bounds: b}
-	h.queue.ctx, h.queue.settings = ctx, c.Pool
-	h.queue.failed = func(err error) { c.Console.Note(err.Error()) }
-	return h
+	return &handler{Config: c, bounds: b, pool: newPool(ctx, c.Pool)}
 }
 
 // limit forwards the request once it has a slot.
@@ -80,27 +77,25 @@ func (h *handler) limit(w http.ResponseWriter, r *http.Request, to route) {
 	defer c.allowWrite() // for what net/http writes last
 	body, release, err := h.receive(c, r, h.pricesBody())
 	defer release()
-	t := &task{Lane: r.URL.Path}
+	var request throttle.Request
 	if err == nil {
-		t.Request, err = h.price(r, to.url, body)
+		request, err = h.price(r, to.url, body)
 	}
-	if t.Request.Deadline = deadline; h.Pricer.By != nil {
-		t.Lane = t.Request.Key
+	if err != nil {
+		h.answer(c, r, http.StatusBadRequest, err.Error())
+		return
+	}
+	request.Deadline = deadline
+	t := &task{Request: request, Lane: r.URL.Path}
+	if h.Pricer.By != nil {
+		t.Lane = request.Key
 	} else if len(h.To) > 1 {
 		t.Lane = to.url.Host + t.Lane
 	}
-	request := t.Request
-	var answer turn
-	if err == nil {
-		answer, err = h.queue.await(r.Context(), t)
-	}
-	switch {
-	case err != nil:
-		h.answer(c, r, http.StatusBadRequest, err.Error())
-	case !answer.run:
-		h.refuse(c, r, request, answer)
-	default:
+	if answer := h.await(r.Context(), t); answer.run {
 		h.forward(c, r, to, t, request)
+	} else {
+		h.refuse(c, r, request, answer)
 	}
 }
 

@@ -3,20 +3,14 @@ package proxy
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	"github.com/thr/thr/throttle"
 	"github.com/thr/thr/throttle/pool"
 )
 
-const (
-	// queueGrace is how long past its deadline a request may wait for a worker.
-	queueGrace = 100 * time.Millisecond
-	// noDeadline stands in for none: a refusal ends only the task that has a
-	// deadline of its own, and otherwise its whole lane.
-	noDeadline = 100 * 365 * 24 * time.Hour
-)
+// queueGrace is how long past its deadline a request may wait for a worker.
+const queueGrace = 100 * time.Millisecond
 
 // A visit is one request's place in the pool. The work itself stays in the
 // server's goroutine, which ReverseProxy needs in order to abort a response.
@@ -30,98 +24,48 @@ type task = pool.Task[*visit]
 // A turn is the pool's answer: go, or the reason not to.
 type turn struct {
 	run     bool
-	reason  pool.Fate
+	reason  pool.Reason
 	refusal throttle.Decision
+	// err is the limiter's, if it could not decide.
+	err error
 }
 
-// A queue gives requests their turns. A pool stops when the store fails, so
-// the queue then starts another.
-type queue struct {
-	ctx      context.Context
-	settings pool.Settings
-	// failed is told why a pool stopped.
-	failed func(error)
-
-	mu      sync.Mutex
-	current *pool.Pool[*visit]
-	stopped bool
-}
-
-// running returns a pool that takes requests, unless the queue has been stopped.
-func (q *queue) running() *pool.Pool[*visit] {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if q.current != nil && (q.stopped || !isClosed(q.current.Stopping())) {
-		return q.current
-	}
-	settings := q.settings
+func newPool(ctx context.Context, settings pool.Settings) *pool.Pool[*visit] {
 	settings.MaxWait = nil // it runs from arrival, so each request brings its own
-	p := pool.New(q.ctx, pool.Config[*visit]{
-		Settings: settings, Start: pool.Due,
+	return pool.New(ctx, pool.Config[*visit]{
+		Settings: settings, Start: pool.Due, Independent: true,
 		Run: func(t *task) pool.Next {
 			t.Value.turn <- turn{run: true}
 			<-t.Value.done
 			return pool.Next{}
 		},
-		NotRun: func(t *task, reason pool.Fate, d throttle.Decision) {
-			t.Value.turn <- turn{reason: reason, refusal: d}
+		NotRun: func(t *task, reason pool.Reason, d throttle.Decision) {
+			t.Value.turn <- turn{reason: reason, refusal: d, err: t.Err}
 		},
 	})
-	go func() {
-		<-p.Stopping()
-		if err := p.Wait(); err != nil {
-			q.failed(err)
-		}
-	}()
-	q.current = p
-	return p
-}
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
-}
-
-// stop turns away all that waits, and all that comes later.
-func (q *queue) stop() {
-	q.running()
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.stopped = true
-	q.current.Stop()
 }
 
 // await queues the task until its turn comes, its deadline passes or ctx ends.
 // After a turn to run, the caller closes t.Value.done.
-func (q *queue) await(ctx context.Context, t *task) (turn, error) {
+func (h *handler) await(ctx context.Context, t *task) turn {
 	var timeUp <-chan time.Time
-	if t.Request.Deadline.IsZero() {
-		t.Request.Deadline = time.Now().Add(noDeadline)
-	} else {
-		timeUp = time.After(time.Until(t.Request.Deadline) + queueGrace)
+	if deadline := t.Request.Deadline; !deadline.IsZero() {
+		timeUp = time.After(time.Until(deadline) + queueGrace)
 	}
 	t.Value = &visit{make(chan turn, 1), make(chan struct{})}
-	p := q.running()
-	if err := p.Submit(t); errors.Is(err, pool.ErrStopped) {
-		return turn{reason: pool.Stopped}, nil
+	if err := h.pool.Submit(t); errors.Is(err, pool.ErrStopped) {
+		return turn{reason: pool.Stopped}
 	} else if err != nil {
-		return turn{}, err
+		return turn{err: err}
 	}
 	select {
 	case answer := <-t.Value.turn:
-		return answer, nil
+		return answer
 	case <-timeUp:
 	case <-ctx.Done():
 	}
-	if !p.Withdraw(t) {
-		return <-t.Value.turn, nil
+	if h.pool.Withdraw(t) {
+		return turn{reason: pool.Late}
 	}
-	if isClosed(p.Stopping()) {
-		return turn{reason: pool.Stopped}, nil
-	}
-	return turn{reason: pool.Late}, nil
+	return <-t.Value.turn
 }

@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -26,24 +25,32 @@ func (h *handler) answer(w http.ResponseWriter, r *http.Request, status int, rea
 
 // refuse answers a request that got no slot.
 func (h *handler) refuse(w http.ResponseWriter, r *http.Request, request throttle.Request, answer turn) {
-	d, status, reason := answer.refusal, http.StatusTooManyRequests, "no slot in time"
+	d, reason := answer.refusal, "no slot in time"
+	if d.Wait == 0 && !d.Final && answer.err == nil {
+		// The request never reached the budget, which alone knows when to come back.
+		request.Deadline = time.Now()
+		d, answer.err = h.Pool.Limiter.Peek(r.Context(), request)
+	}
+	status := http.StatusTooManyRequests
 	switch {
+	case r.Context().Err() != nil:
+		return
+	case errors.Is(answer.err, throttle.ErrCost):
+		h.answer(w, r, http.StatusBadRequest, answer.err.Error())
+		return
 	case d.Final:
 		// Some SDKs retry every 429 unless this header forbids it.
 		w.Header().Set("X-Should-Retry", "false")
 		h.noteOnce(h.Describe(d))
 		h.answer(w, r, status, h.Describe(d))
 		return
+	case answer.err != nil:
+		h.noteOnce(answer.err.Error())
+		status, reason = http.StatusServiceUnavailable, "the budget's store does not answer"
 	case answer.reason == pool.Stopped:
-		status, reason = http.StatusServiceUnavailable, "shutting down, or the store cannot be reached"
+		status, reason = http.StatusServiceUnavailable, "shutting down"
 	case answer.reason == pool.Overflowed:
 		reason = "the queue is full"
-	}
-	if d.Wait == 0 && answer.reason != pool.Stopped {
-		// Without an answer from the budget, the least wait is given.
-		ctx, cancel := context.WithTimeout(r.Context(), time.Second)
-		defer cancel()
-		d, _ = h.Pool.Limiter.Peek(ctx, request)
 	}
 	w.Header().Set("Retry-After", strconv.FormatInt(max(int64((d.Wait+time.Second-1)/time.Second), 1), 10))
 	h.answer(w, r, status, reason)
@@ -62,8 +69,8 @@ func (h *handler) fail(w http.ResponseWriter, r *http.Request, err error) {
 		h.refuse(w, r, throttle.Request{}, turn{reason: pool.Late, refusal: refused.Decision})
 		return
 	case errors.As(err, &broken):
-		w.Header().Set("Retry-After", "1")
-		status = http.StatusServiceUnavailable
+		h.refuse(w, r, throttle.Request{}, turn{err: broken.Err})
+		return
 	case errors.Is(err, httplimit.ErrTimeout):
 		status = http.StatusGatewayTimeout
 	}
@@ -76,8 +83,9 @@ func (h *handler) fail(w http.ResponseWriter, r *http.Request, err error) {
 	http.Error(w, "thr: "+reason, status)
 }
 
+// noteOnce keeps a message that every request would bring from filling the screen.
 func (h *handler) noteOnce(message string) {
-	if _, told := h.told.LoadOrStore(message, true); !told {
+	if last := h.told.Swap(&message); last == nil || *last != message {
 		h.Console.Note(message)
 	}
 }

@@ -53,16 +53,16 @@ func Serve(stop, abort context.Context, c Config, listener net.Listener) error {
 	}
 
 	// Requests that the limits would keep for longer are told to go elsewhere now.
-	if wait, err := h.queue.running().Forecast(0); err != nil || wait > drainTime {
-		h.queue.stop()
+	if wait, err := h.pool.Forecast(0); err != nil || wait > drainTime {
+		h.pool.Stop()
 	}
-	defer time.AfterFunc(drainTime, h.queue.stop).Stop()
+	defer time.AfterFunc(drainTime, h.pool.Stop).Stop()
 	defer time.AfterFunc(finishTime, cancel).Stop()
 	if server.Shutdown(ctx) != nil {
 		err = errors.Join(err, server.Close())
 	}
 	running.wait() // for websockets, which Shutdown does not know of
-	return err
+	return errors.Join(err, h.pool.Wait())
 }
 
 // requests counts the handlers that are running, so that their grants end before thr does.

@@ -123,7 +123,7 @@ func (w *Wrapper) Close() error {
 	err := errors.Join(w.outer.Close(), w.inner.Close(), os.RemoveAll(w.dir))
 	w.running.wait()
 	w.others.CloseIdleConnections()
-	return err
+	return errors.Join(err, w.pool.Wait())
 }
 
 func hostOf(u *url.URL) string { return strings.TrimSuffix(strings.ToLower(u.Hostname()), ".") }
