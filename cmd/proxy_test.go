@@ -17,6 +17,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/thr/thr/throttle/redisstore/redistest"
 )
 
 func (s *site) proxy(to string, args ...string) (cmd *exec.Cmd, url string) {
@@ -148,4 +150,18 @@ func TestProxyStreamsBothWays(t *testing.T) {
 	assert.Equal(t, "one", readLine(t, download))
 	say(w, "two")
 	assert.Equal(t, "two", readLine(t, download))
+}
+
+func TestProxyOutlastsItsStore(t *testing.T) {
+	t.Parallel()
+	server, redis, s := serve(t, func(http.ResponseWriter, *http.Request, int) {}), redistest.Start(t), newSite(t)
+	s.store = redis.URL()
+	_, url := s.proxy(server.URL, "9/1h", "--max-wait", "300ms")
+	require.Equal(t, 200, send(t.Context(), url, "").status)
+	redis.Kill()
+	away := send(t.Context(), url, "")
+	assert.Equal(t, []any{503, "1"}, []any{away.status, away.wait})
+	assert.Equal(t, 1, server.count(""))
+	redis.Restart()
+	s.await(func() bool { return send(t.Context(), url, "").status == 200 })
 }

@@ -4,6 +4,7 @@ package proxy
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"log"
 	"net/http"
@@ -75,7 +76,7 @@ func (h *handler) limit(w http.ResponseWriter, r *http.Request, to route) {
 	deadline := h.Pool.DeadlineFrom(time.Now())
 	c := newClient(w, h.bounds.stall)
 	defer c.allowWrite() // for what net/http writes last
-	body, release, err := h.receive(c, r, h.pricesBody())
+	body, release, err := h.receive(c, r, h.Pricer.NeedsBody())
 	defer release()
 	var request throttle.Request
 	if err == nil {
@@ -97,6 +98,18 @@ func (h *handler) limit(w http.ResponseWriter, r *http.Request, to route) {
 	} else {
 		h.refuse(c, r, request, answer)
 	}
+}
+
+// price gives size and json selectors the body, and the others the URL.
+func (h *handler) price(r *http.Request, to *url.URL, body []byte) (throttle.Request, error) {
+	if !h.Pricer.NeedsBody() {
+		body = nil
+	} else if r.ContentLength != 0 && r.GetBody == nil {
+		return throttle.Request{}, fmt.Errorf("a body that gives a key or a cost can have at most %d MiB", h.bounds.body>>20)
+	}
+	request, err := h.Pricer.Price(new(item.OfRequest(to, string(body))))
+	request.Scope.Host = httplimit.HostOf(to)
+	return request, err
 }
 
 // forward sends a request whose turn has come.

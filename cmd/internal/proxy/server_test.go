@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/throttle"
 )
 
@@ -89,4 +90,26 @@ func TestAnUpgradeToHTTP2CannotLeaveTheLimit(t *testing.T) {
 	resp := must(http.DefaultClient.Do(req))
 	assert.Empty(t, must(io.ReadAll(resp.Body)))
 	require.NoError(t, resp.Body.Close())
+}
+
+func TestEveryGETCosts(t *testing.T) {
+	server := plain(t, echoURI)
+	for _, costs := range [][]string{{`re:n=(\d+)`, "bytes=size"}, {"json:n"}, {"size"}} {
+		config := impatient(t, "2/1h", server)
+		for _, flag := range costs {
+			config.Pricer.Costs = append(config.Pricer.Costs, must(item.ParseCost(flag)))
+		}
+		address := standIn(t, config, false) + "/?n=1"
+		assert.Equal(t, []int{200, 200, 429}, statuses(nil, address, address, address), "--cost %q", costs)
+	}
+}
+
+func TestAChunkedBodyGivesItsCost(t *testing.T) {
+	config := impatient(t, "5/1h", plain(t, echoURI))
+	config.Pricer.Costs = []item.Cost{must(item.ParseCost("json:n"))}
+	proxy := standIn(t, config, false)
+	post := func(body string) int {
+		return send(t.Context(), nil, http.MethodPost, proxy, io.MultiReader(strings.NewReader(body))).status
+	}
+	assert.Equal(t, []int{200, 429, 400, 400, 200}, []int{post(`{"n":3}`), post(`{"n":3}`), post(`{"n":6}`), post(`{"m":1}`), post(`{"n":2}`)})
 }
