@@ -25,18 +25,19 @@ Arrivals come all at once (-n), at a pace (--every), at random (--poisson), arou
 a reset (--edge), or from a file (--arrivals). With none of these, they come at
 twice the rate of the shortest window, for two periods.
 
-A line of a file starts with an offset from --start (1500ms), an RFC 3339 time,
-YYYY-MM-DD HH:MM:SS, or epoch seconds or milliseconds; or it is from an nginx or
-Apache access log. Selectors see the whole line, and # starts a comment line.
+A line of a file starts with an offset (1500ms), a date and time, or epoch seconds;
+or it is from an access log or syslog. For JSON and CSV, --time picks the time.
 
 What finds no slot is denied, or with --wait is queued. Several modes are compared
-side by side. In burst mode, 60/1m is 60 at once and then one a minute.`
+side by side. With the spec "unlimited", the summary gives the arrivals' peaks.`
 
 const simulateExamples = `  thr simulate 60/1m,600/1h --wait -n 5000 --summary
   thr simulate 10/20s -m burst --every 5s -n 20 --start 2024-09-24T10:00:00Z
   thr simulate 100/1m -m sliding,burst,interval --edge
   thr simulate 10/s --poisson --every 80ms --for 1m --format chart
   thr simulate 5/s --arrivals access.log --by host --summary
+  thr simulate unlimited --arrivals events.jsonl --time json:ts --summary
+  thr simulate '100/1m,4 at once' --takes 3s --wait -n 500 --format chart
   thr simulate --name github --wait -n 800 --summary`
 
 type simulateFlags struct {
@@ -47,6 +48,7 @@ type simulateFlags struct {
 	name     string
 	modes    []throttle.Mode
 	wait     bool
+	takes    time.Duration
 }
 
 func newSimulate(c *console.Console) *cobra.Command {
@@ -64,6 +66,7 @@ func newSimulate(c *console.Console) *cobra.Command {
 	flags.VarP(parsed(&f.modes, parseModes, "sliding"), "mode", "m", modeUsage+"; a list such as sliding,burst compares them")
 	f.arrivals.bind(cmd)
 	flags.BoolVar(&f.wait, "wait", false, "queue what finds no slot, instead of denying it")
+	flags.Var(parsed(&f.takes, positiveDuration, ""), "takes", "each item runs for `D`, and holds a place of 'N at once' meanwhile")
 	f.output.bind(cmd)
 	flags.Var(parsed(&f.name, parseName, ""), "name", "start from the stored budget `NAME`, without spending it; SPEC then defaults to its last (THR_NAME)")
 	f.store.bind(cmd)
@@ -187,7 +190,16 @@ func (f *simulateFlags) play(ctx context.Context, c *console.Console, sc *scenar
 	if err != nil {
 		return err
 	}
-	settings := simulation.Settings{Wait: f.wait, ManyKeys: f.pricer.By != nil, Peaks: f.arrivals.edge}
+	settings := simulation.Settings{Wait: f.wait, ManyKeys: f.pricer.By != nil, Takes: f.takes, Peaks: f.arrivals.edge}
+	if sc.spec.Unlimited {
+		// With no limit to try, the peaks show what limit the arrivals need.
+		settings.Demand = []string{""}
+		for _, c := range f.pricer.Costs {
+			if !slices.Contains(settings.Demand, c.Unit) {
+				settings.Demand = append(settings.Demand, c.Unit)
+			}
+		}
+	}
 	// Arrivals that nobody asked for should not fill the screen.
 	f.output.group = f.output.group || f.arrivals.unasked()
 	out := f.output.open(c, sc, &settings)

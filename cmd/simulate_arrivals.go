@@ -33,6 +33,8 @@ type arrivalFlags struct {
 	span          time.Duration
 	poisson, edge bool
 	file          string
+	time          *item.Selector
+	kind          item.Kind
 	start         *time.Time
 }
 
@@ -45,6 +47,9 @@ func (f *arrivalFlags) bind(cmd *cobra.Command) {
 	flags.Var(parsed(&f.seed, between(0, math.MaxInt), "1"), "seed", "the same `N` gives the same random arrivals")
 	flags.BoolVar(&f.edge, "edge", false, "crowd the arrivals on both sides of a reset of the shortest window")
 	flags.Var(parsed(&f.file, parsePath, ""), "arrivals", "read arrivals from `FILE`, one a line; - is standard input")
+	flags.Var(parsed(&f.time, item.ParseSelector, ""), "time", "pick each arrival's time with `SELECTOR`, as in json:timestamp")
+	bindInput(cmd, &f.kind)
+	completeFlag(cmd, "time", "json:", "field:1", "re:")
 	flags.Var(optional(&f.start, arrival.ParseStart), "start", "the `TIME` of the first arrival, which offsets count from (default now)")
 	completeFlag(cmd, "every", "100ms", "1s", "5s", "1m")
 	completeFlag(cmd, "for", "1m", "1h", "1d")
@@ -63,6 +68,9 @@ func (f *arrivalFlags) check(cmd *cobra.Command, pricer *item.Pricer) error {
 		if err := exclusive(flags, "arrivals", "edge", name); err != nil {
 			return err
 		}
+	}
+	if err := onlyWith(flags, "--arrivals", "time", "input"); err != nil && f.file == "" {
+		return err
 	}
 	paced := f.every != nil && *f.every > 0 || f.every == nil && f.span > 0
 	switch {
@@ -92,10 +100,10 @@ func (f *arrivalFlags) source(ctx context.Context, c *console.Console, sc *scena
 	}
 	if f.file != "" {
 		in, err := item.NewInput([]string{f.file}, c.In)
-		file := arrival.File{Input: in, Pricer: pricer, Start: start, Chosen: f.start != nil, NotBefore: sc.present}
-		return arrival.Ahead(file.Read), err
+		file := arrival.File{Input: in, Pricer: pricer, Time: f.time, Kind: f.kind, Start: start, Chosen: f.start != nil, NotBefore: sc.present}
+		return file.Read, err
 	}
-	req, err := pricer.Request("")
+	req, err := pricer.Price(&item.Item{})
 	if err != nil {
 		return nil, err
 	}
@@ -123,16 +131,25 @@ func (f *arrivalFlags) source(ctx context.Context, c *console.Console, sc *scena
 // requests fit in it. Where none binds, it makes one up.
 func (sc *scenario) shortest(req throttle.Request) (w spec.Window, fit int64) {
 	for _, w := range slices.Concat(sc.spec.Windows, sc.total.Windows) {
-		if cost := req.Cost(w.Unit); cost > 0 {
-			return w, w.Count / cost
+		if cost := req.Cost(w.Unit); cost > 0 && w.Period > 0 {
+			return w, fitting(req, w)
 		}
 	}
 	return spec.Window{Count: 5, Period: 10 * time.Second}, 5
 }
 
+// fitting returns how many such requests w holds.
+func fitting(req throttle.Request, w spec.Window) int64 {
+	if i := slices.IndexFunc(req.Costs, func(c throttle.Cost) bool { return c.Unit == w.Unit }); i >= 0 && w.Unit != "" && w.Unit != spec.Bytes {
+		millionths := func(whole, part int64) float64 { return float64(whole)*1e6 + float64(part) }
+		return int64(min(millionths(w.Count, w.Millionths)/millionths(req.Costs[i].Amount, req.Costs[i].Millionths), spec.MaxCount))
+	}
+	return w.Count / req.Cost(w.Unit)
+}
+
 func (f *arrivalFlags) edgeSource(ctx context.Context, sc *scenario, start time.Time, req throttle.Request) (source arrival.Source, err error) {
-	if sc.spec.Unlimited && len(sc.total.Windows) == 0 {
-		return nil, withHint(errors.New("--edge needs a window, and unlimited has none"), "give a limit such as 100/1m")
+	if !slices.ContainsFunc(slices.Concat(sc.spec.Windows, sc.total.Windows), func(w spec.Window) bool { return w.Period > 0 }) {
+		return nil, withHint(fmt.Errorf("--edge needs a window, and %s has none that resets", sc.spec), "give a limit such as 100/1m")
 	}
 	w, fit := sc.shortest(req)
 	// From a start on the fixed grid, interval and fixed mode reset together.

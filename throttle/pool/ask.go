@@ -7,21 +7,37 @@ import (
 	"github.com/thr/thr/throttle"
 )
 
-// startTimeout is how long a slot is left for a task that is still connecting.
-const startTimeout = time.Second
+const (
+	// startTimeout is how long a slot is left for a task that is still connecting.
+	startTimeout = time.Second
+	// A store that takes slowAnswer is asked about up to maxBatch tasks at a time.
+	slowAnswer = time.Millisecond
+	maxBatch   = 64
+)
 
 // An asker is the state of the dispatcher's questions to the limiter.
-type asker struct {
+type asker[T any] struct {
 	ticket    *throttle.Ticket
 	hasTicket bool
 	// revision is the oldest under which a lane may have been set aside.
 	revision  int64
 	recheckAt int64
+	// took is how long the last answer took.
+	took time.Duration
+
+	tasks     []*Task[T]
+	requests  []throttle.Request
+	ahead     []ahead
+	decisions []throttle.Decision
 }
+
+// ahead counts, under Due, the tasks before one that have yet to take their
+// slots. Part of the room that a decision states is theirs.
+type ahead struct{ all, ofLane int64 }
 
 // offerLocked asks for the slot of t, which is next in line, and acts on the answer.
 func (p *Pool[T]) offerLocked(t *Task[T], now int64) {
-	c := &p.config
+	c, a := &p.config, &p.asker
 	if d, closed := p.closedLanes[t.Lane]; closed {
 		p.discardLocked(t, Late, d)
 		return
@@ -36,51 +52,110 @@ func (p *Pool[T]) offerLocked(t *Task[T], now int64) {
 			return
 		}
 	}
-	if t.Request.Deadline.IsZero() {
-		t.Request.Deadline, t.poolDeadline = c.DeadlineFrom(time.Unix(0, now)), true
+	p.gatherLocked(t, now)
+	progress := p.progress
+	err := p.askLocked()
+	stale := p.progress != progress
+	for i, t := range a.tasks {
+		switch t.asking = false; {
+		case i < len(a.decisions):
+			t.poolDeadline, t.Request = t.poolDeadline || t.Request.Deadline.IsZero(), a.requests[i]
+			d := &a.decisions[i]
+			d.Room, d.LocalRoom = d.Room-a.ahead[i].all, d.LocalRoom-a.ahead[i].ofLane
+			if !p.obeyLocked(t, d, now, stale) {
+				a.decisions = a.decisions[:0]
+			}
+		case err == nil || p.ctx.Err() != nil || i > len(a.decisions):
+		case c.Independent || errors.Is(err, throttle.ErrCost):
+			t.Err = err
+			p.discardLocked(t, Failed, throttle.Decision{})
+		default:
+			p.failLocked(err)
+		}
 	}
-	if !c.DropRefused {
-		t.Request.Ticket = p.asker.ticket
-	}
-	progress, starting, laneStarting := p.progress, int64(p.starting), int64(p.laneStarting[t.Lane])
-	t.asking = true
-	p.mu.Unlock()
-	var d throttle.Decision
-	var err error
-	if c.Start == Due {
-		d, err = c.Limiter.Peek(p.ctx, t.Request)
-	} else {
-		d, err = c.Limiter.Take(p.ctx, t.Request)
-	}
-	if err == nil && !d.Allowed && c.Waiting != nil && !c.DropRefused && !d.Misses(t.Request.Deadline) {
-		c.Waiting(d)
-	}
-	p.mu.Lock()
-	t.asking = false
+	clear(a.tasks)
 	p.answered.Broadcast()
-	switch {
-	case err != nil && p.ctx.Err() != nil:
-	case err != nil && (c.Independent || errors.Is(err, throttle.ErrCost)):
-		t.Err = err
-		p.discardLocked(t, Failed, d)
-	case err != nil:
-		p.failLocked(err)
-	case d.Allowed && (c.Start != Due || min(d.Room-starting, d.LocalRoom-laneStarting) > 0 || now-p.startedAt >= int64(startTimeout)):
+}
+
+// gatherLocked chooses the tasks for one question: first, and if the store is
+// slow to answer, those that would start after it.
+func (p *Pool[T]) gatherLocked(first *Task[T], now int64) {
+	c, a := &p.config, &p.asker
+	a.tasks, a.requests, a.ahead = append(a.tasks[:0], first), a.requests[:0], a.ahead[:0]
+	if most := p.batchSizeLocked(); most > 1 {
+		for e := range p.queue.Following(&first.entry) {
+			if _, closed := p.closedLanes[e.Value.Lane]; closed || len(a.tasks) == most || c.Skip != nil && c.Skip(e.Value) {
+				break
+			}
+			a.tasks = append(a.tasks, e.Value)
+		}
+	}
+	for i, t := range a.tasks {
+		before := ahead{int64(p.starting + i), int64(p.laneStarting[t.Lane])}
+		for _, other := range a.tasks[:i] {
+			if c.Start == Due && other.Lane == t.Lane {
+				before.ofLane++
+			}
+		}
+		req := t.Request
+		if t.asking = true; req.Deadline.IsZero() {
+			req.Deadline = c.DeadlineFrom(time.Unix(0, now))
+		}
+		if !c.DropRefused {
+			req.Ticket = a.ticket
+		}
+		a.requests, a.ahead = append(a.requests, req), append(a.ahead, before)
+	}
+}
+
+func (p *Pool[T]) batchSizeLocked() int {
+	if p.asker.took < slowAnswer || p.config.Gate != nil || p.config.Admit != nil {
+		return 1
+	}
+	return min(p.freeLocked(), maxBatch)
+}
+
+// askLocked puts the gathered requests to the limiter, without the mutex. The
+// decisions end at the first refusal.
+func (p *Pool[T]) askLocked() (err error) {
+	c, a := &p.config, &p.asker
+	p.mu.Unlock()
+	defer p.mu.Lock()
+	ask, start := c.Limiter.TakeEach, time.Now()
+	if c.Start == Due {
+		ask = c.Limiter.PeekEach
+	}
+	a.decisions, err = ask(p.ctx, a.requests, a.decisions[:0])
+	a.took = time.Since(start)
+	if last := len(a.decisions) - 1; last >= 0 && c.Waiting != nil && !c.DropRefused {
+		if d := &a.decisions[last]; !d.Allowed && !d.Misses(a.requests[last].Deadline) {
+			c.Waiting(*d)
+		}
+	}
+	return err
+}
+
+// obeyLocked acts on a decision, and reports whether t started. stale means
+// that a task ended or took its slot during the question, and so that it is
+// worth asking again at once.
+func (p *Pool[T]) obeyLocked(t *Task[T], d *throttle.Decision, now int64, stale bool) bool {
+	switch c := &p.config; {
+	case d.Allowed && (c.Start != Due || min(d.Room, d.LocalRoom) > 0 || now-p.startedAt >= int64(startTimeout)):
 		t.Grant = d.Grant
 		p.startLocked(t, now)
+		return true
 	case !d.Allowed && c.DropRefused:
-		p.discardLocked(t, Refused, d)
+		p.discardLocked(t, Refused, *d)
 	case !d.Allowed && d.Misses(t.Request.Deadline):
-		p.giveUpLocked(t, d)
-	case p.progress != progress:
-		// A task started or ended during the question, so the answer may be stale.
+		p.giveUpLocked(t, *d)
+	case stale:
 	case d.Allowed:
-		// The room that is left belongs to tasks that have yet to take their slots.
-		d.Wait, d.Local = time.Duration(p.startedAt-now)+startTimeout, d.Room > starting
-		p.holdLocked(t, now, &d)
+		d.Wait, d.Local = time.Duration(p.startedAt-now)+startTimeout, d.Room > 0
+		fallthrough
 	default:
-		p.holdLocked(t, now, &d)
+		p.holdLocked(t, now, d)
 	}
+	return false
 }
 
 // holdLocked makes t wait as d says.

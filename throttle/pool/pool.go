@@ -47,7 +47,7 @@ type Pool[T any] struct {
 	stop   context.CancelFunc
 	kick   chan struct{}
 	done   chan struct{}
-	asker  asker
+	asker  asker[T]
 
 	mu       sync.Mutex
 	changed  sync.Cond // there may be room in the queue, or the dispatcher is idle
@@ -79,7 +79,7 @@ func New[T any](ctx context.Context, config Config[T]) *Pool[T] {
 	config.JobsPerLane = cmp.Or(config.JobsPerLane, config.Jobs)
 	p := &Pool[T]{
 		config: config, kick: make(chan struct{}, 1), done: make(chan struct{}),
-		asker:   asker{ticket: throttle.NewTicket()},
+		asker:   asker[T]{ticket: throttle.NewTicket()},
 		delayed: map[*Task[T]]*time.Timer{}, closedLanes: map[string]throttle.Decision{}, newest: map[string]*Task[T]{},
 		heldByHost: map[string]map[*Task[T]]bool{}, laneStarting: map[string]int{}, hostRunning: map[string]int{},
 	}

@@ -156,6 +156,20 @@ func TestSchedules(t *testing.T) {
 			}},
 			"a1@0 a2:stopped@1",
 		},
+		"latest lets a burst through, and then only the last of each key": {
+			trial{spec: "2/1s", options: keyed, config: config{Queue: 9, Latest: true}, start: pool.Inline, tasks: "a1 a2 a3 a4 b1 a5"},
+			"a1@0 a2@0 a3:replaced@0 a4:replaced@0 a5@1 b1@0",
+		},
+		"latest keeps a key's turn under a total": {
+			trial{spec: "9/1s", options: throttle.Options{Keyed: true, Total: spec.MustParse("1/1s")}, config: config{Queue: 9, Latest: true}, tasks: "a1 a2 b1 a3"},
+			"a1@0 a2:replaced@0 a3@1 b1@2",
+		},
+		"latest does not retry what has been overtaken": {
+			trial{spec: "unlimited", work: time.Second, config: config{Queue: 9, Latest: true}, tasks: "a1 a2", next: func(t *task) pool.Next {
+				return pool.Next{Again: t.Value == "a1", After: 5 * time.Second}
+			}},
+			"a1:replaced@6 a1@0 a2@1",
+		},
 		"a retry spends a slot and holds up nothing": {
 			trial{spec: "1/1s", config: config{Queue: 9}, tasks: "a1 a2 a3 a4", next: func(t *task) pool.Next {
 				t.Value += "'"

@@ -160,16 +160,21 @@ func (q *Queue[T]) Next(now int64) *Entry[T] {
 	for len(q.asleep) > 0 && q.asleep[0].rank <= now {
 		q.reconsider(q.asleep[0])
 	}
-	var first *lane[T]
-	for _, line := range [...]*line[T]{&q.ready, &q.newKeys} {
-		if line.due() <= now && (first == nil || line.lanes[0].rank < first.rank) {
-			first = line.lanes[0]
-		}
+	switch {
+	case q.newKeysDue() <= now:
+		return q.newKeys.lanes[0].entries.first
+	case q.ready.due() <= now:
+		return q.ready.lanes[0].entries.first
 	}
-	if first == nil {
-		return nil
+	return nil
+}
+
+// newKeysDue is never while an older lane is ready, or waits for what all lanes share.
+func (q *Queue[T]) newKeysDue() int64 {
+	if len(q.newKeys.lanes) > 0 && len(q.ready.lanes) > 0 && q.ready.lanes[0].rank < q.newKeys.lanes[0].rank {
+		return Never
 	}
-	return first.entries.first
+	return q.newKeys.due()
 }
 
 // maxLookAhead bounds the entries that Following passes over.
@@ -196,7 +201,7 @@ func (q *Queue[T]) Following(first *Entry[T]) iter.Seq[*Entry[T]] {
 
 // Due returns when Next will return an entry, if nothing else changes.
 func (q *Queue[T]) Due() int64 {
-	due := min(q.ready.due(), q.newKeys.due())
+	due := min(q.ready.due(), q.newKeysDue())
 	if len(q.asleep) > 0 {
 		due = min(due, q.asleep[0].rank)
 	}

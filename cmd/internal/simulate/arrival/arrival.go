@@ -28,7 +28,7 @@ type Arrival struct {
 }
 
 // A Source calls yield with its arrivals in order of time, until yield returns
-// an error. The arrival is only lent, though its costs may be kept.
+// an error. yield may keep the costs, but not the pointer.
 type Source func(yield func(*Arrival) error) error
 
 // An Error is a problem with arrivals that has a known fix.

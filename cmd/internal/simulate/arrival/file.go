@@ -1,12 +1,14 @@
 package arrival
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/thr/thr/cmd/internal/item"
-	"github.com/thr/thr/cmd/internal/minheap"
+	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
 )
 
@@ -17,6 +19,9 @@ const MaxDisorder = 100_000
 type File struct {
 	Input  *item.Input
 	Pricer *item.Pricer
+	// Time, if set, picks each item's time. Kind is what --input gave.
+	Time *item.Selector
+	Kind item.Kind
 	// Start is what offsets count from. Its zone is that of times without one.
 	Start time.Time
 	// Chosen means that the user gave Start. Times are then shown in its zone,
@@ -28,16 +33,19 @@ type File struct {
 
 // Read is the file's Source.
 func (f File) Read(yield func(*Arrival) error) error {
-	r := reader{File: f, order: newSorter(yield)}
+	r := reader{File: f, order: sorter{yield: yield}, near: f.Start}
+	if !f.Chosen {
+		r.near = f.Start.Add(yearlessSlack - 364*spec.Day) // a syslog is of the past year
+	}
 	if f.Pricer.Fixed() {
 		var err error
-		if r.costs, err = f.Pricer.AppendCosts(nil, ""); err != nil {
+		if r.costs, err = f.Pricer.AddCosts(nil, &item.Item{}); err != nil {
 			return err
 		}
 	}
-	err := f.Input.Read(item.Format{Comments: true}, func(it item.Item) error {
-		if digits(it.Text[:1]) == 0 && strings.Trim(it.Text, `,;" `) == "" {
-			return nil // a spreadsheet's empty row
+	err := f.Input.Read(item.Format{Comments: true, Kind: f.Kind, Detect: f.Time != nil && f.Time.OfBody()}, func(it item.Item) error {
+		if it.Err == nil && digits(it.Text[:1]) == 0 && (strings.Trim(it.Text, `,;" `) == "" || strings.HasPrefix(it.Text, "-- ")) {
+			return nil // a spreadsheet's empty row, or a note of journalctl's
 		}
 		a, err := r.arrival(&it)
 		if err != nil {
@@ -45,16 +53,18 @@ func (f File) Read(yield func(*Arrival) error) error {
 		}
 		return r.order.add(a)
 	})
-	for err == nil && r.order.len() > 0 {
-		err = r.order.release()
+	if err != nil {
+		return err
 	}
-	return err
+	return r.order.release(len(r.order.held))
 }
 
 type reader struct {
 	File
-	order *sorter
+	order sorter
 	costs []throttle.Cost // if they are the same for every line
+	key   []byte
+	near  time.Time // the last line's time
 	// The first line settles these.
 	zone    *time.Location
 	offsets bool
@@ -64,18 +74,34 @@ func (r *reader) arrival(it *item.Item) (a Arrival, err error) {
 	if it.Err != nil {
 		return a, it.Err
 	}
-	if a.At, err = r.instant(it.Text); err != nil {
-		return a, err
+	stamp, err := r.stamp(it)
+	if err == nil {
+		a.At, err = r.instant(stamp)
 	}
-	a.Zone, a.Line, a.Key, a.Costs = r.zone, it.Line, r.Pricer.KeyOf(it.Text), r.costs
-	if r.costs == nil {
-		a.Costs, err = r.Pricer.AppendCosts(nil, it.Text)
+	r.key = r.Pricer.AppendKey(r.key[:0], it)
+	a.Zone, a.Line, a.Key, a.Costs = r.zone, it.Line, string(r.key), r.costs
+	if r.costs == nil && err == nil {
+		a.Costs, err = r.Pricer.AddCosts(nil, it)
 	}
 	return a, err
 }
 
+// stamp returns the text that starts with the item's time.
+func (r *reader) stamp(it *item.Item) (string, error) {
+	if r.Time == nil && it.IsObject() {
+		return "", &Error{"an object or a row has no time at its start", "name the field that has it, as in --time json:timestamp"}
+	} else if r.Time == nil {
+		return it.Text, nil
+	}
+	stamp, found := r.Time.Of(it)
+	if !found {
+		return "", &Error{"no time at " + r.Time.String(), "check the selector; for CSV, name the file .csv or give --input csv"}
+	}
+	return strings.TrimSpace(stamp), nil
+}
+
 func (r *reader) instant(line string) (int64, error) {
-	s, err := Parse(line, r.Start.Location())
+	s, err := Parse(line, r.near)
 	if err != nil {
 		return 0, err
 	}
@@ -91,55 +117,46 @@ func (r *reader) instant(line string) (int64, error) {
 		}
 	}
 	at := s.Time.UnixNano()
+	r.near = s.Time.In(r.Start.Location())
 	switch {
 	case s.IsOffset != r.offsets && !r.Chosen:
 		return 0, refuse("give --start, for the offsets to count from", `"%s" mixes offsets with timestamps`, line)
 	case s.Time.Before(r.NotBefore):
 		return 0, refuse("use offsets such as 1500ms, or leave out --name", `"%s" is before the budget's present`, line)
-	case at < r.order.released.At:
+	case at < r.order.released:
 		return 0, refuse("sort the file by time first", `"%s" is out of order by more than 100,000 lines`, line)
 	}
 	return at, nil
 }
 
-// A sorter holds MaxDisorder arrivals back, to put them in order. Those that
-// came in order, which is most, never touch the heap.
+// A sorter puts arrivals in order of time. Whenever it holds twice MaxDisorder,
+// it sorts them and hands on the earlier half.
 type sorter struct {
-	yield      func(*Arrival) error
-	ring       []Arrival
-	head, held int
-	newest     int64
-	late       minheap.Heap[Arrival]
-	released   Arrival
+	yield    func(*Arrival) error
+	held     []Arrival
+	shuffled bool
+	released int64 // the time of the last one handed on
 }
-
-func newSorter(yield func(*Arrival) error) *sorter {
-	return &sorter{yield: yield, ring: make([]Arrival, MaxDisorder+1), late: minheap.Heap[Arrival]{Less: earlier}}
-}
-
-func earlier(a, b Arrival) bool { return a.At < b.At || a.At == b.At && a.Line < b.Line }
-
-func (s *sorter) len() int { return s.held + s.late.Len() }
 
 func (s *sorter) add(a Arrival) error {
-	if a.At < s.newest {
-		s.late.Push(a)
-	} else {
-		s.ring[(s.head+s.held)%len(s.ring)], s.newest = a, a.At
-		s.held++
+	s.shuffled = s.shuffled || len(s.held) > 0 && a.At < s.held[len(s.held)-1].At
+	if s.held = append(s.held, a); len(s.held) < 2*MaxDisorder {
+		return nil
 	}
-	if s.len() > MaxDisorder {
-		return s.release()
-	}
-	return nil
+	return s.release(MaxDisorder)
 }
 
-func (s *sorter) release() error {
-	if s.held == 0 || s.late.Len() > 0 && earlier(s.late.Min(), s.ring[s.head]) {
-		s.released = s.late.Pop()
-	} else {
-		s.released = s.ring[s.head]
-		s.head, s.held = (s.head+1)%len(s.ring), s.held-1
+// release hands on the earliest n.
+func (s *sorter) release(n int) error {
+	if s.shuffled {
+		slices.SortFunc(s.held, func(a, b Arrival) int { return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.Line, b.Line)) })
 	}
-	return s.yield(&s.released)
+	for i := range n {
+		s.released = s.held[i].At
+		if err := s.yield(&s.held[i]); err != nil {
+			return err
+		}
+	}
+	s.held, s.shuffled = slices.Delete(s.held, 0, n), false
+	return nil
 }

@@ -27,7 +27,7 @@ func replay(t *testing.T, offsets []int64) (got []int64, err error) {
 	in, err := item.NewInput([]string{path}, nil)
 	require.NoError(t, err)
 	file := arrival.File{Input: in, Pricer: &item.Pricer{}, Start: time.Unix(0, 0)}
-	err = arrival.Ahead(file.Read)(func(a *arrival.Arrival) error {
+	err = file.Read(func(a *arrival.Arrival) error {
 		got = append(got, a.At)
 		return nil
 	})
@@ -50,6 +50,6 @@ func TestLimitOfDisorder(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, []int64{1, 9}, got[:2])
 
-	_, err = replay(t, append(slices.Repeat([]int64{9}, arrival.MaxDisorder+1), 1))
-	require.EqualError(t, err, `arrivals, line 100002: "1ns" is out of order by more than 100,000 lines`)
+	_, err = replay(t, append(slices.Repeat([]int64{9}, 2*arrival.MaxDisorder), 1))
+	require.EqualError(t, err, `arrivals, line 200001: "1ns" is out of order by more than 100,000 lines`)
 }

@@ -15,15 +15,19 @@ type Stamp struct {
 	IsOffset bool
 }
 
-const formsFix = "start each line with an offset such as 1500ms, a time such as 2024-09-24T10:00:00Z, or epoch seconds; put # before a heading"
+const formsFix = "start each line with an offset such as 1500ms, a time such as 2024-09-24T10:00:00Z, or epoch seconds; put # before a heading, or pick the time with --time, as in --time json:COLUMN"
 
-// Parse reads the time at the start of a line, or that of an access log.
-// A time without a zone is taken to be in zone.
-func Parse(line string, zone *time.Location) (s Stamp, err error) {
-	if stamp, found := logStamp(line); found {
+// Parse reads the time at the start of a line, or that of an access log. A time
+// without a zone is in that of near, and one without a year is the first that is
+// not long before near.
+func Parse(line string, near time.Time) (s Stamp, err error) {
+	start := skipPriority(skipOne(line, `"'[`))
+	if month := monthAt(start); month != 0 {
+		s.Time, err = parseSyslog(start, month, near)
+	} else if stamp, found := logStamp(line); found {
 		s.Time, err = parseLog(stamp)
 	} else {
-		s, err = parseLeading(skipOne(line, `"'[`), zone)
+		s, err = parseLeading(start, near.Location())
 	}
 	if err == nil && !s.IsOffset && (s.Time.Unix() < 0 || s.Time.Unix() >= End/int64(time.Second)) {
 		return s, refuse("use times in that range, or offsets such as 1500ms", `"%s" is not in the years 1970 to 2159`, line)
@@ -34,11 +38,11 @@ func Parse(line string, zone *time.Location) (s Stamp, err error) {
 // ParseStart reads the value of --start.
 func ParseStart(value string) (time.Time, error) {
 	value = strings.TrimSpace(value)
-	s, err := Parse(value, time.Local)
+	s, err := Parse(value, time.Now())
 	// Text may follow a time in a file. Here it could only be a zone that would be ignored.
 	last := value[strings.LastIndexByte(value, ' ')+1:]
 	stray := !strings.ContainsAny(last, "0123456789") && last != "UTC" && last != "GMT" && last != "Z"
-	if s.IsOffset || stray || err != nil {
+	if s.IsOffset || stray || monthAt(value) != 0 || err != nil {
 		return s.Time, refuse("write a time such as 2024-09-24T10:00:00Z", `"%s" is not one clear time in the years 1970 to 2159`, value)
 	}
 	return s.Time, nil
@@ -46,19 +50,15 @@ func ParseStart(value string) (time.Time, error) {
 
 const logLayout = "02/Jan/2006:15:04:05 -0700"
 
-// logStamp finds the bracketed time of the common log format.
+// logStamp finds the time of the common log format, alone or in brackets.
 func logStamp(line string) (string, bool) {
-	for {
-		_, rest, found := strings.Cut(line, "[")
-		if !found {
-			return "", false
+	for found := true; found; _, line, found = strings.Cut(line, "[") {
+		if len(line) > 12 && line[2] == '/' && line[6] == '/' && line[11] == ':' {
+			stamp, _, _ := strings.Cut(line, "]")
+			return stamp, true
 		}
-		if len(rest) > 12 && rest[2] == '/' && rest[6] == '/' && rest[11] == ':' {
-			stamp, _, closed := strings.Cut(rest, "]")
-			return stamp, closed
-		}
-		line = rest
 	}
+	return "", false
 }
 
 func parseLog(stamp string) (time.Time, error) {

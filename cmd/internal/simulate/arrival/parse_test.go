@@ -38,6 +38,11 @@ var instants = map[string]string{
 	"1727172000.5\talice":                   "2024-09-24T10:00:00.5Z",
 	"1727172000123 7":                       "2024-09-24T10:00:00.123Z",
 	"1727172000123456789":                   "2024-09-24T10:00:00.123456789Z",
+	"24/Sep/2024:10:00:00 +0000":            "2024-09-24T10:00:00Z",
+	"Sep 24 12:00:00 web sshd[7]: hello":    "2024-09-24T10:00:00Z",
+	"<34>Sep  4 12:00:00.250 web su":        "2024-09-04T10:00:00.25Z",
+	"Jan 1 01:00:00":                        "2025-01-01T00:00:00Z",
+	"<34>1 2024-09-24T10:00:00Z web su":     "2024-09-24T10:00:00Z",
 	"::1 - - [24/Sep/2024:03:00:00 -0700] ": "2024-09-24T10:00:00Z",
 
 	`10.0.0.1 - [x] [24/Sep/2024:10:00:00 +0000] "GET /a[1] HTTP/1.1" 200 5`: "2024-09-24T10:00:00Z",
@@ -50,6 +55,9 @@ var offsets = map[string]time.Duration{
 
 var refusals = map[string]string{
 	"time,user":                       `"time" is not a time`,
+	"Feb 29 10:00:00 web":             "not a day of the year",
+	"Sep 24 2024 10:00:00":            "valid date",
+	"Sep 0 10:00:00":                  "not a day",
 	"15":                              `"15" has no unit`,
 	"1.5 s":                           `"1.5" has no unit`,
 	"202409241000":                    "has no unit",
@@ -81,7 +89,7 @@ var refusals = map[string]string{
 
 func TestParseInstants(t *testing.T) {
 	for line, want := range instants {
-		s, err := arrival.Parse(line, berlin(t))
+		s, err := arrival.Parse(line, time.Date(2024, 9, 1, 0, 0, 0, 0, berlin(t)))
 		if assert.NoError(t, err, line) {
 			assert.Equal(t, want, s.Time.UTC().Format(time.RFC3339Nano), line)
 		}
@@ -90,7 +98,7 @@ func TestParseInstants(t *testing.T) {
 
 func TestParseOffsets(t *testing.T) {
 	for line, want := range offsets {
-		s, err := arrival.Parse(line, time.UTC)
+		s, err := arrival.Parse(line, time.Time{})
 		assert.NoError(t, err, line)
 		assert.Equal(t, arrival.Stamp{Offset: want, IsOffset: true}, s, line)
 	}
@@ -98,7 +106,7 @@ func TestParseOffsets(t *testing.T) {
 
 func TestParseRefusals(t *testing.T) {
 	for line, want := range refusals {
-		_, err := arrival.Parse(line, berlin(t))
+		_, err := arrival.Parse(line, time.Date(2024, 9, 1, 0, 0, 0, 0, berlin(t)))
 		assert.ErrorContains(t, err, want, line)
 	}
 }
@@ -115,7 +123,7 @@ func FuzzArrival(f *testing.F) {
 	}
 	zone := berlin(f)
 	f.Fuzz(func(t *testing.T, line string) {
-		s, err := arrival.Parse(line, zone)
+		s, err := arrival.Parse(line, time.Date(2024, 9, 1, 0, 0, 0, 0, zone))
 		if err != nil {
 			var problem *arrival.Error
 			require.ErrorAs(t, err, &problem)
@@ -127,7 +135,7 @@ func FuzzArrival(f *testing.F) {
 			return
 		}
 		require.True(t, s.Time.Unix() >= 0 && s.Time.UnixNano() < arrival.End, "%v is out of range", s.Time)
-		again, err := arrival.Parse(s.Time.Format(time.RFC3339Nano), time.UTC)
+		again, err := arrival.Parse(s.Time.Format(time.RFC3339Nano), time.Time{})
 		require.NoError(t, err)
 		require.True(t, again.Time.Equal(s.Time), "%v came back as %v", s.Time, again.Time)
 		if standard, err := time.Parse(time.RFC3339Nano, line); err == nil {

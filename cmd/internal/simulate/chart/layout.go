@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/thr/thr/cmd/internal/simulate/simulation"
+	"github.com/thr/thr/cmd/internal/simulate/transcript"
 	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/spec"
 )
@@ -18,11 +19,16 @@ import (
 // A kind is what a strip shows.
 type kind uint8
 
+// The first two count the events of each column. The others are levels.
 const (
-	prompt kind = iota
-	held
+	allowed kind = iota
+	denied
 	remaining
+	waiting
+	done
 )
+
+func (k kind) isLevel() bool { return k >= remaining }
 
 // A strip is one series, with a value for each column and its own scale.
 type strip struct {
@@ -42,55 +48,83 @@ type panel struct {
 type layout struct {
 	axis
 	panels []panel
-	legend [3]string // by kind
+	legend []strip // one of each kind, without values
 }
 
 func newLayout(runs []*simulation.Run, maxColumns int) layout {
-	l := layout{axis: newAxis(runs, maxColumns), legend: legend(runs[0])}
-	var tops [2]int64
+	l := layout{axis: newAxis(runs, maxColumns)}
+	tops := map[kind]int64{}
 	for _, r := range runs {
-		p := panel{heading: heading(r), strips: []strip{{kind: prompt, label: l.legend[prompt]}, {kind: held, label: l.legend[held]}}}
-		for _, h := range r.Windows {
-			p.strips = append(p.strips, strip{kind: remaining, label: text.Printable(h.Name), top: h.Window.Count})
+		columns := r.Timeline.Columns(l.step)
+		p := panel{heading: heading(r), strips: l.events(r, columns)}
+		for _, s := range p.strips {
+			tops[s.kind] = max(tops[s.kind], slices.Max(s.values))
 		}
-		for _, b := range r.Timeline.Columns(l.step) {
-			for i, value := range slices.Concat([]int64{b.Prompt, b.Held}, b.Left) {
-				p.strips[i].values = append(p.strips[i].values, max(value, 0))
-			}
-			tops = [2]int64{max(tops[prompt], b.Prompt), max(tops[held], b.Held)}
+		for i, h := range r.Windows {
+			p.strips = append(p.strips, strip{remaining, text.Printable(h.Name), h.Window.Count, series(columns, func(b simulation.Bin) int64 { return max(b.Left[i], 0) })})
 		}
 		l.panels = append(l.panels, p)
 	}
 	// Modes share their scales, or they could not be compared by eye.
 	for _, p := range l.panels {
-		p.strips[prompt].top, p.strips[held].top = tops[prompt], tops[held]
+		p.strips[0].top, p.strips[1].top = tops[p.strips[0].kind], tops[p.strips[1].kind]
+	}
+	if l.legend = slices.Clone(l.panels[0].strips[:2]); len(runs[0].Windows) > 0 {
+		l.legend = append(l.legend, strip{kind: remaining, label: "remaining in the window"})
 	}
 	return l
 }
 
-func legend(r *simulation.Run) [3]string {
-	if r.Queued {
-		return [3]string{"allowed", "delayed", "remaining in the window"}
+// events returns the two strips that say what became of the arrivals.
+func (l *layout) events(r *simulation.Run, columns []simulation.Bin) []strip {
+	if !r.Queued {
+		return []strip{
+			{kind: allowed, label: "allowed", values: series(columns, func(b simulation.Bin) int64 { return b.Allowed })},
+			{kind: denied, label: "denied", values: series(columns, func(b simulation.Bin) int64 { return b.Denied })},
+		}
 	}
-	return [3]string{"allowed", "denied", "remaining in the window"}
+	var sum int64
+	total := strip{kind: done, label: "done", values: series(columns, func(b simulation.Bin) int64 {
+		sum += b.Allowed
+		return sum
+	})}
+	if r.Takes > 0 {
+		total.label = "started"
+	}
+	return []strip{total, {kind: waiting, label: "waiting", values: r.Timeline.Backlog(l.step)}}
+}
+
+func series(columns []simulation.Bin, of func(simulation.Bin) int64) []int64 {
+	values := make([]int64, len(columns))
+	for i, b := range columns {
+		values[i] = of(b)
+	}
+	return values
 }
 
 func heading(r *simulation.Run) string {
 	line := fmt.Sprintf("%s: %s allowed, %s denied", r.Mode, humanize.Comma(r.Allowed), humanize.Comma(r.Denied))
 	if r.Queued {
-		line = fmt.Sprintf("%s: %s allowed at once, %s delayed, done in %s",
-			r.Mode, humanize.Comma(r.Allowed-r.Delayed), humanize.Comma(r.Delayed), text.Duration(time.Duration(r.Finish-r.First)))
+		line = fmt.Sprintf("%s: %s done in %s, longest wait %s",
+			r.Mode, humanize.Comma(r.Allowed), text.Duration(time.Duration(r.Finish-r.First)), text.Duration(r.LongestWait))
+		if r.Denied > 0 {
+			line += ", " + humanize.Comma(r.Denied) + " left"
+		}
 	}
-	if len(r.Windows) > 0 && r.Windows[0].Peak != nil {
-		h := r.Windows[0]
-		line += fmt.Sprintf("; most in any %s: %s", spec.FormatDuration(h.Window.Period), humanize.Comma(h.Peak.Most))
+	if len(r.Windows) > 0 && r.Windows[0].Peak != nil && r.Windows[0].Window.Period > 0 {
+		p := r.Windows[0].Peak
+		line += fmt.Sprintf("; most in any %s: %s", spec.FormatDuration(p.Period), transcript.Number(p.Most))
 	}
 	return line
 }
 
 // caption says what the axis leaves out.
 func (l *layout) caption() string {
-	return fmt.Sprintf("events per %s, from %s", spec.FormatDuration(l.step), l.start.Format("2006-01-02 15:04:05 MST"))
+	what := "events per"
+	if l.legend[0].kind.isLevel() {
+		what = "steps of"
+	}
+	return fmt.Sprintf("%s %s, from %s", what, spec.FormatDuration(l.step), l.start.Format("2006-01-02 15:04:05 MST"))
 }
 
 // short writes a scale's top in at most six characters.

@@ -27,7 +27,8 @@ const svgStyle = `<style>
 text{font:12px system-ui,"Segoe UI",Helvetica,Arial,sans-serif;fill:#1f2328}
 .title{font-size:17px;font-weight:600}.heading{font-size:13px;font-weight:600}.faint{fill:#59636e}
 .card{fill:#fff;stroke:#d1d9e0}.grid{stroke:#e4e8ec}.base{stroke:#818b98}
-.k0{fill:#12936a}.k1{fill:url(#hatch);stroke:#d9541e;stroke-width:.6}.k2{fill:#3b82d9;fill-opacity:.2}.level{fill:none;stroke:#3b82d9;stroke-width:1.5}
+.k0{fill:#12936a}.k1{fill:url(#hatch);stroke:#d9541e;stroke-width:.6}
+.k2{color:#3b82d9}.k3{color:#8b5cd6}.k4{color:#12936a}.area{fill:currentColor;fill-opacity:.2}.level{fill:none;stroke:currentColor;stroke-width:1.5}
 @media (prefers-color-scheme:dark){text{fill:#f0f6fc}.faint{fill:#9198a1}.card{fill:#0d1117;stroke:#3d444d}.grid{stroke:#262c36}}
 </style>
 <defs><pattern id="hatch" width="4" height="4" patternUnits="userSpaceOnUse" patternTransform="rotate(45)"><rect width="4" height="2.2" fill="#d9541e"/></pattern></defs>
@@ -92,36 +93,42 @@ func (c *canvas) strip(s strip) {
 	for i, value := range s.values {
 		x, height := plotLeft+float64(i)*c.column, stripHeight*float64(value)/float64(max(s.top, 1))
 		switch {
-		case s.kind != remaining && value > 0:
+		case !s.kind.isLevel() && value > 0:
 			// The least height keeps one event in a million visible.
 			width := min(c.column-1, 24)
 			fmt.Fprintf(&path, "M%.1f %gv-%.1fh%.1fV%gz", x, base, max(height, 2), width, base)
-		case s.kind == remaining && i == 0:
+		case s.kind.isLevel() && i == 0:
 			fmt.Fprintf(&path, "M%d %.1f", plotLeft, base-height)
-		case s.kind == remaining && value != s.values[i-1]:
+		case s.kind.isLevel() && value != s.values[i-1]:
 			fmt.Fprintf(&path, "H%.1fV%.1f", x, base-height)
 		}
 	}
 	switch {
 	case path.Len() == 0:
-	case s.kind == remaining:
+	case s.kind.isLevel():
 		fmt.Fprintf(&path, "H%.1f", plotLeft+float64(len(s.values))*c.column)
-		fmt.Fprintf(&c.body, "<path class=\"k2\" d=\"%[1]sV%[2]gH%[3]dz\"/>\n<path class=\"level\" d=\"%[1]s\"/>\n", path.String(), base, plotLeft)
+		c.level(s.kind, path.String(), plotLeft, base)
 	default:
 		fmt.Fprintf(&c.body, "<path class=\"k%d\" d=\"%s\"/>\n", s.kind, path.String())
 	}
 }
 
+// level draws a line, and tints the area between it and the base.
+func (c *canvas) level(k kind, line string, left, base float64) {
+	fmt.Fprintf(&c.body, "<path class=\"k%[1]d area\" d=\"%[2]sV%[3]gH%[4]gz\"/>\n<path class=\"k%[1]d level\" d=\"%[2]s\"/>\n", k, line, base, left)
+}
+
 func (c *canvas) key() {
 	c.y += 26
 	x := float64(inset)
-	for k, name := range c.legend {
-		fmt.Fprintf(&c.body, "<rect class=\"k%d\" x=\"%g\" y=\"%g\" width=\"12\" height=\"12\"/>\n", k, x, c.y-10)
-		if kind(k) == remaining {
-			fmt.Fprintf(&c.body, "<path class=\"level\" d=\"M%g %gh12\"/>\n", x, c.y-10)
+	for _, s := range c.legend {
+		if s.kind.isLevel() {
+			c.level(s.kind, fmt.Sprintf("M%g %gh12", x, c.y-10), x, c.y+2)
+		} else {
+			fmt.Fprintf(&c.body, "<rect class=\"k%d\" x=\"%g\" y=\"%g\" width=\"12\" height=\"12\"/>\n", s.kind, x, c.y-10)
 		}
-		c.text(x+18, c.y, `class="label"`, name)
-		x += 36 + charWidth*float64(len(name))
+		c.text(x+18, c.y, `class="label"`, s.label)
+		x += 36 + charWidth*float64(len(s.label))
 	}
 	c.text(svgWidth-inset, c.y, `class="faint" text-anchor="end"`, c.caption())
 }

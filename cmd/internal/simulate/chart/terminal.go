@@ -19,7 +19,10 @@ type texture struct {
 }
 
 func textureOf(k kind) texture {
-	return [...]texture{{[]rune(" ▁▂▃▄▅▆▇█"), "32"}, {[]rune(" .xX"), "31"}, {[]rune(" ⣀⣤⣶⣿"), "36"}}[k]
+	blocks := texture{[]rune(" ▁▂▃▄▅▆▇█"), "32"}
+	return [...]texture{
+		allowed: blocks, done: blocks, denied: {[]rune(" .xX"), "31"}, remaining: {[]rune(" ⣀⣤⣶⣿"), "36"}, waiting: {[]rune(" .:░"), "35"},
+	}[k]
 }
 
 // A Terminal draws with characters.
@@ -50,9 +53,9 @@ func (t Terminal) Draw(out io.Writer, title string, runs []*simulation.Run) erro
 		t.axis(&b, l.axis, margin, room)
 	}
 	var keys []string
-	for k, name := range l.legend {
-		levels := textureOf(kind(k)).levels
-		keys = append(keys, t.paint(kind(k), string(levels[len(levels)-1]))+" "+name)
+	for _, s := range l.legend {
+		levels := textureOf(s.kind).levels
+		keys = append(keys, t.paint(s.kind, string(levels[len(levels)-1]))+" "+s.label)
 	}
 	fmt.Fprintf(&b, "\n%s\n%s\n", strings.Join(keys, "   "), l.caption())
 	_, err := io.WriteString(out, b.String())

@@ -1,6 +1,9 @@
 package simulation
 
 import (
+	"time"
+
+	"github.com/thr/thr/cmd/internal/simulate/arrival"
 	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
 )
@@ -8,66 +11,93 @@ import (
 // exactMarks is how many distinct instants of one span are kept apart.
 const exactMarks = 1 << 17
 
-// A Peak is the most that went in any half-open span of a window's period. It
+const million = 1_000_000
+
+// forever is longer than any simulation.
+const forever = time.Duration(arrival.End)
+
+// A Peak is the most of a unit that went in any half-open span of one length. It
 // is measured from the events, and knows nothing of the limiter.
 type Peak struct {
-	Most int64
-	// Key is the one that reached Most, if each is measured apart.
-	Key string
+	Most   throttle.Cost
+	Period time.Duration
+	// PerKey means that each key is measured apart, and Key is the one that reached Most.
+	PerKey bool
+	Key    string
 	// Rough means that close events were merged to bound memory, so that the
 	// true figure may be slightly higher.
 	Rough bool
 
-	unit    string
-	period  int64
+	ofItems bool // each counts as 1, whatever it costs
 	all     span
 	keys    map[string]*span
 	sweepAt int
 }
 
-type mark struct{ at, amount int64 }
+// An amount's millionths may add up past a whole one.
+type amount struct{ whole, millionths int64 }
+
+func (a *amount) add(other amount, sign int64) {
+	a.whole, a.millionths = a.whole+sign*other.whole, a.millionths+sign*other.millionths
+}
+
+type mark struct {
+	at int64
+	amount
+}
 
 // A span holds, from head on, what went within the last period.
 type span struct {
 	marks []mark
 	head  int
-	sum   int64
+	sum   amount
 }
 
-func newPeak(w spec.Window, perKey bool) *Peak {
-	p := &Peak{unit: w.Unit, period: int64(w.Period)}
-	if perKey {
-		p.keys = map[string]*span{}
-	}
-	return p
+func newPeak(unit string, period time.Duration, perKey bool) *Peak {
+	return &Peak{Most: throttle.Cost{Unit: unit}, Period: period, PerKey: perKey, keys: map[string]*span{}}
 }
 
 func (p *Peak) add(e *Event) {
-	s, now := &p.all, e.Decided
-	if p.keys != nil {
+	s, now, period := &p.all, e.Decided, int64(p.Period)
+	if p.PerKey {
 		s = p.spanOf(e.Key, now)
 	}
-	for s.head < len(s.marks) && s.marks[s.head].at <= now-p.period {
-		s.sum -= s.marks[s.head].amount
+	for s.head < len(s.marks) && s.marks[s.head].at <= now-period {
+		s.sum.add(s.marks[s.head].amount, -1)
 		s.head++
 	}
 	live := len(s.marks) - s.head
 	if s.head > live {
 		s.marks, s.head = s.marks[:copy(s.marks, s.marks[s.head:])], 0
 	}
-	amount, last := throttle.Request{Costs: e.Costs}.Cost(p.unit), len(s.marks)-1
-	// Merging dates an event early, so it can never show an excess that was not there.
-	if live > 0 && (s.marks[last].at == now || live >= exactMarks && now-s.marks[last].at < p.period/exactMarks) {
-		p.Rough = p.Rough || s.marks[last].at != now
-		s.marks[last].amount += amount
-	} else {
-		s.marks = append(s.marks, mark{now, amount})
+	spent, last := amountIn(e.Costs, p.Most.Unit), len(s.marks)-1
+	if p.ofItems {
+		spent = amount{whole: 1}
 	}
-	if s.sum += amount; s.sum > p.Most {
-		if p.Most = s.sum; p.keys != nil {
+	// Merging dates an event early, so it can never show an excess that was not there.
+	if live > 0 && (s.marks[last].at == now || live >= exactMarks && now-s.marks[last].at < period/exactMarks) {
+		p.Rough = p.Rough || s.marks[last].at != now && p.Period != forever
+		s.marks[last].add(spent, 1)
+	} else {
+		s.marks = append(s.marks, mark{now, spent})
+	}
+	s.sum.add(spent, 1)
+	whole, millionths := s.sum.whole+s.sum.millionths/million, s.sum.millionths%million
+	if whole > p.Most.Amount || whole == p.Most.Amount && millionths > p.Most.Millionths {
+		if p.Most.Amount, p.Most.Millionths = whole, millionths; p.PerKey {
 			p.Key = e.Key
 		}
 	}
+}
+
+// amountIn returns what the limiter charges for costs in a unit.
+func amountIn(costs []throttle.Cost, unit string) amount {
+	for _, c := range costs {
+		if c.Unit == unit && c.Millionths > 0 && unit != "" && unit != spec.Bytes {
+			return amount{c.Amount, c.Millionths}
+		}
+	}
+	return amount{whole: throttle.Request{Costs: costs}.Cost(unit)}
 }
 
 // spanOf forgets idle keys whenever their number has doubled.
@@ -77,7 +107,7 @@ func (p *Peak) spanOf(key string, now int64) *span {
 	}
 	if len(p.keys) >= p.sweepAt {
 		for key, s := range p.keys {
-			if s.marks[len(s.marks)-1].at <= now-p.period {
+			if s.marks[len(s.marks)-1].at <= now-int64(p.Period) {
 				delete(p.keys, key)
 			}
 		}

@@ -14,7 +14,7 @@ func Reset(ctx context.Context, w spec.Window, mode throttle.Mode, start time.Ti
 	if err != nil {
 		return start, err
 	}
-	everything := throttle.Request{Costs: []throttle.Cost{{Unit: w.Unit, Amount: w.Count}}}
+	everything := throttle.Request{Costs: []throttle.Cost{{Unit: w.Unit, Amount: w.Count, Millionths: w.Millionths}}}
 	if _, err := l.TakeAt(ctx, start, everything); err != nil {
 		return start, err
 	}

@@ -3,6 +3,7 @@
 package simulation
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/thr/thr/cmd/internal/simulate/arrival"
 	"github.com/thr/thr/throttle"
+	"github.com/thr/thr/throttle/pool/lanes"
 )
 
 // An Event is what became of one arrival.
@@ -20,9 +22,9 @@ type Event struct {
 	Allowed bool
 	// Decided is when it went or was denied, in Unix nanoseconds.
 	Decided int64
-	// Hold is what last refused it, and Retry until when. It is nil for an
-	// item that only waited behind others.
-	Hold  *Hold
+	// Hold is what last refused it. It is nil for an item that only waited behind others.
+	Hold *Hold
+	// Retry is when a denied item would have fitted, or zero if it never would.
 	Retry int64
 }
 
@@ -36,9 +38,13 @@ type Settings struct {
 	Mode    throttle.Mode
 	// Wait queues what would be denied. ManyKeys gives each key its own queue.
 	Wait, ManyKeys bool
+	// Takes is how long each item runs, and so holds a place.
+	Takes time.Duration
 	// Peaks and Timeline turn on the measurements that take time.
 	Peaks, Timeline bool
-	// Emit, if set, is lent each event, in order of decision.
+	// Demand lists the units whose peaks are measured over a second, a minute, an hour and a day.
+	Demand []string
+	// Emit, if set, is called with each event, in order of decision. It must not keep the pointer.
 	Emit func(*Event) error
 }
 
@@ -49,10 +55,19 @@ type Run struct {
 	Timeline *Timeline
 
 	settings Settings
-	now      int64 // never goes back
-	queue    *queue
-	event    Event
+	now      int64                // never goes back
+	queue    *lanes.Queue[waiter] // nil unless items with many keys wait
+	work     work
+	// holdsPlaces means that a window caps running work.
+	holdsPlaces bool
+	// As in a real run, a refusal for good ends all waiting work, or that of its key.
+	stopped    *Hold
+	closedKeys map[string]*Hold
+	event      Event
+	decision   throttle.Decision
 }
+
+var errNoDuration = &arrival.Error{Cause: "a limit on running work needs to know how long work runs", Fix: "add --takes, as in --takes 30s"}
 
 // New returns a run that has seen no arrivals.
 func New(ctx context.Context, s Settings) (*Run, error) {
@@ -61,12 +76,15 @@ func New(ctx context.Context, s Settings) (*Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Run{settings: s, Tally: newTally(s, left)}
+	r := &Run{settings: s, Tally: newTally(s, left), closedKeys: map[string]*Hold{}}
+	if r.holdsPlaces = slices.ContainsFunc(left, func(w throttle.Remainder) bool { return atOnce(w.Window) }); r.holdsPlaces && s.Takes == 0 {
+		return nil, errNoDuration
+	}
 	if s.Timeline {
 		r.Timeline = &Timeline{limiter: s.Limiter, windows: len(left), width: 1}
 	}
 	if s.Wait && s.ManyKeys {
-		r.queue = newQueue(r)
+		r.queue = &lanes.Queue[waiter]{}
 	}
 	return r, nil
 }
@@ -83,7 +101,10 @@ func Play(ctx context.Context, source arrival.Source, runs []*Run) error {
 	})
 	for _, r := range runs {
 		if err == nil && r.queue != nil {
-			err = r.queue.advance(ctx, arrival.End)
+			err = r.serve(ctx, arrival.End)
+		}
+		if r.now = max(r.now, r.Finish); err == nil {
+			err = r.endWork(ctx)
 		}
 	}
 	return err
@@ -95,67 +116,80 @@ func (r *Run) arrive(ctx context.Context, a *arrival.Arrival) error {
 	}
 	r.LastArrival = a.At
 	if r.queue != nil {
-		return r.queue.arrive(ctx, a, r.Arrivals)
+		return r.enqueue(ctx, a)
 	}
-	// With one queue, an item's turn comes when the one before has gone, so
-	// nothing needs to be kept.
+	// In a single lane an item's turn comes when the one before has gone, so a
+	// billion of them need no memory.
 	e := &r.event
-	again := r.repeatsRefusal(a)
-	e.Arrival, e.Number = *a, r.Arrivals
-	r.now = max(r.now, a.At)
-	if again {
-		e.Decided = r.now
-		e.Hold.note(e)
-		return r.settle(ctx, e)
-	}
-	e.Hold = nil
-	for {
-		if _, err := r.ask(ctx, e); err != nil {
+	e.Arrival, e.Number, e.Hold = *a, r.Arrivals, nil
+	for r.now = max(r.now, a.At); ; r.now = e.Retry {
+		if err := r.endWork(ctx); err != nil {
 			return err
 		}
-		if e.Allowed || !r.settings.Wait {
-			return r.settle(ctx, e)
+		d, err := r.ask(ctx, e)
+		if err != nil {
+			return err
 		}
-		r.now = e.Retry
+		if d.Allowed || d.Final || !r.settings.Wait {
+			return r.record(ctx, e)
+		}
 	}
-}
-
-// repeatsRefusal reports whether a is the request that a window has just denied,
-// back before the time it was given. The limiter's answer then still stands.
-func (r *Run) repeatsRefusal(a *arrival.Arrival) bool {
-	e := &r.event
-	return a.At < e.Retry && !e.Allowed && e.Hold.Window != nil && r.Timeline == nil && a.Key == e.Key && slices.Equal(a.Costs, e.Costs)
 }
 
 var errTooLate = &arrival.Error{Cause: "the queue would last past 2159, the last year that can be simulated", Fix: "simulate fewer items, or a higher limit"}
 
-// ask puts e to the limiter now. local means that a refusal concerns only its key.
-func (r *Run) ask(ctx context.Context, e *Event) (local bool, err error) {
-	if r.Timeline != nil {
+// ask puts e to the limiter now. The decision is valid until the next call.
+func (r *Run) ask(ctx context.Context, e *Event) (d *throttle.Decision, err error) {
+	if d, e.Decided, e.Retry = &r.decision, r.now, 0; r.Timeline != nil {
 		if err := r.Timeline.reach(ctx, r.now); err != nil {
-			return false, err
+			return nil, err
 		}
 	}
-	d, err := r.settings.Limiter.TakeAt(ctx, time.Unix(0, r.now), throttle.Request{Key: e.Key, Costs: e.Costs})
-	switch {
+	if h := cmp.Or(r.stopped, r.closedKeys[e.Key]); h != nil {
+		*d, e.Allowed, e.Hold = throttle.Decision{Final: true}, false, h
+		return d, nil
+	}
+	*d, err = r.settings.Limiter.TakeAt(ctx, time.Unix(0, r.now), throttle.Request{Key: e.Key, Costs: e.Costs, Open: r.holdsPlaces})
+	switch e.Allowed = d.Allowed; {
 	case err != nil && e.Line > 0:
-		return false, fmt.Errorf("arrivals, line %d: %w", e.Line, err)
+		return nil, fmt.Errorf("arrivals, line %d: %w", e.Line, err)
 	case err != nil:
-		return false, err
+		return nil, err
+	case int64(r.Takes) >= arrival.End-r.now:
+		return nil, errTooLate
+	case d.Grant != nil:
+		r.work.begin(job{ends: r.now + int64(r.Takes), key: e.Key, grant: d.Grant})
+	case !d.Allowed:
+		return d, r.refused(e, d)
 	}
-	if e.Allowed, e.Decided = d.Allowed, r.now; d.Allowed {
-		return false, nil
-	}
-	e.Hold, e.Retry = r.holdOf(&d), d.At.UnixNano()+int64(d.Wait)
-	if r.settings.Wait && e.Retry >= arrival.End {
-		return false, errTooLate
-	}
-	e.Hold.note(e)
-	return d.Local && (e.Hold.PerKey || e.Hold.Window == nil), nil
+	return d, nil
 }
 
-// settle records an event that has gone, or has been denied for good.
-func (r *Run) settle(ctx context.Context, e *Event) error {
+// refused notes what holds e back, and until when.
+func (r *Run) refused(e *Event, d *throttle.Decision) error {
+	e.Hold = r.holdOf(d)
+	switch {
+	case d.Final && r.Queued && d.Local:
+		r.closedKeys[e.Key] = e.Hold
+	case d.Final && r.Queued:
+		r.stopped = e.Hold
+	case d.Final:
+	case d.Window != nil && atOnce(d.Window):
+		// The limiter cannot know when work will end, and would only say to look again soon.
+		e.Retry = min(r.work.freedAt(e.Key, d), arrival.End)
+	default:
+		e.Retry = d.At.UnixNano() + int64(d.Wait)
+	}
+	if r.Queued && e.Retry >= arrival.End {
+		return errTooLate
+	}
+	d.Wait = time.Duration(e.Retry - r.now)
+	e.Hold.note(e)
+	return nil
+}
+
+// record counts an event that has gone, or has been denied for good.
+func (r *Run) record(ctx context.Context, e *Event) error {
 	e.Mode = r.Mode
 	r.count(e)
 	if r.Timeline != nil {

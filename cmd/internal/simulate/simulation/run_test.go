@@ -127,7 +127,7 @@ func TestPeakMatchesCounting(t *testing.T) {
 			}
 			most = max(most, sum)
 		}
-		require.Equal(t, most, r.Windows[0].Peak.Most, "seed %d", seed)
+		require.Equal(t, most, r.Windows[0].Peak.Most.Amount, "seed %d", seed)
 	}
 }
 
@@ -135,6 +135,6 @@ func TestTimelineShowsRefillsWhileIdle(t *testing.T) {
 	arrivals := []arrival.Arrival{{At: start}, {At: start}, {At: start}, {At: start + int64(4*time.Hour)}}
 	r, _ := play(t, simulation.Settings{Limiter: limiter(t, "2/1h", throttle.Options{Mode: throttle.Burst}), Timeline: true}, arrivals)
 	require.Equal(t, []simulation.Bin{
-		{Prompt: 2, Held: 1, Left: []int64{0}}, {Left: []int64{1}}, {Left: []int64{2}}, {Left: []int64{2}}, {Prompt: 1, Left: []int64{1}},
+		{Arrived: 3, Allowed: 2, Denied: 1, Left: []int64{0}}, {Left: []int64{1}}, {Left: []int64{2}}, {Left: []int64{2}}, {Arrived: 1, Allowed: 1, Left: []int64{1}},
 	}, r.Timeline.Columns(time.Hour))
 }

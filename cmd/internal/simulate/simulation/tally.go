@@ -1,8 +1,11 @@
 package simulation
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
+	"github.com/thr/thr/cmd/internal/busiest"
 	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
 )
@@ -13,16 +16,24 @@ type Tally struct {
 	// Queued means that items waited rather than being denied.
 	Queued bool
 	Zone   *time.Location
+	// Takes is how long each item runs.
+	Takes time.Duration
 
+	// Denied counts, in a queue, the items that no wait would let go.
 	Arrivals, Allowed, Denied, Delayed int64
-	// Finish is when the last item went, or was denied.
+	// Finish is when the last item was done, or denied.
 	First, LastArrival, Finish int64
 	LongestWait                time.Duration
 	LongestItem                int64
 	// Windows has one hold for each of the limiter's windows, and Others one
 	// for each further cause that refused something.
 	Windows, Others []*Hold
+	// Demand holds the peaks that Settings.Demand asks for.
+	Demand []*Peak
+	// DeniedKeys counts each key's denials, where there are many keys.
+	DeniedKeys *busiest.Counts
 
+	peaks  []*Peak // all that are measured
 	waited float64 // nanoseconds; the sum may pass an int64
 }
 
@@ -30,7 +41,7 @@ type Tally struct {
 type Hold struct {
 	Name   string
 	Cause  throttle.Cause
-	Window *spec.Window // nil unless Cause is Spent
+	Window *spec.Window // nil for a cause other than a window
 	PerKey bool
 
 	// Refusals counts the times that it was the last to have room.
@@ -42,10 +53,14 @@ type Hold struct {
 	Peak *Peak
 
 	until int64
+	final bool // it has refused an item for good
 }
 
 func newTally(s Settings, windows []throttle.Remainder) Tally {
-	t := Tally{Mode: s.Mode, Queued: s.Wait, Zone: time.UTC}
+	t := Tally{Mode: s.Mode, Queued: s.Wait, Takes: s.Takes, Zone: time.UTC}
+	if s.ManyKeys && s.Peaks {
+		t.DeniedKeys = &busiest.Counts{}
+	}
 	for _, w := range windows {
 		h := &Hold{Name: w.Window.String(), Cause: throttle.Spent, Window: w.Window, PerKey: w.PerKey}
 		if w.PerKey {
@@ -54,10 +69,23 @@ func newTally(s Settings, windows []throttle.Remainder) Tally {
 			h.Name += " in total"
 		}
 		if s.Peaks {
-			h.Peak = newPeak(*w.Window, w.PerKey && s.ManyKeys)
+			h.Peak = newPeak(w.Window.Unit, cmp.Or(w.Window.Period, forever), w.PerKey && s.ManyKeys)
+			if atOnce(w.Window) {
+				// What began within the time that an item takes is still running.
+				h.Peak.Period, h.Peak.ofItems = s.Takes, true
+			}
+			t.peaks = append(t.peaks, h.Peak)
 		}
 		t.Windows = append(t.Windows, h)
 	}
+	for _, unit := range s.Demand {
+		for _, perKey := range slices.Compact([]bool{false, s.ManyKeys}) {
+			for _, period := range [...]time.Duration{time.Second, time.Minute, time.Hour, spec.Day} {
+				t.Demand = append(t.Demand, newPeak(unit, period, perKey))
+			}
+		}
+	}
+	t.peaks = append(t.peaks, t.Demand...)
 	return t
 }
 
@@ -101,28 +129,29 @@ func (h *Hold) note(e *Event) {
 	if h.Refusals++; h.Refusals == 1 {
 		h.FirstItem, h.FirstAt = e.Number, e.Decided
 	}
-	if e.Retry > h.until {
+	if h.final = h.final || e.Retry == 0; e.Retry > h.until {
 		h.Held += time.Duration(e.Retry - max(h.until, e.Decided))
 		h.until = e.Retry
 	}
 }
 
 func (t *Tally) count(e *Event) {
-	if t.Finish = e.Decided; !e.Allowed {
-		t.Denied++
+	if t.Finish = max(t.Finish, e.Decided); !e.Allowed {
+		if t.Denied++; t.DeniedKeys != nil {
+			t.DeniedKeys.Add(e.Key, 1)
+		}
 		return
 	}
 	t.Allowed++
+	t.Finish = e.Decided + int64(t.Takes)
 	if wait := e.Wait(); wait > 0 {
 		t.Delayed++
 		if t.waited += float64(wait); wait > t.LongestWait {
 			t.LongestWait, t.LongestItem = wait, e.Number
 		}
 	}
-	for _, h := range t.Windows {
-		if h.Peak != nil {
-			h.Peak.add(e)
-		}
+	for _, p := range t.peaks {
+		p.add(e)
 	}
 }
 
@@ -134,14 +163,16 @@ func (t *Tally) Holds() []*Hold {
 	return append(t.Windows[:len(t.Windows):len(t.Windows)], t.Others...)
 }
 
-// Bottleneck returns what held the queue longest, or without a queue what
+// Bottleneck returns what ended the queue or held it longest, or without a queue what
 // denied most. It is nil if nothing was refused.
 func (t *Tally) Bottleneck() (worst *Hold) {
 	var most int64
 	for _, h := range t.Holds() {
 		weight := h.Refusals
-		if t.Queued {
+		if t.Queued && t.Denied == 0 {
 			weight = int64(h.Held)
+		} else if t.Queued && !h.final {
+			continue
 		}
 		if weight > most {
 			worst, most = h, weight

@@ -14,16 +14,16 @@ const maxBins = 1 << 14
 
 // A Bin is what happened in a stretch of time.
 type Bin struct {
-	// Prompt counts events that went on arrival, and Held those denied or delayed.
-	Prompt, Held int64
+	Arrived, Allowed, Denied int64
 	// Left is the least that remained of each window. For a window per key, it
 	// follows the keys as they are used.
 	Left []int64
 }
 
 func (b *Bin) absorb(other Bin) {
-	b.Prompt += other.Prompt
-	b.Held += other.Held
+	b.Arrived += other.Arrived
+	b.Allowed += other.Allowed
+	b.Denied += other.Denied
 	for i, left := range other.Left {
 		b.Left[i] = min(b.Left[i], left)
 	}
@@ -60,6 +60,20 @@ func (t *Timeline) Columns(width time.Duration) []Bin {
 		columns = append(columns, column)
 	}
 	return columns
+}
+
+// Backlog returns the most items that were waiting in each of those columns.
+func (t *Timeline) Backlog(width time.Duration) (most []int64) {
+	var waiting int64
+	for group := range slices.Chunk(t.bins, int(int64(width)/t.width)) {
+		var peak int64
+		for _, b := range group {
+			waiting += b.Arrived - b.Allowed - b.Denied
+			peak = max(peak, waiting)
+		}
+		most = append(most, peak)
+	}
+	return most
 }
 
 // wider returns the next round length that is a multiple of width.
@@ -119,10 +133,10 @@ func (t *Timeline) sample(ctx context.Context, at int64) (err error) {
 
 func (t *Timeline) add(ctx context.Context, e *Event) error {
 	b := &t.bins[len(t.bins)-1]
-	if e.Allowed && e.Wait() == 0 {
-		b.Prompt++
+	if t.bins[(e.At-t.origin)/t.width].Arrived++; e.Allowed {
+		b.Allowed++
 	} else {
-		b.Held++
+		b.Denied++
 	}
 	for offset := e.Decided - t.origin; offset != 0; {
 		t.beat, offset = offset, t.beat%offset

@@ -123,7 +123,7 @@ func (j *JSON) Write(e *simulation.Event) error {
 		}
 		b = append(append(b, `,"held_by":`...), j.holds[e.Hold]...)
 	}
-	if !e.Allowed {
+	if !e.Allowed && e.Retry != 0 {
 		b = append(append(append(b, `,"retry_at":"`...), j.retry.format(e.Retry, e.Zone)...), '"')
 	}
 	_, err := j.out.Write(append(b, "}\n"...))
@@ -177,7 +177,7 @@ func (c *CSV) Write(e *simulation.Event) error {
 	if e.Hold != nil {
 		hold = e.Hold.Name
 	}
-	if !e.Allowed {
+	if !e.Allowed && e.Retry != 0 {
 		retry = string(c.retry.format(e.Retry, e.Zone))
 	}
 	return c.out.Write([]string{at, strconv.FormatBool(e.Allowed), strconv.FormatInt(e.Number, 10), e.Mode.String(), line, cell(e.Key), arrived, wait, hold, retry})

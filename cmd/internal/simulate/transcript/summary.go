@@ -11,6 +11,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/thr/thr/cmd/internal/busiest"
 	"github.com/thr/thr/cmd/internal/simulate/simulation"
 	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/spec"
@@ -82,7 +83,11 @@ func Summary(out io.Writer, title string, runs []*simulation.Run) error {
 		}
 		return fmt.Sprintf("item %d", h.FirstItem)
 	})
-	t.addHolds(peakLabel, func(_ *simulation.Run, h *simulation.Hold) string { return peak(h, alone) })
+	t.addHolds(peakLabel, func(_ *simulation.Run, h *simulation.Hold) string { return peak(h.Peak, h.Window, alone) })
+	for i, p := range first.Demand {
+		t.add(demandLabel(p), func(r *simulation.Run) string { return peak(r.Demand[i], nil, alone) })
+	}
+	t.addDeniedKeys()
 
 	var b strings.Builder
 	fmt.Fprintf(&b, "%s: %s\n\n", text.Printable(title), arrivals(first))
@@ -98,7 +103,38 @@ func Summary(out io.Writer, title string, runs []*simulation.Run) error {
 	return err
 }
 
+// namedKeys is how many of the keys that were denied most a summary names.
+const namedKeys = 5
+
+func deniedKeys(r *simulation.Run) []busiest.Key {
+	if r.DeniedKeys == nil {
+		return nil
+	}
+	return r.DeniedKeys.Top(namedKeys)
+}
+
+func (t *table) addDeniedKeys() {
+	top := map[*simulation.Run][]busiest.Key{}
+	t.add("keys denied", func(r *simulation.Run) string {
+		if top[r] = deniedKeys(r); len(top[r]) == 0 {
+			return ""
+		}
+		return humanize.Comma(int64(r.DeniedKeys.Len()))
+	})
+	for i, label := 0, "denied most"; i < namedKeys; i, label = i+1, "" {
+		t.add(label, func(r *simulation.Run) string {
+			if i < len(top[r]) {
+				return top[r][i].String()
+			}
+			return ""
+		})
+	}
+}
+
 func (t *table) addWaits(alone bool) {
+	if slices.ContainsFunc(t.runs, func(r *simulation.Run) bool { return r.Denied > 0 }) {
+		t.add("left", func(r *simulation.Run) string { return share(r.Denied, r.Arrivals) })
+	}
 	t.add("delayed", func(r *simulation.Run) string { return share(r.Delayed, r.Arrivals) })
 	if t.runs[0].Arrivals == 0 {
 		return
@@ -156,29 +192,48 @@ func bottleneck(r *simulation.Run) string {
 }
 
 func peakLabel(h *simulation.Hold) string {
-	if h.Window == nil {
-		return ""
-	}
-	label := "most in any "
-	if h.Window.Unit != "" {
-		label = "most " + h.Window.Unit + " in any "
-	}
-	return label + spec.FormatDuration(h.Window.Period) + strings.TrimPrefix(h.Name, h.Window.String())
-}
-
-func peak(h *simulation.Hold, withKey bool) string {
 	if h.Peak == nil {
 		return ""
 	}
-	most := humanize.Comma(h.Peak.Most)
-	if h.Peak.Rough {
+	scope := strings.TrimPrefix(h.Name, h.Window.String())
+	if h.Window.Period == 0 {
+		return "most at once" + scope
+	}
+	return spanLabel(h.Peak) + scope
+}
+
+func spanLabel(p *simulation.Peak) string {
+	return strings.TrimSpace("most "+p.Most.Unit) + " in any " + spec.FormatDuration(p.Period)
+}
+
+func demandLabel(p *simulation.Peak) string {
+	if p.PerKey {
+		return spanLabel(p) + " per key"
+	}
+	return spanLabel(p)
+}
+
+// Number writes an amount without its unit.
+func Number(c throttle.Cost) string {
+	return humanize.Comma(c.Amount) + strings.TrimPrefix(spec.FormatFraction(0, c.Millionths, ""), "0")
+}
+
+// peak also says how far p is over the limit of w, which may be nil.
+func peak(p *simulation.Peak, w *spec.Window, withKey bool) string {
+	if p == nil {
+		return ""
+	}
+	most := Number(p.Most)
+	if p.Rough {
 		most = "~" + most
 	}
-	if h.Peak.Most > h.Window.Count {
-		most += fmt.Sprintf(" (%.2fx)", float64(h.Peak.Most)/float64(h.Window.Count))
+	if w != nil {
+		if times := (float64(p.Most.Amount) + float64(p.Most.Millionths)/1e6) / (float64(w.Count) + float64(w.Millionths)/1e6); times > 1 {
+			most += fmt.Sprintf(" (%.2fx)", times)
+		}
 	}
-	if withKey && h.Peak.Key != "" {
-		most += ", key " + text.Shorten(text.Brief(h.Peak.Key), 40)
+	if withKey && p.Key != "" {
+		most += ", key " + busiest.Key{Key: p.Key}.Name()
 	}
 	return most
 }
@@ -187,7 +242,7 @@ func peak(h *simulation.Hold, withKey bool) string {
 func Sustained(runs []*simulation.Run) (notes []string) {
 	for _, r := range runs {
 		for _, h := range r.Windows {
-			if r.Mode == throttle.Burst && h.Window.Zone == nil {
+			if r.Mode == throttle.Burst && h.Window.Zone == nil && h.Window.Period > 0 {
 				notes = append(notes, text.Sustained(*h.Window))
 			}
 		}
@@ -201,13 +256,19 @@ func Findings(r *simulation.Run) (notes []string) {
 		notes = append(notes, fmt.Sprintf("finish at %s, after %s; longest wait %s; bottleneck %s",
 			instant(r, r.Finish), length(time.Duration(r.Finish-r.First)), length(r.LongestWait), bottleneck(r)))
 	}
+	if r.Queued && r.Denied > 0 {
+		notes = append(notes, text.Count(r.Denied, "item")+" would be left, because no wait would help")
+	}
 	for _, h := range r.Holds() {
 		if r.Queued && h.Refusals > 0 {
 			notes = append(notes, fmt.Sprintf("first stall on %s: item %d, at %s", h.Name, h.FirstItem, instant(r, h.FirstAt)))
 		}
 		if h.Peak != nil {
-			notes = append(notes, peakLabel(h)+": "+peak(h, true))
+			notes = append(notes, peakLabel(h)+": "+peak(h.Peak, h.Window, true))
 		}
+	}
+	for _, p := range r.Demand {
+		notes = append(notes, demandLabel(p)+": "+peak(p, nil, true))
 	}
 	return notes
 }

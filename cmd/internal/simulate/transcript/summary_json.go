@@ -5,32 +5,49 @@ import (
 	"io"
 	"time"
 
+	"github.com/thr/thr/cmd/internal/busiest"
 	"github.com/thr/thr/cmd/internal/simulate/simulation"
+	"github.com/thr/thr/spec"
 )
 
 type runJSON struct {
-	Mode        string     `json:"mode"`
-	Arrivals    int64      `json:"arrivals"`
-	Allowed     int64      `json:"allowed"`
-	Denied      int64      `json:"denied"`
-	Delayed     int64      `json:"delayed"`
-	Start       time.Time  `json:"start,omitzero"`
-	Finish      time.Time  `json:"finish,omitzero"`
-	LongestWait float64    `json:"longest_wait_seconds"`
-	MeanWait    float64    `json:"mean_wait_seconds"`
-	Bottleneck  string     `json:"bottleneck,omitempty"`
-	Windows     []holdJSON `json:"windows"`
-	Sustained   []string   `json:"sustained,omitempty"`
+	Mode        string        `json:"mode"`
+	Arrivals    int64         `json:"arrivals"`
+	Allowed     int64         `json:"allowed"`
+	Denied      int64         `json:"denied"`
+	Delayed     int64         `json:"delayed"`
+	Start       time.Time     `json:"start,omitzero"`
+	Finish      time.Time     `json:"finish,omitzero"`
+	LongestWait float64       `json:"longest_wait_seconds"`
+	MeanWait    float64       `json:"mean_wait_seconds"`
+	Bottleneck  string        `json:"bottleneck,omitempty"`
+	Windows     []holdJSON    `json:"windows"`
+	Sustained   []string      `json:"sustained,omitempty"`
+	Peaks       []peakJSON    `json:"peaks,omitempty"`
+	DeniedMost  []busiest.Key `json:"denied_most,omitempty"`
+}
+
+type peakJSON struct {
+	Period float64     `json:"period_seconds"`
+	Unit   string      `json:"unit,omitempty"`
+	PerKey bool        `json:"per_key,omitempty"`
+	Key    string      `json:"key,omitempty"`
+	Peak   json.Number `json:"peak"`
+	Rough  bool        `json:"peak_is_rough,omitempty"`
+}
+
+func number(whole, millionths int64) json.Number {
+	return json.Number(spec.FormatFraction(whole, millionths, ""))
 }
 
 type holdJSON struct {
-	Window    string    `json:"window"`
-	Limit     int64     `json:"limit,omitempty"`
-	Peak      *int64    `json:"peak,omitempty"`
-	Rough     bool      `json:"peak_is_rough,omitempty"`
-	Refusals  int64     `json:"refusals"`
-	FirstItem int64     `json:"first_item,omitempty"`
-	FirstAt   time.Time `json:"first_at,omitzero"`
+	Window    string      `json:"window"`
+	Limit     json.Number `json:"limit,omitempty"`
+	Peak      json.Number `json:"peak,omitempty"`
+	Rough     bool        `json:"peak_is_rough,omitempty"`
+	Refusals  int64       `json:"refusals"`
+	FirstItem int64       `json:"first_item,omitempty"`
+	FirstAt   time.Time   `json:"first_at,omitzero"`
 }
 
 // SummaryJSON writes an object for each run, a line each.
@@ -39,7 +56,7 @@ func SummaryJSON(out io.Writer, runs []*simulation.Run) error {
 		j := runJSON{
 			Mode: r.Mode.String(), Arrivals: r.Arrivals, Allowed: r.Allowed, Denied: r.Denied, Delayed: r.Delayed,
 			LongestWait: r.LongestWait.Seconds(), MeanWait: r.MeanWait().Seconds(),
-			Windows: []holdJSON{}, Sustained: Sustained(runs[i : i+1]),
+			Windows: []holdJSON{}, Sustained: Sustained(runs[i : i+1]), DeniedMost: deniedKeys(r),
 		}
 		if r.Arrivals > 0 {
 			j.Start, j.Finish = r.Time(r.First), r.Time(r.Finish)
@@ -50,12 +67,15 @@ func SummaryJSON(out io.Writer, runs []*simulation.Run) error {
 		for _, h := range r.Holds() {
 			w := holdJSON{Window: h.Name, Refusals: h.Refusals, FirstItem: h.FirstItem}
 			if h.Peak != nil {
-				w.Limit, w.Peak, w.Rough = h.Window.Count, &h.Peak.Most, h.Peak.Rough
+				w.Limit, w.Peak, w.Rough = number(h.Window.Count, h.Window.Millionths), number(h.Peak.Most.Amount, h.Peak.Most.Millionths), h.Peak.Rough
 			}
 			if h.Refusals > 0 {
 				w.FirstAt = r.Time(h.FirstAt)
 			}
 			j.Windows = append(j.Windows, w)
+		}
+		for _, p := range r.Demand {
+			j.Peaks = append(j.Peaks, peakJSON{p.Period.Seconds(), p.Most.Unit, p.PerKey, p.Key, number(p.Most.Amount, p.Most.Millionths), p.Rough})
 		}
 		if err := json.NewEncoder(out).Encode(j); err != nil {
 			return err
