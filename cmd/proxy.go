@@ -16,7 +16,6 @@ import (
 	"github.com/thr/thr/cmd/internal/fetch"
 	"github.com/thr/thr/cmd/internal/process"
 	"github.com/thr/thr/cmd/internal/proxy"
-	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/throttle"
 	"github.com/thr/thr/throttle/pool"
 )
@@ -166,7 +165,7 @@ func (o *proxyOptions) wrap(cmd *cobra.Command, c *console.Console, specArgs, ar
 	if command.Path, err = process.Find(argv[0]); err != nil {
 		return err
 	}
-	sp, err := o.open(cmd, c, s, text.Redact(process.Name(argv)))
+	sp, err := o.open(cmd, c, s, process.Name(argv))
 	if err != nil {
 		return err
 	}

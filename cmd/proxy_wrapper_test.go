@@ -58,8 +58,8 @@ func TestAWrappedCommandKeepsItsInputStatusAndSignals(t *testing.T) {
 func TestACommandThatCatchesASignalKeepsItsProxy(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	got := s.shell(s.secure() + `thr proxy 9/s --to $U -- sh -c 'trap "curl -fsS $U/bye; exit 3" TERM; kill $PPID; sleep 60 & wait'`)
-	assert.Equal(t, result{"/bye\n", "", 3}, got)
+	got := s.shell(s.secure() + `thr proxy 9/s --to $U -- sh -c 'trap "curl -fsS $U/bye; exit 3" TERM; curl -fsS $U/hi; kill $PPID; for i in $(seq 200); do sleep 0.05 & wait; done'`)
+	assert.Equal(t, result{"/hi\n/bye\n", "", 3}, got)
 }
 
 func TestProxyExplainsBadUsage(t *testing.T) {
