@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -147,19 +146,19 @@ func (f *limitFlags) recall(cmd *cobra.Command, b *throttle.Budget) (spec.Spec, 
 	switch {
 	case err != nil:
 		return spec.Spec{}, explainMissing(b, err)
-	case last.Spec.IsZero() && last.Observed:
+	case last.Origin == throttle.Brought:
 		return spec.Spec{Unlimited: true}, nil
-	case last.Spec.IsZero():
-		return spec.Spec{}, withHint(fmt.Errorf("budget %q has no spec on record", b.Name), "give one, such as 60/1m")
 	}
 	if !cmd.Flags().Changed("mode") {
 		f.options.Mode = last.Mode
 	}
-	if !cmd.Flags().Changed("total") {
-		f.options.Total = last.Total
+	if f.options.Keyed = !last.PerKey.IsZero(); !f.options.Keyed {
+		return last.Spec, nil
 	}
-	f.options.Keyed = last.Keyed
-	return last.Spec, nil
+	if !cmd.Flags().Changed("total") && !last.Spec.Unlimited {
+		f.options.Total = last.Spec
+	}
+	return last.PerKey, nil
 }
 
 // takeSlot waits for the one slot of a command without items.

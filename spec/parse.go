@@ -41,6 +41,9 @@ func parse(text string) (Spec, *Error) {
 	var windows []Window
 	s := &scanner{text}
 	for s.take(isSeparator); s.rest != ""; s.take(isSeparator) {
+		if len(windows) > 0 && s.phrase("and") {
+			s.spaces()
+		}
 		start := s.rest
 		w, err := s.window()
 		if err != nil {
@@ -61,16 +64,26 @@ func parse(text string) (Spec, *Error) {
 }
 
 func (s *scanner) window() (Window, *Error) {
-	count, unit, err := s.amount()
+	a, err := s.amount()
 	if err != nil {
 		return Window{}, err
 	}
-	w := Window{Unit: unit}
-	if !s.divider() {
+	count := a.count
+	w := Window{Unit: a.unit, Period: a.period, Abbreviated: a.abbreviated}
+	switch {
+	case w.Period > 0:
+	case s.atOnce():
+		w.AtOnce, w.Abbreviated = true, false
+	case !s.divider():
 		return w, s.missingDivider(count)
-	}
-	if w.Period, w.Months, err = s.period(); err != nil {
-		return w, err
+	case s.phrase("ever"):
+		w.Ever = true
+	default:
+		_ = s.phrase("rolling") || s.phrase("sliding")
+		if w.Period, w.Months, err = s.period(); err != nil {
+			return w, err
+		}
+		_ = s.phrase("window") || s.phrase("period")
 	}
 	if w.Zone, err = s.zone(); err != nil {
 		return w, err
@@ -84,14 +97,32 @@ func (s *scanner) window() (Window, *Error) {
 	return w, w.validate()
 }
 
-// setCount turns a fraction into one per longer period, so it never rounds up.
+// atOnce reads the words that make a count a cap on running work.
+func (s *scanner) atOnce() bool {
+	if s.phrase("at", "once") {
+		return true
+	}
+	if !s.phrase("concurrent") {
+		return false
+	}
+	_ = s.phrase("requests") || s.phrase("request") || s.phrase("calls") || s.phrase("jobs")
+	return true
+}
+
+// setCount never rounds up. A fraction of an event or a byte becomes one per longer period.
 func (w *Window) setCount(count *big.Rat) *Error {
 	var fits bool
 	if w.Count, fits = ceil(count, MaxCount); !fits {
 		return errCountTooLarge()
 	}
-	if count.IsInt() {
+	switch {
+	case count.IsInt():
 		return nil
+	case Fractional(w.Unit):
+		w.Count, w.Millionths, _ = Split(new(big.Rat).SetFrac(floor(times(count, 1e6)), big.NewInt(1e6)))
+		return nil
+	case w.Ever || w.AtOnce:
+		return refuse("the count must be whole", "write a whole number, or give a unit, as in '0.5 usd/ever'")
 	}
 	if w.Zone != nil || w.Months > 0 {
 		return refuse("a calendar window needs a whole count", "write 1/2d@UTC rather than 0.5/day@UTC")
@@ -119,97 +150,4 @@ func (s *scanner) missingDivider(count *big.Rat) *Error {
 func approximate(r *big.Rat) float64 {
 	f, _ := r.Float64()
 	return f
-}
-
-// amount reads a count with its multiplier and unit.
-func (s *scanner) amount() (count *big.Rat, unit string, err *Error) {
-	if s.accept("-") {
-		return nil, "", refuse("the count is negative", "write a count above zero, such as 10/s")
-	}
-	digits := s.digits()
-	count, ok := number(digits)
-	switch {
-	case digits == "" && strings.EqualFold(s.word(), "unlimited"):
-		return nil, "", refuse("'unlimited' cannot be combined with anything", "write it alone, or leave it out")
-	case digits == "":
-		return nil, "", refuse("missing count", exampleFix)
-	case !ok:
-		return nil, "", refuse(fmt.Sprintf("%q is not a number", digits), "write 1000, 1_000, 1k or 0.5")
-	}
-	word := s.unitWord()
-	if whole, group, _ := strings.Cut(digits, "."); word == "" && len(group) == 3 && strings.HasSuffix(group, "00") && strings.Trim(whole, "0") != "" {
-		return nil, "", refuse(`"." could start a fraction or mark thousands`, fmt.Sprintf("write %s%s or %s", whole, group, humanize.Ftoa(approximate(count))))
-	}
-	if factor := multiplier(word); factor > 0 {
-		count, word = times(count, factor), s.unitWord()
-	}
-	if size, ok := byteSize(word); ok {
-		bytes := times(count, size)
-		if size > 1 && bytes.Cmp(big.NewRat(1, 1)) > 0 {
-			bytes.SetInt(new(big.Int).Quo(bytes.Num(), bytes.Denom()))
-		}
-		return bytes, Bytes, nil
-	}
-	unit = Unit(word)
-	switch {
-	case strings.HasSuffix(unit, "bit"), strings.HasSuffix(unit, "bits"), strings.HasSuffix(unit, "bps"):
-		return nil, "", refuse(fmt.Sprintf("unit %q counts bits", word), "divide by 8 and write bytes, such as 1MB/s")
-	case len(unit) == 3 && (unit[:2] == "rp" || unit[:2] == "qp"):
-		return nil, "", refuse(fmt.Sprintf("unknown unit %q", word), fmt.Sprintf("write %s/%c", digits, unit[2]))
-	case len(unit) == 1, unit == "per", len(unit) > 1 && isDigit(rune(unit[1])):
-		return nil, "", refuse(fmt.Sprintf("unknown multiplier or unit %q", word), "write 5k, 1.5M, 2MB or '500 tokens'")
-	}
-	return count, unit, nil
-}
-
-// unitWord reads the next word, unless it is the divider.
-func (s *scanner) unitWord() string {
-	if ahead := *s; ahead.divider() {
-		return ""
-	}
-	ahead := *s
-	ahead.spaces()
-	word := ahead.word()
-	if word != "" {
-		*s = ahead
-	}
-	return strings.ToLower(word)
-}
-
-func multiplier(word string) int64 {
-	switch word {
-	case "k":
-		return 1e3
-	case "m":
-		return 1e6
-	case "g":
-		return 1e9
-	case "t":
-		return 1e12
-	}
-	return 0
-}
-
-func byteSize(word string) (int64, bool) {
-	if word == "byte" || word == Bytes {
-		return 1, true
-	}
-	if !strings.HasSuffix(word, "b") {
-		return 0, false
-	}
-	size, err := humanize.ParseBytes("1" + word)
-	return int64(size), err == nil
-}
-
-// Unit returns the canonical name of a unit. Words that just mean "events",
-// as in "10 requests/s", give the empty unit.
-func Unit(word string) string {
-	word = strings.ToLower(strings.TrimSpace(word))
-	switch strings.TrimSuffix(word, "s") {
-	case "r", "req", "query", "querie", "request", "call", "event", "line", "item":
-		return ""
-	case "byte":
-		return Bytes
-	}
-	return word
 }

@@ -81,7 +81,9 @@ func (s *scanner) period() (d time.Duration, months int, err *Error) {
 func (s *scanner) periodPart() (n *big.Rat, unit string, err *Error) {
 	digits := s.digits()
 	ahead := *s
-	ahead.spaces()
+	if digits == "" || !ahead.accept("-") { // as in "a 15-minute window"
+		ahead.spaces()
+	}
 	unit = ahead.letters()
 	n, ok := number(digits)
 	switch {

@@ -40,12 +40,35 @@ func (s *scanner) word() string {
 	return s.take(func(r rune) bool { return unicode.IsLetter(r) || isDigit(r) || r == '_' || r == '-' })
 }
 
-// divider reads the "/" or "per" between a count and its period.
+// phrase reads the given words, in any letter case, if they come next.
+func (s *scanner) phrase(words ...string) bool {
+	ahead := *s
+	for _, word := range words {
+		if ahead.spaces(); !strings.EqualFold(ahead.letters(), word) {
+			return false
+		}
+	}
+	*s = ahead
+	return true
+}
+
+// divider reads what stands between a count and its period: "/", "per", "a" or the like.
 func (s *scanner) divider() bool {
 	ahead := *s
 	ahead.spaces()
-	if !ahead.accept("/") && !strings.EqualFold(ahead.letters(), "per") {
-		return false
+	if !ahead.accept("/") {
+		switch strings.ToLower(ahead.letters()) {
+		case "per":
+		case "a", "an", "each", "every", "in":
+			// With a divider of its own, such a word is a unit: "100 in/s".
+			next := ahead
+			if next.take(unicode.IsSpace) == "" || next.accept("/") || next.phrase("per") {
+				return false
+			}
+			_ = ahead.phrase("a") || ahead.phrase("any")
+		default:
+			return false
+		}
 	}
 	*s = ahead
 	return true
@@ -65,12 +88,14 @@ func number(digits string) (*big.Rat, bool) {
 
 func times(r *big.Rat, n int64) *big.Rat { return new(big.Rat).Mul(r, big.NewRat(n, 1)) }
 
+func floor(r *big.Rat) *big.Int { return new(big.Int).Quo(r.Num(), r.Denom()) }
+
 // ceil rounds r up, and reports whether the result is at most limit.
 func ceil(r *big.Rat, limit int64) (int64, bool) {
 	if r.Cmp(big.NewRat(limit, 1)) > 0 {
 		return 0, false
 	}
-	n := new(big.Int).Quo(r.Num(), r.Denom()).Int64()
+	n := floor(r).Int64()
 	if !r.IsInt() {
 		n++
 	}
@@ -83,7 +108,7 @@ func Split(n *big.Rat) (whole, millionths int64, fits bool) {
 	if _, fits = ceil(n, MaxCount); !fits {
 		return 0, 0, false
 	}
-	whole = new(big.Int).Quo(n.Num(), n.Denom()).Int64()
+	whole = floor(n).Int64()
 	millionths, _ = ceil(times(new(big.Rat).Sub(n, big.NewRat(whole, 1)), 1e6), 1e6)
 	return whole + millionths/1e6, millionths % 1e6, true
 }

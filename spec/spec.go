@@ -39,7 +39,7 @@ type Spec struct {
 	Source string
 }
 
-// A Window allows Count of Unit per Period.
+// A Window is one term of a spec. Most allow Count of Unit per Period.
 type Window struct {
 	Count int64
 	// Millionths adds a fraction to Count, in a named unit.
@@ -51,6 +51,9 @@ type Window struct {
 	Zone *time.Location
 	// Months is set for calendar months; Period is then their greatest length.
 	Months int
+	// Ever allows Count in all, and AtOnce caps the work that is running.
+	// Neither has a Period.
+	Ever, AtOnce bool
 	// Written is the period as it was typed, where a fraction changed it.
 	Written time.Duration
 	// Abbreviated means that the count had a multiplier and no unit, as in 1M/s.
@@ -98,10 +101,15 @@ func (s Spec) Validate() error {
 
 func (w Window) validate() *Error {
 	switch {
-	case w.Count <= 0:
+	case w.Count < 0 || w.Count == 0 && w.Millionths <= 0:
 		return refuse("the count must be above zero", "write 1/s, or 'unlimited' for no limit; to stop a budget, pause it")
 	case w.Count > MaxCount:
 		return errCountTooLarge()
+	case w.AtOnce && w.Unit != "":
+		return refuse("only work can be counted at once, not "+w.Unit, "write '4 at once'")
+	case !w.Timed() && w.Zone != nil:
+		return refuse("a time zone needs a period", "leave out the zone")
+	case !w.Timed():
 	case w.Period <= 0:
 		return refuse("the period must be above zero", "write 10/s or 10/500ms")
 	case w.Months > MaxMonths || w.Months == 0 && w.Period > MaxPeriod:
@@ -116,13 +124,32 @@ func (w Window) validate() *Error {
 	return nil
 }
 
+// Timed reports whether the window has a period.
+func (w Window) Timed() bool { return !w.Ever && !w.AtOnce }
+
+// rank orders windows from the shortest, with those that have no period last.
+func (w Window) rank() time.Duration {
+	switch {
+	case w.Ever:
+		return 2 * MaxPeriod
+	case w.AtOnce:
+		return 3 * MaxPeriod
+	}
+	return w.Period
+}
+
 // String returns the canonical form of the window.
 func (w Window) String() string {
-	text := FormatAmount(w.Count, w.Unit) + "/"
-	if w.Months > 0 {
-		text += strconv.Itoa(w.Months) + "month"
-	} else {
-		text += FormatDuration(w.Period)
+	text := FormatFraction(w.Count, w.Millionths, w.Unit)
+	switch {
+	case w.AtOnce:
+		return text + " at once"
+	case w.Ever:
+		return text + "/ever"
+	case w.Months > 0:
+		text += "/" + strconv.Itoa(w.Months) + "month"
+	default:
+		text += "/" + FormatDuration(w.Period)
 	}
 	switch w.Zone {
 	case nil:
@@ -167,7 +194,7 @@ var byteSizes = [...]struct {
 
 func canonical(windows []Window) []Window {
 	slices.SortStableFunc(windows, func(a, b Window) int {
-		return cmp.Or(cmp.Compare(a.Period, b.Period), cmp.Compare(a.Unit, b.Unit),
+		return cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(a.Unit, b.Unit),
 			cmp.Compare(a.Count, b.Count), cmp.Compare(a.String(), b.String()))
 	})
 	return slices.CompactFunc(windows, func(a, b Window) bool { return a.String() == b.String() })
@@ -200,3 +227,6 @@ func errCountTooLarge() *Error {
 func errPeriodTooLong() *Error {
 	return refuse("the period is too long", "the most is 3660d, or 120 months")
 }
+
+// Of returns the spec of the given windows, in canonical order and without repeats.
+func Of(windows ...Window) Spec { return Spec{Windows: canonical(slices.Clone(windows))} }

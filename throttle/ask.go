@@ -1,34 +1,73 @@
 package throttle
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"time"
+	"errors"
+	"math"
+	"math/rand/v2"
+	"os"
 
-	"github.com/thr/thr/throttle/internal/feedback"
+	"github.com/thr/thr/throttle/internal/meter"
 )
 
-// maxForfeits keeps a slow store from using up the quota on grants that go stale.
-const maxForfeits = 3
-
-// An outcome is a verdict with what callers need beside it.
+// An outcome is a verdict with what came of it.
 type outcome struct {
 	verdict
-	peek            bool
-	revision        int64
-	room, localRoom int64
-	receipt         feedback.Receipt
+	peek     bool
+	revision int64
+	ticket   int64 // the number of the request's ticket, from now on
+	// id and lock are for the grant, if the request is Open.
+	id    uint64
+	lock  *os.File
+	grant *Grant
 }
 
-// ask puts one request to the budget. In memory it allocates nothing.
-func (l *Limiter) ask(ctx context.Context, a *access, req *Request, out *outcome) error {
-	if len(req.Costs) > 0 || !l.plain {
-		if err := l.check(req.Costs); err != nil {
-			return err
+// errNeedsLock asks for a decision again, once the caller has a lock to hold its place by.
+var errNeedsLock = errors.New("a lock is needed")
+
+// decide puts one request to the budget, and returns the public answer.
+func (l *Limiter) decide(ctx context.Context, a *access, req *Request, peek bool) (Decision, error) {
+	out := outcome{peek: peek}
+	if req.Open {
+		out.id = rand.Uint64()
+	}
+	err := l.ask(ctx, a, req, &out)
+	if err != nil && errors.Is(err, errNeedsLock) {
+		locker := l.budget.Store.(Locker)
+		if out.lock, err = locker.Lock(l.budget.Name, out.id); err != nil {
+			return Decision{}, err
+		}
+		if err = l.ask(ctx, a, req, &out); err != nil || out.grant == nil {
+			locker.Unlock(out.lock)
 		}
 	}
-	a.key, a.keyed, a.maxKeys = req.Key, l.policy.keyed, l.maxKeys
+	if err != nil {
+		return Decision{}, err
+	}
+	if req.Ticket != nil {
+		req.Ticket.number.Store(out.ticket)
+	}
+	d := out.decision()
+	if d.Revision, d.Grant = out.revision, out.grant; d.Grant != nil {
+		d.Grant.timed = a.timed
+		l.budget.leases.add(d.Grant)
+		d.Grant.openAtServer()
+	}
+	return d, nil
+}
+
+// ask decides a request on the budget's state. In memory it allocates nothing.
+func (l *Limiter) ask(ctx context.Context, a *access, req *Request, out *outcome) error {
+	a.key, a.keyed, a.maxKeys = req.Key, l.published.Load().keyed, l.maxKeys
+	err := l.askOnce(ctx, a, req, out)
+	if err != nil && errors.Is(err, errNeedsKey) {
+		a.keyed = true
+		err = l.askOnce(ctx, a, req, out)
+	}
+	return err
+}
+
+func (l *Limiter) askOnce(ctx context.Context, a *access, req *Request, out *outcome) error {
 	b := l.budget
 	if b.Store != nil {
 		return l.askStore(ctx, *a, *req, out)
@@ -42,114 +81,82 @@ func (l *Limiter) ask(ctx context.Context, a *access, req *Request, out *outcome
 	b.mu.Lock()
 	b.openLocked(a, &v)
 	_, err := l.decideLocked(&v, req, out)
-	if a.keyed {
+	if v.key == &b.scratch {
 		b.keepLocked(a, &v)
 	}
 	b.mu.Unlock()
 	return err
 }
 
-func (l *Limiter) askStore(ctx context.Context, a access, req Request, out *outcome) error {
-	a.deadline = req.Deadline
-	result := *out
-	for range maxForfeits {
-		var decided time.Time
-		err := l.budget.updateStored(ctx, a, func(v *view) (change, error) {
-			decided = time.Now().Round(0) // wall time, which goes on during a suspend
-			return l.decideLocked(v, &req, &result)
+// look runs fn on the state that a decision for the key would see, and saves nothing.
+func (l *Limiter) look(ctx context.Context, a access, fn func(*view)) error {
+	for a.keyed = l.published.Load().keyed; ; a.keyed = true {
+		err := l.budget.update(ctx, a, func(v *view) (change, error) {
+			_, err := l.prepareLocked(v, nil)
+			if err == nil {
+				fn(v)
+			}
+			return unchanged, err
 		})
-		// A grant that went stale on its way here is forfeited: acting on it
-		// late would crowd the events that were granted since.
-		if err != nil || !result.allowed() || result.peek || time.Since(decided) <= l.staleAfter {
-			*out = result
+		if !errors.Is(err, errNeedsKey) {
 			return err
 		}
 	}
-	return fmt.Errorf("%w: %s took over %v to confirm each of %d slots", ErrUnavailable, l.budget.Store, l.staleAfter, maxForfeits)
 }
 
+// decideLocked judges a request, and applies what follows. It may be called again.
 func (l *Limiter) decideLocked(v *view, req *Request, out *outcome) (did change, err error) {
 	r := v.root
-	if did, err = l.prepareLocked(v); err != nil {
+	if did, err = l.prepareLocked(v, req.Costs); err != nil {
 		return unchanged, err
 	}
-	l.judge(v, req, &out.verdict)
-	out.revision = r.revision
-	switch {
-	case !out.allowed():
-	case out.peek:
-		// The ticket stays, for the Take that follows.
-		out.room, out.localRoom = l.room(v, req)
-		return did, nil
-	default:
-		l.charge(v, req)
-		did, out.receipt = granted, v.receipt
+	if len(req.Costs) > 0 || !l.bound.plain {
+		if err := l.bound.check(req.Costs); err != nil {
+			return unchanged, err
+		}
 	}
-	if (req.Ticket != nil || len(r.tickets) > 0) && l.queue(r, req, &out.verdict) {
+	most := int64(1)
+	switch {
+	case out.peek:
+		most = math.MaxInt64
+	case l.bound.places != nil && !req.Open:
+		return unchanged, &NoHolderError{l.bound.places.Window}
+	}
+	if len(r.open) > 0 && l.budget.dropAbandonedLocked(v, l.bound.places != nil) {
+		did = changed
+	}
+	l.judge(v, req, most, &out.verdict)
+	out.revision, out.grant = r.revision, nil
+	if out.allowed() && !out.peek {
+		if err := l.grantLocked(v, req, out); err != nil {
+			return unchanged, err
+		}
+		did = granted
+	}
+	if req.Ticket != nil && l.keepTurn(v, req, out) {
 		did = max(did, changed)
 	}
 	return did, nil
 }
 
-// prepareLocked makes sure that the limiter's rules have counters in v.
-func (l *Limiter) prepareLocked(v *view) (did change, err error) {
-	if l.layout != l.budget.layout || v.at.now >= l.boundUntil {
-		did, err = l.bindLocked(v.root, v.at.now)
+// grantLocked spends an allowed request.
+func (l *Limiter) grantLocked(v *view, req *Request, out *outcome) error {
+	r := v.root
+	_, locks := l.budget.Store.(Locker)
+	place := req.Open && (r.rules.hasKind(meter.Places) || r.keyRules.hasKind(meter.Places))
+	if place && locks && out.lock == nil {
+		return errNeedsLock
 	}
-	if v.key != nil {
-		v.alignKey()
-	}
-	return did, err
-}
-
-// bindLocked lists the limiter's rules in the budget, and finds their counters.
-func (l *Limiter) bindLocked(r *root, now int64) (did change, err error) {
-	b := l.budget
-	rules, keyRules := len(r.rules), len(r.keyRules)
-	touched, err := r.rules.enlist(l.own, now)
-	keyTouched, keyErr := r.keyRules.enlist(l.keyOwn, now)
-	r.align(r.rules, now, r.lostAt)
-	if touched || keyTouched || rules != len(r.rules) || keyRules != len(r.keyRules) {
-		b.layout++
-		did = changed
-	}
-	if err := cmp.Or(err, keyErr); err != nil {
-		return unchanged, err
-	}
-	l.paceUnit, l.keyPaceUnit = r.rules.place(l.own, now), r.keyRules.place(l.keyOwn, now)
-	l.layout, l.boundUntil = b.layout, now+day
-
-	latest := l.policy
-	latest.pressure = PressureScale{
-		Thresholds: cmp.Or(latest.pressure.Thresholds, r.policy.pressure.Thresholds),
-		Sample:     cmp.Or(max(latest.pressure.Sample, 0), r.policy.pressure.Sample),
-	}
-	if latest != r.policy {
-		if latest.pressure.Sample != r.policy.pressure.Sample {
-			r.gauge.end = min(r.gauge.end, now+int64(latest.pressure.Sample))
+	v.gauge(req.Costs, l.gauged)
+	v.spend(req.Costs)
+	if !req.Open {
+		if req.meetsServers(r) {
+			r.spendAtServers(v.at.Now, l.scoped(req))
 		}
-		r.policy, did = latest, changed
+		return nil
 	}
-	return did, nil
-}
-
-// place points claims at their counters, and returns the unit of the longest window.
-func (l listing) place(claims []claim, now int64) (unit string) {
-	for i := range claims {
-		claims[i].index = l.index(claims[i].rule.id)
-	}
-	if i := l.longest(now, ""); i >= 0 {
-		return l[i].rule.window.Unit
-	}
-	return ""
-}
-
-// Leave takes back a waiter's ticket, so that others need not wait for it to lapse.
-func (l *Limiter) Leave(ctx context.Context, t *Ticket) error {
-	return l.budget.update(ctx, access{deadline: time.Now()}, func(v *view) (change, error) {
-		if v.root.leave(t) {
-			return changed, nil
-		}
-		return unchanged, nil
-	})
+	req = l.scoped(req)
+	out.grant = l.newGrant(v, req, out, place)
+	out.grant.server = r.spendAtServers(v.at.Now, req)
+	return nil
 }

@@ -2,9 +2,13 @@ package throttle
 
 import (
 	"context"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/thr/thr/throttle/internal/feedback"
+	"github.com/thr/thr/throttle/internal/meter"
 )
 
 // A Budget is a record of spending that any number of limiters can share. The
@@ -19,6 +23,8 @@ type Budget struct {
 	// Label turns a key into what is stored and shown for it. Keys are
 	// otherwise stored only as hashes.
 	Label func(key string) string
+	// Holder names this process in the list of open grants that Status shows.
+	Holder string
 	// Warn is told of trouble that was overcome: a damaged record, a clock
 	// set back, an outage being waited out.
 	Warn func(message string)
@@ -32,11 +38,15 @@ type Budget struct {
 	keys    map[string]*keyState
 	sweepAt int
 	// layout changes whenever the root's counters may have moved.
-	layout  uint64
-	clock   clock
-	origin  *Budget          // of a snapshot, for keys not yet copied
-	known   map[string]*rule // by definition
-	reached atomic.Bool      // the store has answered before
+	layout   uint64
+	clock    clock
+	origin   *Budget // of a snapshot, for keys not yet copied
+	known    meter.Rules
+	leases   leases
+	contacts feedback.Contacts
+	// locksTestedAt is when the holders of open grants were last looked for.
+	locksTestedAt int64
+	reached       atomic.Bool // the store has answered before
 }
 
 // access says what an update is about.
@@ -57,8 +67,8 @@ type change uint8
 const (
 	unchanged change = iota
 	changed
-	granted
-	commanded // a pause or a reset
+	granted   // spending changed, the key's too
+	commanded // by Pause, Reset, Set or Remove
 )
 
 func (b *Budget) update(ctx context.Context, a access, fn func(*view) (change, error)) error {
@@ -73,15 +83,18 @@ func (b *Budget) update(ctx context.Context, a access, fn func(*view) (change, e
 	var v view
 	b.openLocked(&a, &v)
 	_, err := fn(&v)
+	if v.key == &b.scratch {
+		b.keepLocked(&a, &v)
+	}
 	return err
 }
 
-// openLocked points v at the state in memory. A key that is new is only
-// lent, and kept by keepLocked once it has spent.
+// openLocked points v at the state in memory. A new key starts in scratch, and
+// keepLocked stores it once it has spent.
 func (b *Budget) openLocked(a *access, v *view) {
-	v.root, v.at.now = &b.root, a.at
+	v.root, v.at.Now = &b.root, a.at
 	if !a.timed {
-		v.at.now = b.clock.now()
+		v.at.Now = b.clock.now()
 	}
 	if a.keyed {
 		if v.key = b.keys[a.key]; v.key == nil {
@@ -89,27 +102,27 @@ func (b *Budget) openLocked(a *access, v *view) {
 			v.key = &b.scratch
 		}
 	}
-	v.settle()
+	v.begin()
 }
 
 func (b *Budget) keepLocked(a *access, v *view) {
-	if v.key != &b.scratch || v.key.liveUntil == 0 {
+	if v.key.liveUntil == 0 {
 		return
 	}
 	if len(b.keys) >= b.sweepAt {
-		b.sweepLocked(v.at.now, int64(len(b.keys)) >= a.maxKeys)
+		b.sweepLocked(v.at.Now, int64(len(b.keys)) >= a.maxKeys && a.maxKeys > 0)
 	}
 	if len(b.scratch.counters) != 1 {
-		b.keys[a.key] = new(b.scratch)
+		b.keys[strings.Clone(a.key)] = new(b.scratch)
 		return
 	}
 	// With many keys a decision is mostly cache misses, and this saves one.
 	kept := &struct {
 		keyState
-		only [1]counter
-	}{b.scratch, [1]counter(b.scratch.counters)}
+		only [1]meter.Counter
+	}{b.scratch, [1]meter.Counter(b.scratch.counters)}
 	kept.counters = kept.only[:]
-	b.keys[a.key] = &kept.keyState
+	b.keys[strings.Clone(a.key)] = &kept.keyState
 }
 
 // sweepLocked forgets idle keys. It runs when their number has doubled, so it
@@ -119,7 +132,7 @@ func (b *Budget) sweepLocked(now int64, crowded bool) {
 		b.keys = map[string]*keyState{}
 	}
 	for key, k := range b.keys {
-		if k.generation != b.root.generation || k.liveUntil <= now && (crowded || k.mattersUntil(lapse) <= now) {
+		if k.generation != b.root.generation || k.liveUntil <= now && (crowded || k.mattersUntil(&b.root.keyRules, lapse) <= now) {
 			delete(b.keys, key)
 		}
 	}
@@ -129,20 +142,20 @@ func (b *Budget) sweepLocked(now int64, crowded bool) {
 // Pause stops all spending for d from now. Zero ends a pause.
 func (b *Budget) Pause(ctx context.Context, d time.Duration) error {
 	return b.update(ctx, access{}, func(v *view) (change, error) {
-		v.root.pausedUntil = v.at.now + min(int64(d), maxSpan)
+		v.root.pausedUntil = v.at.Now + min(int64(d), meter.MaxSpan)
 		v.root.revision++
 		return commanded, nil
 	})
 }
 
-// Reset forgets all spending, any pause and what servers have said. It returns
-// ErrNoBudget if the store holds nothing under the name.
+// Reset forgets all spending, any pause and what servers have said. The limit
+// stays. It returns ErrNoBudget if the store holds nothing under the name.
 func (b *Budget) Reset(ctx context.Context) error {
 	return b.update(ctx, access{}, func(v *view) (change, error) {
 		if v.missing {
 			return unchanged, ErrNoBudget
 		}
-		v.root.reset(v.at.now)
+		v.root.reset(v.at.Now)
 		b.layout++
 		return commanded, nil
 	})
@@ -150,16 +163,23 @@ func (b *Budget) Reset(ctx context.Context) error {
 
 // Snapshot returns a copy in memory, and the instant it was made. Spending
 // from the copy leaves b as it is. A key is copied when it is first used.
+// Waiters and running work are left out.
 func (b *Budget) Snapshot(ctx context.Context) (copied *Budget, at time.Time, err error) {
-	copied = &Budget{Name: b.Name, origin: b, keys: map[string]*keyState{}}
+	r, now, err := b.copyRoot(ctx)
+	r.tickets, r.open = nil, nil
+	return &Budget{Name: b.Name, origin: b, root: r, keys: map[string]*keyState{}}, meter.Time(now), err
+}
+
+func (b *Budget) copyRoot(ctx context.Context) (r root, now int64, err error) {
 	err = b.update(ctx, access{}, func(v *view) (change, error) {
 		if v.missing {
 			return unchanged, ErrNoBudget
 		}
-		copied.root, at = v.root.clone(), timeOf(v.at.now)
+		b.dropAbandonedLocked(v, true)
+		r, now = v.root.clone(), v.at.Now
 		return unchanged, nil
 	})
-	return copied, at, err
+	return r, now, err
 }
 
 // inherit copies a key into a snapshot.
@@ -172,10 +192,10 @@ func (b *Budget) inherit(ctx context.Context, a *access) error {
 	if b.keys[a.key] != nil {
 		return nil
 	}
-	key := a.key
+	key := strings.Clone(a.key)
 	return b.origin.update(ctx, access{key: key, keyed: true}, func(v *view) (change, error) {
 		v.alignKey()
-		b.keys[key] = &keyState{ledger: v.key.clone(), generation: v.key.generation, liveUntil: v.key.liveUntil}
+		b.keys[key] = v.key.clone()
 		return unchanged, nil
 	})
 }

@@ -102,7 +102,7 @@ func TestDifferentSpecsShareOneName(t *testing.T) {
 		}
 		policy, err := open("api").Policy(t.Context())
 		require.NoError(t, err)
-		assert.Equal(t, "8/2h interval", policy.Spec.String()+" "+policy.Mode.String())
+		assert.Equal(t, "5/1h,8/2h", policy.Spec.String())
 	})
 }
 

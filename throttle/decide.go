@@ -1,24 +1,31 @@
 package throttle
 
 import (
-	"math"
+	"crypto/sha256"
+	"encoding/hex"
 	"time"
+
+	"github.com/thr/thr/throttle/internal/meter"
 )
 
-// A claim is one of a limiter's own rules.
-type claim struct {
-	rule  *rule
-	limit int64 // the count, less the reserve
-	index int   // of its counter
-}
+// These are how often a waiter looks again when room may come at any moment.
+const (
+	placePoll  = 10 * meter.Millisecond
+	refundPoll = 100 * meter.Millisecond
+)
 
-// A verdict gathers everything that holds a request back.
+// A verdict gathers how many copies of a request may go, or else all that holds it back.
 type verdict struct {
-	now          int64
-	due          int64 // when to ask again
-	firm         int64 // the same, without slack
-	rule         *rule
-	cause        Cause
+	now int64
+	// room is how many fit in the budget as a whole, and localRoom for this key and host.
+	room, localRoom int64
+	due             int64 // when to ask again
+	firm            int64 // the same, without slack
+	// ownDue is due as it would be if nobody were ahead.
+	ownDue int64
+	check  *check // the window that is full, if that is the cause
+	cause  Cause
+	// local means that only this key or host is held back.
 	local, final bool
 	reason       string
 }
@@ -27,119 +34,133 @@ func (v *verdict) allowed() bool { return v.due <= v.now }
 
 // hold notes that cause holds the request back until due, and reports whether
 // that is still to come.
-func (v *verdict) hold(due, slack int64, cause Cause, r *rule) bool {
+func (v *verdict) hold(due, slack int64, cause Cause, c *check) bool {
 	if due <= v.now {
 		return false
 	}
 	v.firm = max(v.firm, due-slack)
-	if due > v.due {
-		v.due, v.cause, v.rule = due, cause, r
+	if due > v.due && (cause != Turn || v.cause == 0) {
+		v.cause, v.check = cause, c
 	}
+	v.due = max(v.due, due)
 	return true
 }
 
-func (v *verdict) check(g *ledger, claims []claim, costs []Cost) (held bool) {
-	for i := range claims {
-		own := &claims[i]
-		cost := costIn(costs, own.rule.window.Unit)
-		if cost == 0 {
-			continue
-		}
-		c := &g.counters[own.index]
-		if due := c.due(v.now, cost, own.limit); due > v.now {
-			held = v.hold(due, c.slack(), Spent, own.rule)
-		}
-	}
-	return held
-}
-
-func (v *verdict) decision(revision int64) Decision {
-	d := Decision{Allowed: v.allowed(), At: timeOf(v.now), Revision: revision}
+func (v *verdict) decision() Decision {
+	d := Decision{Allowed: v.allowed(), At: meter.Time(v.now)}
 	if d.Allowed {
+		d.Room, d.LocalRoom = v.room, v.localRoom
 		return d
 	}
-	d.Wait, d.Slack = time.Duration(v.due-v.now), time.Duration(v.due-v.firm)
+	d.Wait, d.Slack = time.Duration(min(v.due-v.now, meter.MaxSpan)), time.Duration(v.due-v.firm)
 	d.Cause, d.Local, d.Final, d.Reason = v.cause, v.local, v.final, v.reason
-	if v.rule != nil {
-		d.Window = &v.rule.window
+	if v.check != nil {
+		d.Window, d.Origin = &v.check.rule.Window, v.check.origin
 	}
 	return d
 }
 
-// judge is the decision: it looks at every window, and spends nothing.
-func (l *Limiter) judge(s *view, req *Request, v *verdict) {
-	r, now := s.root, s.at.now
-	*v = verdict{now: now, due: now, firm: now}
-	v.check(&r.ledger, l.own, req.Costs)
+// judge is the decision: how many copies of req may go, up to most. It looks at
+// every window, and spends nothing.
+func (l *Limiter) judge(s *view, req *Request, most int64, v *verdict) {
+	r, now := s.root, s.at.Now
+	*v = verdict{now: now, due: now, firm: now, room: most, localRoom: most}
+	if len(r.open) > 0 || l.bound.places != nil {
+		s.countPlaces(req.Key)
+	}
+	for i := range l.bound.checks {
+		own := &l.bound.checks[i]
+		cost := costAt(own.rule, req.Costs)
+		if cost == 0 {
+			continue
+		}
+		c := &s.ledger(own.perKey)[l.counters[i]]
+		if n, due := c.Fit(now, meter.Ask{Cost: cost, Limit: own.limit, Most: most}); n > 0 {
+			v.fits(n, own.perKey)
+		} else {
+			v.refuse(s, req, own, c, due)
+		}
+	}
 	v.hold(r.pausedUntil, 0, Paused, nil)
-	if k := s.key; k != nil {
-		v.local = v.check(&k.ledger, l.keyOwn, req.Costs)
-		if k.liveUntil <= now && v.hold(r.census.due(now, l.maxKeys), 0, Crowded, nil) {
-			v.local = true
-		}
+	if k := s.key; k != nil && k.liveUntil <= now && v.hold(r.keys.due(now, l.maxKeys), 0, Crowded, nil) {
+		v.local = true
 	}
-	if !r.servers.Empty() || req.Open || req.Scope.Host != "" {
-		if server := r.serverVerdict(now, req, l.reserve); v.hold(server.Due, server.Slack, Server, nil) {
-			v.local, v.final, v.reason = v.local || server.Local, server.Final, server.Reason
+	if req.meetsServers(r) {
+		server := l.serverVerdict(r, now, l.scoped(req))
+		if v.fits(server.Room, true); v.hold(server.Due, server.Slack, Server, nil) {
+			v.local, v.final, v.reason = v.local || server.Local, v.final || server.Final, server.Reason
 		}
 	}
 	if l.yieldAt != OK {
-		s.checkPressure(v, req.Scope.Host, l.yieldAt)
+		v.room = 1 // each event may raise the pressure
+		s.checkPressure(v, req.Scope, l.yieldAt)
 	}
-	if len(r.tickets) > 0 && v.allowed() {
-		l.checkTurn(r, v, req)
-	}
-}
-
-// charge spends an allowed request in every listed window, whoever brought it.
-func (l *Limiter) charge(s *view, req *Request) {
-	r, now := s.root, s.at.now
-	if now >= r.gauge.end {
-		r.gauge.roll(now, s.pace(""), &r.policy.pressure)
-	}
-	r.gauge.spent += costIn(req.Costs, l.paceUnit)
-	r.spend(s.at, req.Costs)
-	if !r.servers.Empty() || req.Open || req.Scope.Host != "" {
-		s.receipt = r.spendAtServers(now, req)
-	}
-	k := s.key
-	if k == nil {
-		return
-	}
-	if l.keyPressure {
-		k.gauge.roll(now, s.keyPace(), &r.policy.pressure)
-		k.gauge.spent += costIn(req.Costs, l.keyPaceUnit)
-	}
-	k.spend(s.at, req.Costs)
-	if idleAt := k.idleAt(); idleAt > max(k.liveUntil, now) {
-		k.liveUntil = r.census.move(k.liveUntil, idleAt, now)
+	if v.ownDue = v.due; len(r.tickets) > 0 {
+		l.leaveRoom(s, req, most, v)
 	}
 }
 
-// room returns how many copies of an allowed request fit at once.
-func (l *Limiter) room(s *view, req *Request) (all, local int64) {
-	r, now := s.root, s.at.now
-	all, local = roomIn(&r.ledger, l.own, req.Costs, now), r.serverVerdict(now, req, l.reserve).Room
+func (v *verdict) fits(n int64, local bool) {
+	if local {
+		v.localRoom = min(v.localRoom, n)
+	} else {
+		v.room = min(v.room, n)
+	}
+}
+
+// refuse notes a window that has no room until due, unless open grants make some sooner.
+func (v *verdict) refuse(s *view, req *Request, own *check, c *meter.Counter, due int64) {
+	cause, slack := Spent, c.Slack()
+	switch {
+	case own.rule.Kind == meter.Places:
+		cause, due = Busy, v.now+placePoll
+	case due > v.now+refundPoll+slack && len(s.root.open) > 0 && own.rule.HasSlots() &&
+		c.UsedAt(v.now)-s.root.refundable(own, req.Key)+costAt(own.rule, req.Costs) <= own.limit:
+		due, slack = v.now+refundPoll, 0
+	case due == meter.Never:
+		v.final = true
+	}
+	v.hold(due, slack, cause, own)
+	v.local = v.local || own.perKey
+}
+
+// meetsServers reports whether feedback has a say in the request.
+func (req *Request) meetsServers(r *root) bool {
+	return req.Open || req.Scope.Host != "" || !r.servers.Empty()
+}
+
+// scoped returns req with its key in its scope.
+func (l *Limiter) scoped(req *Request) *Request {
+	copied := *req
+	if l.keyed {
+		copied.Scope.Key = storedKey(req.Key)
+	}
+	return &copied
+}
+
+// storedKey is what stores and scopes hold in place of a key.
+func storedKey(key string) string {
+	sum := sha256.Sum256([]byte(key))
+	return hex.EncodeToString(sum[:16])
+}
+
+// spend counts an event in every listed rule, whoever brought it.
+func (s *view) spend(costs []Cost) {
+	spendIn(s.root.counters, s.at, costs)
 	if s.key != nil {
-		local = min(local, roomIn(&s.key.ledger, l.keyOwn, req.Costs, now))
+		spendIn(s.key.counters, s.at, costs)
+		s.keepKeyLive()
 	}
-	for c, t := range l.wantedFirst(r, req.Ticket, now) {
-		if cost := costIn(req.Costs, c.rule.window.Unit); cost > 0 {
-			all = min(all, c.room(now, cost, c.rule.count-costIn(t.costs, c.rule.window.Unit)))
-		}
-	}
-	if l.yieldAt != OK {
-		all = 1 // each event may raise the pressure
-	}
-	return all, local
 }
 
-func roomIn(g *ledger, claims []claim, costs []Cost, now int64) int64 {
-	room := int64(math.MaxInt64)
-	for _, own := range claims {
-		if cost := costIn(costs, own.rule.window.Unit); cost > 0 {
-			room = min(room, g.counters[own.index].room(now, cost, own.limit))
-		}
+func spendIn(g meter.Ledger, at meter.Moment, costs []Cost) {
+	for i := range g {
+		g[i].Spend(at, costAt(g[i].Rule, costs))
 	}
-	return room
+}
+
+func (s *view) keepKeyLive() {
+	if k := s.key; k.counters.IdleAt() > max(k.liveUntil, s.at.Now) {
+		k.liveUntil = s.root.keys.move(k.liveUntil, k.counters.IdleAt(), s.at.Now)
+	}
 }

@@ -123,3 +123,9 @@ func (r *root) hostStatus(now int64) (hosts []HostStatus) {
 	}
 	return hosts
 }
+
+func (g *Grant) openAtServer() {}
+
+func (l *Limiter) serverVerdict(r *root, now int64, req *Request) feedback.Verdict {
+	return r.serverVerdict(now, req, l.reserve)
+}

@@ -9,7 +9,7 @@ import (
 // A Mode sets how windows without a time zone count.
 type Mode uint8
 
-// The modes. Their numbers are stored in records.
+// The modes. Their numbers are stored in records, and are those of meter.Kind.
 const (
 	// Sliding allows at most N in any span of P.
 	Sliding Mode = iota
@@ -21,10 +21,12 @@ const (
 	Interval
 	// Fixed allows N per interval, on a grid aligned to the Unix epoch.
 	Fixed
+	// Bucket holds N, is full at first, and is refilled by N every P, smoothly.
+	Bucket
 )
 
 // ModeNames lists the modes, in order.
-func ModeNames() []string { return []string{"sliding", "even", "burst", "interval", "fixed"} }
+func ModeNames() []string { return []string{"sliding", "even", "burst", "interval", "fixed", "bucket"} }
 
 func (m Mode) String() string { return ModeNames()[m] }
 

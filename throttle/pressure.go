@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/thr/thr/throttle/internal/feedback"
+	"github.com/thr/thr/throttle/internal/meter"
+	"github.com/thr/thr/throttle/internal/wire"
 )
 
 // A Level says how fast a budget is being spent, against the rate it can sustain.
@@ -59,7 +61,26 @@ func (p *PressureScale) level(ratio float64) Level {
 	return Critical
 }
 
+func (p *PressureScale) fields(w *wire.Wire) {
+	w.Ints((*int64)(&p.Sample))
+	for i := range p.Thresholds {
+		w.Float(&p.Thresholds[i])
+	}
+}
+
+// setPressureScale takes on what a caller states of the scale, and reports whether that changed it.
+func (r *root) setPressureScale(p PressureScale, now int64) bool {
+	p = PressureScale{cmp.Or(p.Thresholds, r.scale.Thresholds), cmp.Or(max(p.Sample, 0), r.scale.Sample)}
+	if p.Sample != r.scale.Sample {
+		r.gauge.end = min(r.gauge.end, now+int64(p.Sample))
+	}
+	changed := p != r.scale
+	r.scale = p
+	return changed
+}
+
 // A pace is the ideal rate: amount over span. A zero span means there is none.
+// Amounts here and in gauges are in the ticks of the longest window.
 type pace struct {
 	amount, span int64
 	sample       int64 // the default
@@ -67,48 +88,68 @@ type pace struct {
 }
 
 func defaultSample(count, period int64) int64 {
-	return max(min(scale(10, period, max(count, 1)), period/2), second)
+	return max(min(meter.Scale(10, period, max(count, 1)), period/2), meter.Second)
 }
 
-// paceOf returns the ideal rate of the ledger's longest window.
-func paceOf(g *ledger, rules listing, current ruleSet, now int64) pace {
-	i := rules.longest(now, current)
+// paceOf returns the ideal rate of the longest window.
+func paceOf(g meter.Ledger, rules *listing, now int64) pace {
+	i := rules.longest(now)
 	if i < 0 {
 		return pace{}
 	}
-	c := &g.counters[i]
-	r := c.rule
-	left := r.count - c.usedAt(now)
-	p := pace{r.count, r.period, defaultSample(r.count, r.period), left <= 0}
-	switch {
-	case r.mode == Burst:
-		p.amount, p.sample = 1, max(scale(min(r.count, 10), r.period, 1), second)
-	case r.mode != Sliding && c.mark > now:
-		p.amount, p.span = left, c.mark-now
+	c, r := &g[i], g[i].Rule
+	amount, span := c.Pace(now)
+	p := pace{amount, span, defaultSample(r.Window.Count, r.Period), c.UsedAt(now) >= r.Capacity}
+	if r.Kind == meter.Burst {
+		p.sample = max(meter.Scale(min(r.Window.Count, 10), r.Period, 1), meter.Second)
 	}
 	return p
 }
 
 // pace returns the ideal rate of the tightest quota that a server reported,
 // or else of the longest window.
-func (v *view) pace(host string) pace {
-	if p := v.root.servers.Pace(feedback.Scope{Host: host}, v.at.now); p.Span > 0 {
+func (v *view) pace(scope Scope) pace {
+	if p := v.root.servers.Pace(feedback.Scope(scope), v.at.Now); p.Span > 0 {
 		return pace{p.Amount, p.Span, defaultSample(p.Limit, p.Period), p.Empty}
 	}
-	return paceOf(&v.root.ledger, v.root.rules, v.root.policy.own, v.at.now)
+	return paceOf(v.root.counters, &v.root.rules, v.at.Now)
 }
 
-func (v *view) keyPace() pace {
-	return paceOf(&v.key.ledger, v.root.keyRules, v.root.policy.keyOwn, v.at.now)
+func (v *view) keyPace() pace { return paceOf(v.key.counters, &v.root.keyRules, v.at.Now) }
+
+// gauge counts an event towards the budget's pressure, and if asked its key's.
+func (v *view) gauge(costs []Cost, ofKey bool) {
+	r, now := v.root, v.at.Now
+	if now >= r.gauge.end {
+		r.gauge.roll(now, v.pace(Scope{}), &r.scale)
+	}
+	if len(costs) == 0 || !r.servers.Empty() && r.servers.Pace(feedback.Scope{}, now).Span > 0 {
+		r.gauge.spent += costIn(costs, "") // a server's pace is in requests
+	} else {
+		r.gauge.spent += r.rules.paced(costs, now)
+	}
+	if ofKey && v.key != nil {
+		g := &v.key.detail().gauge
+		g.roll(now, v.keyPace(), &r.scale)
+		g.spent += r.keyRules.paced(costs, now)
+	}
+}
+
+// paced returns the cost in the ticks of the longest window.
+func (l *listing) paced(costs []Cost, now int64) int64 {
+	if i := l.longest(now); i >= 0 {
+		return costAt(l.rules[i], costs)
+	}
+	return costIn(costs, "")
 }
 
 // spentByOthers counts what a server says that other clients spent within span.
 func (v *view) spentByOthers(n, span int64) {
 	g := &v.root.gauge
-	g.roll(v.at.now, v.pace(""), &v.root.policy.pressure)
+	g.roll(v.at.Now, v.pace(Scope{}), &v.root.scale)
 	// Use since a report long ago is only partly recent.
 	sample := g.end - g.start
-	g.spent += scale(max(n, 0), sample, max(span, sample))
+	g.spent += meter.Scale(max(n, 0), sample, max(span, sample))
 }
 
 // A gauge measures spending one sample at a time.
@@ -136,7 +177,7 @@ func (g *gauge) roll(now int64, p pace, scale *PressureScale) {
 	if now < g.end {
 		return
 	}
-	length := cmp.Or(int64(scale.Sample), p.sample, second)
+	length := cmp.Or(int64(scale.Sample), p.sample, meter.Second)
 	quiet := (now - g.end) / length
 	level := max(int64(g.measured(p, scale)), int64(g.level)-1) - quiet
 	start := g.end + quiet*length
@@ -151,18 +192,25 @@ func (g *gauge) read(now int64, p pace, scale *PressureScale) Level {
 	return max(g.level, g.measured(p, scale))
 }
 
+func (g *gauge) shift(step int64) { g.start, g.end = g.start-step, g.end-step }
+
+func (g *gauge) fields(w *wire.Wire) {
+	w.Ints(&g.start, &g.end, &g.spent)
+	g.level = Level(w.Small(int(g.level), int(Critical)))
+}
+
 // pressure returns the budget's level, and the key's.
-func (v *view) pressure(host string) (all, key Level) {
-	r, now := v.root, v.at.now
-	all = r.gauge.read(now, v.pace(host), &r.policy.pressure)
-	if k := v.key; k != nil {
-		key = k.gauge.read(now, v.keyPace(), &r.policy.pressure)
+func (v *view) pressure(scope Scope) (all, key Level) {
+	r, now := v.root, v.at.Now
+	all = r.gauge.read(now, v.pace(scope), &r.scale)
+	if v.key != nil {
+		key = v.key.detail().gauge.read(now, v.keyPace(), &r.scale)
 	}
 	return all, key
 }
 
-func (v *view) checkPressure(result *verdict, host string, yieldAt Level) {
-	all, key := v.pressure(host)
+func (v *view) checkPressure(result *verdict, scope Scope, yieldAt Level) {
+	all, key := v.pressure(Scope{Host: scope.Host, Credential: scope.Credential, Route: scope.Route})
 	if all >= yieldAt {
 		result.hold(v.root.gauge.end, 0, Pressured, nil)
 	}

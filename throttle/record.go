@@ -4,179 +4,191 @@ import (
 	"bytes"
 	"slices"
 
-	"github.com/thr/thr/spec"
+	"github.com/thr/thr/throttle/internal/feedback"
+	"github.com/thr/thr/throttle/internal/meter"
 	"github.com/thr/thr/throttle/internal/wire"
 )
 
+// recordVersion is the format that docs/formats.md describes.
+const recordVersion = 2
+
+// The tags of a record's sections. A reader keeps a section that it does not
+// know, unless the tag is odd: then it cannot decide without it.
+const (
+	tagHead     = 1
+	tagPressure = 2
+	tagRules    = 3
+	tagTickets  = 4
+	tagCounters = 5
+	tagLabel    = 6
+	tagLimit    = 7
+	tagKeys     = 9
+	tagOpen     = 11
+	tagServers  = 13
+)
+
+// A section is one that a later version wrote.
+type section struct {
+	tag  int
+	data []byte
+}
+
 func encodeRoot(r *root) []byte {
-	w := wire.NewWriter(1, r.sizeHint()+256)
-	r.fields(&w, nil)
+	w := wire.NewWriter(recordVersion, r.counters.Size()+384+16*len(r.tickets)+96*len(r.open))
+	for _, s := range [...]struct {
+		tag     int
+		present bool
+	}{
+		{tagHead, true}, {tagLimit, true}, {tagRules, true}, {tagCounters, true}, {tagPressure, true}, {tagKeys, len(r.keys.groups) > 0},
+		{tagTickets, len(r.tickets) > 0}, {tagOpen, len(r.open) > 0}, {tagServers, !r.servers.Empty()},
+	} {
+		if s.present {
+			start := w.Begin(s.tag)
+			r.section(s.tag, &w, nil)
+			w.End(start)
+		}
+	}
+	return seal(&w, r.unknown)
+}
+
+func seal(w *wire.Wire, unknown []section) []byte {
+	for _, s := range unknown {
+		start := w.Begin(s.tag)
+		w.Append(s.data)
+		w.End(start)
+	}
 	return w.Sealed()
 }
 
+// section passes the fields of one section, and reports whether it knows the tag.
+func (r *root) section(tag int, w *wire.Wire, known meter.Rules) bool {
+	switch tag {
+	case tagHead:
+		w.Ints(&r.generation, &r.revision, &r.last, &r.pausedUntil, &r.lostAt, &r.keep, &r.lastTicket)
+		w.Flag(&r.removed)
+	case tagLimit:
+		r.limit.fields(w, known)
+	case tagRules:
+		r.rules.fields(w, known)
+		r.keyRules.fields(w, known)
+	case tagCounters:
+		r.counters.Fields(w, r.rules.rules)
+	case tagPressure:
+		r.gauge.fields(w)
+		r.scale.fields(w)
+	case tagKeys:
+		r.keys.fields(w)
+	case tagTickets:
+		r.ticketFields(w)
+	case tagOpen:
+		for i := range wire.List(w, &r.open) {
+			r.open[i].fields(w)
+		}
+	case tagServers:
+		r.servers.Fields(w)
+	default:
+		return false
+	}
+	return true
+}
+
 func (b *Budget) decodeRootLocked(record []byte) error {
-	encoded := b.encoded
-	b.encoded = nil
-	switch {
-	case record == nil:
-		b.root = root{}
-		return nil
-	case encoded != nil && bytes.Equal(record, encoded):
+	encoded, r := b.encoded, &b.root
+	if b.encoded = nil; encoded != nil && bytes.Equal(record, encoded) {
 		return nil // nobody else has written, so root is as it was left
+	}
+	if b.layout++; record == nil {
+		*r = root{}
+		return nil
 	}
 	w, err := newReader(record)
 	if err != nil {
 		return err
 	}
 	if b.known == nil || len(b.known) > 8*maxRules {
-		b.known = map[string]*rule{}
+		b.known = meter.Rules{}
 	}
-	b.root.fields(&w, b.known)
-	if len(b.root.counters) != len(b.root.rules) {
+	// What is kept is only memory to read into.
+	*r = root{
+		counters: r.counters[:0], rules: listing{r.rules.rules[:0], r.rules.usedAt[:0]}, keyRules: listing{r.keyRules.rules[:0], r.keyRules.usedAt[:0]},
+		limit: r.limit, keys: liveKeys{groups: r.keys.groups[:0]}, tickets: r.tickets[:0], open: r.open[:0], servers: feedback.State{},
+	}
+	if w.Version == 1 {
+		r.fieldsV1(&w, b.known)
+	} else {
+		r.unknown, err = readSections(&w, func(tag int) bool { return r.section(tag, &w, b.known) })
+	}
+	if err != nil {
+		return err
+	}
+	if !slices.EqualFunc(r.counters, r.rules.rules, func(c meter.Counter, rule *meter.Rule) bool { return c.Rule.ID == rule.ID }) {
 		w.Fail()
 	}
 	return w.Finish()
 }
 
-func encodeKey(k *keyState) []byte {
-	w := wire.NewWriter(1, k.sizeHint()+len(k.label))
-	k.fields(&w, nil)
-	return w.Sealed()
+func newReader(record []byte) (wire.Wire, error) {
+	w, err := wire.NewReader(record)
+	if err == nil && (w.Version < 1 || w.Version > recordVersion) {
+		err = ErrNewerFormat
+	}
+	return w, err
 }
 
-func decodeKey(record []byte, rules listing, k *keyState) error {
-	if record == nil {
-		*k = keyState{}
+// readSections calls read for each section, and returns those that it did not know.
+func readSections(w *wire.Wire, read func(tag int) bool) (unknown []section, err error) {
+	for w.More() {
+		tag, rest := w.Enter()
+		if !read(tag) {
+			if tag%2 == 1 {
+				return nil, ErrNewerFormat
+			}
+			unknown = append(unknown, section{tag, bytes.Clone(w.Rest())})
+		}
+		w.Leave(rest)
+	}
+	return unknown, nil
+}
+
+func encodeKey(k *keyState) []byte {
+	w := wire.NewWriter(recordVersion, k.counters.Size()+96+len(k.detail().label))
+	for _, tag := range [...]int{tagHead, tagCounters, tagPressure, tagLabel} {
+		start := w.Begin(tag)
+		k.section(tag, &w, nil)
+		w.End(start)
+	}
+	return seal(&w, k.unknown)
+}
+
+func (k *keyState) section(tag int, w *wire.Wire, rules []*meter.Rule) bool {
+	switch tag {
+	case tagHead:
+		w.Ints(&k.generation, &k.last, &k.liveUntil)
+	case tagCounters:
+		k.counters.Fields(w, rules)
+	case tagPressure:
+		k.gauge.fields(w)
+	case tagLabel:
+		w.Text(&k.label)
+	default:
+		return false
+	}
+	return true
+}
+
+func decodeKey(record []byte, rules *listing, k *keyState) error {
+	*k = keyState{counters: k.counters[:0], keyDetail: k.detail()}
+	if *k.keyDetail = (keyDetail{}); record == nil {
 		return nil
 	}
 	w, err := newReader(record)
 	if err != nil {
 		return err
 	}
-	k.fields(&w, rules)
+	if w.Version == 1 {
+		k.fieldsV1(&w, rules.rules)
+	} else if k.unknown, err = readSections(&w, func(tag int) bool { return k.section(tag, &w, rules.rules) }); err != nil {
+		return err
+	}
 	return w.Finish()
-}
-
-func (r *root) fields(w *wire.Wire, known map[string]*rule) {
-	w.Ints(&r.generation, &r.revision, &r.pausedUntil, &r.lostAt, &r.keep)
-	r.policy.fields(w)
-	r.rules.fields(w, known)
-	r.keyRules.fields(w, known)
-	r.ledger.fields(w, r.rules)
-	r.census.live = 0
-	for i := range wire.List(w, &r.census.groups) {
-		g := &r.census.groups[i]
-		w.Ints(&g.until, &g.keys)
-		r.census.live += g.keys
-	}
-	for i := range wire.List(w, &r.tickets) {
-		r.tickets[i].fields(w)
-	}
-	r.servers.Fields(w)
-}
-
-func (k *keyState) fields(w *wire.Wire, rules listing) {
-	w.Ints(&k.generation, &k.liveUntil)
-	w.Text(&k.label)
-	k.ledger.fields(w, rules)
-}
-
-func (p *policy) fields(w *wire.Wire) {
-	w.Text(&p.spec, &p.total, (*string)(&p.own), (*string)(&p.keyOwn))
-	p.mode = Mode(w.Small(int(p.mode), int(Fixed)))
-	w.Flag(&p.keyed)
-	w.Ints((*int64)(&p.pressure.Sample))
-	for i := range p.pressure.Thresholds {
-		w.Float(&p.pressure.Thresholds[i])
-	}
-}
-
-func (l *listing) fields(w *wire.Wire, known map[string]*rule) {
-	for i := range wire.List(w, l) {
-		x := &(*l)[i]
-		if !w.Reading {
-			w.Bytes(x.rule.definition)
-		} else if x.rule = ruleOf(w.Bytes(nil), known); x.rule == nil {
-			w.Fail()
-			*l = nil
-			return
-		}
-		w.Ints(&x.usedAt)
-	}
-}
-
-// ruleOf returns the rule with a stored definition, or nil.
-func ruleOf(definition []byte, known map[string]*rule) *rule {
-	if r := known[string(definition)]; r != nil || len(definition) == 0 {
-		return r
-	}
-	var text string
-	var margin int64
-	w := wire.Over(definition[1:])
-	w.Text(&text)
-	w.Ints(&margin)
-	s, err := spec.Parse(text)
-	mode := Mode(definition[0])
-	if err != nil || w.Finish() != nil || len(s.Windows) != 1 || mode > Fixed || margin < 0 || margin > int64(spec.MaxPeriod) {
-		return nil
-	}
-	r := newRule(s.Windows[0], mode, margin)
-	known[string(definition)] = r
-	return r
-}
-
-func (g *ledger) fields(w *wire.Wire, rules listing) {
-	w.Ints(&g.last, &g.gauge.start, &g.gauge.end, &g.gauge.spent)
-	g.gauge.level = Level(w.Small(int(g.gauge.level), int(Critical)))
-	for i := range wire.List(w, &g.counters) {
-		g.counters[i].fields(w, rules)
-	}
-	if w.Reading {
-		// A key may hold counters of windows that have lapsed.
-		g.counters = slices.DeleteFunc(g.counters, func(c counter) bool { return c.rule == nil })
-	}
-}
-
-func (c *counter) fields(w *wire.Wire, rules listing) {
-	var id uint64
-	if !w.Reading {
-		id = c.rule.id
-	}
-	w.ID(&id)
-	if i := rules.index(id); !w.Reading {
-	} else if i >= 0 {
-		c.rule = rules[i].rule
-	} else {
-		c.rule = nil
-	}
-	w.Ints(&c.used, &c.recent, &c.mark, &c.latest, &c.log.start, &c.log.end)
-	if packed := w.Bytes(c.log.packed[c.log.offset:]); w.Reading {
-		c.log.packed, c.log.offset = append(c.log.packed[:0], packed...), 0
-	}
-}
-
-func (t *ticket) fields(w *wire.Wire) {
-	w.ID(&t.id)
-	w.Ints(&t.due, &t.lapses)
-	w.Text((*string)(&t.rules))
-	for i := range wire.List(w, &t.costs) {
-		w.Text(&t.costs[i].Unit)
-		w.Ints(&t.costs[i].Amount)
-	}
-}
-
-func (g *ledger) sizeHint() int {
-	size := 96
-	for i := range g.counters {
-		size += 112 + g.counters[i].log.size()
-	}
-	return size
-}
-
-func newReader(record []byte) (wire.Wire, error) {
-	w, err := wire.NewReader(record)
-	if err == nil && w.Version != 1 {
-		err = ErrNewerFormat
-	}
-	return w, err
 }

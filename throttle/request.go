@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/thr/thr/spec"
+	"github.com/thr/thr/throttle/internal/meter"
 )
 
 // A Request asks for one slot. The zero value is one event of cost 1.
@@ -43,6 +44,7 @@ const (
 	Turn                       // an earlier waiter goes first
 	Pressured                  // pressure is at the level to yield at
 	Crowded                    // the most keys allowed are live
+	Busy                       // every place for running work is held
 )
 
 // A Decision is the answer to a Request. Being told to wait is no error.
@@ -56,8 +58,9 @@ type Decision struct {
 	// short wait for answers that are on their way.
 	Slack time.Duration
 	Cause Cause
-	// Window is the one that is full, if Cause is Spent. Do not change it.
+	// Window is the one that is full, if Cause is Spent or Busy. Do not change it.
 	Window *spec.Window
+	Origin Origin
 	// Local means the request's own key or host is held back, so others may go.
 	Local bool
 	// Final means that no wait will help. Reason holds a server's own words.
@@ -67,8 +70,8 @@ type Decision struct {
 	Grant *Grant
 	// Revision changes when earlier waits may have become shorter.
 	Revision int64
-	// Room and LocalRoom, which only Peek sets, are how many such requests fit
-	// at once in the budget as a whole, and for this key and host.
+	// Room and LocalRoom, after a Peek, are how many such requests fit at once
+	// in the budget as a whole, and for this key and host.
 	Room, LocalRoom int64
 }
 
@@ -85,6 +88,9 @@ func (d Decision) Misses(deadline time.Time) bool {
 type RefusedError struct{ Decision Decision }
 
 func (e *RefusedError) Error() string {
+	if e.Decision.Final {
+		return "no slot will come by waiting"
+	}
 	return "no slot before the deadline, next in " + e.Decision.Wait.Round(time.Millisecond).String()
 }
 
@@ -110,6 +116,11 @@ func ParseReserve(text string) (Reserve, error) {
 // of returns the reserve for a quota. A share rounds up, but leaves one slot.
 func (r Reserve) of(limit int64) int64 {
 	const parts = 1e6
-	share := scale(max(limit, 0), int64(r.Percent*parts+0.5), 100*parts)
+	share := meter.Scale(max(limit, 0), int64(r.Percent*parts+0.5), 100*parts)
 	return max(r.Count, min(share, limit-1), 0)
+}
+
+// in returns the reserve for a rule, in its ticks.
+func (r Reserve) in(rule *meter.Rule) int64 {
+	return Reserve{rule.Amount(min(r.Count, spec.MaxCount), 0), r.Percent}.of(rule.Capacity)
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/thr/thr/spec"
+	"github.com/thr/thr/throttle/internal/meter"
 )
 
 // A Status describes a budget at one instant.
@@ -14,24 +15,19 @@ type Status struct {
 	At       time.Time
 	Policy   Policy
 	Pressure Level
-	// NextAt is the earliest time one event may go: At, if it may go now.
+	// NextAt is the earliest time one event may go: At, if it may go now, and
+	// zero if that depends on running work or a reset.
 	NextAt      time.Time
 	PausedUntil time.Time // zero if not paused
-	// Windows holds those of the latest caller, then others that hold spending.
+	// Windows holds those of the budget's limit, then others that hold spending.
 	// Those that apply to each key show the busiest key.
 	Windows []WindowStatus
 	Keys    int64 // live ones
 	Busiest []KeyStatus
 	Hosts   []HostStatus
-}
-
-// A Policy is what a budget's latest caller brought. Spec is zero if there was none.
-type Policy struct {
-	Spec, Total spec.Spec
-	Mode        Mode
-	Keyed       bool
-	// Observed means that the budget holds feedback from a server.
-	Observed bool
+	// Open lists running work that holds a place or a reservation, oldest first.
+	Open    []GrantStatus
+	Waiters int
 }
 
 // A WindowStatus is the use of one window.
@@ -40,8 +36,12 @@ type WindowStatus struct {
 	Mode   Mode
 	PerKey bool
 	// Used may pass the window's count, when other callers have looser specs.
+	// Used rounds up, and Remaining down.
 	Used, Remaining int64
-	// NextAt is when it has a slot, and ResetAt when it is wholly free.
+	// Capacity and Spent are exact. A bucket's capacity is its burst.
+	Capacity, Spent Cost
+	// NextAt is when it has a slot, and ResetAt when it is wholly free. They are
+	// zero if time alone will not bring that.
 	NextAt, ResetAt time.Time
 }
 
@@ -53,92 +53,101 @@ type KeyStatus struct {
 	load    float64 // the fullest window's share
 }
 
-// Policy returns what the budget's latest caller brought, or ErrNoBudget.
-func (b *Budget) Policy(ctx context.Context) (p Policy, err error) {
-	err = b.update(ctx, access{}, func(v *view) (change, error) {
-		p, err = v.policy()
-		return unchanged, err
-	})
-	return p, err
-}
-
-func (v *view) policy() (p Policy, err error) {
-	if v.missing {
-		return p, ErrNoBudget
-	}
-	stored := v.root.policy
-	p = Policy{Mode: stored.mode, Keyed: stored.keyed, Observed: !v.root.servers.Empty()}
-	if stored.spec != "" {
-		p.Spec, err = spec.Parse(stored.spec)
-	}
-	if stored.total != "" && err == nil {
-		p.Total, err = spec.Parse(stored.total)
-	}
-	return p, err
+// A GrantStatus is a grant that has not ended.
+type GrantStatus struct {
+	Holder string // the Budget.Holder of its process
+	Since  time.Time
+	// Place means that it counts under "N at once".
+	Place    bool
+	Reserved []Cost
 }
 
 // Status describes the budget, with up to busiest of its keys. It spends
 // nothing, and returns ErrNoBudget if the store holds nothing under the name.
 func (b *Budget) Status(ctx context.Context, busiest int) (Status, error) {
-	copied, at, err := b.Snapshot(ctx)
+	r, now, err := b.copyRoot(ctx)
 	if err != nil {
 		return Status{}, err
 	}
-	r, now := &copied.root, instant(at)
-	v := view{root: r, at: moment{now, now}}
-	s := Status{At: at, Hosts: r.hostStatus(now)}
-	if s.Policy, err = v.policy(); err != nil {
-		return s, err
-	}
+	v := view{root: &r, at: meter.Moment{Now: now, Late: now}}
+	r.keys.expire(now)
+	r.dropTicket(0, now)
+	s := Status{At: meter.Time(now), Policy: r.limit.policy(), Hosts: r.hostStatus(now), Keys: r.keys.count, Waiters: len(r.tickets)}
 	if r.pausedUntil > now {
-		s.PausedUntil = timeOf(r.pausedUntil)
+		s.PausedUntil = meter.Time(r.pausedUntil)
 	}
-	r.census.expire(now)
-	s.Keys = r.census.live
+	places := map[uint64]int64{}
+	var all, most int64
+	for _, o := range r.open {
+		if s.Open = append(s.Open, GrantStatus{o.holder, meter.Time(o.at), o.place, o.reserved}); o.place {
+			places[o.key]++
+			all, most = all+1, max(most, places[o.key])
+		}
+	}
+	occupy(r.counters, all)
 
-	next := verdict{now: now, due: max(now, r.pausedUntil)}
-	next.due = max(next.due, r.serverVerdict(now, &Request{}, Reserve{}).Due)
-	s.Windows, s.NextAt = describe(&r.ledger, r.policy.own, now, false)
-	s.NextAt = timeOf(max(instant(s.NextAt), next.due))
-	if len(r.keyRules) > 0 {
-		if s.Busiest, v.key, err = b.busiest(ctx, r, now, max(busiest, 1)); err != nil {
+	var next int64
+	s.Windows, next = r.describe(r.counters, false, now)
+	s.NextAt = timeUnlessNever(max(next, r.pausedUntil, r.serverVerdict(now, &Request{}, Reserve{}).Due))
+	if len(r.keyRules.rules) > 0 {
+		if s.Busiest, v.key, err = b.busiest(ctx, &r, now, max(busiest, 1)); err != nil {
 			return s, err
 		}
 		v.alignKey()
-		perKey, _ := describe(&v.key.ledger, r.policy.keyOwn, now, true)
+		occupy(v.key.counters, most)
+		perKey, _ := r.describe(v.key.counters, true, now)
 		s.Windows, s.Busiest = append(perKey, s.Windows...), s.Busiest[:min(max(busiest, 0), len(s.Busiest))]
 	}
-	all, key := v.pressure("")
-	s.Pressure = max(all, key)
+	rootLevel, keyLevel := v.pressure(Scope{})
+	s.Pressure = max(rootLevel, keyLevel)
 	return s, nil
 }
 
-// describe returns a ledger's windows, and when the own ones allow an event.
-func describe(g *ledger, own ruleSet, now int64, perKey bool) (windows []WindowStatus, nextAt time.Time) {
-	next := now
-	var shown []uint64
-	for _, isOwn := range [...]bool{true, false} {
-		for i := range g.counters {
-			c := &g.counters[i]
-			r := c.rule
-			if own.has(r) != isOwn {
+func timeUnlessNever(instant int64) time.Time {
+	if instant >= meter.MaxInstant {
+		return time.Time{}
+	}
+	return meter.Time(instant)
+}
+
+// describe returns a ledger's windows, and when those of the limit allow an event.
+func (r *root) describe(g meter.Ledger, perKey bool, now int64) (windows []WindowStatus, next int64) {
+	next = now
+	for _, inLimit := range [...]bool{true, false} {
+		for i := range g {
+			c, rule := &g[i], g[i].Rule
+			binds := slices.ContainsFunc(r.limit.terms, func(t term) bool { return t.perKey == perKey && t.rule.Shape == rule.Shape })
+			if binds != inLimit || r.listing(perKey).latest(rule.Shape) != i {
 				continue
 			}
-			used, due := c.usedAt(now), max(c.due(now, 1, r.count), now)
-			if isOwn {
+			used := c.UsedAt(now)
+			_, due := c.Fit(now, meter.Ask{Cost: 1, Limit: rule.Capacity, Most: 1})
+			if inLimit {
 				next = max(next, due)
 			}
-			if r.mode == Even || !isOwn && used == 0 || slices.Contains(shown, r.shape) {
-				continue
+			// A window that a new limit has replaced is of interest only while someone uses it.
+			if rule.HasSlots() && (inLimit || used > 0 && now-r.listing(perKey).usedAt[i] <= min(rule.Span(), meter.Day)+markEvery) {
+				windows = append(windows, windowStatus(c, perKey, used, due, now))
 			}
-			shown = append(shown, r.shape)
-			windows = append(windows, WindowStatus{
-				Window: r.window, Mode: r.mode, PerKey: perKey, Used: used, Remaining: max(r.count-used, 0),
-				NextAt: timeOf(due), ResetAt: timeOf(max(c.idleAt(), now)),
-			})
 		}
 	}
-	return windows, timeOf(next)
+	return windows, next
+}
+
+func windowStatus(c *meter.Counter, perKey bool, used, due, now int64) WindowStatus {
+	r := c.Rule
+	w := WindowStatus{Window: r.Window, PerKey: perKey, NextAt: timeUnlessNever(due), ResetAt: timeUnlessNever(max(c.IdleAt(), now))}
+	if r.Window.Timed() {
+		w.Mode = Mode(r.Kind)
+	} else if used > 0 {
+		w.ResetAt = time.Time{}
+	}
+	w.Capacity.Unit, w.Spent.Unit = r.Window.Unit, r.Window.Unit
+	w.Capacity.Amount, w.Capacity.Millionths = r.Units(r.Capacity)
+	w.Spent.Amount, w.Spent.Millionths = r.Units(used)
+	w.Used = w.Spent.Amount + min(w.Spent.Millionths, 1)
+	w.Remaining, _ = r.Units(max(r.Capacity-used, 0))
+	return w
 }
 
 // busiest returns the n fullest keys, and the state of the fullest.
@@ -148,11 +157,12 @@ func (b *Budget) busiest(ctx context.Context, r *root, now int64, n int) (top []
 		if k.generation != r.generation {
 			return
 		}
-		k.align(r.keyRules, now, r.lostAt)
+		k.counters.Align(r.keyRules.rules, now, r.lostAt)
+		occupy(k.counters, 0)
 		status := KeyStatus{Key: label}
 		for i := range k.counters {
-			if c := &k.counters[i]; c.rule.mode != Even {
-				status.load = max(status.load, float64(c.usedAt(now))/float64(c.rule.count))
+			if c := &k.counters[i]; c.Rule.HasSlots() {
+				status.load = max(status.load, float64(c.UsedAt(now))/float64(c.Rule.Capacity))
 			}
 		}
 		i, _ := slices.BinarySearchFunc(top, status, func(a, b KeyStatus) int {
@@ -161,23 +171,26 @@ func (b *Budget) busiest(ctx context.Context, r *root, now int64, n int) (top []
 		if i >= n || status.load == 0 {
 			return
 		}
-		if i == 0 {
-			fullest = &keyState{ledger: k.clone()}
+		var next int64
+		if status.Windows, next = r.describe(k.counters, true, now); len(status.Windows) == 0 {
+			return
 		}
-		status.Windows, status.NextAt = describe(&k.ledger, r.policy.keyOwn, now, true)
+		if status.NextAt = timeUnlessNever(next); i == 0 {
+			fullest = &keyState{counters: k.counters.Clone()}
+		}
 		top = slices.Insert(top[:min(len(top), n-1)], i, status)
 	}
 	if b.Store == nil {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		for key, k := range b.keys {
-			visit(key, &keyState{ledger: k.clone(), generation: k.generation})
+			visit(key, k.clone())
 		}
 		return top, fullest, nil
 	}
 	var k keyState
 	err = b.Store.Keys(ctx, b.Name, func(record []byte) {
-		if decodeKey(record, r.keyRules, &k) == nil {
+		if decodeKey(record, &r.keyRules, &k) == nil {
 			k.rewind(now)
 			visit(k.label, &k)
 		}

@@ -30,6 +30,9 @@ type Tx struct {
 	Root, Key   Record
 	// Durable asks that the update survive a power cut.
 	Durable bool
+	// Removed means that the root that is saved only marks the budget as removed.
+	// The store should drop its keys, and no longer list its name.
+	Removed bool
 }
 
 // A Record is the stored state of a root or a key.

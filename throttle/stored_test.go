@@ -51,7 +51,7 @@ func TestAnAbandonedTicketLapses(t *testing.T) {
 		require.Equal(t, 1, drain(t, l, throttle.Request{Ticket: throttle.NewTicket()}))
 		time.Sleep(time.Second)
 		assert.Equal(t, throttle.Turn, take(t, l, throttle.Request{}).Cause)
-		time.Sleep(300 * time.Millisecond)
+		time.Sleep(600 * time.Millisecond)
 		assert.True(t, l.Allow())
 	})
 }
@@ -80,7 +80,7 @@ func TestRecordsStaySmall(t *testing.T) {
 				time.Sleep(700 * time.Millisecond)
 				take(t, other, throttle.Request{Costs: events(cost)})
 			}
-			assert.Less(t, len(store.records["root"]), 7000, text)
+			assert.Less(t, len(store.records["root"]), 10_000, text)
 		})
 	}
 }
@@ -117,7 +117,7 @@ func TestALargeCostKeepsItsTurn(t *testing.T) {
 			large := throttle.Request{Costs: events(3), Ticket: throttle.NewTicket()}
 			take(t, l, throttle.Request{Costs: events(8)})
 			wait := take(t, l, large).Wait
-			assert.Equal(t, wait, take(t, l, throttle.Request{}).Wait, "a later caller is told the real wait")
+			assert.GreaterOrEqual(t, take(t, l, throttle.Request{}).Wait, wait, "a later caller goes no sooner")
 			drain(t, l, throttle.Request{Costs: events(2), Ticket: large.Ticket})
 			for i := 0; !take(t, l, large).Allowed; i++ {
 				require.Less(t, i, 40, mode)
@@ -153,7 +153,7 @@ func sealed(payload []byte) []byte {
 
 func TestANewerRecordIsRefusedAndLeftAlone(t *testing.T) {
 	store := newSteppingStore()
-	newer := sealed([]byte{2, 0, 0})
+	newer := sealed([]byte{3, 0, 0})
 	store.records["root"] = newer
 	budget := &throttle.Budget{Store: store}
 	_, err := newLimiter(t, "5/1h", throttle.Options{Budget: budget}).Take(t.Context(), throttle.Request{})

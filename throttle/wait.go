@@ -33,12 +33,12 @@ func (l *Limiter) await(ctx context.Context, req Request, peek bool) (Decision, 
 	if err != nil || d.Allowed {
 		return d, err
 	}
-	// One goroutine of each line asks the budget; the rest sleep behind it.
-	name := lineName{host: req.Scope.Host}
-	if l.policy.keyed {
+	// One goroutine of each queue asks the budget; the rest sleep behind it.
+	name := queueName{host: req.Scope.Host}
+	if l.published.Load().keyed {
 		name.key = req.Key
 	}
-	defer l.lines.join(ctx, name, req.Deadline)()
+	defer l.queues.join(ctx, name, req.Deadline)()
 	if req.Ticket == nil {
 		req.Ticket = NewTicket()
 	}
@@ -49,7 +49,7 @@ func (l *Limiter) await(ctx context.Context, req Request, peek bool) (Decision, 
 				continue
 			}
 		}
-		if ctx.Err() != nil || peek && d.Allowed {
+		if err != nil || peek && d.Allowed {
 			// A ticket that cannot be taken back lapses by itself.
 			_ = l.Leave(context.WithoutCancel(ctx), req.Ticket)
 		}
@@ -61,7 +61,7 @@ func (l *Limiter) try(ctx context.Context, req *Request, peek bool) (Decision, e
 	if err := ctx.Err(); err != nil {
 		return Decision{}, err
 	}
-	d, err := l.answer(ctx, &access{}, req, peek)
+	d, err := l.decide(ctx, &access{}, req, peek)
 	if err != nil || d.Allowed {
 		return d, err
 	}
@@ -92,28 +92,28 @@ func sleep(ctx context.Context, d time.Duration) error {
 	}
 }
 
-type lineName struct{ key, host string }
+type queueName struct{ key, host string }
 
-// lines orders the goroutines that wait for the same thing.
-type lines struct {
+// waitQueues orders the goroutines that wait for the same thing.
+type waitQueues struct {
 	mu   sync.Mutex
-	open map[lineName]*line
+	open map[queueName]*waitQueue
 }
 
-type line struct {
+type waitQueue struct {
 	front   chan struct{}
 	waiters int
 }
 
 // join blocks until the caller is at the front, or out of time.
-func (ls *lines) join(ctx context.Context, name lineName, deadline time.Time) (leave func()) {
+func (ls *waitQueues) join(ctx context.Context, name queueName, deadline time.Time) (leave func()) {
 	ls.mu.Lock()
 	l := ls.open[name]
 	if l == nil {
 		if ls.open == nil {
-			ls.open = map[lineName]*line{}
+			ls.open = map[queueName]*waitQueue{}
 		}
-		l = &line{front: make(chan struct{}, 1)}
+		l = &waitQueue{front: make(chan struct{}, 1)}
 		ls.open[name] = l
 	}
 	l.waiters++

@@ -55,7 +55,7 @@ func (b *budget) update(ctx context.Context, batch []*groupcommit.Update) (creat
 		if !errors.Is(err, fs.ErrNotExist) || tries == 8 {
 			return false, err
 		}
-		// Only asking leaves nothing behind.
+		// Create the budget's folder only if the update saves something.
 		if _, err := os.Stat(filepath.Join(b.dir, rootName)); err != nil {
 			now := time.Now()
 			if !apply(batch, &throttle.Tx{Now: now, Latest: now}) {
@@ -127,13 +127,19 @@ func (b *budget) decideLocked(batch []*groupcommit.Update) (sync bool, err error
 	if reopened {
 		b.checkedAt = tx.Now
 	}
+	if tx.Removed {
+		b.checkedAt = time.Time{} // a sweep may take the folder at once
+	}
 	return b.saveLocked(root, id)
 }
 
 func (b *budget) saveLocked(root rootBody, id keyID) (sync bool, err error) {
 	tx := &b.tx
 	now := tx.Now.UnixNano()
-	if root.keysExpire != 0 && root.keysExpire <= now && b.shard.lostAt.IsZero() {
+	if tx.Removed {
+		tx.Root.Expires = tx.Now
+	}
+	if tx.Removed || root.keysExpire != 0 && root.keysExpire <= now && b.shard.lostAt.IsZero() {
 		if err := errors.Join(b.shard.close(), removeShards(b.dir)); err != nil {
 			return false, err
 		}

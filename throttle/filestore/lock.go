@@ -10,8 +10,8 @@ import (
 	"github.com/thr/thr/throttle"
 )
 
-// lockPatience is far longer than any running process holds a lock.
-const lockPatience = 3 * time.Second
+// lockTimeout is far longer than any running process holds a lock.
+const lockTimeout = 3 * time.Second
 
 // A lock is a budget's lock file. The system releases it when its holder dies.
 // It stays open between decisions: opening it would be half their cost.
@@ -44,9 +44,9 @@ func (l *lock) acquire(ctx context.Context) error {
 			return nil
 		case ctx.Err() != nil:
 			return ctx.Err()
-		case waited > lockPatience:
+		case waited > lockTimeout:
 			return fmt.Errorf("%w: %s has been locked for %v; is another thr stopped (Ctrl-Z)?",
-				throttle.ErrUnavailable, l.path, lockPatience)
+				throttle.ErrUnavailable, l.path, lockTimeout)
 		}
 		start := time.Now()
 		time.Sleep(pause)

@@ -106,7 +106,9 @@ func (s *Store) Names(context.Context) ([]string, error) {
 	now := time.Now().UnixNano()
 	for _, folder := range folders {
 		// A budget that cannot be read must not hide the others.
-		if f.peek(filepath.Join(folder, rootName)) == nil && f.body != nil && f.expires > now {
+		if unread := f.peek(filepath.Join(folder, rootName)); unread != nil {
+			err = errors.Join(err, unread)
+		} else if f.body != nil && f.expires > now {
 			names = append(names, splitRoot(f.body).name)
 		}
 	}

@@ -291,7 +291,7 @@ func TestGoldenStoreVersion1(t *testing.T) {
 			remaining = append(remaining, w.Remaining)
 		}
 		assert.Equal(t, []int64{2, 96, 996}, remaining)
-		assert.Equal(t, "5/1h", s.Policy.Spec.String())
+		assert.Equal(t, "5/1h per key, 100/1h,1000/1d@America/Los_Angeles", s.Policy.PerKey.String()+" per key, "+s.Policy.Spec.String())
 		assert.Equal(t, []string{"a", "b"}, []string{s.Busiest[0].Key, s.Busiest[1].Key})
 		assert.EqualValues(t, 41, s.Hosts[0].Quotas[0].Remaining)
 		assert.Equal(t, "2000-01-01T00:10:04Z", s.PausedUntil.UTC().Format(time.RFC3339))

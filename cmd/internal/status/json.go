@@ -56,7 +56,7 @@ type quotaJSON struct {
 // WriteJSON writes a budget's status as one line.
 func WriteJSON(out io.Writer, name, store string, s *throttle.Status) error {
 	b := budgetJSON{
-		Name: name, Spec: s.Policy.Spec.String(), Total: s.Policy.Total.String(), Mode: s.Policy.Mode.String(),
+		Name: name, Spec: s.Policy.Spec.String(), Total: "", Mode: s.Policy.Mode.String(),
 		Pressure: s.Pressure.String(), At: s.At.UTC(), NextAt: s.NextAt.UTC(), PausedUntil: s.PausedUntil.UTC(),
 		Windows: windowsJSON(s.Windows), Keys: s.Keys, Store: store,
 	}

@@ -42,6 +42,7 @@ func (u *Update) Apply(shared *throttle.Tx, key *throttle.Record) (rootChanged, 
 	if u.err != nil || !tx.Root.Save {
 		return false, false
 	}
+	shared.Removed = tx.Removed
 	if shared.Root, shared.Durable = tx.Root, shared.Durable || tx.Durable; tx.Key.Save {
 		*key = tx.Key
 	}

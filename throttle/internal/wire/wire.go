@@ -151,3 +151,46 @@ func List[S ~[]E, E any](w *Wire, field *S) S {
 	*field = (*field)[:n]
 	return *field
 }
+
+// A section is a tag, the length of its fields in four bytes, and the fields.
+
+// Begin starts to write a section. Pass what it returns to End.
+func (w *Wire) Begin(tag int) (start int) {
+	w.data = append(binary.AppendVarint(w.data, int64(tag)), 0, 0, 0, 0)
+	return len(w.data)
+}
+
+// End finishes the section that is being written.
+func (w *Wire) End(start int) {
+	binary.LittleEndian.PutUint32(w.data[start-4:], uint32(len(w.data)-start))
+}
+
+// Append writes bytes as they are.
+func (w *Wire) Append(data []byte) { w.data = append(w.data, data...) }
+
+// Enter starts to read a section, and hides what follows it. Pass rest to Leave.
+func (w *Wire) Enter() (tag int, rest []byte) {
+	tag = w.Small(0, math.MaxInt32)
+	if len(w.data) < 4 || int64(binary.LittleEndian.Uint32(w.data)) > int64(len(w.data)-4) {
+		w.Fail()
+		return 0, nil
+	}
+	end := 4 + int(binary.LittleEndian.Uint32(w.data))
+	w.data, rest = w.data[4:end], w.data[end:]
+	return tag, rest
+}
+
+// Rest reads what is left of the section.
+func (w *Wire) Rest() (data []byte) {
+	data, w.data = w.data, nil
+	return data
+}
+
+// Leave finishes the section that is being read.
+func (w *Wire) Leave(rest []byte) {
+	if w.damaged || w.More() {
+		w.Fail()
+		return
+	}
+	w.data = rest
+}

@@ -1,4 +1,4 @@
-package throttle
+package meter
 
 import (
 	"time"
@@ -7,7 +7,7 @@ import (
 )
 
 // roll moves to the interval that holds now.
-func (c *counter) roll(now int64) {
+func (c *Counter) roll(now int64) {
 	if c.mark == 0 || now < c.mark {
 		return
 	}
@@ -17,46 +17,57 @@ func (c *counter) roll(now int64) {
 	c.used, c.recent, c.mark = c.recent, 0, c.boundaryAfter(now)
 }
 
-// gridDue returns when at most keep will be in use.
-func (c *counter) gridDue(now, keep int64) int64 {
-	c.roll(now)
+// gridDue returns when at most keep will be in use. Call it after roll.
+func (c *Counter) gridDue(now, keep int64) int64 {
 	switch {
-	case c.used <= keep:
-		return now
-	case c.recent <= keep:
+	case c.mark == 0:
+		return c.boundaryAfter(now)
+	case c.recent <= max(keep, 0):
 		return c.mark
 	}
 	return c.boundaryAfter(c.mark)
 }
 
-func (c *counter) gridSpend(at moment, cost int64) {
-	r := c.rule
+func (c *Counter) gridSpend(at Moment, cost int64) {
+	r := c.Rule
 	switch {
 	case c.mark != 0:
-		c.roll(at.now)
-	case r.mode == Interval:
+		c.roll(at.Now)
+	case r.Kind == Interval:
 		// The other side's grid starts when this event arrives.
-		c.mark = at.late + r.hold()
+		c.mark = at.Late + r.hold()
 	default:
-		c.mark = c.boundaryAfter(at.now)
+		c.mark = c.boundaryAfter(at.Now)
 	}
-	c.used = min(c.used+cost, maxUsed)
-	if at.late+r.margin >= c.mark {
-		c.recent = min(c.recent+cost, maxUsed)
+	c.used = min(c.used+cost, MaxAmount)
+	if at.Late+r.Margin >= c.mark {
+		c.recent = min(c.recent+cost, MaxAmount)
 	}
 }
 
-// boundaryAfter returns the first boundary after t. For Interval, t must not
-// be before mark.
-func (c *counter) boundaryAfter(t int64) int64 {
-	r := c.rule
-	switch {
-	case r.window.Zone != nil:
-		return calendarBoundary(r.window, timeOf(t).In(r.window.Zone)).UnixNano()
-	case r.mode == Interval:
-		return t + r.period - (t-c.mark)%r.period
+func (c *Counter) gridSettle(now int64, receipt Receipt, delta int64) {
+	c.roll(now)
+	same := c.mark == receipt.mark
+	next := receipt.carried && c.mark == c.boundaryAfter(receipt.mark)
+	if same || next {
+		c.used = min(max(c.used+delta, 0), MaxAmount)
 	}
-	return t + r.period - t%r.period
+	if same && receipt.carried {
+		c.recent = min(max(c.recent+delta, 0), MaxAmount)
+	}
+}
+
+// boundaryAfter returns the first boundary after t. For Interval, t must be a
+// boundary, or not before mark.
+func (c *Counter) boundaryAfter(t int64) int64 {
+	r := c.Rule
+	switch {
+	case r.Window.Zone != nil:
+		return calendarBoundary(r.Window, Time(t).In(r.Window.Zone)).UnixNano()
+	case r.Kind == Interval:
+		return t + r.Period - (t-c.mark)%r.Period
+	}
+	return t + r.Period - t%r.Period
 }
 
 // calendarBoundary returns when the zone's clock next starts a period. The
@@ -69,9 +80,9 @@ func calendarBoundary(w spec.Window, t time.Time) time.Time {
 		if !jump.After(t) || at.Before(jump) {
 			return at
 		}
-		t = jump
-		if w.Period < spec.Day {
-			// An hour that is repeated is a period of its own.
+		repeated := onClock(t).Add(jump.Sub(t)).Sub(onClock(jump))
+		if t = jump; w.Period <= repeated {
+			// A period that the clock shows twice is two periods.
 			if again := nextOnClock(w, onClock(t).Add(-1)); again.Before(target) {
 				target = again
 			}

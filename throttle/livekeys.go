@@ -4,30 +4,32 @@ import (
 	"cmp"
 	"math/bits"
 	"slices"
+
+	"github.com/thr/thr/throttle/internal/wire"
 )
 
-// A census counts a budget's live keys without listing them. Keys are grouped
+// liveKeys counts a budget's live keys without listing them. Keys are grouped
 // by when they fall idle, rounded up by at most a sixteenth of their life, so
 // there are few groups however many keys there are.
-type census struct {
+type liveKeys struct {
 	groups []keyGroup // soonest first
-	live   int64
+	count  int64
 }
 
 type keyGroup struct{ until, keys int64 }
 
 // expire forgets the keys that are idle at now.
-func (c *census) expire(now int64) {
+func (c *liveKeys) expire(now int64) {
 	for len(c.groups) > 0 && c.groups[0].until <= now {
-		c.live -= c.groups[0].keys
+		c.count -= c.groups[0].keys
 		c.groups = c.groups[1:]
 	}
 }
 
 // due returns when there will be fewer than limit live keys.
-func (c *census) due(now, limit int64) int64 {
+func (c *liveKeys) due(now, limit int64) int64 {
 	c.expire(now)
-	live := c.live
+	live := c.count
 	for _, g := range c.groups {
 		if live < limit {
 			break
@@ -39,9 +41,9 @@ func (c *census) due(now, limit int64) int64 {
 
 // move takes a key out of the group that ends at from, if any, puts it in one
 // that outlasts idleAt, and returns the end of that group.
-func (c *census) move(from, idleAt, now int64) int64 {
+func (c *liveKeys) move(from, idleAt, now int64) int64 {
 	if i, found := c.find(from); found {
-		c.live--
+		c.count--
 		if c.groups[i].keys--; c.groups[i].keys == 0 {
 			c.groups = slices.Delete(c.groups, i, i+1)
 		}
@@ -53,10 +55,19 @@ func (c *census) move(from, idleAt, now int64) int64 {
 		c.groups = slices.Insert(c.groups, i, keyGroup{until: until})
 	}
 	c.groups[i].keys++
-	c.live++
+	c.count++
 	return until
 }
 
-func (c *census) find(until int64) (int, bool) {
+func (c *liveKeys) find(until int64) (int, bool) {
 	return slices.BinarySearchFunc(c.groups, until, func(g keyGroup, t int64) int { return cmp.Compare(g.until, t) })
+}
+
+func (c *liveKeys) fields(w *wire.Wire) {
+	c.count = 0
+	for i := range wire.List(w, &c.groups) {
+		g := &c.groups[i]
+		w.Ints(&g.until, &g.keys)
+		c.count += g.keys
+	}
 }

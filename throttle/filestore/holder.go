@@ -1,0 +1,57 @@
+package filestore
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+)
+
+// A grant that holds a place keeps a file of its own locked. The system frees
+// the lock when the last process that has the file is gone.
+
+func (s *Store) holderPath(name string, id uint64) string {
+	return filepath.Join(s.folderOf(name), "holder-"+strconv.FormatUint(id, 16))
+}
+
+// Lock implements throttle.Locker.
+func (s *Store) Lock(name string, id uint64) (*os.File, error) {
+	path := s.holderPath(name, id)
+	f, err := createFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		if err = createBudget(filepath.Dir(path)); err == nil {
+			f, err = createFile(path)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	// Nobody else knows the file until the grant is on record.
+	if _, err := tryLock(f); err != nil {
+		s.Unlock(f)
+		return nil, &fs.PathError{Op: "lock", Path: path, Err: err}
+	}
+	return f, nil
+}
+
+// Unlock implements throttle.Locker. A file that cannot be removed goes with its budget.
+func (s *Store) Unlock(f *os.File) {
+	_ = unlock(f)
+	_ = f.Close()
+	_ = os.Remove(f.Name())
+}
+
+// Locked implements throttle.Locker.
+func (s *Store) Locked(name string, id uint64) bool {
+	f, err := openFile(s.holderPath(name, id), os.O_RDWR)
+	if err != nil {
+		return !errors.Is(err, fs.ErrNotExist)
+	}
+	if free, _ := tryLock(f); free {
+		s.Unlock(f)
+		return false
+	}
+	_ = f.Close() // nothing was written
+	return true
+}

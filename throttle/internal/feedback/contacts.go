@@ -1,0 +1,4 @@
+package feedback
+
+// Contacts is a process's own view of hosts.
+type Contacts struct{}

@@ -1,0 +1,95 @@
+package meter
+
+import (
+	"math/bits"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+// A rate.Limiter cannot be saved, and makes tokens if time runs backwards. So
+// the counter keeps what the bucket lacked at mark, in whole ticks, and each
+// question goes to a limiter that is rebuilt in that state.
+
+// bucketFit leaves the decision to x/time/rate.
+func (c *Counter) bucketFit(now int64, a Ask) (n, due int64) {
+	r := c.Rule
+	need := min(a.Ahead+a.Cost, MaxAmount)
+	// Refills come a margin late.
+	mark := Time(c.mark + r.Margin)
+	bucket := rate.NewLimiter(rate.Limit(float64(r.refill)/time.Duration(r.Period).Seconds()), int(a.Limit))
+	// Debts and queues can be larger than the bucket, which ReserveN would refuse.
+	reserve := func(amount int64) time.Duration {
+		bucket.SetBurstAt(mark, int(max(amount, a.Limit)))
+		return bucket.ReserveN(mark, int(amount)).DelayFrom(mark)
+	}
+	reserve(c.used)
+	if a.Most > 1 {
+		bucket.SetBurstAt(mark, int(a.Limit))
+		n = (int64(bucket.TokensAt(Time(max(now, c.mark+r.Margin)))) - a.Ahead) / a.Cost
+	}
+	if wait := reserve(need); wait > 0 {
+		due = min(c.mark+r.Margin, MaxInstant) + exact(wait)
+	}
+	if need > a.Limit {
+		due = max(due, now+r.gap(need-a.Limit)) // a full bucket has saved nothing up for them
+	}
+	if due > now {
+		return 0, due
+	}
+	return min(max(n, 1), a.Most), now
+}
+
+// exact removes the float error from a wait of whole microseconds, and rounds any other up.
+func exact(wait time.Duration) int64 {
+	wait = min(wait, time.Duration(MaxSpan))
+	if whole := wait.Round(time.Microsecond); (whole - wait).Abs() <= 1+wait>>48 {
+		return int64(whole)
+	}
+	return int64(wait) + 1
+}
+
+// missing returns what the bucket lacks at an instant, rounded up.
+func (c *Counter) missing(at int64) int64 {
+	r := c.Rule
+	hi, lo := bits.Mul64(uint64(max(at-c.mark, 0)), uint64(r.refill))
+	if hi >= uint64(r.Period) {
+		return 0
+	}
+	back, _ := bits.Div64(hi, lo, uint64(r.Period))
+	return c.used - int64(min(back, uint64(c.used)))
+}
+
+func (c *Counter) bucketSpend(at Moment, cost int64, owed bool) {
+	r := c.Rule
+	if c.latest == 0 {
+		c.log.start = at.Late // receipts from before are for a counter that has expired
+	}
+	c.recent += cost
+	switch missing, lacks := c.missing(at.Now-r.Margin), c.missing(at.Late); {
+	case lacks+cost > r.Capacity && !owed:
+		// Callers with looser specs can empty the bucket, but put it in no debt.
+		c.used, c.mark = max(lacks, r.Capacity), at.Late
+		return
+	case lacks == 0:
+		// A full bucket gains nothing, even while a margin hides that it is full.
+		c.used, c.mark = missing, at.Late-Scale(missing, r.Period, r.refill)
+	default:
+		periods := min(max(at.Now-r.Margin-c.mark, 0)/r.Period, c.used/r.refill)
+		c.used, c.mark = c.used-periods*r.refill, c.mark+periods*r.Period
+	}
+	c.used = min(c.used+cost, MaxAmount)
+}
+
+// bucketRefund never returns what later events took. Had this event cost less,
+// the bucket might have been full in between, and gained nothing.
+func (c *Counter) bucketRefund(now int64, receipt Receipt, amount int64) {
+	if since := c.recent - receipt.mark; c.log.start <= receipt.At && since >= 0 {
+		// missing rounds up, and the tick that is on its way back is not given twice.
+		lacks := c.missing(now)
+		if now > c.mark {
+			lacks--
+		}
+		c.used -= max(min(amount, lacks-since), 0)
+	}
+}

@@ -1,0 +1,188 @@
+package meter
+
+import (
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/thr/thr/spec"
+	"github.com/thr/thr/throttle/internal/wire"
+)
+
+// A Kind is a way to count. Its numbers are stored in records.
+type Kind uint8
+
+// The kinds of rule.
+const (
+	Sliding Kind = iota
+	// Spacing keeps events P/N apart. A Sliding rule goes with it.
+	Spacing
+	// Burst is a bucket that is refilled by one every period.
+	Burst
+	Interval
+	Fixed
+	// Bucket is a bucket that is refilled by the window's count every period.
+	Bucket
+	Ever
+	// Places caps the grants that are open.
+	Places
+	// History limits nothing. It keeps a day's spending for rules that come later.
+	History
+)
+
+const (
+	million = 1_000_000
+	// maxExact is the greatest count that is kept in millionths.
+	maxExact = 100_000_000_000
+	// MaxAmount caps what other callers can pile onto a counter.
+	MaxAmount = int64(1) << 60
+)
+
+// A Rule is a window together with the way it counts. Rules never change.
+type Rule struct {
+	Window spec.Window
+	Kind   Kind
+	Margin int64
+	// Burst, if set, is what a Bucket holds in place of its count.
+	Burst int64
+
+	// Capacity and all other amounts are in ticks: Ticks of them make one unit.
+	Capacity, Ticks int64
+	Period          int64
+	ID              uint64
+	// Shape is equal for rules that differ only in margin.
+	Shape uint64
+
+	refill     int64 // what a bucket gains in a period
+	grain      int64 // a log entry takes in later events until it holds this much
+	definition []byte
+}
+
+// NewRule returns the rule that counts w in the given way.
+func NewRule(w spec.Window, kind Kind, margin, burst int64) *Rule {
+	r := &Rule{Window: w, Kind: kind, Margin: margin, Burst: burst, Ticks: 1, Period: int64(w.Period)}
+	if r.Capacity = w.Count; spec.Fractional(w.Unit) && max(w.Count, burst) <= maxExact {
+		r.Ticks, r.Capacity = million, w.Count*million+w.Millionths
+	}
+	if r.refill = max(r.Capacity, 1); kind == Burst {
+		r.refill = r.Ticks
+	}
+	if burst > 0 {
+		r.Capacity = burst * r.Ticks
+	}
+	r.grain = max((r.Capacity+logEntries-1)/logEntries, 1)
+
+	var fields wire.Wire
+	fields.Text(new(w.String()))
+	r.definition = append([]byte{byte(kind)}, fields.Written()...)
+	r.Shape = xxhash.Sum64(r.definition) + uint64(burst)
+	if fields.Ints(&margin); burst > 0 {
+		fields.Ints(&burst)
+	}
+	r.definition = append(r.definition[:1], fields.Written()...)
+	r.ID = xxhash.Sum64(r.definition)
+	return r
+}
+
+// NewHistory returns the History rule of a unit.
+func NewHistory(unit string) *Rule {
+	return NewRule(spec.Window{Count: 1, Unit: unit, Period: spec.Day}, History, 0, 0)
+}
+
+// WithMargin returns r with another margin, if it can have one.
+func (r *Rule) WithMargin(margin time.Duration) *Rule {
+	if r.Kind == Spacing || !r.Window.Timed() {
+		margin = 0
+	}
+	return NewRule(r.Window, r.Kind, int64(min(max(margin, 0), spec.MaxPeriod)), r.Burst)
+}
+
+// Amount returns a cost in ticks, rounded up.
+func (r *Rule) Amount(whole, millionths int64) int64 {
+	switch {
+	case r.Ticks == 1:
+		return whole + min(millionths, 1)
+	case whole > MaxAmount/million:
+		return MaxAmount
+	}
+	return whole*million + millionths
+}
+
+// Units is the reverse of Amount.
+func (r *Rule) Units(amount int64) (whole, millionths int64) {
+	return amount / r.Ticks, amount % r.Ticks
+}
+
+// HasSlots reports whether the rule has a count to be used up.
+func (r *Rule) HasSlots() bool { return r.Kind != Spacing && r.Kind != History }
+
+func (r *Rule) isBucket() bool { return r.Kind == Burst || r.Kind == Bucket }
+
+// Covers reports whether obeying r is enough to obey other.
+func (r *Rule) Covers(other *Rule) bool {
+	return r.Kind == other.Kind && r.Window.Unit == other.Window.Unit && samePeriod(r, other) &&
+		r.Ticks == other.Ticks && r.Capacity <= other.Capacity && r.refill <= other.refill
+}
+
+func samePeriod(a, b *Rule) bool {
+	zoneA, zoneB := a.Window.Zone, b.Window.Zone
+	return a.Period == b.Period && a.Window.Months == b.Window.Months && (zoneA == nil) == (zoneB == nil) && zoneA.String() == zoneB.String()
+}
+
+// hold is how long a sliding window keeps a slot.
+func (r *Rule) hold() int64 { return r.Period + r.Margin }
+
+// Span is the longest that an event can matter to the rule.
+func (r *Rule) Span() int64 {
+	switch {
+	case r.isBucket():
+		return Scale(r.Capacity, r.Period, r.refill) + r.Margin
+	case r.Kind == Ever:
+		return MaxSpan
+	case r.Window.Zone != nil:
+		return r.hold() + int64(time.Hour) // for a change of daylight saving time
+	}
+	return r.hold()
+}
+
+// Rules remembers the rules that records have held, by their definitions, so
+// that each is parsed once.
+type Rules map[string]*Rule
+
+// Pass reads or writes a rule's definition. It reads nil from a damaged one.
+func (known Rules) Pass(w *wire.Wire, r **Rule) {
+	if !w.Reading {
+		w.Bytes((*r).definition)
+		return
+	}
+	definition := w.Bytes(nil)
+	if *r = known[string(definition)]; *r != nil {
+		return
+	}
+	if *r = parseRule(definition); *r == nil {
+		w.Fail()
+		return
+	}
+	known[string(definition)] = *r
+}
+
+func parseRule(definition []byte) *Rule {
+	if len(definition) == 0 {
+		return nil
+	}
+	var text string
+	var margin, burst int64
+	kind, w := Kind(definition[0]), wire.Over(definition[1:])
+	w.Text(&text)
+	if w.Ints(&margin); w.More() {
+		w.Ints(&burst)
+	}
+	s, err := spec.Parse(text)
+	if err != nil || w.Finish() != nil || len(s.Windows) != 1 || kind > History || margin < 0 || margin > int64(spec.MaxPeriod) || burst < 0 || burst > spec.MaxCount {
+		return nil
+	}
+	if window := s.Windows[0]; window.Ever == (kind == Ever) && window.AtOnce == (kind == Places) {
+		return NewRule(window, kind, margin, burst)
+	}
+	return nil
+}

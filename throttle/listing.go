@@ -1,0 +1,136 @@
+package throttle
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/thr/thr/throttle/internal/meter"
+	"github.com/thr/thr/throttle/internal/wire"
+)
+
+const (
+	// maxRules bounds the windows that the callers of one name may bring.
+	maxRules = 64
+	// maxHistories bounds the units whose spending is kept for later windows.
+	maxHistories = 8
+	// lapse is how long an unused window, or an idle interval grid, is kept
+	// beyond its period. A weekly job finds its own still there.
+	lapse = 8 * meter.Day
+	// markEvery is how often a caller notes that its windows are still in use.
+	markEvery = 60 * meter.Second
+)
+
+var errTooManyRules = fmt.Errorf("more than %d different windows are in use on one budget", maxRules)
+
+// A listing is the rules that every event is spent in, whoever brought them.
+// Ledgers keep their counters in the same order.
+type listing struct {
+	rules  []*meter.Rule
+	usedAt []int64
+}
+
+func (l *listing) index(id uint64) int {
+	return slices.IndexFunc(l.rules, func(r *meter.Rule) bool { return r.ID == id })
+}
+
+// use marks a rule as used at now, and reports whether that is worth saving.
+func (l *listing) use(r *meter.Rule, now int64) bool {
+	switch i := l.index(r.ID); {
+	case i < 0:
+		l.rules, l.usedAt = append(l.rules, r), append(l.usedAt, now)
+	case now-l.usedAt[i] >= markEvery || now < l.usedAt[i]:
+		l.usedAt[i] = now
+	default:
+		return false
+	}
+	return true
+}
+
+// useHistory lists the history of a unit, and reports whether it is new.
+func (l *listing) useHistory(unit string, now int64) bool {
+	n := 0
+	for _, r := range l.rules {
+		if r.Kind == meter.History {
+			if n++; r.Window.Unit == unit || n == maxHistories {
+				return false
+			}
+		}
+	}
+	return l.use(meter.NewHistory(unit), now)
+}
+
+// prune lets lapsed rules go, except those that count for the budget's own limit.
+func (l *listing) prune(now int64, limit *limit) error {
+	idle := lapse
+	if len(l.rules) > maxRules {
+		idle = 2 * markEvery
+	}
+	for i := len(l.rules) - 1; i >= 0; i-- {
+		if r := l.rules[i]; now-l.usedAt[i] > r.Span()+idle && r.Kind != meter.History && (!limit.has(r) || l.latest(r.Shape) != i) {
+			l.rules, l.usedAt = slices.Delete(l.rules, i, i+1), slices.Delete(l.usedAt, i, i+1)
+		}
+	}
+	if len(l.rules) > maxRules+maxHistories {
+		l.rules, l.usedAt = l.rules[:maxRules], l.usedAt[:maxRules]
+		return errTooManyRules
+	}
+	return nil
+}
+
+// latest returns the index of the rule of a shape that was used last, or -1.
+func (l *listing) latest(shape uint64) int {
+	best := -1
+	for i, r := range l.rules {
+		if r.Shape == shape && (best < 0 || l.usedAt[i] > l.usedAt[best]) {
+			best = i
+		}
+	}
+	return best
+}
+
+// longest returns the index of the longest window, or -1. It passes over those
+// that nobody has used for a whole period.
+func (l *listing) longest(now int64) int {
+	best := -1
+	for i, r := range l.rules {
+		if !r.HasSlots() || !r.Window.Timed() || now-l.usedAt[i] > r.Period+2*markEvery {
+			continue
+		}
+		if best < 0 || r.Period > l.rules[best].Period || r.Period == l.rules[best].Period && l.usedAt[i] > l.usedAt[best] {
+			best = i
+		}
+	}
+	return best
+}
+
+// span is the longest that an event can matter to any of the limits.
+func (l *listing) span() (span int64) {
+	for _, r := range l.rules {
+		if r.Kind != meter.History {
+			span = max(span, r.Span())
+		}
+	}
+	return span
+}
+
+func (l *listing) hasKind(kind meter.Kind) bool {
+	return slices.ContainsFunc(l.rules, func(r *meter.Rule) bool { return r.Kind == kind })
+}
+
+// long reports whether losing the record in a power cut would matter once the
+// machine is back.
+func (l *listing) long() bool { return l.span() >= 3600*meter.Second }
+
+func (l *listing) clone() listing { return listing{slices.Clone(l.rules), slices.Clone(l.usedAt)} }
+
+func (l *listing) fields(w *wire.Wire, known meter.Rules) {
+	n := len(wire.List(w, &l.rules))
+	l.usedAt = slices.Grow(l.usedAt[:0], n)[:n]
+	for i := range n {
+		if known.Pass(w, &l.rules[i]); l.rules[i] == nil {
+			*l = listing{}
+			return
+		}
+		w.Ints(&l.usedAt[i])
+	}
+}

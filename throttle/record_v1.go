@@ -1,0 +1,62 @@
+package throttle
+
+import (
+	"encoding/binary"
+	"strings"
+
+	"github.com/thr/thr/spec"
+	"github.com/thr/thr/throttle/internal/meter"
+	"github.com/thr/thr/throttle/internal/wire"
+)
+
+// fieldsV1 reads a root of version 1, which has its fields in a fixed order.
+func (r *root) fieldsV1(w *wire.Wire, known meter.Rules) {
+	w.Ints(&r.generation, &r.revision, &r.pausedUntil, &r.lostAt, &r.keep)
+	var text, total, own, keyOwn string
+	w.Text(&text, &total, &own, &keyOwn)
+	mode := Mode(w.Small(0, int(Fixed)))
+	w.Flag(new(bool))
+	r.scale.fields(w)
+	r.rules.fields(w, known)
+	r.keyRules.fields(w, known)
+	w.Ints(&r.last)
+	r.gauge.fields(w)
+	r.counters.Fields(w, r.rules.rules)
+	r.keys.fields(w)
+	// Tickets lapse in two seconds, and their waiters cannot read version 2.
+	for range wire.List(w, &[]struct{}{}) {
+		w.Ints(new(int64), new(int64), new(int64))
+		w.Bytes(nil)
+		for range wire.List(w, &[]struct{}{}) {
+			w.Bytes(nil)
+			w.Ints(new(int64))
+		}
+	}
+	r.servers.Fields(w)
+
+	// Version 1 kept the last caller's spec. The limit now holds every window on record.
+	r.limit = limit{}
+	typed, _ := spec.Parse(text)
+	for _, perKey := range [...]bool{false, true} {
+		for _, rule := range r.listing(perKey).rules {
+			t := term{rule: rule.WithMargin(0), perKey: perKey}
+			for _, window := range typed.Windows {
+				if window.String() == rule.Window.String() && strings.Contains(own+keyOwn, string(binary.LittleEndian.AppendUint64(nil, rule.ID))) {
+					t.written = int64(window.Written)
+				}
+			}
+			_, _ = r.limit.remember([]term{t}, mode) // the rest of over 64 windows still count, but are not remembered
+		}
+	}
+	if text != "" {
+		r.limit.origin, r.limit.mode = Remembered, mode
+	}
+}
+
+func (k *keyState) fieldsV1(w *wire.Wire, rules []*meter.Rule) {
+	w.Ints(&k.generation, &k.liveUntil)
+	w.Text(&k.label)
+	w.Ints(&k.last)
+	k.gauge.fields(w)
+	k.counters.Fields(w, rules)
+}
