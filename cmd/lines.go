@@ -3,6 +3,7 @@ package cmd
 import (
 	"context"
 	"errors"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/pipe"
 	"github.com/thr/thr/throttle"
+	"github.com/thr/thr/throttle/pool"
 )
 
 type linesOptions struct {
@@ -22,7 +24,7 @@ type linesOptions struct {
 }
 
 func newLines(c *console.Console) *cobra.Command {
-	o := &linesOptions{budgetFlags: budgetFlags{isFilter: true}, format: item.Format{Raw: true}}
+	o := &linesOptions{budgetFlags: budgetFlags{isFilter: true}}
 	cmd := &cobra.Command{
 		Use:   "lines SPEC [FILE...]",
 		Short: "Pass lines through at a limited rate (the default command)",
@@ -33,6 +35,7 @@ The budget is private to this process unless it has a --name.`,
 		Example: `  tail -f app.log | thr 10/s
   thr 100/s -m even events.jsonl
   tail -f app.log | thr 5/1m --by field:3 --drop
+  tail -f status.log | thr 1/5s --by field:2 --latest
   thr 1MB/s < backup.tar | ssh backup 'cat > backup.tar'`,
 		ValidArgsFunction: completeSpec(cobra.ShellCompDirectiveDefault),
 		RunE:              func(cmd *cobra.Command, args []string) error { return o.run(cmd, c, args) },
@@ -40,6 +43,7 @@ The budget is private to this process unless it has a --name.`,
 	o.bind(cmd, true)
 	o.bindDeadline(cmd)
 	o.pool.bindQueue(cmd, defaultQueue, 0)
+	o.pool.bindLatest(cmd)
 	bindNUL(cmd, &o.format.NUL)
 	cmd.Flags().BoolVar(&o.progress, "progress", false, "show progress, if standard error is a terminal")
 	return cmd
@@ -52,36 +56,29 @@ func (o *linesOptions) run(cmd *cobra.Command, c *console.Console, args []string
 	}
 	o.pool.apply(&sp.pool)
 	ctx, shown := pipe.Watch(cmd.Context(), c.Out), o.progress && c.CanShowProgress()
-	run := o.runDirect
-	if o.pricer.By != nil || cmd.Flags().Changed("overflow") {
-		run = o.runQueued
+	interrupted, interrupt := context.WithCancel(cmd.Context())
+	defer interrupt()
+	caught := &signals{}
+	// A stream often ends only by a signal, and what it dropped must still be told.
+	if shown || sp.pool.DropRefused || sp.pool.Latest || sp.pool.Overflow != pool.Block {
+		caught = watchSignals(func(syscall.Signal, bool) { interrupt() })
 	}
-	result, err := run(ctx, sp, in, shown)
-	return sp.finish(ctx, result, err, shown)
-}
-
-func (o *linesOptions) runDirect(ctx context.Context, sp *spender, in *item.Input, shown bool) (batch.Result, error) {
-	err := filter.Run(ctx, filter.Config{
-		Console: sp.console, Progress: sp.progress, Pool: sp.pool, Windows: sp.windows, Pricer: sp.pricer,
-		Terminator: o.format.Terminator(), ShowProgress: shown,
+	err = filter.Run(ctx, filter.Config{
+		Console: c, Progress: sp.progress, Pool: sp.pool, Windows: sp.windows, Pricer: sp.pricer,
+		Terminator: o.format.Terminator(), ShowProgress: shown, Interrupt: interrupted.Done(),
 	}, in)
+	if sig := caught.first(); sig != 0 {
+		if shown || sp.progress.Dropped.Load() > 0 {
+			c.Note(sp.progress.Summary(false))
+		}
+		return bySignal(sig)
+	}
+	result := batch.Result{Unread: errors.Is(err, filter.ErrUnread) || errors.Is(err, filter.ErrDeadline)}
 	if refusal, ok := errors.AsType[*throttle.RefusedError](err); ok {
-		return batch.Result{Unread: true, Refusal: &refusal.Decision}, nil
+		result.Refusal, result.Unread = &refusal.Decision, result.Unread || sp.progress.Left.Load() == 0
 	}
-	if errors.Is(err, filter.ErrDeadline) || errors.Is(err, pipe.ErrBroken) {
-		return batch.Result{Unread: true}, nil
+	if result.Unread || result.Refusal != nil {
+		err = nil
 	}
-	return batch.Result{}, err
-}
-
-func (o *linesOptions) runQueued(ctx context.Context, sp *spender, in *item.Input, shown bool) (batch.Result, error) {
-	s := sp.settings(func(yield func(item.Item) error) error { return in.Read(o.format, yield) })
-	s.ShowProgress = shown
-	out, _ := sp.console.Writers(shown)
-	action := filter.NewQueued(out, o.format.Terminator())
-	result, err := batch.Run(ctx, s, action)
-	if err == nil {
-		err = action.Flush()
-	}
-	return result, err
+	return sp.finish(ctx, result, err, shown)
 }

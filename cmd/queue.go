@@ -1,6 +1,7 @@
 package cmd
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 
@@ -36,6 +37,14 @@ func (f *poolFlags) bindQueue(cmd *cobra.Command, size int, overflow pool.Overfl
 	completeFlag(cmd, "overflow", pool.OverflowNames()...)
 }
 
+func (f *poolFlags) bindLatest(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&f.settings.Latest, "latest", false, "keep only the newest waiting item of each key, and always deliver the last")
+	// Either of these could lose the last item.
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		return cmp.Or(exclusive(cmd.Flags(), "latest", "drop"), exclusive(cmd.Flags(), "latest", "overflow"))
+	}
+}
+
 func (f *poolFlags) bindJobs(cmd *cobra.Command, jobs int, perKeyDefault string) {
 	flags := cmd.Flags()
 	flags.VarP(parsed(&f.settings.Jobs, between(1, pool.MaxJobs), strconv.Itoa(jobs)), "jobs", "j", "run at most `N` at once")
@@ -61,6 +70,7 @@ func (f *poolFlags) apply(s *pool.Settings) {
 	given := &f.settings
 	s.Jobs, s.JobsPerLane, s.LaneJobs = given.Jobs, given.JobsPerLane, map[string]int{}
 	s.Queue, s.QueueBytes, s.Overflow, s.DropRefused = given.Queue, maxQueueBytes, given.Overflow, given.DropRefused
+	s.Latest = given.Latest
 	for _, k := range f.perKey {
 		if k.key == nil {
 			s.JobsPerLane = k.jobs

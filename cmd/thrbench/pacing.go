@@ -26,6 +26,10 @@ func (b *bench) pacingRows() []row {
 			{"`pv -qlL`", b.throughput(text, "pv", "-qlL", "1000000000"), faster(2)},
 			{name: "`cat`, which only copies", trial: b.throughput(text, "cat")},
 		}},
+		{"pipe: 250 MB of bytes, limit not binding", 7, elapsed, []side{
+			{name: "thr", trial: b.throughput(text, "thr", "100GB/s")},
+			{"`pv -qL`", b.throughput(text, "pv", "-qL", "100G"), faster(2)},
+		}},
 		{"gaps at `100/s -m even`", 3, []metric{
 			{name: "error, p50", format: seconds},
 			{name: "CPU", format: percent, target: target{"under 3%", 0, 0.03}},
@@ -36,6 +40,7 @@ func (b *bench) pacingRows() []row {
 			{"`curl --rate`", b.curlGaps, faster(10)},
 		}},
 	}
+	rows = append(rows, b.keyedRows()...)
 	// The upper end leaves a millisecond for the reader to see the first line.
 	reached := []metric{{format: percent, target: target{"99% to 100.0%", 0.99, 1.0005}, noRatio: true}}
 	for _, rate := range []struct {

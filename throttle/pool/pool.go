@@ -139,7 +139,7 @@ func (p *Pool[T]) makeRoomLocked(t *Task[T]) {
 // stuckLocked reports whether all that can start has. Only then may a waiting
 // task be dropped, or a burst of input would lose tasks that the rate allows.
 func (p *Pool[T]) stuckLocked() bool {
-	return p.idle && (p.config.Start != InTurn || p.starting == 0 || p.running >= p.config.Jobs)
+	return p.idle && (p.config.Start != InTurn || p.starting == 0)
 }
 
 func (p *Pool[T]) waitingLocked() int { return p.queue.Len() + len(p.delayed) }

@@ -79,7 +79,7 @@ func (p *Pool[T]) startedLocked(t *Task[T]) {
 		p.queue.Retry(&t.entry)
 		p.progress++
 	}
-	if p.queue.Len() > 0 && p.freeLocked() > 0 {
+	if p.queue.Len() > 0 && (p.freeLocked() > 0 || p.config.Latest || p.overfullLocked()) {
 		p.wakeLocked()
 	}
 }

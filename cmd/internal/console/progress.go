@@ -22,9 +22,12 @@ type Progress struct {
 	Done, Failed, Dropped, Left, Resumed, Running atomic.Int64
 	// Total is the number of items to do, or zero until that is known.
 	Total atomic.Int64
+	// Bytes and TotalBytes, where they are counted, are shown in place of Done
+	// and Total under a limit on bytes.
+	Bytes, TotalBytes atomic.Int64
 
 	drops   drops
-	window  spec.Window // the rate is shown in its terms
+	window  atomic.Pointer[spec.Window] // the rate is shown in its terms
 	spent   atomic.Int64
 	started time.Time
 
@@ -43,17 +46,30 @@ type sample struct {
 
 // NewProgress starts counting a run under s.
 func NewProgress(s spec.Spec) *Progress {
-	p := &Progress{window: spec.Window{Period: time.Second}, started: time.Now()}
-	if len(s.Windows) > 0 {
-		p.window = s.Windows[max(slices.IndexFunc(s.Windows, func(w spec.Window) bool { return w.Unit == "" }), 0)]
-	}
-	p.samples = []sample{{at: p.started}}
+	p := &Progress{started: time.Now()}
+	p.Follow(s.Windows)
 	return p
+}
+
+// Follow shows the rate in the terms of these windows from now on. One that
+// counts events comes first, since other costs may be only reservations.
+func (p *Progress) Follow(windows []spec.Window) {
+	w := spec.Window{Period: time.Second}
+	timed := slices.DeleteFunc(slices.Clone(windows), func(w spec.Window) bool { return w.Period == 0 })
+	if len(timed) > 0 {
+		w = timed[max(slices.IndexFunc(timed, func(w spec.Window) bool { return w.Unit == "" }), 0)]
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if old := p.window.Swap(&w); old == nil || old.Unit != w.Unit {
+		p.samples = []sample{{time.Now(), p.spent.Load()}}
+	}
+	p.forecastAt = time.Time{}
 }
 
 // Spent counts a granted request towards the rate.
 func (p *Progress) Spent(costs []throttle.Cost) {
-	p.spent.Add(throttle.Request{Costs: costs}.Cost(p.window.Unit))
+	p.spent.Add(throttle.Request{Costs: costs}.Cost(p.window.Load().Unit))
 }
 
 // Waiting notes what the run is waiting for. Of several keys, the soonest shows.
@@ -71,8 +87,8 @@ func (p *Progress) Waiting(d throttle.Decision) {
 func (p *Progress) Line(forecast func() (time.Duration, bool)) func(width int) string {
 	return func(width int) string {
 		now := time.Now()
-		if p.Total.Load() > 0 && now.Sub(p.forecastAt) > 2*time.Second {
-			p.forecastAt, p.endsAt = now, time.Time{}
+		if p.Total.Load() > 0 && p.needsForecast(now) {
+			p.endsAt = time.Time{}
 			if left, known := forecast(); known {
 				p.endsAt = now.Add(left)
 			}
@@ -91,10 +107,32 @@ func (p *Progress) Line(forecast func() (time.Duration, bool)) func(width int) s
 	}
 }
 
+func (p *Progress) needsForecast(now time.Time) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if now.Sub(p.forecastAt) <= 2*time.Second {
+		return false
+	}
+	p.forecastAt = now
+	return true
+}
+
+// done returns how much is done, and how much there is to do if that is known.
+func (p *Progress) done() (done, total string) {
+	n, of, format := p.Done.Load(), p.Total.Load(), humanize.Comma
+	if p.window.Load().Unit == spec.Bytes && p.Bytes.Load() > 0 {
+		n, of, format = p.Bytes.Load(), p.TotalBytes.Load(), func(n int64) string { return humanize.Bytes(uint64(n)) }
+	}
+	if of > 0 {
+		total = format(of)
+	}
+	return format(n), total
+}
+
 func (p *Progress) counts() string {
-	counts := humanize.Comma(p.Done.Load())
-	if total := p.Total.Load(); total > 0 {
-		counts += "/" + humanize.Comma(total)
+	counts, total := p.done()
+	if total != "" {
+		counts += "/" + total
 	}
 	return counts + " done" + figure(p.Failed.Load(), "failed") + figure(p.Dropped.Load(), "dropped") + figure(p.Running.Load(), "running")
 }
@@ -108,7 +146,9 @@ func figure(n int64, what string) string {
 
 // rate returns what was spent in the last period of the window.
 func (p *Progress) rate(now time.Time) string {
-	w, spent := p.window, p.spent.Load()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	w, spent := *p.window.Load(), p.spent.Load()
 	span := max(w.Period, time.Second)
 	if now.Sub(p.samples[len(p.samples)-1].at) >= span/128 {
 		p.samples = append(p.samples, sample{now, spent})
@@ -172,7 +212,8 @@ func Reason(d throttle.Decision) string {
 
 // Summary says how the run went. atLeast means that not all input was read.
 func (p *Progress) Summary(atLeast bool) string {
-	summary := humanize.Comma(p.Done.Load()) + " done" + figure(p.Resumed.Load(), "done earlier") +
+	done, _ := p.done()
+	summary := done + " done" + figure(p.Resumed.Load(), "done earlier") +
 		figure(p.Failed.Load(), "failed") + figure(p.Dropped.Load(), "dropped")
 	if atLeast {
 		summary += ", more left"

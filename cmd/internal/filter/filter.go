@@ -6,9 +6,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -20,116 +18,117 @@ import (
 	"github.com/thr/thr/throttle/pool"
 )
 
-const bufferSize = 256 << 10
+const (
+	bufferSize = 256 << 10
+	// readGrace is how long reading goes on once nothing more may be written. A
+	// file is counted to its end, and a stream that has gone quiet is not waited for.
+	readGrace = 200 * time.Millisecond
+)
 
-// ErrDeadline means that input was left when the deadline passed.
-var ErrDeadline = errors.New("the deadline has passed")
+var (
+	// ErrDeadline means that input was left when the deadline passed.
+	ErrDeadline = errors.New("the deadline has passed")
+	// ErrUnread means that the run ended before the input did.
+	ErrUnread = errors.New("input is left")
+)
 
-// Config describes a filter. Of Pool, only the limiter, dropping and the deadlines apply.
+// Config describes a filter.
 type Config struct {
-	Console      *console.Console
-	Progress     *console.Progress
-	Pool         pool.Settings
+	Console  *console.Console
+	Progress *console.Progress
+	Pool     pool.Settings
+	// Windows are the limiter's at the start, as they were typed.
 	Windows      []spec.Window
 	Pricer       *item.Pricer
 	Terminator   byte
 	ShowProgress bool
+	// Interrupt, once closed, ends the run at once.
+	Interrupt <-chan struct{}
 }
 
 type filter struct {
 	Config
+	plan
 	ctx     context.Context
 	out     io.Writer
 	backlog *backlog
-	// release lets some of the data go or drops it, and returns how much.
-	release func(data []byte) (int, error)
-	// whole means that release needs each line whole, however long.
-	whole bool
-	// splits means that release needs no lines at all.
-	splits bool
+	keys    keys
+	queue   *queue // nil if a line that waits holds up the input
+	lineOut lineWriter
+	batch   batch
 
 	buffer []byte
 	// tail is where the rest of an overlong line goes, once its start is decided.
 	tail io.Writer
-	// smallest is the lowest count among the windows, and shortest their least period.
-	smallest     int64
-	smallestUnit string
-	shortest     time.Duration
-	each         []throttle.Cost // of one line, when all cost the same
-	costs        []throttle.Cost
-	handled      atomic.Int64 // bytes
-	known        atomic.Pointer[extent]
+	// place is that of the last line that was decided on its own.
+	place item.Item
+	costs []throttle.Cost
+	known atomic.Pointer[extent]
 }
 
-// An extent is how much input has been read, for the progress line.
-type extent struct{ lines, bytes int64 }
-
-// Run copies the input. It returns a *throttle.RefusedError or ErrDeadline if
-// input is left.
+// Run copies the input. If some is left, its error is ErrDeadline, ErrUnread or
+// a *throttle.RefusedError, or two of them joined.
 func Run(ctx context.Context, c Config, in *item.Input) error {
-	f := &filter{Config: c, ctx: ctx, buffer: make([]byte, bufferSize)}
+	f := &filter{Config: c, ctx: ctx, buffer: make([]byte, bufferSize), keys: keys{progress: c.Progress}}
 	f.out, _ = c.Console.Writers(c.ShowProgress)
-	if err := f.chooseRelease(); err != nil {
-		return err
+	f.lineOut.open(f)
+	var stopping <-chan struct{}
+	if !c.Pool.DropRefused && (c.Pricer.By != nil || c.Pool.Latest || c.Pool.Overflow == pool.Drop || c.Pool.Overflow == pool.DropOldest) {
+		f.queue = newQueue(f)
+		stopping = f.queue.pool.Stopping()
+	} else if !c.Pool.Deadline.IsZero() {
+		timed, cancel := context.WithDeadline(context.WithoutCancel(ctx), c.Pool.Deadline)
+		defer cancel()
+		stopping = timed.Done()
 	}
-	if p := pipe.Of(c.Console.In); p != nil && !c.Pool.DropRefused {
-		p.Widen()
+	if err := f.makePlan(c.Windows); err != nil {
+		return err
 	}
 	defer c.Progress.Report(c.Console, c.ShowProgress, f.progressLine(in.Size))()
-	copyAll := func() error { return in.Each(func(_ string, r io.Reader) error { return f.copy(r) }) }
-	if c.Pool.Deadline.IsZero() {
-		return copyAll()
-	}
-	// A read cannot be interrupted, so one that outlasts the deadline is abandoned.
-	done := make(chan error, 1)
-	go func() { done <- copyAll() }()
-	select {
-	case err := <-done:
-		return err
-	case <-time.After(time.Until(c.Pool.Deadline) + 100*time.Millisecond):
-		return ErrDeadline
+	defer f.keys.report()
+
+	// A read cannot be interrupted, so one that outlasts the run is abandoned.
+	done, late := make(chan error, 1), (<-chan time.Time)(nil)
+	go func() { done <- f.finish(in.Each(f.copy)) }()
+	for {
+		select {
+		case err := <-done:
+			return err
+		case <-c.Interrupt:
+			return ErrUnread
+		case <-stopping:
+			stopping, late = nil, time.After(readGrace)
+		case <-late:
+			return f.finish(ErrUnread)
+		}
 	}
 }
 
-func (f *filter) chooseRelease() (err error) {
-	onlyBytes := len(f.Windows) > 0
-	f.smallest, f.shortest = spec.MaxCount, spec.MaxPeriod
-	for _, w := range f.Windows {
-		onlyBytes = onlyBytes && w.Unit == spec.Bytes
-		if f.shortest = min(f.shortest, w.Period); w.Count < f.smallest {
-			f.smallest, f.smallestUnit = w.Count, w.Unit
-		}
-	}
-	costs, allowance := f.Pricer.Costs, f.smallest/100
-	switch {
-	case f.Pricer.Fixed():
-		f.release = f.releaseLines
-		f.each, err = f.Pricer.AppendCosts(nil, "")
-		if !slices.ContainsFunc(f.each, func(c throttle.Cost) bool { return c.Unit == "" }) {
-			f.each = append(f.each, throttle.Cost{Amount: 1})
-		}
-		allowance /= max(throttle.Request{Costs: f.each}.Cost(f.smallestUnit), 1)
-	case onlyBytes && !f.Pool.DropRefused && len(costs) == 1 && costs[0].Selector.String() == "size":
-		f.release, f.splits = f.releaseBytes, true
-	default:
-		f.release, f.whole = f.releasePriced, true
-	}
-	if p := pipe.Of(f.Console.Out); p != nil && !f.Pool.DropRefused {
-		if p.Widen(); allowance < pipe.Capacity {
-			f.backlog = &backlog{pipe: p, allowance: max(allowance, 1)}
-		}
+// finish waits for the lines that are queued, once reading has ended with err.
+func (f *filter) finish(err error) error {
+	if f.queue != nil {
+		return f.queue.wait(err)
 	}
 	return err
 }
 
-func (f *filter) copy(r io.Reader) error {
-	for held := 0; ; {
+func (f *filter) copy(name string, r io.Reader) error {
+	f.place = item.Item{File: name}
+	if p := pipe.Of(f.Console.In); p != nil && r == f.Console.In {
+		p.Widen()
+	}
+	for held, first := 0, true; ; first = false {
 		n, readErr := r.Read(f.buffer[held:])
 		if readErr != nil && !errors.Is(readErr, io.EOF) {
 			return readErr
 		}
+		if first {
+			if err := f.checkAbbreviations(f.buffer[:n]); err != nil {
+				return err
+			}
+		}
 		rest, err := f.pass(f.buffer[:held+n], held, readErr != nil)
-		if err != nil || readErr != nil {
+		if err = errors.Join(err, f.lineOut.flush()); err != nil || readErr != nil {
 			f.tail = nil
 			return err
 		}
@@ -151,49 +150,47 @@ func (f *filter) pass(data []byte, searched int, atEOF bool) (rest []byte, err e
 		if _, err := to.Write(data[:end]); err != nil {
 			return nil, err
 		}
-		f.handled.Add(int64(end))
 		data, full = data[end:], false
 	}
 	end := len(data)
-	if !atEOF && !f.splits {
+	if !atEOF && f.method != byBytes {
 		if end = bytes.LastIndexByte(data[searched:], f.Terminator) + 1; end > 0 {
 			end += searched
 		}
 	}
-	if end == 0 && full && (!f.whole || len(data) > item.MaxSize) {
+	if end == 0 && full && (f.method != byLine || len(data) > item.MaxSize) {
 		return nil, f.passOverlong(data)
 	}
 	if f.ShowProgress && end > 0 {
-		f.known.Store(&extent{f.seen() + f.lines(data[:end]), f.handled.Load() + int64(end)})
+		f.measure(data[:end])
 	}
-	for ready := data[:end]; len(ready) > 0; {
-		n, err := f.release(ready)
+	return data[end:], f.releaseAll(data[:end])
+}
+
+func (f *filter) releaseAll(data []byte) error {
+	for len(data) > 0 {
+		n, err := f.release(data)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		f.handled.Add(int64(n))
-		ready = ready[n:]
+		data = data[n:]
 	}
-	return data[end:], nil
+	return nil
 }
 
 // passOverlong decides a line by its start, and sends the rest the same way.
 func (f *filter) passOverlong(start []byte) error {
-	if f.tail = io.Discard; f.whole {
-		f.reject(item.ErrTooLong)
+	if f.tail = io.Discard; f.method == byLine {
+		f.place.Line++
+		f.reject(f.place.Line, item.ErrTooLong)
 		return nil
 	}
 	dropped := f.Progress.Dropped.Load()
-	for n := 0; n == 0; {
-		var err error
-		if n, err = f.release(start); err != nil {
-			return err
-		}
-	}
-	if f.handled.Add(int64(len(start))); f.Progress.Dropped.Load() == dropped {
+	err := errors.Join(f.releaseAll(start), f.lineOut.flush())
+	if f.Progress.Dropped.Load() == dropped {
 		f.tail = f.out
 	}
-	return nil
+	return err
 }
 
 // lineEnd returns the length of the first line.
@@ -213,29 +210,11 @@ func (f *filter) lines(data []byte) int64 {
 	return n
 }
 
-func (f *filter) seen() int64 {
-	return f.Progress.Done.Load() + f.Progress.Dropped.Load() + f.Progress.Failed.Load()
+func (f *filter) reject(line int64, err error) {
+	f.fail(&item.Item{File: f.place.File, Line: line}, err)
 }
 
-func (f *filter) reject(err error) {
+func (f *filter) fail(it *item.Item, err error) {
 	f.Progress.Failed.Add(1)
-	f.Console.Say(fmt.Sprintf("line %d: %v", f.seen(), err))
-}
-
-// progressLine estimates the total from the lines so far, when the input's size is known.
-func (f *filter) progressLine(size int64) func(int) string {
-	line := f.Progress.Line(func() (time.Duration, bool) {
-		req, left := throttle.Request{Key: f.Pricer.Key, Costs: f.each}, f.Progress.Total.Load()-f.seen()
-		if f.splits {
-			req.Costs, left = []throttle.Cost{{Unit: spec.Bytes, Amount: 1}, {}}, size-f.handled.Load()
-		}
-		wait, err := f.Pool.Limiter.Forecast(f.ctx, req, left, left)
-		return wait, err == nil
-	})
-	return func(width int) string {
-		if known := f.known.Load(); known != nil && size > 0 {
-			f.Progress.Total.Store(known.lines + int64(float64(size-known.bytes)*float64(known.lines)/float64(known.bytes)))
-		}
-		return line(width)
-	}
+	f.Console.Say(it.Place() + ": " + err.Error())
 }

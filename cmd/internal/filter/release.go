@@ -2,8 +2,6 @@ package filter
 
 import (
 	"bytes"
-	"context"
-	"errors"
 	"time"
 
 	"github.com/thr/thr/cmd/internal/pipe"
@@ -11,9 +9,9 @@ import (
 	"github.com/thr/thr/throttle"
 )
 
-// breather is the pause after a batch that the limit cut short. At high rates
+// gatherPause is the pause after a batch that the limit cut short. At high rates
 // it lets slots gather, where asking at once would spin.
-const breather = 200 * time.Microsecond
+const gatherPause = 200 * time.Microsecond
 
 // releaseLines lets go as many lines of one cost as there are slots.
 func (f *filter) releaseLines(data []byte) (int, error) {
@@ -28,15 +26,15 @@ func (f *filter) releaseLines(data []byte) (int, error) {
 	end, n := f.firstLines(data, max(min(room, allowed), 1))
 	f.costs = f.costs[:0]
 	for _, c := range f.each {
-		f.costs = append(f.costs, throttle.Cost{Unit: c.Unit, Amount: c.Amount * n})
+		f.costs = append(f.costs, c.Times(n))
 	}
 	// A single line waits for its slot. A batch that lost its room is sized again.
 	if granted, err := f.take(f.costs, n == 1); !granted {
 		return 0, err
 	}
 	err = f.write(data[:end], n, n)
-	if n > 1 && n == room && end < len(data) && !f.Pool.DropRefused && f.shortest > 500*breather {
-		pipe.Pause(breather)
+	if n > 1 && n == room && end < len(data) && !f.Pool.DropRefused && f.shortest > 500*gatherPause {
+		pipe.Pause(gatherPause)
 	}
 	return end, err
 }
@@ -77,7 +75,7 @@ func (f *filter) releaseBytes(data []byte) (int, error) {
 		case data[line-1] == f.Terminator && f.Pool.Limiter.Check(throttle.Request{Costs: whole}) == nil:
 			end, waits = line, true
 		case end <= 1:
-			end, waits = min(line, int(max(f.smallest/256, 1))), true
+			end, waits = min(line, int(max(f.smallest.Count/256, 1))), true
 		}
 	}
 	lines := int64(bytes.Count(data[:end], []byte{f.Terminator}))
@@ -86,45 +84,6 @@ func (f *filter) releaseBytes(data []byte) (int, error) {
 		return 0, err
 	}
 	return end, f.write(data[:end], lines, int64(end))
-}
-
-// releasePriced decides line by line, and writes those that go together.
-func (f *filter) releasePriced(data []byte) (int, error) {
-	allowed, err := f.backlog.await(f.ctx)
-	if err != nil {
-		return 0, err
-	}
-	// Few enough that the first has not waited long for the last.
-	const most = 128
-	var end int
-	var n, weight int64
-	for ; n < most && weight < allowed && end < len(data); n++ {
-		line := data[end : end+f.lineEnd(data[end:])]
-		granted := false
-		costs, problem := f.Pricer.AppendCosts(f.costs[:0], string(line))
-		if problem == nil {
-			f.costs = costs
-			if granted, err = f.take(costs, n == 0); errors.Is(err, throttle.ErrCost) {
-				problem, err = err, nil
-			}
-		}
-		switch {
-		case granted:
-			end += len(line)
-			weight += max(throttle.Request{Costs: costs}.Cost(f.smallestUnit), 1)
-		case n > 0:
-			return end, errors.Join(f.write(data[:end], n, weight), err)
-		case err != nil:
-			return 0, err
-		case problem != nil:
-			f.reject(problem)
-			return len(line), nil
-		default:
-			f.Progress.Dropped.Add(1)
-			return len(line), nil
-		}
-	}
-	return end, f.write(data[:end], n, weight)
 }
 
 // room waits for the reader to catch up. It returns how much the pipe may take,
@@ -139,7 +98,7 @@ func (f *filter) room(costs []throttle.Cost) (allowed, room int64, err error) {
 
 func (f *filter) take(costs []throttle.Cost, wait bool) (granted bool, err error) {
 	req := throttle.Request{Key: f.Pricer.Key, Costs: costs}
-	if !f.Pool.Deadline.IsZero() && time.Now().After(f.Pool.Deadline) {
+	if f.pastDeadline() {
 		return false, ErrDeadline
 	}
 	var d throttle.Decision
@@ -149,18 +108,18 @@ func (f *filter) take(costs []throttle.Cost, wait bool) (granted bool, err error
 	} else {
 		d, err = f.Pool.Limiter.Take(f.ctx, req)
 	}
-	if err != nil && f.ctx.Err() != nil {
-		return false, context.Cause(f.ctx)
-	}
-	if d.Allowed {
-		f.Progress.Spent(costs)
-	}
 	return d.Allowed, err
+}
+
+func (f *filter) pastDeadline() bool {
+	return !f.Pool.Deadline.IsZero() && time.Now().After(f.Pool.Deadline)
 }
 
 func (f *filter) write(data []byte, lines, weight int64) error {
 	_, err := f.out.Write(data)
 	f.backlog.wrote(len(data), weight)
+	f.Progress.Spent(f.costs)
 	f.Progress.Done.Add(lines)
+	f.Progress.Bytes.Add(int64(len(data)))
 	return err
 }

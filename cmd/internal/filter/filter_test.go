@@ -1,0 +1,165 @@
+package filter_test
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/thr/thr/cmd/internal/console"
+	"github.com/thr/thr/cmd/internal/filter"
+	"github.com/thr/thr/cmd/internal/item"
+	"github.com/thr/thr/spec"
+	"github.com/thr/thr/throttle"
+	"github.com/thr/thr/throttle/pool"
+)
+
+// A trial runs a filter from one file to another, so that it can run on a fake clock.
+type trial struct {
+	spec, total, by, cost string
+	pool                  pool.Settings
+	budget                *throttle.Budget
+	input                 string
+}
+
+type running struct {
+	t        *testing.T
+	config   filter.Config
+	in       *item.Input
+	taken    int
+	finished chan error
+}
+
+func (c trial) prepare(t *testing.T) *running {
+	dir := t.TempDir()
+	create := func(name string) *os.File {
+		f, err := os.Create(filepath.Join(dir, name))
+		require.NoError(t, err)
+		t.Cleanup(func() { assert.NoError(t, f.Close()) })
+		return f
+	}
+	source := create("in")
+	_, err := source.WriteAt([]byte(c.input), 0)
+	require.NoError(t, err)
+	in, err := item.NewInput(nil, source)
+	require.NoError(t, err)
+
+	parse := func(text string) (s spec.Spec) {
+		if text != "" {
+			s = spec.MustParse(text)
+		}
+		return s
+	}
+	s, pricer := parse(c.spec), &item.Pricer{}
+	if c.by != "" {
+		pricer.By, err = item.ParseSelector(c.by)
+		require.NoError(t, err)
+	}
+	if c.cost != "" {
+		cost, err := item.ParseCost(c.cost)
+		require.NoError(t, err)
+		pricer.Costs = []item.Cost{cost}
+	}
+	c.pool.Queue = cmp.Or(c.pool.Queue, 1000)
+	c.pool.Limiter, err = throttle.New(s, throttle.Options{Keyed: c.by != "", Total: parse(c.total), Budget: c.budget})
+	require.NoError(t, err)
+	return &running{t: t, in: in, finished: make(chan error, 1), config: filter.Config{
+		Console: &console.Console{In: source, Out: create("out"), Err: create("err")}, Progress: console.NewProgress(s),
+		Pool: c.pool, Windows: s.Windows, Pricer: pricer, Terminator: '\n',
+	}}
+}
+
+func (c trial) start(t *testing.T) *running {
+	r := c.prepare(t)
+	go func() { r.finished <- filter.Run(t.Context(), r.config, r.in) }()
+	return r
+}
+
+// after returns what is written in the next d.
+func (r *running) after(d time.Duration) string {
+	time.Sleep(d)
+	synctest.Wait()
+	all, err := os.ReadFile(r.config.Console.Out.Name())
+	require.NoError(r.t, err)
+	fresh := all[r.taken:]
+	r.taken = len(all)
+	return string(fresh)
+}
+
+func TestWhatGoesInEachSecond(t *testing.T) {
+	for name, c := range map[string]struct {
+		trial
+		seconds []string
+	}{
+		"lines":                      {trial{spec: "2/1s", input: "a\nb\nc"}, []string{"a\nb\n", "c"}},
+		"half an event is a whole":   {trial{spec: "2/1s", cost: "0.5", input: "a\nb\nc\n"}, []string{"a\nb\n", "c\n"}},
+		"bytes keep lines whole":     {trial{spec: "5B/1s", input: "ab\ncd\nefghijklm"}, []string{"ab\n", "cd\nef", "ghijk", "lm"}},
+		"costs":                      {trial{spec: "5/1s", cost: "field:1", input: "2\n3\n4\n1\n1\n"}, []string{"2\n3\n", "4\n1\n", "1\n"}},
+		"a key holds up no other":    {trial{spec: "1/1s", by: "field:1", input: "a 1\na 2\nb 1\na 3\nb 2\n"}, []string{"a 1\nb 1\n", "a 2\nb 2\n", "a 3\n"}},
+		"a key keeps its order":      {trial{spec: "5/1s", by: "field:1", cost: "field:2", input: "a 4\na 4\na 1\n"}, []string{"a 4\n", "a 4\na 1\n"}},
+		"a total goes in order":      {trial{spec: "9/1s", total: "5/1s", by: "field:1", cost: "field:2", input: "a 4\nb 4\nc 1\n"}, []string{"a 4\n", "b 4\nc 1\n"}},
+		"a cheaper line is not lost": {trial{spec: "5/1s", by: "field:1", cost: "field:2", pool: pool.Settings{DropRefused: true}, input: "a 4\n" + strings.Repeat("a 2\n", 300) + "a 1\n"}, []string{"a 4\na 1\n"}},
+		"latest":                     {trial{spec: "1/1s", by: "field:1", pool: pool.Settings{Latest: true}, input: "a 1\na 2\nb 1\na 3\n"}, []string{"a 1\nb 1\n", "a 3\n"}},
+		"drop-oldest":                {trial{spec: "1/1s", pool: pool.Settings{Queue: 2, Overflow: pool.DropOldest}, input: "1\n2\n3\n4\n"}, []string{"1\n", "3\n", "4\n"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				r := c.start(t)
+				seconds := []string{r.after(time.Second / 2)}
+				for range c.seconds[1:] {
+					seconds = append(seconds, r.after(time.Second))
+				}
+				require.NoError(t, <-r.finished)
+				assert.Equal(t, c.seconds, seconds)
+				assert.Empty(t, r.after(time.Second))
+			})
+		})
+	}
+}
+
+func TestDroppingByKeyMatchesCounting(t *testing.T) {
+	random, seen := rand.New(rand.NewPCG(1, 1)), map[int]int{}
+	var input, want strings.Builder
+	for i := range 50_000 {
+		key := random.IntN(1 + random.IntN(300))
+		line := fmt.Sprintf("%d k%d\n", i, key)
+		input.WriteString(line)
+		if seen[key]++; seen[key] <= 5 {
+			want.WriteString(line)
+		}
+	}
+	synctest.Test(t, func(t *testing.T) {
+		r := trial{spec: "5/1h", by: "field:2", pool: pool.Settings{DropRefused: true}, input: input.String()}.start(t)
+		require.NoError(t, <-r.finished)
+		assert.Equal(t, want.String(), r.after(time.Second))
+		assert.Contains(t, r.config.Progress.Summary(false), fmt.Sprintf("dropped from k0 (1,%03d), k1 (", seen[0]-1005))
+	})
+}
+
+func TestAKeyThatIsLeftStaysLeft(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		input := "a 4\na 4\n" + strings.Repeat("b 0\n", 5000) + "a 1\n"
+		r := trial{spec: "5/1h", by: "field:1", cost: "field:2", pool: pool.Settings{MaxWait: new(time.Second)}, input: input}.start(t)
+		var refused *throttle.RefusedError
+		require.ErrorAs(t, <-r.finished, &refused)
+		assert.Equal(t, time.Hour, refused.Decision.Wait)
+		assert.NotContains(t, r.after(time.Second), "a 1")
+		assert.EqualValues(t, 2, r.config.Progress.Left.Load())
+	})
+}
+
+func TestProgressCountsBytesUnderALimitOnBytes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := trial{spec: "3kB/1s", input: strings.Repeat("x", 5000)}.start(t)
+		require.NoError(t, <-r.finished)
+		assert.Equal(t, "5.0 kB done, in 1s", r.config.Progress.Summary(false))
+	})
+}

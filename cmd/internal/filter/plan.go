@@ -1,0 +1,162 @@
+package filter
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/thr/thr/cmd/internal/item"
+	"github.com/thr/thr/cmd/internal/pipe"
+	"github.com/thr/thr/spec"
+	"github.com/thr/thr/throttle"
+)
+
+// A method is how much of the input one decision covers.
+type method uint8
+
+const (
+	byCount method = iota // as many lines as there is room for, since all cost the same
+	byBytes               // as many bytes as there is room for
+	byLine                // one line, which has its own key or cost
+)
+
+// A plan is how to meet the windows that are in force. They change when
+// someone sets the budget's limit.
+type plan struct {
+	windows []spec.Window
+	method  method
+	// prices is the Pricer, with a cost for byte windows that came later.
+	prices *item.Pricer
+	// each is the cost of one line, if all cost the same.
+	each  []throttle.Cost
+	fixed bool
+	// smallest is the window with the lowest count, and shortest the least period.
+	smallest spec.Window
+	shortest time.Duration
+}
+
+func (f *filter) makePlan(windows []spec.Window) (err error) {
+	p := plan{windows: windows, prices: f.Pricer, smallest: spec.Window{Count: spec.MaxCount}, shortest: spec.MaxPeriod}
+	inBytes := 0
+	for _, w := range windows {
+		if w.Unit == spec.Bytes {
+			inBytes++
+		}
+		if w.Period > 0 {
+			p.shortest = min(p.shortest, w.Period)
+		}
+		if w.Count < p.smallest.Count && w.Period > 0 {
+			p.smallest = w
+		}
+	}
+	costs := f.Pricer.Costs
+	if inBytes > 0 && !slices.ContainsFunc(costs, func(c item.Cost) bool { return c.Unit == spec.Bytes }) {
+		size, _ := item.ParseCost("bytes=size") // it is valid
+		costs = append(slices.Clip(costs), size)
+		p.prices = &item.Pricer{Costs: costs}
+	}
+	allowance := p.smallest.Count / 100
+	if p.fixed = p.prices.Fixed(); p.fixed {
+		if p.each, err = wholeCosts(p.prices); err != nil {
+			return err
+		}
+		allowance /= max(throttle.Request{Costs: p.each}.Cost(p.smallest.Unit), 1)
+	}
+	switch {
+	case f.queue != nil || f.Pricer.By != nil:
+		p.method = byLine
+	case p.fixed:
+	case inBytes == len(windows) && !f.Pool.DropRefused && len(costs) == 1 && costs[0].Unit == spec.Bytes && costs[0].IsSize():
+		p.method = byBytes
+	default:
+		p.method = byLine
+	}
+	f.plan = p
+	f.Progress.Follow(windows)
+	f.keys.forgetRefusals()
+	f.boundBacklog(allowance)
+	return nil
+}
+
+// wholeCosts returns what each line is charged. Events and bytes round up for
+// each line, not once for a batch of them.
+func wholeCosts(p *item.Pricer) ([]throttle.Cost, error) {
+	costs, err := p.AddCosts(nil, &item.Item{})
+	costs = item.AddCost(costs, throttle.Cost{Amount: 0})
+	for i, c := range costs {
+		if c.Unit == "" && !slices.ContainsFunc(p.Costs, func(c item.Cost) bool { return c.Unit == "" }) {
+			costs[i].Amount = 1
+		} else if c.Unit == "" || c.Unit == spec.Bytes {
+			costs[i] = throttle.Cost{Unit: c.Unit, Amount: throttle.Request{Costs: costs}.Cost(c.Unit)}
+		}
+	}
+	return costs, err
+}
+
+func (f *filter) boundBacklog(allowance int64) {
+	p := pipe.Of(f.Console.Out)
+	if f.backlog = nil; p == nil || f.Pool.DropRefused {
+		return
+	}
+	if p.Widen(); allowance < pipe.Capacity && f.queue == nil {
+		f.backlog = &backlog{pipe: p, allowance: max(allowance, 1)}
+	}
+}
+
+// release lets some of the data go or drops it, and returns how much. That may
+// be nothing, if the limit has changed.
+func (f *filter) release(data []byte) (n int, err error) {
+	switch f.method {
+	case byCount:
+		n, err = f.releaseLines(data)
+	case byBytes:
+		n, err = f.releaseBytes(data)
+	default:
+		n, err = f.releaseEach(data)
+	}
+	if (err == nil || errors.Is(err, throttle.ErrCost)) && f.limitChanged() {
+		return n, errors.Join(f.lineOut.flush(), f.makePlan(slices.Clone(windowsOf(f.Pool.Limiter, f.windows))))
+	}
+	if err != nil && f.ctx.Err() != nil {
+		return n, ErrUnread
+	}
+	return n, err
+}
+
+func (f *filter) limitChanged() bool {
+	return !slices.Equal(f.windows, windowsOf(f.Pool.Limiter, f.windows))
+}
+
+func windowsOf(_ *throttle.Limiter, w []spec.Window) []spec.Window { return w }
+
+// An abbreviationError is a spec that counts lines, where bytes were probably meant.
+type abbreviationError struct{ window spec.Window }
+
+func (e abbreviationError) Error() string {
+	return fmt.Sprintf("the input is binary, and the spec counts lines (%s), so it would hardly limit anything", e.window)
+}
+
+// Hint names both meanings.
+func (e abbreviationError) Hint() string {
+	count := strings.ReplaceAll(humanize.SI(float64(e.window.Count), ""), " ", "")
+	_, period, _ := strings.Cut(e.window.String(), "/")
+	if period == "1s" {
+		period = "s"
+	}
+	return fmt.Sprintf("write %[1]sB/%[2]s for bytes, or '%[1]s lines/%[2]s'", count, period)
+}
+
+// checkAbbreviations refuses 1M/s, as one would write for pv, on input that starts as binary data does.
+func (f *filter) checkAbbreviations(start []byte) error {
+	const examined = 8 << 10
+	i := slices.IndexFunc(f.Windows, func(w spec.Window) bool { return w.Abbreviated })
+	if i < 0 || f.Terminator == 0 || len(f.prices.Costs) > 0 || f.Pricer.By != nil || bytes.IndexByte(start[:min(len(start), examined)], 0) < 0 {
+		return nil
+	}
+	return abbreviationError{f.Windows[i]}
+}

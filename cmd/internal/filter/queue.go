@@ -1,0 +1,138 @@
+package filter
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/thr/thr/cmd/internal/item"
+	"github.com/thr/thr/cmd/internal/pipe"
+	"github.com/thr/thr/throttle"
+	"github.com/thr/thr/throttle/pool"
+)
+
+// A queue holds the lines that must wait while later ones are read. While it is
+// empty, lines that find a slot pass it by.
+type queue struct {
+	filter *filter
+	pool   *pool.Pool[waiter]
+	// reader is the output's pipe, under --latest.
+	reader *pipe.Pipe
+	// held counts the lines that wait, and those left for good, since no later
+	// line of their keys may pass either.
+	held atomic.Int64
+
+	mu        sync.Mutex
+	refusal   *throttle.Decision // the one that ends soonest, of those that left lines
+	refusedAt time.Time
+}
+
+type waiter struct {
+	text []byte
+	file string
+	line int64
+}
+
+func newQueue(f *filter) *queue {
+	q := &queue{filter: f}
+	// An error in writing sticks, and comes out of the next write or the last flush.
+	c := pool.Config[waiter]{Settings: f.Pool, Start: pool.Inline, Run: q.run, NotRun: q.notRun, Idle: func() { _ = f.lineOut.flush() }}
+	if c.Overflow == pool.Run {
+		c.Overflow = pool.Block // there are no jobs to run past
+	}
+	if f.Pool.Latest {
+		q.reader, c.Start = pipe.Of(f.Console.Out), pool.InTurn
+	}
+	q.pool = pool.New(f.ctx, c)
+	return q
+}
+
+// comesFirst reports whether a new line must go through the queue.
+func (q *queue) comesFirst() bool {
+	select {
+	case <-q.pool.Stopping():
+		return true
+	default:
+		return q.held.Load() > 0 || q.readerIsBusy()
+	}
+}
+
+// readerIsBusy reports whether earlier output lies unread. More lines would only
+// go stale behind it, where they can no longer be replaced.
+func (q *queue) readerIsBusy() bool {
+	const prompt = 50 * time.Millisecond
+	return q.reader != nil && q.filter.lineOut.quietFor() > prompt && q.reader.Unread() > 0
+}
+
+func (q *queue) submit(l *line, req throttle.Request) error {
+	if !q.filter.fixed {
+		req.Costs = slices.Clone(req.Costs)
+	}
+	q.held.Add(1)
+	t := &pool.Task[waiter]{Value: waiter{slices.Clone(l.text), q.filter.place.File, l.number}, Request: req, Lane: req.Key, Size: len(l.text)}
+	err := q.pool.Submit(t)
+	if errors.Is(err, pool.ErrStopped) {
+		q.filter.Progress.Left.Add(1)
+		return nil
+	} else if err != nil {
+		q.held.Add(-1)
+	}
+	return err
+}
+
+func (q *queue) run(t *pool.Task[waiter]) pool.Next {
+	f, busy := q.filter, q.readerIsBusy()
+	defer q.held.Add(-1)
+	f.Progress.Spent(t.Request.Costs)
+	err := errors.Join(f.lineOut.write(line{text: t.Value.text}), f.lineOut.flushOld())
+	if err == nil && busy {
+		t.Started()
+		if err = f.lineOut.flush(); err == nil {
+			unread := backlog{pipe: q.reader, allowance: 1}
+			unread.wrote(len(t.Value.text), 1)
+			_, err = unread.await(f.ctx)
+		}
+	}
+	if err != nil {
+		q.pool.Stop()
+	}
+	return pool.Next{}
+}
+
+func (q *queue) notRun(t *pool.Task[waiter], why pool.Reason, d throttle.Decision) {
+	switch f := q.filter; why {
+	case pool.Late:
+		q.mu.Lock()
+		if q.refusal == nil || d.RetryAt().Before(q.refusal.RetryAt()) {
+			q.refusal, q.refusedAt = &d, time.Now()
+		}
+		q.mu.Unlock()
+		f.Progress.Left.Add(1)
+	case pool.Stopped:
+		f.Progress.Left.Add(1)
+	case pool.Failed:
+		f.fail(&item.Item{File: t.Value.file, Line: t.Value.line}, t.Err)
+		q.held.Add(-1)
+	default:
+		f.Progress.Drop(t.Lane, d)
+		q.held.Add(-1)
+	}
+}
+
+// wait returns when no line waits any more, with the reason if some were left.
+func (q *queue) wait(readErr error) error {
+	if err := cmp.Or(q.pool.Wait(), q.filter.lineOut.flush()); err != nil {
+		return err
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.refusal == nil || readErr != nil && !errors.Is(readErr, ErrUnread) {
+		return readErr
+	}
+	d := *q.refusal
+	d.Wait = max(d.Wait-time.Since(q.refusedAt), 0)
+	return errors.Join(readErr, &throttle.RefusedError{Decision: d})
+}
