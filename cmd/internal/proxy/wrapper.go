@@ -212,7 +212,9 @@ func (w *Wrapper) open(rw http.ResponseWriter, r *http.Request, s *server) {
 		return
 	}
 	secure := tls.Server(t, s.security)
-	err = secure.HandshakeContext(r.Context())
+	// A command that rejects the certificate may end before its alert has been read.
+	defer context.AfterFunc(w.opened.ctx, func() { _ = t.SetDeadline(time.Now().Add(time.Second)) })()
+	err = secure.Handshake()
 	if w.seen.handshake(s, err); err != nil {
 		_ = t.Close()
 		return
