@@ -96,10 +96,21 @@ func (w *world) victim(ctx context.Context, random *rand.Rand) *process {
 func (w *world) signal(p *process, sig syscall.Signal) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if p == nil || p.handle == nil || p.stopped && sig == syscall.SIGSTOP || p.handle.Signal(sig) != nil {
+	if p == nil || p.handle == nil || p.stopped && sig == syscall.SIGSTOP {
 		return false
 	}
-	p.stopped, p.doomed = sig == syscall.SIGSTOP, p.doomed || sig == syscall.SIGKILL
+	now := time.Now()
+	// A dead holder keeps a place on Redis until its lease ends. Many such would leave none.
+	leased := sig == syscall.SIGKILL && p.budget.AtOnce > 0 && p.budget.Store == onRedis
+	if leased && now.Sub(w.leaseKilled) < 10*time.Second || p.handle.Signal(sig) != nil {
+		return false
+	}
+	if leased {
+		w.leaseKilled = now
+	}
+	if p.stopped = sig == syscall.SIGSTOP; sig == syscall.SIGKILL && !p.doomed() {
+		p.killedAt = now
+	}
 	return true
 }
 
@@ -124,7 +135,7 @@ func (w *world) stop(ctx context.Context, random *rand.Rand) (string, error) {
 	w.mu.Unlock()
 	w.signal(p, syscall.SIGCONT)
 	// On files it may have held the lock that the others need. Redis has none.
-	if p.store == onFiles {
+	if p.budget.Store == onFiles {
 		return onFiles, nil
 	}
 	return "", nil
@@ -132,11 +143,11 @@ func (w *world) stop(ctx context.Context, random *rand.Rand) (string, error) {
 
 func (w *world) cut(ctx context.Context, random *rand.Rand) (string, error) {
 	if random.IntN(2) == 0 {
-		w.relay.cutAll()
+		w.relay.CutAll()
 		return onRedis, nil
 	}
-	w.relay.loseReplies.Store(true)
-	defer w.relay.loseReplies.Store(false)
+	w.relay.LoseReplies.Store(true)
+	defer w.relay.LoseReplies.Store(false)
 	rig.Sleep(ctx, upTo(random, 500*time.Millisecond))
 	return onRedis, nil
 }

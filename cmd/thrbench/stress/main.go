@@ -31,10 +31,10 @@ const (
 )
 
 type options struct {
-	span, margin time.Duration
-	seed         uint64
-	processes    int
-	thr, save    string
+	span, margin, latency time.Duration
+	seed                  uint64
+	processes             int
+	thr, save             string
 }
 
 func main() {
@@ -43,6 +43,7 @@ func main() {
 	var o options
 	flag.DurationVar(&o.span, "for", 2*time.Minute, "how long to start batches and throw faults")
 	flag.DurationVar(&o.margin, "margin", 400*time.Millisecond, "thr's --margin: the longest from a grant to its work on this machine")
+	flag.DurationVar(&o.latency, "latency", 20*time.Millisecond, "the time that each round trip to Redis takes")
 	flag.Uint64Var(&o.seed, "seed", 0, "seeds the choice of commands and faults, not the scheduler's timing (default random)")
 	flag.IntVar(&o.processes, "processes", 64, "how many thr processes run at once")
 	flag.StringVar(&o.thr, "thr", "", "test the command at `PATH`, not one built from this checkout")
@@ -64,7 +65,7 @@ func run(o options) (err error) {
 	if err := w.open(ctx); err != nil {
 		return err
 	}
-	fmt.Printf("%d processes for %s, with seed %d and --margin %s\n", o.processes, o.span, o.seed, o.margin)
+	fmt.Printf("%d processes for %s, with seed %d, --margin %s and Redis %s away\n", o.processes, o.span, o.seed, o.margin, o.latency)
 	if err := w.play(ctx); err != nil {
 		return err
 	}
@@ -86,7 +87,7 @@ func run(o options) (err error) {
 	if len(problems) > 0 {
 		return fmt.Errorf("%d problems, with seed %d", len(problems), o.seed)
 	}
-	fmt.Println("ok: no window exceeded, no item lost, no process stuck")
+	fmt.Println("ok: no limit exceeded, no item lost, no process stuck")
 	return nil
 }
 
@@ -127,6 +128,9 @@ func (w *world) summarise(h *check.History) {
 	for _, b := range h.Budgets {
 		for _, window := range b.Windows {
 			fmt.Printf("%s: %s, fullest span %d\n", b.Name, window, h.Peak(b.Name, window).Count)
+		}
+		if b.AtOnce > 0 {
+			fmt.Printf("%s: %d at once, at most %d ran\n", b.Name, b.AtOnce, h.Busiest(b.Name).Count)
 		}
 	}
 	for _, b := range h.Batches {

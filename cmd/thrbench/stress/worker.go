@@ -21,16 +21,11 @@ import (
 	"github.com/thr/thr/cmd/thrbench/stress/check"
 )
 
-const (
-	jobLog = "jobs.log"
-	// job notes its own start, and lingers so that kills can find it in flight.
-	job = `echo "$EPOCHREALTIME $0 $1" >> ` + jobLog + `; exec sleep 0.05`
-)
-
 // A kind is one way of using thr.
 type kind struct {
 	name string
-	// args follow the budget's. ID stands for the process's id, and ITEM for the first item.
+	// args follow the budget's. ID stands for the process's id, ITEM for the first
+	// item, and FAILS for whether first attempts fail.
 	args               []string
 	maxItems, workers  int
 	journaled, fetches bool
@@ -40,27 +35,33 @@ type kind struct {
 
 var kinds = []kind{
 	{name: "wait", maxItems: 1, workers: 1, exits: true},
-	{name: "exec", args: []string{"--", "bash", "-c", job, "ID", "ITEM"}, maxItems: 1, workers: 1},
-	{name: "exec", args: []string{"--each", "-j", "2", "--", "bash", "-c", job, "ID"}, maxItems: 8, workers: 2, journaled: true},
+	{name: "exec", args: []string{"--", "bash", "-c", job, "ID", "FAILS", "ITEM"}, maxItems: 1, workers: 1},
+	{name: "exec", args: []string{"--each", "-j", "2", "--", "bash", "-c", job, "ID", "FAILS"}, maxItems: 8, workers: 2, journaled: true},
 	{name: "lines", maxItems: 8, workers: 1, prints: true},
 	{name: "urls", args: []string{"-j", "2", "--user-agent", "ID"}, maxItems: 8, workers: 2, journaled: true, fetches: true},
+	{name: "proxy", args: []string{"--to", "ITEM", "--", "bash", "-c", request, "ID", "ITEM"}, maxItems: 1, workers: 1, fetches: true},
 }
 
 // A process is one run of thr. The world's mutex guards it.
 type process struct {
 	*check.Run
-	store string
+	budget budget
 	// handle is set while it runs.
-	handle          *os.Process
-	stopped, doomed bool
+	handle  *os.Process
+	stopped bool
+	// killedAt is just before it was sent SIGKILL.
+	killedAt time.Time
 }
+
+func (p *process) doomed() bool { return !p.killedAt.IsZero() }
 
 // work makes up a batch, and runs thr on it until a run succeeds or ctx ends.
 func (w *world) work(ctx context.Context, b budget, random *rand.Rand) error {
-	k := kinds[random.IntN(len(kinds))]
+	suited := slices.DeleteFunc(slices.Clone(kinds), func(k kind) bool { return b.ends() && (k.prints || k.exits) })
+	k := suited[random.IntN(len(suited))]
 	batch := w.newBatch(k, b, random)
 	args := slices.Concat([]string{w.thr, k.name}, b.args)
-	if b.keyed {
+	if b.keyed() {
 		args = append(args, "--key", batch.Key)
 	}
 	journal := filepath.Join(w.dir, batch.Name)
@@ -71,12 +72,16 @@ func (w *world) work(ctx context.Context, b budget, random *rand.Rand) error {
 		args = append(args, "--resume", journal)
 	}
 	for input := batch.Items; ctx.Err() == nil; rig.Sleep(ctx, 200*time.Millisecond) {
-		p, printed, err := w.run(ctx, k, b.Store, slices.Concat(args, k.args), input)
+		p, printed, err := w.run(ctx, k, b, slices.Concat(args, k.args), input)
 		if err != nil {
 			return err
 		}
 		batch.Runs = append(batch.Runs, p.Run)
 		if p.Status == 0 {
+			break
+		}
+		if p.Status == check.WorkLeft && b.Capped() {
+			rig.Sleep(ctx, 2*time.Second) // or new batches would keep the machine busy
 			break
 		}
 		// lines has no journal, so its reader says where to go on from.
@@ -97,12 +102,12 @@ func (w *world) newBatch(k kind, b budget, random *rand.Rand) *check.Batch {
 	batch := &check.Batch{
 		Name: fmt.Sprintf("%s-%d", k.name, len(w.batches)), Budget: b.Name, Workers: k.workers, Journaled: k.journaled,
 	}
-	if b.keyed {
+	if b.keyed() {
 		// Two keys are fought over. The others are new, so that a full disk finds records to refuse.
 		batch.Key = []string{"hot-1", "hot-2", batch.Name}[random.IntN(3)]
 	}
 	for i := range 1 + random.IntN(k.maxItems) {
-		item := fmt.Sprint("item-", i)
+		item := fmt.Sprintf("item-%d-%d", i, 1+random.IntN(2*reserved/12-1))
 		if k.fetches {
 			item = "http://" + w.web.Addr + "/" + item
 		}
@@ -113,8 +118,8 @@ func (w *world) newBatch(k kind, b budget, random *rand.Rand) *check.Batch {
 }
 
 // run runs thr once, and returns how many lines of its input it printed.
-func (w *world) run(ctx context.Context, k kind, store string, argv, input []string) (p *process, printed int, err error) {
-	p = &process{Run: &check.Run{Span: check.Span{From: time.Now()}}, store: store}
+func (w *world) run(ctx context.Context, k kind, b budget, argv, input []string) (p *process, printed int, err error) {
+	p = &process{Run: &check.Run{Span: check.Span{From: time.Now()}}, budget: b}
 	w.mu.Lock()
 	id := strconv.Itoa(len(w.all))
 	w.all = append(w.all, p)
@@ -123,6 +128,8 @@ func (w *world) run(ctx context.Context, k kind, store string, argv, input []str
 		switch arg {
 		case "ID":
 			argv[i] = id
+		case "FAILS":
+			argv[i] = strconv.FormatBool(b.refunds())
 		case "ITEM":
 			argv[i] = input[0]
 		}
@@ -146,7 +153,7 @@ func (w *world) run(ctx context.Context, k kind, store string, argv, input []str
 	for lines := bufio.NewScanner(out); lines.Scan(); {
 		if k.prints {
 			printed++
-			err = errors.Join(err, w.note(id, time.Now(), lines.Text()))
+			w.note(p, check.Event{At: time.Now(), Item: lines.Text()})
 		}
 	}
 	var exit *exec.ExitError
@@ -155,12 +162,12 @@ func (w *world) run(ctx context.Context, k kind, store string, argv, input []str
 	}
 	end := time.Now()
 	if k.exits && cmd.ProcessState.Success() {
-		err = errors.Join(err, w.note(id, end, input[0]))
+		w.note(p, check.Event{At: end, Item: input[0]})
 	}
 
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	p.handle, p.To, p.Status, p.Stderr = nil, end, cmd.ProcessState.ExitCode(), strings.TrimSpace(stderr.String())
-	p.Killed = (p.doomed || ctx.Err() != nil) && cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() == syscall.SIGKILL
+	p.Killed = (p.doomed() || ctx.Err() != nil) && cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() == syscall.SIGKILL
 	return p, printed, err
 }

@@ -10,13 +10,13 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
 
 	"github.com/thr/thr/cmd/thrbench/internal/rig"
 	"github.com/thr/thr/cmd/thrbench/stress/check"
+	"github.com/thr/thr/throttle/redisstore/redistest/relay"
 )
 
 const (
@@ -32,7 +32,7 @@ type world struct {
 	disk    string
 	mounted bool
 	redis   *rig.Server
-	relay   *relay
+	relay   *relay.Relay
 	web     *http.Server
 	budgets []budget
 	// busy offers a process at a moment when it is doing something.
@@ -43,13 +43,8 @@ type world struct {
 	all     []*process // by id
 	outages []check.Outage
 	tally   map[string]int
-}
-
-// A budget is what the checker is told, and the arguments that tell thr the same.
-type budget struct {
-	check.Budget
-	args  []string
-	keyed bool
+	// leaseKilled is when a process that may hold a place on Redis was last killed.
+	leaseKilled time.Time
 }
 
 func newWorld(o options) *world {
@@ -80,40 +75,12 @@ func (w *world) open(ctx context.Context) (err error) {
 	case err != nil:
 		return err
 	default:
-		if w.relay, err = newRelay(w.redis.Addr); err != nil {
+		if w.relay, err = relay.Start(w.redis.Addr, w.latency); err != nil {
 			return err
 		}
-		w.addBudgets(onRedis, "redis://"+w.relay.Addr().String())
+		w.addBudgets(onRedis, w.relay.URL())
 	}
 	return w.serve()
-}
-
-// addBudgets keeps the rates low, so that two cores start each item well within the margin.
-func (w *world) addBudgets(store, location string) {
-	short, long := check.Window{Count: 20, Period: 2 * time.Second}, check.Window{Count: 70, Period: 10 * time.Second}
-	perKey := check.Window{Count: 8, Period: 2 * time.Second, PerKey: true}
-	text := func(w check.Window) string { return fmt.Sprintf("%d/%s", w.Count, w.Period) }
-	add := func(name string, windows []check.Window, args ...string) {
-		args = append(args, "--name", name, "--store", location, "--margin", w.margin.String())
-		w.budgets = append(w.budgets, budget{check.Budget{Name: name, Store: store, Windows: windows}, args, windows[0].PerKey})
-	}
-	add(store+"-plain", []check.Window{short, long}, text(short)+","+text(long))
-	add(store+"-keyed", []check.Window{perKey, long}, text(perKey), "--total", text(long))
-}
-
-// serve notes the arrival of each request for /ITEM.
-func (w *world) serve() error {
-	l, err := rig.Listen()
-	if err != nil {
-		return err
-	}
-	w.web = &http.Server{Addr: l.Addr().String(), Handler: http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
-		if err := w.note(r.UserAgent(), time.Now(), "http://"+r.Host+r.URL.Path); err != nil {
-			http.Error(out, err.Error(), http.StatusBadRequest)
-		}
-	})}
-	go func() { _ = w.web.Serve(l) }() // returns at Close
-	return nil
 }
 
 func (w *world) close() error {
@@ -131,18 +98,24 @@ func (w *world) close() error {
 	return errors.Join(err, os.RemoveAll(w.dir))
 }
 
-// note records that the process with an id worked on an item.
-func (w *world) note(id string, at time.Time, item string) error {
+// process returns the one with an id.
+func (w *world) process(id string) (*process, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	i, err := strconv.Atoi(id)
 	if err != nil || i < 0 || i >= len(w.all) {
-		return fmt.Errorf("no process has the id %q", id)
+		return nil, fmt.Errorf("no process has the id %q", id)
 	}
-	p := w.all[i]
-	p.Events = append(p.Events, check.Event{At: at, Item: item})
+	return w.all[i], nil
+}
+
+// note records that a process worked on an item, and returns the event's index.
+func (w *world) note(p *process, e check.Event) int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	p.Events = append(p.Events, e)
 	w.offer(p)
-	return nil
+	return len(p.Events) - 1
 }
 
 func (w *world) offer(p *process) {
@@ -154,19 +127,8 @@ func (w *world) offer(p *process) {
 
 // history adds the events that jobs wrote down for themselves.
 func (w *world) history() (*check.History, error) {
-	log, err := os.ReadFile(filepath.Join(w.dir, jobLog))
-	if err != nil && !errors.Is(err, os.ErrNotExist) {
+	if err := w.readJobLog(); err != nil {
 		return nil, err
-	}
-	for line := range strings.Lines(string(log)) {
-		var seconds, micros int64
-		var id, item string
-		if _, err := fmt.Sscanf(line, "%d.%d %s %s", &seconds, &micros, &id, &item); err != nil {
-			return nil, fmt.Errorf("job log %q: %w", line, err)
-		}
-		if err := w.note(id, time.Unix(seconds, micros*1000), item); err != nil {
-			return nil, err
-		}
 	}
 	h := &check.History{Batches: w.batches, Outages: w.outages, Grace: w.margin, Patience: patience}
 	for _, b := range w.budgets {

@@ -17,7 +17,7 @@ func span(fromMs, toMs int) Span { return Span{at(fromMs), at(toMs)} }
 func run(items string, ms ...int) *Run {
 	r := &Run{Span: span(0, slices.Max(append(ms, 0)))}
 	for i, item := range items {
-		r.Events = append(r.Events, Event{at(ms[i]), string(item)})
+		r.Events = append(r.Events, Event{At: at(ms[i]), Item: string(item)})
 	}
 	return r
 }
@@ -88,19 +88,77 @@ func TestProblems(t *testing.T) {
 	for _, test := range tests {
 		t.Run(test.name, func(t *testing.T) {
 			h := History{
-				Budgets: []Budget{{"api", "files", []Window{{2, time.Second, true}, {4, 10 * time.Second, false}}}},
+				Budgets: []Budget{{Name: "api", Store: "files", Windows: []Window{{Count: 2, Period: time.Second, PerKey: true}, {Count: 4, Period: 10 * time.Second}}}},
 				Batches: test.batches,
 				Outages: []Outage{{span(0, 100), "files"}, {span(5000, 5100), "redis"}},
 				Grace:   100 * time.Millisecond, Patience: 30 * time.Second,
 			}
-			var kinds []string
-			for _, problem := range h.Problems() {
-				kind, _, _ := strings.Cut(problem, ":")
-				kinds = append(kinds, kind)
-			}
-			if got := strings.Join(kinds, ", "); got != test.want {
-				t.Errorf("Problems() = %q, want only %q", h.Problems(), test.want)
-			}
+			expectOnly(t, h, test.want)
+		})
+	}
+}
+
+func expectOnly(t *testing.T, h History, want string) {
+	t.Helper()
+	var kinds []string
+	for _, problem := range h.Problems() {
+		kind, _, _ := strings.Cut(problem, ":")
+		kinds = append(kinds, kind)
+	}
+	if got := strings.Join(kinds, ", "); got != want {
+		t.Errorf("Problems() = %q, want only %q", h.Problems(), want)
+	}
+}
+
+func costing(r *Run, costs ...int) *Run {
+	for i, cost := range costs {
+		r.Events[i].Cost = cost
+	}
+	return r
+}
+
+func lasting(ms int, r *Run) *Run {
+	for i, e := range r.Events {
+		r.Events[i].Until = e.At.Add(time.Duration(ms) * time.Millisecond)
+	}
+	return r
+}
+
+func firstRefunded(r *Run) *Run { r.Events[0].Refunded = true; return r }
+
+func TestProblemsOfGrantsThatEnd(t *testing.T) {
+	const exceeded, kept = "window exceeded", "nothing given back"
+	places := Budget{AtOnce: 2}
+	tokens := Budget{Windows: []Window{{Count: 100, Period: time.Second, Reserved: 50}}}
+	refunds := Budget{Windows: []Window{{Count: 2, Period: time.Second, Refunds: true}}}
+	money := Budget{Windows: []Window{{Count: 100, Reserved: 50}}}
+	for _, test := range []struct {
+		name   string
+		budget Budget
+		batch  *Batch
+		want   string
+	}{
+		{"a place is taken as it is freed", places, batch("abc", lasting(50, run("abc", 0, 10, 50))), ""},
+		{"a millisecond before", places, batch("abc", lasting(50, run("abc", 0, 10, 49))), "too many at once"},
+		{"a stop excuses no place", places, batch("abc", stopped(11, 48, lasting(50, run("abc", 0, 10, 49)))), "too many at once"},
+		{"one at a time", places, batch("ab", lasting(50, run("ab", 0, 50))), "places unused"},
+
+		{"real costs fill the window", tokens, batch("abc", costing(run("abc", 0, 1, 2), 25, 25, 50)), ""},
+		{"real costs pass it", tokens, batch("abc", costing(run("abc", 0, 1, 2), 25, 26, 50)), exceeded},
+		{"reservations stood", tokens, batch("abc", costing(run("abc", 0, 1, 1000), 5, 5, 5)), kept},
+
+		{"a refunded slot is used again", refunds, batch("ab", firstRefunded(run("aab", 0, 1, 2))), ""},
+		{"and again", refunds, batch("abc", firstRefunded(run("aabc", 0, 1, 2, 3))), exceeded},
+		{"never used again", refunds, batch("a", firstRefunded(run("aa", 0, 1))), kept},
+		{"a refunded attempt is not the work", refunds, batch("abc", firstRefunded(run("abc", 0, 1, 2))), "item lost"},
+
+		{"a cap leaves work", money, batch("abcd", exited(75, costing(run("abc", 0, 9000, 20_000), 25, 25, 50))), ""},
+		{"a cap never refills", money, batch("abc", stopped(1, 20_000, costing(run("abc", 0, 9000, 20_000), 25, 26, 50))), exceeded},
+		{"only a cap leaves work", places, batch("ab", exited(75, lasting(50, run("ab", 0, 1)))), "failed without cause, stuck"},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			test.budget.Name = "api"
+			expectOnly(t, History{Budgets: []Budget{test.budget}, Batches: []*Batch{test.batch}, Grace: time.Second, Patience: time.Minute}, test.want)
 		})
 	}
 }

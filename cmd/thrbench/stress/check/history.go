@@ -20,13 +20,21 @@ type History struct {
 type Budget struct {
 	Name, Store string
 	Windows     []Window
+	// AtOnce, if set, caps the work that runs at one instant.
+	AtOnce int
 }
 
-// A Window allows Count events in any half-open span of Period.
+// A Window allows Count events in any half-open span of Period, or without a
+// Period in all. Refunded events do not count.
 type Window struct {
 	Count  int
 	Period time.Duration
 	PerKey bool
+	// Reserved, if set, is what each event is charged until it is settled. The
+	// window then counts real costs.
+	Reserved int
+	// Refunds means that some events are refunded.
+	Refunds bool
 }
 
 // A Batch is a list of distinct items, run again and again until a run succeeds.
@@ -56,6 +64,12 @@ type Run struct {
 type Event struct {
 	At   time.Time
 	Item string
+	// Until is the last instant at which the work is known to have held its place.
+	Until time.Time
+	// Cost is the real cost.
+	Cost int
+	// Refunded marks an attempt that failed, and left its item to be done.
+	Refunded bool
 }
 
 // A Span includes both its ends.
@@ -74,10 +88,11 @@ func (h *History) Problems() []string {
 	var problems []string
 	for _, budget := range h.Budgets {
 		problems = append(problems, h.windowProblems(budget)...)
+		problems = append(problems, h.placeProblems(budget)...)
 		for _, b := range h.Batches {
 			if b.Budget == budget.Name {
-				problems = append(problems, b.itemProblems()...)
-				problems = append(problems, h.runProblems(b, budget.Store)...)
+				problems = append(problems, b.itemProblems(budget.leaves(b))...)
+				problems = append(problems, h.runProblems(b, budget)...)
 			}
 		}
 	}
