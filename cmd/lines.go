@@ -65,7 +65,7 @@ func (o *linesOptions) run(cmd *cobra.Command, c *console.Console, args []string
 	}
 	err = filter.Run(ctx, filter.Config{
 		Console: c, Progress: sp.progress, Pool: sp.pool, Windows: sp.windows, Pricer: sp.pricer,
-		Terminator: o.format.Terminator(), ShowProgress: shown, Interrupt: interrupted.Done(),
+		Terminator: o.format.Terminator(), ShowProgress: shown, Size: in.Size, Interrupt: interrupted.Done(),
 	}, in)
 	if sig := caught.first(); sig != 0 {
 		if shown || sp.progress.Dropped.Load() > 0 {

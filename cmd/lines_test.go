@@ -23,11 +23,29 @@ func TestLinesPassEveryByte(t *testing.T) {
 	for name, input := range map[string]string{
 		"text": "\xef\xbb\xbfa\r\n\r\n  b \xff\x00\nno newline", "noise": string(noise), "long": "a\n" + long + "\nb\n" + long, "empty": "",
 	} {
-		for _, flags := range []string{"unlimited", "1M/s -0", "100k/s -m even", "200kB/10ms", "1M/s,1GB/s", "1M/s --drop", "1M/s --by json:none"} {
+		for _, flags := range []string{"unlimited", "1M/s -0", "100000/s -m even", "200kB/10ms", "1M/s,1GB/s", "1000000/s --drop", "1M/s --by json:none"} {
 			r := s.thr(input, strings.Fields(flags)...)
 			assert.True(t, r.stdout == input && r.status == 0, "%s through %s: %s", name, flags, r.stderr)
 		}
 	}
+}
+
+func TestABareMultiplierIsRefusedOnBinaryInput(t *testing.T) {
+	s := newSite(t)
+	r := s.thr("name\x00\x00data\n", "1M/s")
+	assert.Equal(t, 125, r.status)
+	assert.Empty(t, r.stdout)
+	assert.Contains(t, r.stderr, "write 1MB/s for bytes, or '1M lines/s'")
+	assert.Equal(t, result{"a\x00\n", "", 0}, s.thr("a\x00\n", "1M lines/s"))
+	assert.Equal(t, result{"caf\xe9\n", "", 0}, s.thr("caf\xe9\n", "1M/s"))
+}
+
+func TestDropsAreToldOnASignal(t *testing.T) {
+	r := newSite(t).shell(`mkfifo in out; thr 1/1h --by line --drop <in >out & pid=$!
+		exec 3>in 4<out; printf 'a\na\na\nb\n' >&3; read -r <&4; read -r <&4; kill $pid; wait $pid; echo $?`)
+	assert.Equal(t, "143\n", r.stdout)
+	assert.Contains(t, r.stderr, "2 done, 2 dropped")
+	assert.Contains(t, r.stderr, "dropped from a (2)")
 }
 
 func TestAnOverlongLineIsOneLine(t *testing.T) {
@@ -79,4 +97,18 @@ func TestNoBurstAfterTheReaderStalls(t *testing.T) {
 		readLine(t, out)
 	}
 	assert.GreaterOrEqual(t, time.Since(start), 400*time.Millisecond, "one line was waiting, and five came at the rate")
+}
+
+func TestALineCountsFromWhenItIsRead(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux reports what is unread")
+	}
+	t.Parallel()
+	_, out := newSite(t).start(strings.NewReader("1\n2\n3\n"), "1/300ms")
+	readLine(t, out)
+	time.Sleep(800 * time.Millisecond)
+	start := time.Now()
+	readLine(t, out)
+	readLine(t, out)
+	assert.GreaterOrEqual(t, time.Since(start), 300*time.Millisecond)
 }

@@ -131,7 +131,7 @@ func (f *arrivalFlags) source(ctx context.Context, c *console.Console, sc *scena
 // requests fit in it. Where none binds, it makes one up.
 func (sc *scenario) shortest(req throttle.Request) (w spec.Window, fit int64) {
 	for _, w := range slices.Concat(sc.spec.Windows, sc.total.Windows) {
-		if cost := req.Cost(w.Unit); cost > 0 && w.Period > 0 {
+		if cost := req.Cost(w.Unit); cost > 0 && w.Timed() {
 			return w, fitting(req, w)
 		}
 	}
@@ -140,7 +140,7 @@ func (sc *scenario) shortest(req throttle.Request) (w spec.Window, fit int64) {
 
 // fitting returns how many such requests w holds.
 func fitting(req throttle.Request, w spec.Window) int64 {
-	if i := slices.IndexFunc(req.Costs, func(c throttle.Cost) bool { return c.Unit == w.Unit }); i >= 0 && w.Unit != "" && w.Unit != spec.Bytes {
+	if i := slices.IndexFunc(req.Costs, func(c throttle.Cost) bool { return c.Unit == w.Unit }); i >= 0 && spec.Fractional(w.Unit) {
 		millionths := func(whole, part int64) float64 { return float64(whole)*1e6 + float64(part) }
 		return int64(min(millionths(w.Count, w.Millionths)/millionths(req.Costs[i].Amount, req.Costs[i].Millionths), spec.MaxCount))
 	}
@@ -148,7 +148,7 @@ func fitting(req throttle.Request, w spec.Window) int64 {
 }
 
 func (f *arrivalFlags) edgeSource(ctx context.Context, sc *scenario, start time.Time, req throttle.Request) (source arrival.Source, err error) {
-	if !slices.ContainsFunc(slices.Concat(sc.spec.Windows, sc.total.Windows), func(w spec.Window) bool { return w.Period > 0 }) {
+	if !slices.ContainsFunc(slices.Concat(sc.spec.Windows, sc.total.Windows), spec.Window.Timed) {
 		return nil, withHint(fmt.Errorf("--edge needs a window, and %s has none that resets", sc.spec), "give a limit such as 100/1m")
 	}
 	w, fit := sc.shortest(req)

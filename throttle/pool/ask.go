@@ -17,8 +17,9 @@ const (
 
 // An asker is the state of the dispatcher's questions to the limiter.
 type asker[T any] struct {
+	// ticket keeps the turn of the task that was last refused, or else of the lane that wakes first.
 	ticket    *throttle.Ticket
-	hasTicket bool
+	heldUntil int64 // when the last refusal that holds back every lane ends
 	// revision is the oldest under which a lane may have been set aside.
 	revision  int64
 	recheckAt int64
@@ -112,7 +113,15 @@ func (p *Pool[T]) batchSizeLocked() int {
 	if p.asker.took < slowAnswer || p.config.Gate != nil || p.config.Admit != nil {
 		return 1
 	}
-	return min(p.freeLocked(), maxBatch)
+	most := int64(min(p.freeLocked(), maxBatch))
+	// Tasks that get their slots together start together, so under InTurn there
+	// are only as many as keep up with the rate.
+	for _, w := range p.config.Limiter.Windows() {
+		if p.config.Start == InTurn && w.Unit == "" && w.Timed() && w.Period <= time.Minute {
+			most = min(most, 1+int64(3*float64(w.Count)*p.asker.took.Seconds()/w.Period.Seconds()))
+		}
+	}
+	return int(most)
 }
 
 // askLocked puts the gathered requests to the limiter, without the mutex. The
@@ -162,11 +171,12 @@ func (p *Pool[T]) obeyLocked(t *Task[T], d *throttle.Decision, now int64, stale 
 func (p *Pool[T]) holdLocked(t *Task[T], now int64, d *throttle.Decision) {
 	if !d.Local {
 		// Asking again keeps the ticket alive.
-		d.Wait, p.asker.hasTicket = min(d.Wait, throttle.Recheck), true
+		d.Wait = min(d.Wait, throttle.Recheck)
+		p.asker.heldUntil = now + int64(d.Wait)
 	} else if p.queue.SetAside() == nil {
 		p.asker.revision = d.Revision
 	}
-	if host := t.Request.Scope.Host; d.Local && d.Cause == throttle.Server && host != "" {
+	if host := t.Request.Scope.Host; d.Local && (d.Cause == throttle.Server || d.Cause == throttle.Busy) && host != "" {
 		if p.heldByHost[host] == nil {
 			p.heldByHost[host] = map[*Task[T]]bool{}
 		}

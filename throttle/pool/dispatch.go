@@ -33,14 +33,13 @@ func (p *Pool[T]) dispatch() {
 		}
 		finished := (p.closed || stopping == nil) && p.waitingLocked()+p.running+p.reporting == 0
 		timer.Reset(p.sleepLocked(now))
-		leave := p.asker.hasTicket && p.waitingLocked()+p.starting == 0
+		leave := p.waitingLocked()+p.starting == 0
 		p.idle = true
 		p.changed.Broadcast()
 		p.mu.Unlock()
 		if leave {
 			// A ticket that cannot be taken back lapses by itself.
 			_ = p.config.Limiter.Leave(context.WithoutCancel(p.ctx), p.asker.ticket)
-			p.asker.hasTicket = false
 		}
 		if p.config.Idle != nil {
 			p.config.Idle()
@@ -117,7 +116,9 @@ func (p *Pool[T]) recheckLocked(now int64) bool {
 		return false
 	}
 	req := e.Value.Request
-	req.Deadline = time.Unix(0, now) // a store that is away is left to the real question
+	if now <= a.heldUntil {
+		req.Ticket = nil
+	}
 	p.mu.Unlock()
 	d, err := p.config.Limiter.Peek(p.ctx, req)
 	p.mu.Lock()

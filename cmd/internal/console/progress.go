@@ -55,7 +55,7 @@ func NewProgress(s spec.Spec) *Progress {
 // counts events comes first, since other costs may be only reservations.
 func (p *Progress) Follow(windows []spec.Window) {
 	w := spec.Window{Period: time.Second}
-	timed := slices.DeleteFunc(slices.Clone(windows), func(w spec.Window) bool { return w.Period == 0 })
+	timed := slices.DeleteFunc(slices.Clone(windows), func(w spec.Window) bool { return !w.Timed() })
 	if len(timed) > 0 {
 		w = timed[max(slices.IndexFunc(timed, func(w spec.Window) bool { return w.Unit == "" }), 0)]
 	}
@@ -173,6 +173,10 @@ func (p *Progress) wait(now time.Time, brief bool) string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	left := p.retryAt.Sub(now)
+	// Nobody knows when a place will be free, so the refusal is repeated every moment.
+	if p.refusal.Cause == throttle.Busy && left > -throttle.Recheck {
+		return "waiting for a place (" + Reason(p.refusal) + ")"
+	}
 	if left < 100*time.Millisecond {
 		return ""
 	}
@@ -196,7 +200,7 @@ func (p *Progress) end(now time.Time, brief bool) string {
 // Reason names what holds a request back.
 func Reason(d throttle.Decision) string {
 	switch d.Cause {
-	case throttle.Spent:
+	case throttle.Spent, throttle.Busy:
 		return d.Window.String()
 	case throttle.Paused:
 		return "paused"

@@ -18,6 +18,8 @@ type backlog struct {
 	writes    []write // not known to be read, oldest first
 	bytes     int
 	weight    int64
+	// unreadAt is when the pipe was last seen to be as full as it may be.
+	unreadAt time.Time
 }
 
 type write struct {
@@ -52,6 +54,7 @@ func (b *backlog) await(ctx context.Context) (int64, error) {
 		if ctx.Err() != nil {
 			return 0, context.Cause(ctx)
 		}
+		b.unreadAt = time.Now()
 		pipe.Pause(pause)
 	}
 	// Half at a time, so that the reader has one write while the next is made.

@@ -4,6 +4,7 @@ package filter
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -32,6 +33,11 @@ var (
 	ErrUnread = errors.New("input is left")
 )
 
+// An Input is files that are read in turn.
+type Input interface {
+	Each(read func(name string, r io.Reader) error) error
+}
+
 // Config describes a filter.
 type Config struct {
 	Console  *console.Console
@@ -42,6 +48,8 @@ type Config struct {
 	Pricer       *item.Pricer
 	Terminator   byte
 	ShowProgress bool
+	// Size is the input's length in bytes, if that is known.
+	Size int64
 	// Interrupt, once closed, ends the run at once.
 	Interrupt <-chan struct{}
 }
@@ -51,7 +59,6 @@ type filter struct {
 	plan
 	ctx     context.Context
 	out     io.Writer
-	backlog *backlog
 	keys    keys
 	queue   *queue // nil if a line that waits holds up the input
 	lineOut lineWriter
@@ -68,7 +75,7 @@ type filter struct {
 
 // Run copies the input. If some is left, its error is ErrDeadline, ErrUnread or
 // a *throttle.RefusedError, or two of them joined.
-func Run(ctx context.Context, c Config, in *item.Input) error {
+func Run(ctx context.Context, c Config, in Input) error {
 	f := &filter{Config: c, ctx: ctx, buffer: make([]byte, bufferSize), keys: keys{progress: c.Progress}}
 	f.out, _ = c.Console.Writers(c.ShowProgress)
 	f.lineOut.open(f)
@@ -81,10 +88,10 @@ func Run(ctx context.Context, c Config, in *item.Input) error {
 		defer cancel()
 		stopping = timed.Done()
 	}
-	if err := f.makePlan(c.Windows); err != nil {
+	if err := cmp.Or(f.lookUpLimit(), f.makePlan()); err != nil {
 		return err
 	}
-	defer c.Progress.Report(c.Console, c.ShowProgress, f.progressLine(in.Size))()
+	defer c.Progress.Report(c.Console, c.ShowProgress, f.progressLine(c.Size))()
 	defer f.keys.report()
 
 	// A read cannot be interrupted, so one that outlasts the run is abandoned.
@@ -142,6 +149,11 @@ func (f *filter) copy(name string, r io.Reader) error {
 // first searched bytes are known to hold no terminator.
 func (f *filter) pass(data []byte, searched int, atEOF bool) (rest []byte, err error) {
 	full := len(data) == len(f.buffer)
+	if f.tail == f.out {
+		if err := f.watchTail(); err != nil {
+			return nil, err
+		}
+	}
 	if f.tail != nil {
 		end, to := f.lineEnd(data), f.tail
 		if end > 0 && data[end-1] == f.Terminator {
@@ -189,6 +201,19 @@ func (f *filter) passOverlong(start []byte) error {
 	err := errors.Join(f.releaseAll(start), f.lineOut.flush())
 	if f.Progress.Dropped.Load() == dropped {
 		f.tail = f.out
+	}
+	return err
+}
+
+// watchTail looks for a limit on bytes that is set while one overlong line,
+// perhaps all of a binary file, is passing without further decisions.
+func (f *filter) watchTail() error {
+	err := f.lookUpLimit()
+	if err == nil && f.limitChanged() {
+		err = f.makePlan()
+	}
+	if f.method == byBytes {
+		f.tail = nil
 	}
 	return err
 }

@@ -3,6 +3,7 @@ package filter_test
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -19,6 +20,7 @@ import (
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
+	"github.com/thr/thr/throttle/filestore"
 	"github.com/thr/thr/throttle/pool"
 )
 
@@ -33,7 +35,7 @@ type trial struct {
 type running struct {
 	t        *testing.T
 	config   filter.Config
-	in       *item.Input
+	in       filter.Input
 	taken    int
 	finished chan error
 }
@@ -162,4 +164,53 @@ func TestProgressCountsBytesUnderALimitOnBytes(t *testing.T) {
 		require.NoError(t, <-r.finished)
 		assert.Equal(t, "5.0 kB done, in 1s", r.config.Progress.Summary(false))
 	})
+}
+
+func TestBandwidthFollowsTheLimitThatIsSet(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		budget := &throttle.Budget{Store: filestore.New(t.TempDir()), Name: "bw"}
+		set := func(limit string) {
+			require.NoError(t, budget.Set(t.Context(), throttle.Limit{Spec: spec.MustParse(limit)}))
+		}
+		set("100kB/1s")
+		r := trial{budget: budget, input: strings.Repeat("\x00", 1_000_000)}.start(t)
+		assert.Len(t, r.after(1500*time.Millisecond), 200_000)
+		set("100B/1s")
+		assert.InDelta(t, 400, len(r.after(5*time.Second)), 100)
+		set("1MB/1s")
+		assert.Greater(t, len(r.after(time.Second)), 799_000)
+		require.NoError(t, <-r.finished)
+	})
+}
+
+func TestRememberedRefusalsEndWithAReset(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		budget := &throttle.Budget{}
+		r := trial{spec: "1/1h", by: "field:1", budget: budget, pool: pool.Settings{DropRefused: true}}.prepare(t)
+		lines := make(chan string)
+		r.in = slowInput(lines)
+		go func() { r.finished <- filter.Run(t.Context(), r.config, r.in) }()
+		lines <- "a 1\na 2\n"
+		assert.Equal(t, "a 1\n", r.after(time.Minute))
+		lines <- "a 3\n"
+		assert.Empty(t, r.after(0))
+		require.NoError(t, budget.Reset(t.Context()))
+		time.Sleep(throttle.Recheck)
+		lines <- "a 4\na 5\n"
+		assert.Equal(t, "a 4\n", r.after(0))
+		close(lines)
+		require.NoError(t, <-r.finished)
+	})
+}
+
+// slowInput gives one read for each string that is sent.
+type slowInput chan string
+
+func (in slowInput) Each(read func(string, io.Reader) error) error { return read("", in) }
+
+func (in slowInput) Read(p []byte) (int, error) {
+	if text, open := <-in; open {
+		return copy(p, text), nil
+	}
+	return 0, io.EOF
 }

@@ -38,19 +38,25 @@ type plan struct {
 	// smallest is the window with the lowest count, and shortest the least period.
 	smallest spec.Window
 	shortest time.Duration
+
+	backlog *backlog
+	// lockstep is made at the first line, if needsLockstep: the budget's mode is known by then.
+	lockstep      *lockstep
+	needsLockstep bool
 }
 
-func (f *filter) makePlan(windows []spec.Window) (err error) {
+func (f *filter) makePlan() (err error) {
+	windows := f.Pool.Limiter.Windows()
 	p := plan{windows: windows, prices: f.Pricer, smallest: spec.Window{Count: spec.MaxCount}, shortest: spec.MaxPeriod}
 	inBytes := 0
 	for _, w := range windows {
 		if w.Unit == spec.Bytes {
 			inBytes++
 		}
-		if w.Period > 0 {
-			p.shortest = min(p.shortest, w.Period)
+		if !w.Timed() {
+			continue
 		}
-		if w.Count < p.smallest.Count && w.Period > 0 {
+		if p.shortest = min(p.shortest, w.Period); w.Count < p.smallest.Count {
 			p.smallest = w
 		}
 	}
@@ -100,11 +106,12 @@ func wholeCosts(p *item.Pricer) ([]throttle.Cost, error) {
 
 func (f *filter) boundBacklog(allowance int64) {
 	p := pipe.Of(f.Console.Out)
-	if f.backlog = nil; p == nil || f.Pool.DropRefused {
+	if p == nil || f.Pool.DropRefused {
 		return
 	}
 	if p.Widen(); allowance < pipe.Capacity && f.queue == nil {
 		f.backlog = &backlog{pipe: p, allowance: max(allowance, 1)}
+		f.needsLockstep = allowance <= 1
 	}
 }
 
@@ -120,7 +127,7 @@ func (f *filter) release(data []byte) (n int, err error) {
 		n, err = f.releaseEach(data)
 	}
 	if (err == nil || errors.Is(err, throttle.ErrCost)) && f.limitChanged() {
-		return n, errors.Join(f.lineOut.flush(), f.makePlan(slices.Clone(windowsOf(f.Pool.Limiter, f.windows))))
+		return n, errors.Join(f.lineOut.flush(), f.makePlan())
 	}
 	if err != nil && f.ctx.Err() != nil {
 		return n, ErrUnread
@@ -128,11 +135,15 @@ func (f *filter) release(data []byte) (n int, err error) {
 	return n, err
 }
 
-func (f *filter) limitChanged() bool {
-	return !slices.Equal(f.windows, windowsOf(f.Pool.Limiter, f.windows))
+// lookUpLimit has the limiter read the budget's own limit, as each decision does.
+func (f *filter) lookUpLimit() error {
+	_, err := f.Pool.Limiter.Remaining(f.ctx, f.Pricer.Key)
+	return err
 }
 
-func windowsOf(_ *throttle.Limiter, w []spec.Window) []spec.Window { return w }
+func (f *filter) limitChanged() bool {
+	return !slices.Equal(f.windows, f.Pool.Limiter.Windows())
+}
 
 // An abbreviationError is a spec that counts lines, where bytes were probably meant.
 type abbreviationError struct{ window spec.Window }

@@ -15,6 +15,9 @@ const gatherPause = 200 * time.Microsecond
 
 // releaseLines lets go as many lines of one cost as there are slots.
 func (f *filter) releaseLines(data []byte) (int, error) {
+	if err := f.lockstep.await(f.ctx); err != nil {
+		return 0, err
+	}
 	allowed, room, err := f.room(f.each)
 	if err != nil {
 		return 0, err
@@ -32,7 +35,10 @@ func (f *filter) releaseLines(data []byte) (int, error) {
 	if granted, err := f.take(f.costs, n == 1); !granted {
 		return 0, err
 	}
-	err = f.write(data[:end], n, n)
+	if err = f.write(data[:end], n, n); f.needsLockstep {
+		f.lockstep, f.needsLockstep = f.newLockstep(), false
+	}
+	f.lockstep.wrote(f.ctx, end == len(data))
 	if n > 1 && n == room && end < len(data) && !f.Pool.DropRefused && f.shortest > 500*gatherPause {
 		pipe.Pause(gatherPause)
 	}

@@ -111,7 +111,7 @@ func heading(r *simulation.Run) string {
 			line += ", " + humanize.Comma(r.Denied) + " left"
 		}
 	}
-	if len(r.Windows) > 0 && r.Windows[0].Peak != nil && r.Windows[0].Window.Period > 0 {
+	if len(r.Windows) > 0 && r.Windows[0].Peak != nil && r.Windows[0].Window.Timed() {
 		p := r.Windows[0].Peak
 		line += fmt.Sprintf("; most in any %s: %s", spec.FormatDuration(p.Period), transcript.Number(p.Most))
 	}

@@ -93,7 +93,7 @@ func (p *Peak) add(e *Event) {
 // amountIn returns what the limiter charges for costs in a unit.
 func amountIn(costs []throttle.Cost, unit string) amount {
 	for _, c := range costs {
-		if c.Unit == unit && c.Millionths > 0 && unit != "" && unit != spec.Bytes {
+		if c.Unit == unit && c.Millionths > 0 && spec.Fractional(unit) {
 			return amount{c.Amount, c.Millionths}
 		}
 	}

@@ -77,7 +77,7 @@ func New(ctx context.Context, s Settings) (*Run, error) {
 		return nil, err
 	}
 	r := &Run{settings: s, Tally: newTally(s, left), closedKeys: map[string]*Hold{}}
-	if r.holdsPlaces = slices.ContainsFunc(left, func(w throttle.Remainder) bool { return atOnce(w.Window) }); r.holdsPlaces && s.Takes == 0 {
+	if r.holdsPlaces = slices.ContainsFunc(left, func(w throttle.Remainder) bool { return w.Window.AtOnce }); r.holdsPlaces && s.Takes == 0 {
 		return nil, errNoDuration
 	}
 	if s.Timeline {
@@ -174,7 +174,7 @@ func (r *Run) refused(e *Event, d *throttle.Decision) error {
 	case d.Final && r.Queued:
 		r.stopped = e.Hold
 	case d.Final:
-	case d.Window != nil && atOnce(d.Window):
+	case d.Window != nil && d.Window.AtOnce:
 		// The limiter cannot know when work will end, and would only say to look again soon.
 		e.Retry = min(r.work.freedAt(e.Key, d), arrival.End)
 	default:

@@ -70,7 +70,7 @@ func newTally(s Settings, windows []throttle.Remainder) Tally {
 		}
 		if s.Peaks {
 			h.Peak = newPeak(w.Window.Unit, cmp.Or(w.Window.Period, forever), w.PerKey && s.ManyKeys)
-			if atOnce(w.Window) {
+			if w.Window.AtOnce {
 				// What began within the time that an item takes is still running.
 				h.Peak.Period, h.Peak.ofItems = s.Takes, true
 			}

@@ -196,8 +196,11 @@ func peakLabel(h *simulation.Hold) string {
 		return ""
 	}
 	scope := strings.TrimPrefix(h.Name, h.Window.String())
-	if h.Window.Period == 0 {
+	switch {
+	case h.Window.AtOnce:
 		return "most at once" + scope
+	case h.Window.Ever:
+		return strings.TrimSpace(h.Window.Unit+" spent in all") + scope
 	}
 	return spanLabel(h.Peak) + scope
 }
@@ -242,7 +245,7 @@ func peak(p *simulation.Peak, w *spec.Window, withKey bool) string {
 func Sustained(runs []*simulation.Run) (notes []string) {
 	for _, r := range runs {
 		for _, h := range r.Windows {
-			if r.Mode == throttle.Burst && h.Window.Zone == nil && h.Window.Period > 0 {
+			if r.Mode == throttle.Burst && h.Window.Zone == nil && h.Window.Timed() {
 				notes = append(notes, text.Sustained(*h.Window))
 			}
 		}
