@@ -91,7 +91,7 @@ func (f *batchFlags) source(in *item.Input, format item.Format) batch.Source {
 
 // settings returns what all batches have, for the items that source gives.
 func (sp *spender) settings(source batch.Source) batch.Settings {
-	if sp.pricer.By != nil && os.Getenv("GOGC") == "" {
+	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(50) // keys and a full queue are most of the heap, and live long
 	}
 	return batch.Settings{Console: sp.console, Progress: sp.progress, Pool: sp.pool, Pricer: sp.pricer, Source: source}
@@ -109,7 +109,7 @@ func (f *batchFlags) settings(sp *spender, source batch.Source) batch.Settings {
 // short, allowing them grace to finish by themselves.
 func runJobs[W any](ctx context.Context, sp *spender, resume string, s batch.Settings, action batch.Action[W], end func(sig syscall.Signal, grace time.Duration)) error {
 	if s.DryRun {
-		return sp.finish(ctx, batch.Result{}, batch.DryRun(s, action), false)
+		return dryRun(resume, s, action)
 	}
 	if resume != "" {
 		var err error
@@ -149,6 +149,21 @@ func runJobs[W any](ctx context.Context, sp *spender, resume string, s batch.Set
 		return bySignal(sig)
 	}
 	return sp.finish(ctx, result, err, s.ShowProgress)
+}
+
+func dryRun[W any](resume string, s batch.Settings, action batch.Action[W]) (err error) {
+	if resume != "" {
+		if s.Journal, err = journal.Read(resume); err != nil {
+			return err
+		}
+	}
+	switch err = batch.DryRun(s, action); {
+	case errors.Is(err, syscall.EPIPE):
+		return pipe.ErrBroken
+	case err == nil && s.Progress.Failed.Load() > 0:
+		return quietStatus(statusSomeFailed)
+	}
+	return err
 }
 
 func (sp *spender) openJournal(ctx context.Context, path string) (*journal.Journal, error) {

@@ -4,14 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
-	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/thr/thr/cmd/internal/batch"
 	"github.com/thr/thr/cmd/internal/console"
 	"github.com/thr/thr/cmd/internal/fetch"
 	"github.com/thr/thr/cmd/internal/item"
@@ -24,10 +24,12 @@ const (
 
 type urlsOptions struct {
 	batchFlags
-	client                   clientFlags
-	headers, data            []string
-	method, agent, outputDir string
-	accept                   []int
+	client    clientFlags
+	request   fetch.Flags
+	pick      *item.Selector
+	next      *fetch.Next
+	outputDir string
+	accept    []int
 }
 
 func newURLs(c *console.Console) *cobra.Command {
@@ -37,30 +39,47 @@ func newURLs(c *console.Console) *cobra.Command {
 		Short: "Fetch a list of URLs",
 		Long: `Fetch each item, and write the bodies to standard output in input order.
 
-An item is a URL, or a JSON object with "url" and optionally "method",
-"headers", "body" and "id". Blank lines and lines that start with # are skipped.
+An item is a URL, or a CSV row or JSON object with "url" and optionally "method",
+"headers", "body" and "id". With --to it may be any data: {} stands for the
+item and {name} for a column or field, in --to, -d and -H. Each value is escaped
+for its place, and --dry-run shows the result.
 
 thr obeys Retry-After and the quota that a server reports, on top of SPEC. Every
 retry and every redirect spends a slot.`,
 		Example: `  thr urls 60/1m,600/1h < urls.txt
   thr urls unlimited -H @token.txt --json urls.txt
   thr urls 1/2s --by host --output-dir pages --resume pages.log urls.txt
+  thr urls 1/s --to 'https://geo.example/find?q={address}' --pick json:0.lat rows.csv
+  thr urls 50/1m --next link --pick json:@this --resume export.log < repos.txt
   thr urls '500/1m,90k tokens/1m' --cost tokens=json:body.max_tokens batch.jsonl`,
 		ValidArgsFunction: completeSpec(cobra.ShellCompDirectiveDefault),
 		RunE:              func(cmd *cobra.Command, args []string) error { return o.run(cmd, c, args) },
 	}
 	flags := cmd.Flags()
-	flags.StringArrayVarP(&o.headers, "header", "H", nil, "send the header `'Name: value'`, or those in @FILE")
-	flags.StringVarP(&o.method, "request", "X", "", "use `METHOD` (default GET, or POST with a body)")
-	flags.StringArrayVarP(&o.data, "data", "d", nil, "send `TEXT`, or the bytes of @FILE, as the body")
-	flags.StringVarP(&o.agent, "user-agent", "A", "thr/"+versionText(), "send `NAME` as the User-Agent")
+	flags.StringArrayVarP(&o.request.Headers, "header", "H", nil, "send the header `'Name: value'`, or those in @FILE")
+	flags.StringVarP(&o.request.Method, "request", "X", "", "use `METHOD` (default GET, or POST with a body)")
+	flags.StringArrayVarP(&o.request.Data, "data", "d", nil, "send `TEXT`, or the bytes of @FILE, as the body")
+	flags.StringVarP(&o.request.Agent, "user-agent", "A", "thr/"+versionText(), "send `NAME` as the User-Agent")
+	flags.Var(parsed(&o.request.To, parseTo, ""), "to", "send items to `URL`, filling its marks such as {} or {name}")
+	flags.Var(parsed(&o.pick, fetch.ParseBodySelector, ""), "pick", "write the part of each body at `SELECTOR` as JSON lines")
+	flags.Var(parsed(&o.next, fetch.ParseNext, ""), "next", "follow pages by `RULE`: "+fetch.NextHelp)
 	flags.StringVar(&o.outputDir, "output-dir", "", "save each body as a file in `DIR`")
 	flags.Var(parsed(&o.accept, o.parseAccept, ""), "accept", "count these `STATUSES`, such as 404,410, as done")
 	o.client.bind(cmd)
 	o.attempts.bind(cmd, urlRetries, "30s of silence, or 5m for a POST")
 	o.bind(cmd, 16)
 	completeFlag(cmd, "request", "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
+	completeFlag(cmd, "pick", "json:", "re:")
+	completeFlag(cmd, "next", "link", "json:", "page=+1")
 	return cmd
+}
+
+// parseTo refuses an empty URL, which is usually a variable that was not set.
+func parseTo(url string) (string, error) {
+	if strings.TrimSpace(url) == "" {
+		return "", errors.New("the URL is empty")
+	}
+	return url, nil
 }
 
 func (o *urlsOptions) parseAccept(list string) ([]int, error) {
@@ -76,20 +95,25 @@ func (o *urlsOptions) parseAccept(list string) ([]int, error) {
 }
 
 func (o *urlsOptions) run(cmd *cobra.Command, c *console.Console, args []string) error {
-	defaults, err := o.defaults()
-	if err != nil {
-		return err
-	}
 	sp, in, err := o.openWithInput(cmd, c, args, "urls")
 	if err != nil {
 		return err
 	}
-	s := o.settings(sp, func(yield func(item.Item) error) error {
-		return in.Read(item.Format{NUL: o.nul, Comments: true}, yield)
-	})
+	if in.UsesStdin() && slices.Contains(slices.Concat(o.request.Data, o.request.Headers), "@-") {
+		return withHint(errors.New("@- and the items cannot both come from standard input"), "name a file of items")
+	}
+	o.request.Stdin = c.In
+	builder, err := fetch.NewBuilder(o.request)
+	if err != nil {
+		return err
+	}
+	s := o.settings(sp, o.noticeColumns(c, builder.Format(), o.source(in, builder.Format())))
 	inFlight, cutOff := context.WithCancel(cmd.Context())
 	defer cutOff()
-	f := &fetch.Fetcher{Context: inFlight, Defaults: defaults, Pricer: sp.pricer, Accept: o.accept, JSON: o.json, Explain: c.Verbose, Probe: 300 * time.Millisecond}
+	f := &fetch.Fetcher{
+		Context: inFlight, Builder: builder, Pricer: sp.pricer, Accept: o.accept, Pick: o.pick, Next: o.next,
+		JSON: o.json, Explain: c.Verbose, Probe: 300 * time.Millisecond,
+	}
 	if len(sp.windows) == 0 {
 		f.Probe = 10 * time.Second // the server's word is all there is to go by
 	}
@@ -97,71 +121,39 @@ func (o *urlsOptions) run(cmd *cobra.Command, c *console.Console, args []string)
 		return err
 	}
 	f.Transport.Stall = stallTime
-	if s.Ordered = o.outputDir == "" || o.json; o.outputDir != "" {
+	if s.Ordered = o.outputDir == "" || o.json; o.outputDir != "" && !o.dryRun {
 		s.Numbered = true
-		if f.Folder, err = fetch.NewFolder(o.outputDir, &defaults); err != nil {
+		if f.Folder, err = fetch.NewFolder(o.outputDir, builder); err != nil {
 			return fmt.Errorf("--output-dir: %w", err)
 		}
 	}
-	return runJobs(cmd.Context(), sp, o.resume, s, f, func(syscall.Signal, time.Duration) { cutOff() })
+	err = runJobs(cmd.Context(), sp, o.resume, s, f, func(syscall.Signal, time.Duration) { cutOff() })
+	if missed := f.MissedNext(); missed != nil {
+		c.Note(fmt.Sprintf("--next found nothing at %s in any response, so each item had one page", missed))
+	}
+	return err
 }
 
-func (o *urlsOptions) defaults() (fetch.Defaults, error) {
-	d := fetch.Defaults{Method: strings.TrimSpace(o.method), Header: http.Header{}}
-	for _, given := range o.headers {
-		if err := addHeaders(d.Header, given); err != nil {
-			return d, fmt.Errorf("-H: %w", err)
-		}
-	}
-	for name, value := range map[string]string{"User-Agent": o.agent, "Accept": "*/*"} {
-		if d.Header[name] != nil {
-			continue
-		}
-		if err := fetch.AddHeader(d.Header, name, value); err != nil {
-			return d, err
-		}
-	}
-	parts := make([]string, len(o.data))
-	for i, part := range o.data {
-		if path, isFile := strings.CutPrefix(part, "@"); isFile {
-			content, err := os.ReadFile(path)
-			if err != nil {
-				return d, fmt.Errorf("-d: %w", err)
+// noticeColumns looks at the first item, in case CSV is being read as URLs. A
+// header ends the run. A comma may belong to a URL, so it only gets a note.
+func (o *urlsOptions) noticeColumns(c *console.Console, format item.Format, source batch.Source) batch.Source {
+	first := o.input == item.ByExtension && format.Comments && !o.nul
+	return func(yield func(item.Item) error) error {
+		return source(func(it item.Item) error {
+			if !first || it.IsObject() {
+				first = false
+				return yield(it)
 			}
-			part = string(content)
-		}
-		parts[i] = part
+			first = false
+			path, _, _ := strings.Cut(it.Text, "?")
+			cells := strings.FieldsFunc(strings.ToLower(path), func(r rune) bool { return strings.ContainsRune(",;\t\" ", r) })
+			if len(cells) > 1 && slices.Contains(cells, "url") && !strings.Contains(path, "/") {
+				return withHint(errors.New("the input starts with a CSV header"), "add --input csv")
+			}
+			if strings.ContainsAny(path, ",;") {
+				c.Note(it.Place() + " is read as one URL; if it has columns, add --input csv (--input lines hides this note)")
+			}
+			return yield(it)
+		})
 	}
-	if len(parts) > 0 {
-		d.Body = new(strings.Join(parts, "&"))
-	}
-	return d, nil
-}
-
-// addHeaders never quotes a header in an error, since it may be a bare token.
-func addHeaders(h http.Header, given string) error {
-	add := func(line string) error {
-		name, value, found := strings.Cut(line, ":")
-		if !found {
-			name, found = strings.CutSuffix(line, ";") // curl's way to send an empty one
-		}
-		if !found {
-			return errors.New("a header is written as 'Name: value', and a file of them as @FILE")
-		}
-		return fetch.AddHeader(h, name, value)
-	}
-	path, isFile := strings.CutPrefix(given, "@")
-	if !isFile {
-		return add(given)
-	}
-	in, err := item.NewInput([]string{path}, os.Stdin)
-	if err != nil {
-		return err
-	}
-	return in.Read(item.Format{Comments: true}, func(it item.Item) error {
-		if err := errors.Join(it.Err, add(it.Text)); err != nil {
-			return fmt.Errorf("%s, line %d: %w", path, it.Line, err)
-		}
-		return nil
-	})
 }

@@ -3,7 +3,6 @@ package batch
 import (
 	"io"
 	"sync"
-	"sync/atomic"
 
 	"github.com/thr/thr/cmd/internal/journal"
 )
@@ -15,35 +14,47 @@ const (
 	maxAheadBytes = 32 << 20
 )
 
-// An entry is all that remains to be done for an item.
+// An entry is what remains to be written for an item, or for one page of it.
 type entry struct {
 	output  Output
+	kept    *journal.Kept // in place of output, if there is a journal
 	failure string
-	done    bool
-	digest  journal.Digest
-	size    int // of the item, which a record may hold
+	count   count
+	more    bool // another entry of the item follows
+	size    int  // of what it holds in memory
 }
 
-// An emitter writes one item's output at a time, and only then counts and
-// journals the item.
+// A count is what an item counts as once its entry is written.
+type count uint8
+
+const (
+	uncounted count = iota
+	done
+	doneEarlier
+)
+
+// An emitter writes one entry at a time, and only then counts its item.
 type emitter struct {
 	*Settings
 	stdout, stderr io.Writer
+	kept           *journal.Writer
 	abort          func(error)
 
 	mu     sync.Mutex
 	moved  sync.Cond
-	next   atomic.Int64
-	bytes  int // of the early entries
-	early  map[int64]entry
+	next   int64 // the index whose turn it is
+	bytes  int   // of the early entries
+	early  map[int64][]entry
 	closed bool // nothing more is written
 }
 
-func newEmitter(s *Settings, abort func(error)) *emitter {
-	e := &emitter{Settings: s, abort: abort, early: map[int64]entry{}}
+func newEmitter(s *Settings, abort func(error)) (e *emitter, err error) {
+	e = &emitter{Settings: s, abort: abort, early: map[int64][]entry{}}
 	e.moved.L = &e.mu
-	e.stdout, e.stderr = s.Console.Writers(s.ShowProgress)
-	return e
+	if e.stdout, e.stderr = s.Console.Writers(s.ShowProgress); s.Journal != nil {
+		e.kept, err = s.Journal.Writer(s.Console.Out, e.stdout, e.stderr)
+	}
+	return e, err
 }
 
 func (e *emitter) awaitRoom(index int64) {
@@ -52,61 +63,92 @@ func (e *emitter) awaitRoom(index int64) {
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	for index-e.next.Load() > maxAhead || e.bytes > maxAheadBytes {
+	for index-e.next > maxAhead || e.bytes > maxAheadBytes {
 		e.moved.Wait()
 	}
 }
 
-// put hands in an item. Every index must be handed in once.
+// putStep hands in the entry of a step that has ended. With a journal its output
+// is kept first, so that a crash no longer repeats it.
+func (e *emitter) putStep(index int64, step journal.Step, x entry) {
+	if e.Journal != nil {
+		output := x.output
+		kept, err := e.Journal.Keep(step, x.failure != "", func(stdout, stderr io.Writer) error {
+			if output == nil {
+				return nil
+			}
+			defer output.Close()
+			return output.WriteOut(stdout, stderr)
+		})
+		if x.output, x.kept, x.size = nil, kept, 0; err != nil {
+			e.mu.Lock()
+			e.failLocked(err)
+			e.mu.Unlock()
+		}
+	}
+	e.put(index, x)
+}
+
+// put hands in an entry. Every index must get one without more, as its last.
 func (e *emitter) put(index int64, x entry) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.Ordered && index != e.next.Load() {
-		e.early[index] = x
+	if e.Ordered && index != e.next {
+		e.early[index] = append(e.early[index], x)
 		e.bytes += x.size
 		return
 	}
-	for more := true; more; {
-		e.finishLocked(x)
-		next := e.next.Add(1)
-		if x, more = e.early[next]; more {
-			delete(e.early, next)
+	for e.writeLocked(x); e.Ordered && !x.more; {
+		e.next++
+		waiting := e.early[e.next]
+		if len(waiting) == 0 {
+			break
+		}
+		delete(e.early, e.next)
+		for _, x = range waiting {
 			e.bytes -= x.size
+			e.writeLocked(x)
 		}
 	}
 	e.moved.Signal()
 }
 
-// now writes the output of an attempt that will be repeated.
-func (e *emitter) now(output Output) {
+// now writes an entry that has no place in the order.
+func (e *emitter) now(x entry) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.finishLocked(entry{output: output})
+	e.writeLocked(x)
 }
 
-func (e *emitter) finishLocked(x entry) {
-	var err error
+func (e *emitter) writeLocked(x entry) {
+	switch {
+	case e.closed:
+	case x.kept != nil:
+		e.failLocked(e.kept.Write(x.kept))
+	case x.output != nil:
+		e.failLocked(x.output.WriteOut(e.stdout, e.stderr))
+	}
 	if x.output != nil {
-		if !e.closed {
-			err = x.output.WriteOut(e.stdout, e.stderr)
-		}
 		x.output.Close()
 	}
-	if x.done && err == nil && !e.closed && e.Journal != nil {
-		err = e.Journal.Record(x.digest)
-	}
-	if err != nil {
-		e.closed = true
-		e.abort(err)
-	}
 	switch {
-	case x.done && e.closed:
+	case x.count != uncounted && e.closed:
 		e.Progress.Left.Add(1)
-	case x.done:
+	case x.count == done:
 		e.Progress.Done.Add(1)
+	case x.count == doneEarlier:
+		e.Progress.Resumed.Add(1)
 	case x.failure != "" && !e.closed:
 		e.Progress.Failed.Add(1)
 		e.Console.Say(x.failure)
+	}
+}
+
+// failLocked ends all writing, if there is an error.
+func (e *emitter) failLocked(err error) {
+	if err != nil {
+		e.closed = true
+		e.abort(err)
 	}
 }
 

@@ -1,20 +1,21 @@
+// Package fetch is the action of thr urls: it turns items into HTTP requests,
+// follows redirects and pages, and keeps the bodies.
 package fetch
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"slices"
-	"strings"
+	"sync/atomic"
 	"time"
+
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/thr/thr/cmd/internal/batch"
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/spool"
-	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/throttle/httplimit"
 	"github.com/thr/thr/throttle/pool"
 )
@@ -26,10 +27,14 @@ type Fetcher struct {
 	// Context, when it ends, cuts off the requests in flight.
 	Context   context.Context
 	Transport *httplimit.Transport
-	Defaults  Defaults
+	Builder   *Builder
 	Pricer    *item.Pricer
 	// Accept lists statuses that count as done, beside those below 400.
 	Accept []int
+	// Pick, if set, chooses the part of each body that is written.
+	Pick *item.Selector
+	// Next, if set, leads from page to page.
+	Next *Next
 	// Folder, if set, gets the bodies.
 	Folder *Folder
 	JSON   bool
@@ -38,24 +43,38 @@ type Fetcher struct {
 	// Probe is how long a host's first request goes alone, to learn its quota.
 	Probe time.Duration
 
-	spool   spool.Spool
-	denials denials
+	spool                 spool.Spool
+	denials               denials
+	pagesRead, tokenNamed atomic.Bool
 }
 
-// Work is the state of one item's request. It is nil until the item's first
-// attempt, so that waiting items stay small.
-type Work = *work
+// Work is the state of one item's requests.
+type Work struct {
+	address address
+	// started is nil until the first attempt, so that waiting items stay small.
+	started *work
+}
 
 type work struct {
-	request   request
-	id        json.RawMessage
-	shown     string // the first URL, without its user part
-	call      httplimit.Call
-	status    int
-	redirects int
+	// first is the item's own request, page that for the page at hand, and request
+	// where the page's redirects have led.
+	first, page, request request
+	headers              *headerSet
+	number               int32 // of the page
+	call                 httplimit.Call
+	redirects            int
+	seen                 map[uint64]bool // checksums of pages and tokens
 }
 
 type task = pool.Task[batch.Job[Work]]
+
+// MissedNext returns the selector of --next if no page had a place for a token.
+func (f *Fetcher) MissedNext() *item.Selector {
+	if f.pagesRead.Load() && !f.tokenNamed.Load() {
+		return f.Next.selector
+	}
+	return nil
+}
 
 // Configure implements batch.Action.
 func (f *Fetcher) Configure(c *pool.Config[batch.Job[Work]]) {
@@ -76,51 +95,80 @@ func (f *Fetcher) Configure(c *pool.Config[batch.Job[Work]]) {
 }
 
 // Prepare implements batch.Action.
-func (f *Fetcher) Prepare(t *task) error {
-	r, _, err := f.Defaults.parse(t.Value.Text)
-	if err == nil {
-		f.route(t, &r)
+func (f *Fetcher) Prepare(t *task) (err error) {
+	job := &t.Value
+	if job.Work.address, err = f.Builder.addressOf(&job.Item); err != nil {
+		return err
 	}
+	var w work
+	if err := f.open(job, &w, f.Builder.headers.current(rereadEvery)); err != nil {
+		return err
+	}
+	f.route(t, &w)
+	return nil
+}
+
+// Describe implements batch.Describer.
+func (f *Fetcher) Describe(job *batch.Job[Work]) string {
+	var w work
+	_ = f.open(job, &w, f.Builder.headers.current(rereadEvery)) // Prepare has done the same
+	return w.request.describe(w.headers.marked)
+}
+
+// open makes the request for the job's next page, with the given headers.
+func (f *Fetcher) open(job *batch.Job[Work], w *work, headers *headerSet) (err error) {
+	if w.number != job.Pages+1 {
+		w.number, w.call = job.Pages+1, httplimit.Call{Retries: f.Transport.Retries}
+	}
+	w.headers, w.redirects = headers, 0
+	if w.first, err = f.Builder.build(&job.Item, job.Work.address, headers); err != nil {
+		return err
+	}
+	switch w.page = w.first; {
+	case f.Next == nil && job.Pages > 0:
+		err = errors.New("the journal has some of its pages; give --next again")
+	case f.Next != nil:
+		if err = f.Next.check(&w.first); err == nil && job.Pages > 0 {
+			sum, token := openBookmark(&w.first, job.NextPage)
+			w.see(sum)
+			w.see(xxhash.Sum64String("token " + token))
+			err = f.Next.apply(&w.page, token)
+		}
+	}
+	w.request = w.page
 	return err
 }
 
-// route gives each host a lane when there are no keys, so that one that asks
-// for a pause holds up no other.
-func (f *Fetcher) route(t *task, r *request) {
-	t.Request.Scope.Host = httplimit.HostOf(r.url)
-	if t.Lane = t.Request.Key; f.Pricer.By == nil {
-		t.Lane = t.Request.Scope.Host
+// route queues the request under its destination's key. With no keys each host
+// has a lane, so that one that asks for a pause holds up no other.
+func (f *Fetcher) route(t *task, w *work) {
+	u := w.request.address.url()
+	t.Request.Scope.Host = httplimit.HostOf(u)
+	if t.Lane = t.Request.Scope.Host; f.Pricer.By == nil {
+		return
 	}
-}
-
-func (f *Fetcher) workOf(job *batch.Job[Work]) *work {
-	if job.Work == nil {
-		job.Work = &work{call: httplimit.Call{Retries: f.Transport.Retries}}
-		w := job.Work
-		// An item that does not parse is reported by Prepare.
-		if w.request, w.id, _ = f.Defaults.parse(job.Text); w.request.url != nil && (f.JSON || f.Folder != nil) {
-			shown := *w.request.url
-			shown.User = nil
-			w.shown = shown.String()
-		}
+	it := t.Value.Item
+	if it.URL = u; w.redirects > 0 && !it.IsObject() && !f.Builder.fills() {
+		it.Text = string(w.request.address)
 	}
-	return job.Work
+	t.Request.Key = string(f.Pricer.AppendKey(nil, &it))
+	t.Lane = t.Request.Key
 }
 
 // Run implements batch.Action.
 func (f *Fetcher) Run(t *task) batch.Outcome {
-	w := f.workOf(&t.Value)
-	w.call.Request, w.call.Started, w.status = t.Request, t.Started, 0
-	req := w.request.build(f.Context)
-	result := f.Transport.Try(req, &w.call)
-	outcome := batch.Outcome{Next: pool.Next{Again: result.Again, After: result.After}, Failure: result.Err}
-	out := &output{}
-	if resp := result.Response; resp != nil {
-		w.status = resp.StatusCode
-		outcome = f.respond(t, req, result, out)
-		httplimit.Discard(resp)
+	job := &t.Value
+	if job.Work.started == nil {
+		job.Work.started = &work{}
 	}
-
+	w := job.Work.started
+	if headers := f.Builder.headers.current(rereadEvery); w.number == 0 || headers != w.headers && w.redirects == 0 {
+		if err := f.open(job, w, headers); err != nil {
+			return batch.Outcome{Failure: err, Output: f.Rejected(job, err)}
+		}
+	}
+	var r reply
+	outcome := f.attempt(t, w, &r)
 	var broken *httplimit.BudgetError
 	switch {
 	case outcome.Failure != nil && f.Context.Err() != nil:
@@ -133,110 +181,76 @@ func (f *Fetcher) Run(t *task) batch.Outcome {
 	case errors.As(outcome.Failure, &broken), isLocal(outcome.Failure):
 		return batch.Outcome{Fatal: outcome.Failure}
 	}
-	if f.JSON {
-		out.record = newRecord(&t.Value, out.path, outcome.Failure)
+	if outcome.Output, outcome.Fatal = f.outputOf(job, &r, outcome.Failure); outcome.Failure == nil && r.next != "" {
+		outcome.NextPage, outcome.Failure = r.next, f.turnPage(t, w, &r.page)
 	}
-	outcome.Output = out
 	return outcome
 }
 
-func (f *Fetcher) respond(t *task, req *http.Request, result httplimit.Result, out *output) (outcome batch.Outcome) {
-	resp, w := result.Response, t.Value.Work
-	accepted := slices.Contains(f.Accept, w.status)
-	if !result.Limited {
-		f.denials.note(t.Request.Scope.Host, !accepted && (w.status == http.StatusUnauthorized || w.status == http.StatusForbidden))
+// turnPage gets the task ready for the page after p.
+func (f *Fetcher) turnPage(t *task, w *work, p *page) error {
+	next := t.Value
+	next.Pages, next.NextPage = next.Pages+1, p.next
+	if err := f.open(&next, w, w.headers); err != nil {
+		return err
 	}
-	location := resp.Header.Get("Location")
+	f.route(t, w)
+	return p.stop
+}
+
+// attempt sends the request once, and says what follows.
+func (f *Fetcher) attempt(t *task, w *work, r *reply) batch.Outcome {
+	var file string
+	if f.Folder != nil {
+		file = f.Folder.pathOf(&t.Value)
+	}
+	packed := isArchive(file) && f.Pick == nil && f.Next == nil
+	req := w.request.build(f.Context, packed)
+	w.call.Request, w.call.Started = t.Request, t.Started
+	result := f.Transport.Try(req, &w.call)
+	outcome := batch.Outcome{Next: pool.Next{Again: result.Again, After: result.After}, Failure: result.Err}
+	resp := result.Response
+	if resp == nil {
+		return outcome
+	}
+	defer httplimit.Discard(resp)
+	r.status, r.header = resp.StatusCode, resp.Header
+	accepted := f.accepts(r.status)
+	if !result.Limited {
+		f.denials.note(t.Request.Scope.Host, !accepted && r.status == http.StatusUnauthorized)
+	}
 	switch {
-	case result.Limited || w.status >= 400 && !accepted:
-		outcome.Failure, outcome.Again, outcome.After = statusError(w.status, result.Limited), result.Again, result.After
-		if f.Explain {
-			start, _ := io.ReadAll(io.LimitReader(resp.Body, 16<<10))
-			outcome.Failure = fmt.Errorf("%w: %s", outcome.Failure, text.Brief(withoutEchoes(string(start), req)))
-		}
-	case location != "" && !accepted && slices.Contains([]int{301, 302, 303, 307, 308}, w.status):
-		outcome.Failure = f.follow(t, location)
+	case r.status == http.StatusUnauthorized && !accepted && f.Builder.headers.current(0) != w.headers:
+		// The token has been renewed, and the server did nothing with the old one.
+		outcome.Failure = f.open(&t.Value, w, f.Builder.headers.current(rereadEvery))
 		outcome.Again = outcome.Failure == nil
+		f.route(t, w)
+	case result.Limited || r.status >= http.StatusBadRequest && !accepted:
+		outcome.Failure = f.explain(statusError(r.status, result.Limited), w, r, unpacked(resp))
+		outcome.Denied = r.status == http.StatusUnauthorized
+	case isRedirect(resp) && !accepted:
+		if w.redirects++; w.redirects > maxRedirects {
+			return batch.Outcome{Failure: fmt.Errorf("more than %d redirects", maxRedirects)}
+		}
+		err := w.request.redirect(resp)
+		f.route(t, w)
+		return batch.Outcome{Next: pool.Next{Again: err == nil}, Failure: err}
 	default:
-		if outcome.Failure = f.keep(&t.Value, resp, out); outcome.Failure != nil && !isLocal(outcome.Failure) {
+		var body io.Reader = resp.Body
+		if !packed {
+			body = unpacked(resp)
+		}
+		outcome = batch.Outcome{Failure: f.keep(w, r, body, file)}
+		if _, cut := errors.AsType[*readError](outcome.Failure); cut {
 			outcome.After, outcome.Again = f.Transport.AfterFailure(req, &w.call)
 		}
 	}
 	return outcome
 }
 
-// withoutEchoes hides whatever the request sent that may be a credential, since
-// servers quote it back.
-func withoutEchoes(body string, req *http.Request) string {
-	password, _ := req.URL.User.Password()
-	sent := []string{password}
-	for name, values := range req.Header {
-		if !slices.Contains(plainHeaders, name) {
-			sent = append(sent, values...)
-		}
-	}
-	for _, values := range req.URL.Query() {
-		sent = append(sent, values...)
-	}
-	for word := range strings.FieldsSeq(strings.Join(sent, " ")) {
-		if len(word) >= 4 {
-			body = strings.ReplaceAll(body, word, "…")
-		}
-	}
-	return strings.TrimSpace(body)
-}
-
-func statusError(status int, limited bool) error {
-	message := strings.TrimSpace(fmt.Sprintf("%d %s", status, http.StatusText(status)))
-	if limited && status != http.StatusTooManyRequests {
-		message += " (rate limited)"
-	}
-	return errors.New(message)
-}
-
-// follow queues the next hop, under its destination's key.
-func (f *Fetcher) follow(t *task, location string) error {
-	w := t.Value.Work
-	if w.redirects++; w.redirects > maxRedirects {
-		return fmt.Errorf("more than %d redirects", maxRedirects)
-	}
-	if err := w.request.redirect(w.status, location); err != nil {
-		return err
-	}
-	if by := f.Pricer.By; by != nil && !by.OfBody() {
-		t.Request.Key = f.Pricer.KeyOf(w.request.url.String())
-	}
-	f.route(t, &w.request)
-	return nil
-}
-
-// keep reads the whole body, so that a broken one never reaches the output.
-func (f *Fetcher) keep(job *batch.Job[Work], resp *http.Response, out *output) (err error) {
-	if f.Folder != nil {
-		out.path, err = f.Folder.save(job.Work.shown, job.Text, job.Occurrence, resp.Body)
-		return err
-	}
-	body := f.spool.NewBuffer()
-	if _, err := body.ReadFrom(resp.Body); err != nil {
-		body.Close()
-		return fmt.Errorf("read body: %w", err)
-	}
-	out.body = body
-	return nil
-}
-
-// isLocal reports whether this machine failed, rather than the server.
-func isLocal(err error) bool {
-	var full *spool.Error
-	var unsaved *saveError
-	return errors.As(err, &full) || errors.As(err, &unsaved)
-}
-
 // Rejected implements batch.Action.
-func (f *Fetcher) Rejected(job *batch.Job[Work], err error) batch.Output {
-	if !f.JSON {
-		return nil
-	}
-	f.workOf(job)
-	return &output{record: newRecord(job, "", err)}
+func (f *Fetcher) Rejected(job *batch.Job[Work], failure error) batch.Output {
+	// Without room for the record, the failure is still reported on standard error.
+	out, _ := f.outputOf(job, &reply{}, failure)
+	return out
 }

@@ -6,12 +6,13 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"net/url"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
+	"github.com/thr/thr/cmd/internal/batch"
 	"github.com/thr/thr/cmd/internal/text"
 )
 
@@ -20,16 +21,18 @@ type Folder struct {
 	dir string
 	// salt tells apart runs that send the same items with another method or body.
 	salt string
+	// withURL means that an item alone does not say where it goes.
+	withURL bool
 }
 
 // A saveError is a failure of the disk, which no retry would mend.
 type saveError struct{ error }
 
 // NewFolder makes dir, and checks that it can be written to before anything is spent.
-func NewFolder(dir string, d *Defaults) (*Folder, error) {
-	f := &Folder{dir: dir, salt: d.Method}
-	if d.Body != nil {
-		f.salt += fmt.Sprintf("%x", sha256.Sum256([]byte(*d.Body)))
+func NewFolder(dir string, b *Builder) (*Folder, error) {
+	f := &Folder{dir: dir, salt: b.method, withURL: b.to != nil}
+	if b.data != nil {
+		f.salt += fmt.Sprintf("%x", sha256.Sum256([]byte(*b.data)))
 	}
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return nil, err
@@ -42,49 +45,66 @@ func NewFolder(dir string, d *Defaults) (*Folder, error) {
 	return f, nil
 }
 
-// name is the same for an item on every run, and different for any other item.
-// It leaves out the query, which may hold a credential.
-func (f *Folder) name(address, item string, occurrence int32) string {
-	u, _ := url.Parse(address)
-	plain := func(s string) string {
-		return strings.Trim(strings.Map(func(r rune) rune {
-			if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '-' {
-				return r
-			}
-			return '_'
-		}, s), "_-")
-	}
+// pathOf is the same for a page on every run, and different for any other page.
+// The name leaves out the query and whatever else may be a credential.
+func (f *Folder) pathOf(job *batch.Job[Work]) string {
+	u := job.Work.address.url()
 	extension := path.Ext(u.Path)
-	if len(extension) > 9 || plain(extension) == "" {
+	if len(extension) > 9 || plain(extension) == "" || text.Redact(extension) != extension {
 		extension = ""
 	}
-	stem := plain(u.Host + text.Redact(strings.TrimSuffix(u.Path, extension)))
-	sum := sha256.Sum256([]byte(f.salt + "\n" + item))
-	name := fmt.Sprintf("%s-%x", stem[:min(len(stem), 100)], sum[:8])
-	if occurrence > 1 {
-		name += fmt.Sprint("-", occurrence)
-	}
+	stem := strings.TrimSuffix(u.Path, extension)
 	if extension != "" {
-		name += "." + plain(extension)
+		extension = "." + plain(extension)
+		if before, isArchive := strings.CutSuffix(stem, ".tar"); isArchive {
+			stem, extension = before, ".tar"+extension
+		}
 	}
-	return strings.TrimLeft(name, "-")
+	stem = plain(u.Host + text.Redact(stem))
+	identity := f.salt + "\n" + job.Text
+	if f.withURL {
+		identity += "\n" + job.Work.address.withoutUser()
+	}
+	sum := sha256.Sum256([]byte(identity))
+	name := fmt.Sprintf("%s-%x", stem[:min(len(stem), 100)], sum[:8])
+	if job.Occurrence > 1 {
+		name += fmt.Sprint("-", job.Occurrence)
+	}
+	if job.Pages > 0 {
+		name += fmt.Sprintf("-page%05d", job.Pages+1)
+	}
+	return filepath.Join(f.dir, strings.TrimLeft(name, "-")+extension)
 }
 
-func (f *Folder) save(address, item string, occurrence int32, body io.Reader) (string, error) {
+// plain keeps what is safe in a file's name on every system.
+func plain(s string) string {
+	return strings.Trim(strings.Map(func(r rune) rune {
+		if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '-' {
+			return r
+		}
+		return '_'
+	}, s), "_-")
+}
+
+// isArchive reports whether a file's name says that it is packed with gzip.
+func isArchive(name string) bool {
+	return slices.Contains([]string{".gz", ".tgz", ".svgz"}, strings.ToLower(filepath.Ext(name)))
+}
+
+func (f *Folder) save(final string, body io.Reader) error {
 	d, err := newDraft(f.dir)
 	if err != nil {
-		return "", &saveError{err}
+		return &saveError{err}
 	}
 	defer d.discard()
 	var unwritten *fs.PathError
 	if _, err := io.Copy(struct{ io.Writer }{d.file}, body); errors.As(err, &unwritten) {
-		return "", &saveError{fmt.Errorf("write to %s: %w", f.dir, unwritten.Err)}
+		return &saveError{fmt.Errorf("write to %s: %w", f.dir, unwritten.Err)}
 	} else if err != nil {
-		return "", fmt.Errorf("read body: %w", err)
+		return &readError{err}
 	}
-	final := filepath.Join(f.dir, f.name(address, item, occurrence))
 	if err := d.publish(final); err != nil {
-		return "", &saveError{err}
+		return &saveError{err}
 	}
-	return final, nil
+	return nil
 }

@@ -3,42 +3,130 @@ package fetch
 import (
 	"encoding/json"
 	"io"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/thr/thr/cmd/internal/batch"
+	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/record"
 	"github.com/thr/thr/cmd/internal/spool"
+	"github.com/thr/thr/cmd/internal/text"
 )
 
+// A reply is what an attempt brought back.
+type reply struct {
+	status int
+	header http.Header
+	page
+	// One of these holds the body.
+	body      *spool.Buffer
+	file      string
+	errorBody string
+}
+
 type jsonRecord struct {
-	Line     int64           `json:"line"`
-	ID       json.RawMessage `json:"id,omitempty"`
-	URL      string          `json:"url"`
-	Status   int             `json:"status"`
-	Attempts int             `json:"attempts"`
-	File     string          `json:"file,omitempty"`
-	Error    string          `json:"error,omitempty"`
+	Line      int64             `json:"line"`
+	ID        json.RawMessage   `json:"id,omitempty"`
+	Item      json.RawMessage   `json:"item,omitempty"`
+	URL       string            `json:"url"`
+	Page      int32             `json:"page,omitempty"`
+	Status    int               `json:"status"`
+	Attempts  int               `json:"attempts"`
+	Headers   map[string]string `json:"headers,omitempty"`
+	File      string            `json:"file,omitempty"`
+	Error     string            `json:"error,omitempty"`
+	ErrorBody string            `json:"error_body,omitempty"`
+	Value     json.RawMessage   `json:"value,omitempty"`
 }
 
-func newRecord(job *batch.Job[Work], file string, failure error) *jsonRecord {
-	w := job.Work
-	r := &jsonRecord{Line: job.Line, ID: w.id, URL: w.shown, Status: w.status, Attempts: w.call.Attempts, File: file}
+// An output is a body or a record, ready to be written.
+type output struct{ *spool.Buffer }
+
+func (o output) WriteOut(stdout, _ io.Writer) error { return o.CopyTo(stdout) }
+
+// outputOf returns what is written for an attempt, if anything. It closes the reply.
+func (f *Fetcher) outputOf(job *batch.Job[Work], r *reply, failure error) (batch.Output, error) {
+	if !f.JSON {
+		if r.body == nil {
+			return nil, nil //nolint:nilnil // nothing is written
+		}
+		return output{r.body}, nil
+	}
+	defer r.body.Close()
+	out := output{f.spool.NewBuffer()}
+	if err := record.Write(out, f.recordOf(job, r, failure), record.Field{Name: "body", Content: r.body}); err != nil {
+		out.Close()
+		return nil, err
+	}
+	return out, nil
+}
+
+func (f *Fetcher) recordOf(job *batch.Job[Work], r *reply, failure error) *jsonRecord {
+	j := &jsonRecord{Line: job.Line, Status: r.status, File: r.file, ErrorBody: r.errorBody}
+	if job.Err == nil && job.IsObject() && gjson.Valid(job.Text) {
+		if j.ID = json.RawMessage(job.Field("id").Raw); len(j.ID) == 0 {
+			j.ID = json.RawMessage(job.Field("custom_id").Raw)
+		}
+		j.Item = f.publicFields(job.Text)
+	} else if job.Err == nil && !job.IsObject() && f.Builder.fills() {
+		j.Item = item.AppendJSONString(nil, strings.ToValidUTF8(job.Text, "\uFFFD"))
+	}
+	var secrets []string
+	if w := job.Work.started; w != nil && w.page.address != "" {
+		j.URL, j.Attempts, secrets = w.page.address.withoutUser(), w.call.Attempts, w.first.credentials()
+	} else if job.Work.address != "" {
+		j.URL = job.Work.address.withoutUser()
+	}
+	if f.Next != nil {
+		j.Page = job.Pages + 1
+	}
+	j.Headers = make(map[string]string, len(r.header))
+	for name, values := range r.header {
+		if name = strings.ToLower(name); !strings.Contains(name, "cookie") {
+			j.Headers[name] = strings.Join(values, ", ")
+		}
+	}
+	// Servers quote a request's credentials back, in errors and in the next page's URL.
+	j.ErrorBody, secrets = hide(j.ErrorBody, secrets), slices.DeleteFunc(secrets, func(s string) bool { return text.Redact(s) == s })
+	for name, value := range j.Headers {
+		j.Headers[name] = hide(value, secrets)
+	}
+	if job.Pages > 0 {
+		j.URL = hide(j.URL, secrets)
+	}
 	if failure != nil {
-		r.Error = failure.Error()
+		j.Error = failure.Error()
+	} else if r.file == "" {
+		j.Value = r.value
 	}
-	return r
+	return j
 }
 
-type output struct {
-	body   *spool.Buffer
-	path   string
-	record *jsonRecord
+// publicFields returns an object without its headers, the fields that fill a
+// header with a credential, or the user part of its URL.
+func (f *Fetcher) publicFields(object string) json.RawMessage {
+	marked := f.Builder.headers.current(rereadEvery).marked
+	out := []byte{'{'}
+	gjson.Parse(object).ForEach(func(name, value gjson.Result) bool {
+		isSecret := func(m markedHeader) bool { return m.template.Uses(name.Str) && text.IsSecretName(m.name) }
+		if strings.EqualFold(name.Str, "headers") || slices.ContainsFunc(marked, isSecret) {
+			return true
+		}
+		if strings.EqualFold(name.Str, "url") && strings.Contains(value.Str, "@") {
+			if a, err := resolve("", value.Str); err == nil {
+				value.Raw = string(item.AppendJSONString(nil, a.withoutUser()))
+			} else if strings.Contains(value.Str, "//") {
+				return true
+			}
+		}
+		if len(out) > 1 {
+			out = append(out, ',')
+		}
+		out = append(append(append(out, name.Raw...), ':'), value.Raw...)
+		return true
+	})
+	return append(out, '}')
 }
-
-func (o *output) WriteOut(stdout, _ io.Writer) error {
-	if o.record != nil {
-		return record.Write(stdout, o.record, record.Field{Name: "body", Content: o.body})
-	}
-	return o.body.CopyTo(stdout)
-}
-
-func (o *output) Close() { o.body.Close() }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 )
 
 // An Input is the files named on a command line, or else standard input.
@@ -47,6 +48,9 @@ func NewInput(paths []string, stdin *os.File) (*Input, error) {
 	}
 	return in, nil
 }
+
+// UsesStdin reports whether standard input is among the files.
+func (in *Input) UsesStdin() bool { return slices.Contains(in.paths, "-") }
 
 // Each opens the files in turn. The name is empty if there is only one.
 func (in *Input) Each(read func(name string, r io.Reader) error) error {

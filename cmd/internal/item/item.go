@@ -78,10 +78,10 @@ func (it *Item) Field(name string) (value gjson.Result) {
 // rest of an object may hold credentials, so it goes by its URL or its id.
 func (it *Item) Subject() string {
 	text := content(it.Text)
-	if !strings.HasPrefix(text, "{") {
+	switch {
+	case !strings.Contains(text, "{") || !strings.HasPrefix(text, "{") && !strings.ContainsAny(text, `"'`):
 		return text
-	}
-	if !gjson.Valid(text) {
+	case !gjson.Valid(text):
 		return ""
 	}
 	object := Item{Text: text}

@@ -117,13 +117,11 @@ func (s *splitter) value(inArray bool) error {
 	if err != nil {
 		return err
 	}
-	switch {
+	switch problem := CheckJSON(View(raw).Text); {
 	case len(raw) > MaxSize:
 		it.Text, it.Err = string(raw[:200]), ErrTooLong
-	case !utf8.Valid(raw):
-		it.Text, it.Err = string(raw), errors.New("not UTF-8 text; save the file as UTF-8")
-	case !json.Valid(raw):
-		it.Text, it.Err = string(raw), fmt.Errorf("invalid JSON: %w", json.Unmarshal(raw, new(json.RawMessage)))
+	case problem != nil:
+		it.Text, it.Err = string(raw), problem
 	case raw[0] == '"':
 		if it.Text = gjson.ParseBytes(raw).Str; it.Text == "" {
 			return nil
@@ -136,6 +134,17 @@ func (s *splitter) value(inArray bool) error {
 		it.Text = string(raw)
 	}
 	return s.yield(it)
+}
+
+// CheckJSON returns what is wrong with a JSON value, if anything.
+func CheckJSON(text string) error {
+	switch {
+	case !utf8.ValidString(text):
+		return errors.New("not UTF-8 text; save the file as UTF-8")
+	case !gjson.Valid(text):
+		return fmt.Errorf("invalid JSON: %w", json.Unmarshal([]byte(text), new(json.RawMessage)))
+	}
+	return nil
 }
 
 // scanValue returns the bytes of the next value, which may be invalid. Outside

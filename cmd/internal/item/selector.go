@@ -84,6 +84,9 @@ func (s *Selector) OfBody() bool {
 	return s.kind == selectSize || s.kind == selectJSON
 }
 
+// IsJSON reports whether the selector reads JSON.
+func (s *Selector) IsJSON() bool { return s.kind == selectJSON }
+
 // Pick is Of for a piece of text, such as a response's body.
 func (s *Selector) Pick(text string) (string, bool) { return s.Of(&Item{Text: text}) }
 

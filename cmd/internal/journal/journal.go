@@ -1,29 +1,22 @@
-// Package journal remembers which items are finished, by their content.
+// Package journal remembers which items are finished, by their content, and
+// keeps their output from when it is whole until it has been written.
 package journal
 
 import (
-	"bufio"
-	"bytes"
 	"context"
 	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
+	"io/fs"
 	"os"
 	"runtime"
-	"strings"
+	"sync"
 	"time"
 
 	"github.com/gofrs/flock"
-
-	"github.com/thr/thr/throttle"
 )
 
-const (
-	title  = "thr journal "
-	header = title + "1"
-)
+const syncEvery = 5 * time.Second
 
 // ErrBusy means that another run still had the journal when ctx ended.
 var ErrBusy = errors.New("in use by another run")
@@ -37,23 +30,54 @@ func DigestOf(item string) Digest {
 	return Digest(sum[:16])
 }
 
-// A Journal is held by one run at a time. Claim and Record may be called
-// together, but neither from two goroutines.
+// A Step is one finished request or job: a whole item, or one page of it.
+type Step struct {
+	Digest Digest
+	// ID tells apart equal items. All steps of an item share it.
+	ID uint64
+	// Page counts from 1.
+	Page int32
+	// Next says where the next page is. It is empty if the item is finished.
+	Next string
+}
+
+// A History is what earlier runs did for one occurrence of an item.
+type History struct {
+	// Last is its latest step, or the zero Step if there was none.
+	Last Step
+	// Waiting is the output that is still to be written, in order.
+	Waiting []*Kept
+	// Denials counts how often a server turned the item's credentials down.
+	Denials int32
+}
+
+// Finished reports whether nothing more is to be run.
+func (h *History) Finished() bool { return h.Last.Page > 0 && h.Last.Next == "" }
+
+// A Journal is held by one run at a time. Claim and Unclaimed are for one
+// goroutine. The rest is safe for concurrent use.
 type Journal struct {
-	file     *os.File
-	lock     *flock.Flock
 	finished map[Digest]int32
+	denials  map[Digest]int32
+	begun    map[Digest][]*History
+
+	waiting folder
+	lock    *flock.Flock
+
+	mu       sync.Mutex
+	file     *os.File
+	line     []byte
 	syncedAt time.Time
 }
 
 // Open creates or reads a journal. If another run has it, Open calls waiting
 // and waits for that run to end.
 func Open(ctx context.Context, path string, waiting func()) (*Journal, error) {
-	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o666)
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o666)
 	if err != nil {
 		return nil, fmt.Errorf("journal: %w", err)
 	}
-	j := &Journal{file: file, lock: flock.New(lockPath(path)), syncedAt: time.Now()}
+	j := &Journal{file: file, waiting: folder{path: path + waitingSuffix}, lock: flock.New(lockPath(path)), syncedAt: time.Now()}
 	locked, err := j.lock.TryLock()
 	if err == nil && !locked {
 		if ctx.Err() == nil {
@@ -64,10 +88,24 @@ func Open(ctx context.Context, path string, waiting func()) (*Journal, error) {
 		}
 	}
 	if err == nil {
-		err = j.load()
+		err = j.load(true)
 	}
 	if err != nil {
 		_ = errors.Join(j.lock.Unlock(), file.Close()) // nothing was recorded
+		return nil, fmt.Errorf("journal %s: %w", path, err)
+	}
+	return j, nil
+}
+
+// Read returns what a journal says, and changes nothing. The result serves only
+// for Claim. A journal that does not exist is empty.
+func Read(path string) (*Journal, error) {
+	file, err := os.Open(path)
+	j := &Journal{file: file, waiting: folder{path: path + waitingSuffix}}
+	if err == nil {
+		err = errors.Join(j.load(false), j.waiting.closeFiles(), file.Close())
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("journal %s: %w", path, err)
 	}
 	return j, nil
@@ -80,75 +118,60 @@ func lockPath(path string) string {
 	return path
 }
 
-func (j *Journal) load() error {
-	info, err := j.file.Stat()
-	if err != nil {
-		return err
-	}
-	if !info.Mode().IsRegular() {
-		return errors.New("not a regular file")
-	}
-	missing, err := j.read(bufio.NewReaderSize(j.file, 64<<10), info.Size())
-	if err == nil && missing != "" {
-		_, err = j.file.WriteString(missing)
-	}
-	return err
-}
-
-// read returns what must be added for the next record to start a line.
-func (j *Journal) read(r *bufio.Reader, size int64) (missing string, err error) {
-	j.finished = make(map[Digest]int32, min(size/33, 1<<24))
-	first, err := r.ReadSlice('\n')
-	// An editor may have added a byte order mark. UTF-16 could not be appended to.
-	switch version := strings.TrimSpace(strings.TrimPrefix(string(first), "\uFEFF")); {
-	case errors.Is(err, io.EOF) && strings.HasPrefix(header, string(first)):
-		return header[len(first):] + "\n", nil
-	case err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, bufio.ErrBufferFull):
-		return "", err
-	case !strings.HasPrefix(version, title):
-		return "", errors.New("not a thr journal, so it is left alone; name a new file")
-	case version != header:
-		return "", throttle.ErrNewerFormat
-	}
-	for last := first[len(first)-1]; ; {
-		line, err := r.ReadSlice('\n')
-		var d Digest
-		// A line that a crash cut short is passed over, and its item done again.
-		if digits := bytes.TrimSpace(line); len(digits) == 2*len(d) {
-			if _, err := hex.Decode(d[:], digits); err == nil {
-				j.finished[d]++
-			}
-		}
-		switch {
-		case errors.Is(err, io.EOF) && len(line) == 0 && last == '\n':
-			return "", nil
-		case errors.Is(err, io.EOF):
-			return "\n", nil
-		case err != nil && !errors.Is(err, bufio.ErrBufferFull):
-			return "", err
-		}
-		last = line[len(line)-1]
-	}
-}
-
-// Claim reports whether an earlier run finished the item. Each record answers
-// for one occurrence, so an item that is listed twice is done twice.
-func (j *Journal) Claim(d Digest) bool {
-	n := j.finished[d]
-	if n > 0 {
+// Claim returns what earlier runs did for an item. Each record answers for one
+// occurrence, so an item that is listed twice is done twice.
+func (j *Journal) Claim(d Digest) History {
+	if n := j.finished[d]; n > 0 {
 		j.finished[d] = n - 1
+		return History{Last: Step{Digest: d, Page: 1}}
 	}
-	return n > 0
+	var h History
+	if begun := j.begun[d]; len(begun) > 0 {
+		h, j.begun[d] = *begun[0], begun[1:]
+	}
+	h.Denials = j.denials[d]
+	return h
 }
 
-// Record notes that an item is finished and its output written.
-func (j *Journal) Record(d Digest) error {
-	_, err := j.file.Write(append(hex.AppendEncode(nil, d[:]), '\n'))
-	if err == nil && time.Since(j.syncedAt) > 5*time.Second {
+// Unclaimed returns the waiting output of items that are no longer in the input.
+func (j *Journal) Unclaimed() (waiting []*Kept) {
+	for _, begun := range j.begun {
+		for _, h := range begun {
+			waiting = append(waiting, h.Waiting...)
+		}
+	}
+	j.begun = nil
+	sortByAge(waiting)
+	return waiting
+}
+
+// Record notes that a step is finished, and has no output left to write.
+func (j *Journal) Record(s Step) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.line = appendStep(j.line[:0], s)
+	return j.writeLocked()
+}
+
+// RecordDenial notes that a server turned the item's credentials down.
+func (j *Journal) RecordDenial(d Digest) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.line = appendDigest(append(j.line[:0], denied+" "...), d)
+	return j.writeLocked()
+}
+
+func (j *Journal) writeLocked() error {
+	_, err := j.file.Write(j.line)
+	if err != nil {
+		_, _ = j.file.WriteString("\n") // what follows must not join a line that was cut short
+	} else if time.Since(j.syncedAt) > syncEvery {
 		j.syncedAt, err = time.Now(), j.file.Sync()
 	}
 	return err
 }
 
 // Close saves the journal and lets the next run have it.
-func (j *Journal) Close() error { return errors.Join(j.file.Sync(), j.file.Close(), j.lock.Unlock()) }
+func (j *Journal) Close() error {
+	return errors.Join(j.file.Sync(), j.waiting.close(), j.file.Close(), j.lock.Unlock())
+}

@@ -7,13 +7,17 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"unicode/utf8"
 )
 
 // The patterns are compiled on first use, which most runs never reach.
-var patterns = sync.OnceValue(func() (p struct{ user, parameter, field *regexp.Regexp }) {
+var patterns = sync.OnceValue(func() (p struct{ user, parameter, field, name, pair *regexp.Regexp }) {
 	p.user = regexp.MustCompile(`(://)[^\s"]*@|^[^\s/@":]+:[^\s"/]*@`)
 	p.parameter = regexp.MustCompile(`[?&][^\s=&?"]+=[^\s&"]+`)
 	p.field = regexp.MustCompile(`(?i)((?:authorization|cookie|passw\w*|secret|token|api.?key)"?\s*[:=]\s*"?|bearer\s+)[^",;&]+`)
+	const name = `[\w-]*(?:auth\w*|cookie|passw\w*|pwd|secret|token|key|sig|signature|session|credentials?|appid|app_id)`
+	p.name = regexp.MustCompile(`(?i)^` + name + `$`)
+	p.pair = regexp.MustCompile(`(?i)((?:^|[?&\s])` + name + `=|"` + name + `"\s*:\s*")(?:[^"&\\]|\\.)+`)
 	return p
 })
 
@@ -22,6 +26,13 @@ var patterns = sync.OnceValue(func() (p struct{ user, parameter, field *regexp.R
 // language or as a number. It is for display, since different texts may give
 // the same result.
 func Redact(s string) string { return hideRandom(hideValues(s), 8) }
+
+// Mask is Redact for text that is shown so that its values can be checked. It
+// keeps the query values whose names tell of no secret.
+func Mask(s string) string { return hideRandom(patterns().pair.ReplaceAllString(s, "$1…"), 12) }
+
+// IsSecretName reports whether the name of a header or a field tells of a credential.
+func IsSecretName(name string) bool { return patterns().name.MatchString(name) }
 
 // Label returns a key as it may be stored and shown. A key that may hold a
 // credential is cut where that starts, and ends in a hash, so that labels differ
@@ -74,6 +85,11 @@ func hideRandom(s string, shortest int) string {
 		start := strings.IndexAny(s, digits+lower+upper)
 		if start < 0 {
 			break
+		}
+		if start > 0 && s[start-1] == '%' && start+2 <= len(s) && s[start+1] < utf8.RuneSelf {
+			out.WriteString(s[:start+2]) // an escape in a URL parts two words
+			s = s[start+2:]
+			continue
 		}
 		out.WriteString(s[:start])
 		rest := strings.TrimLeft(s[start:], digits+lower+upper+joins)

@@ -1,0 +1,142 @@
+package fetch
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"unicode/utf8"
+
+	whatwg "github.com/nlnwa/whatwg-url/url"
+
+	"github.com/thr/thr/throttle/httplimit"
+)
+
+// An address is an http or https URL as a browser would send it, without a fragment.
+type address string
+
+var errNotURL = errors.New("not a URL that starts with http:// or https://")
+
+// resolve reads text, which may be relative to base if that is set. Its errors
+// never quote either.
+func resolve(base address, text string) (address, error) {
+	text = escapeBadBytes(text)
+	var u *whatwg.Url
+	var err error
+	if base == "" {
+		u, err = whatwg.Parse(text)
+	} else {
+		u, err = whatwg.ParseRef(string(base), text)
+	}
+	switch {
+	case err != nil && strings.Contains(text, "://"):
+		return "", errors.New("not a valid URL")
+	case err != nil || u.Scheme() != "http" && u.Scheme() != "https":
+		return "", errNotURL
+	}
+	return address(u.Href(true)), nil
+}
+
+// escapeBadBytes keeps bytes that are not UTF-8, which the parser would replace.
+func escapeBadBytes(text string) string {
+	if utf8.ValidString(text) {
+		return text
+	}
+	var out []byte
+	for _, c := range []byte(text) {
+		if c < utf8.RuneSelf {
+			out = append(out, c)
+		} else {
+			out = fmt.Appendf(out, "%%%02X", c)
+		}
+	}
+	return string(out)
+}
+
+// parts splits an address. The path starts with a slash, and the query with "?" if there is one.
+func (a address) parts() (scheme, user, host, path, query string) {
+	scheme, rest, _ := strings.Cut(string(a), "://")
+	slash := strings.IndexByte(rest, '/')
+	host, path = rest[:slash], rest[slash:]
+	if at := strings.IndexByte(host, '@'); at >= 0 {
+		user, host = host[:at], host[at+1:]
+	}
+	if mark := strings.IndexByte(path, '?'); mark >= 0 {
+		path, query = path[:mark], path[mark:]
+	}
+	return scheme, user, host, path, query
+}
+
+// withoutUser returns the address as records show it.
+func (a address) withoutUser() string {
+	scheme, user, host, path, query := a.parts()
+	if user == "" {
+		return string(a)
+	}
+	return scheme + "://" + host + path + query
+}
+
+// url returns the URL with which net/http sends exactly this address.
+func (a address) url() *url.URL {
+	scheme, user, host, path, query := a.parts()
+	u := &url.URL{Scheme: scheme, Host: host, Path: unescape(path), RawPath: path, RawQuery: strings.TrimPrefix(query, "?"), ForceQuery: query == "?"}
+	if name, password, has := strings.Cut(user, ":"); has {
+		u.User = url.UserPassword(unescape(name), unescape(password))
+	} else if name != "" {
+		u.User = url.User(unescape(name))
+	}
+	if u.EscapedPath() != path {
+		// net/url would escape a lone % or a |. An opaque path goes as it is, but
+		// needs its host in front if it starts with two slashes or goes to a proxy.
+		proxy, _ := http.ProxyFromEnvironment(&http.Request{URL: u})
+		if u.Opaque = path; strings.HasPrefix(path, "//") || scheme == "http" && proxy != nil && strings.HasPrefix(proxy.Scheme, "http") {
+			u.Opaque = "//" + host + path
+		}
+	}
+	return u
+}
+
+func unescape(text string) string {
+	if plain, err := url.PathUnescape(text); err == nil {
+		return plain
+	}
+	return text
+}
+
+// ParseURL reads an http or https URL as a browser does. Its errors never quote it.
+func ParseURL(text string) (*url.URL, error) {
+	a, err := resolve("", text)
+	if err != nil {
+		return nil, err
+	}
+	u := a.url()
+	u.Opaque = ""
+	return u, nil
+}
+
+// sameServer allows a move from http to https, and none back.
+func sameServer(from, to address) bool {
+	f, t := from.url(), to.url()
+	return httplimit.HostOf(f) == httplimit.HostOf(t) && (f.Scheme == t.Scheme || t.Scheme == "https")
+}
+
+// withParameter returns pairs, a query or a form, with name set to value. The
+// other pairs stay as they were written.
+func withParameter(pairs, name, value string) string {
+	set, found := url.QueryEscape(name)+"="+strings.ReplaceAll(url.QueryEscape(value), "+", "%20"), false
+	var kept []string
+	for pair := range strings.SplitSeq(pairs, "&") {
+		written, _, _ := strings.Cut(pair, "=")
+		switch plain, _ := url.QueryUnescape(written); {
+		case pair != "" && plain != name:
+			kept = append(kept, pair)
+		case pair != "" && !found:
+			kept, found = append(kept, set), true
+		}
+	}
+	if !found {
+		kept = append(kept, set)
+	}
+	return strings.Join(kept, "&")
+}

@@ -1,0 +1,171 @@
+package journal
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"encoding/hex"
+	"errors"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/thr/thr/throttle"
+)
+
+// After the first, each line ends in a digest, so one that a crash cut short is
+// never taken for another:
+//
+//	DIGEST                  a finished item, in version 1
+//	ID PAGE DIGEST          a finished item
+//	ID PAGE "NEXT" DIGEST   a page of one
+//	denied DIGEST
+const (
+	title   = "thr journal "
+	version = "2"
+	denied  = "denied"
+)
+
+func appendStep(line []byte, s Step) []byte {
+	line = append(strconv.AppendUint(line, s.ID, 16), ' ')
+	line = append(strconv.AppendInt(line, int64(s.Page), 10), ' ')
+	if s.Next != "" {
+		line = append(strconv.AppendQuoteToASCII(line, s.Next), ' ')
+	}
+	return appendDigest(line, s.Digest)
+}
+
+func appendDigest(line []byte, d Digest) []byte { return append(hex.AppendEncode(line, d[:]), '\n') }
+
+// load reads the journal and its waiting output. If it is to be written to, it
+// is brought to this version, and left ready for the next line.
+func (j *Journal) load(writing bool) error {
+	info, err := j.file.Stat()
+	if err != nil {
+		return err
+	}
+	if !info.Mode().IsRegular() {
+		return errors.New("not a regular file")
+	}
+	r := bufio.NewReaderSize(j.file, 64<<10)
+	first, err := r.ReadSlice('\n')
+	// An editor may have added a byte order mark. UTF-16 could not be appended to.
+	switch heading := strings.TrimSpace(strings.TrimPrefix(string(first), "\uFEFF")); {
+	case errors.Is(err, io.EOF) && strings.HasPrefix(title, string(first)):
+		if !writing {
+			return nil
+		}
+		// Whoever removed the journal meant to start afresh.
+		if err := j.waiting.clear(); err != nil {
+			return err
+		}
+		_, err := j.file.WriteString(title[len(first):] + version + "\n")
+		return err
+	case err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, bufio.ErrBufferFull):
+		return err
+	case !strings.HasPrefix(heading, title):
+		return errors.New("not a thr journal, so it is left alone; name a new file")
+	case heading == title+"1" && writing:
+		if _, err := j.file.WriteAt([]byte(version), int64(bytes.LastIndexByte(first, '1'))); err != nil {
+			return err
+		}
+	case heading != title+"1" && heading != title+version:
+		return throttle.ErrNewerFormat
+	}
+	ended := first[len(first)-1] == '\n'
+	kept, err := j.waiting.load()
+	if err != nil {
+		return err
+	}
+	j.finished, j.denials = make(map[Digest]int32, min(info.Size()/48, 1<<24)), map[Digest]int32{}
+	l := loader{Journal: j, kept: kept, begun: map[uint64]*History{}}
+	for err == nil {
+		var line []byte
+		if line, err = r.ReadBytes('\n'); len(line) > 0 {
+			ended = err == nil
+			l.read(bytes.TrimSpace(line))
+		}
+	}
+	if !errors.Is(err, io.EOF) {
+		return err
+	}
+	if l.finish(); !ended && writing {
+		_, err = j.file.WriteString("\n")
+		return err
+	}
+	return nil
+}
+
+// A loader matches the journal's lines with the output that was kept.
+type loader struct {
+	*Journal
+	kept  map[stepID]*Kept // and not yet seen to be written
+	begun map[uint64]*History
+}
+
+type stepID struct {
+	id   uint64
+	page int32
+}
+
+// read passes over a line that it does not understand.
+func (l *loader) read(line []byte) {
+	var s Step
+	cut := bytes.LastIndexByte(line, ' ')
+	if digits := line[cut+1:]; len(digits) != 2*len(s.Digest) {
+		return
+	} else if _, err := hex.Decode(s.Digest[:], digits); err != nil {
+		return
+	}
+	if cut < 0 {
+		l.finished[s.Digest]++
+		return
+	}
+	id, rest, _ := strings.Cut(string(line[:cut]), " ")
+	if id == denied {
+		l.denials[s.Digest]++
+		return
+	}
+	page, next, more := strings.Cut(rest, " ")
+	number, err := strconv.ParseInt(page, 10, 32)
+	if s.Page = int32(number); err == nil {
+		s.ID, err = strconv.ParseUint(id, 16, 64)
+	}
+	if more && err == nil {
+		s.Next, err = strconv.Unquote(next)
+	}
+	if err != nil {
+		return
+	}
+	if delete(l.kept, stepID{s.ID, s.Page}); s.Next != "" {
+		l.begun[s.ID] = &History{Last: s}
+		return
+	}
+	delete(l.begun, s.ID)
+	l.finished[s.Digest]++
+}
+
+// finish adds to each item the output that follows on from its last line.
+func (l *loader) finish() {
+	kept := slices.Collect(maps.Values(l.kept))
+	sortByAge(kept)
+	for _, k := range kept {
+		h := cmp.Or(l.begun[k.ID], &History{})
+		if k.failed && k.at < 0 || k.Page != h.Last.Page+1 && !k.failed || !k.intact() {
+			continue
+		}
+		if k.segment.users++; k.at >= 0 {
+			l.waiting.started = append(l.waiting.started, k)
+		}
+		if !k.failed {
+			h.Last, h.Waiting, l.begun[k.ID] = k.Step, append(h.Waiting, k), h
+		}
+	}
+	l.Journal.begun = map[Digest][]*History{}
+	for _, id := range slices.Sorted(maps.Keys(l.begun)) {
+		h := l.begun[id]
+		l.Journal.begun[h.Last.Digest] = append(l.Journal.begun[h.Last.Digest], h)
+	}
+}
