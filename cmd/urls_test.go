@@ -233,7 +233,7 @@ func TestOutputDirHoldsOnlyWholeFilesUnderSafeNames(t *testing.T) {
 		assert.NotContains(t, e.Name(), "hunter2")
 		bodies = append(bodies, strings.TrimSpace(s.read("out/"+e.Name())))
 	}
-	assert.ElementsMatch(t, strings.Fields(paths), bodies)
+	assert.ElementsMatch(t, strings.Fields(strings.Replace(paths, "/../../x", "/x", 1)), bodies)
 }
 
 func TestHTTP2AndCertificates(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 // recorded in it from then on.
 func FuzzJournal(f *testing.F) {
 	const record = "ca978112ca1bbdcafac231b39a23dc4d"
-	for _, seed := range []string{"", "thr jou", "thr journal 1", "\xef\xbb\xbfthr journal 1\r\n" + record + "\r\n", "thr journal 1\n" + record[:9], "items\n", "\xff\xfe"} {
+	for _, seed := range []string{"", "thr jou", "thr journal 1", "\xef\xbb\xbfthr journal 1\r\n" + record + "\r\n", "thr journal 1\n" + record[:9], "thr journal 2\n1 1 \"x", "items\n", "\xff\xfe"} {
 		f.Add([]byte(seed))
 	}
 	f.Add(append([]byte("\xff\xfe"), "t\x00h\x00r\x00 \x00j\x00o\x00u\x00r\x00n\x00a\x00l\x00 \x001\x00\n\x00"...))
@@ -29,13 +29,14 @@ func FuzzJournal(f *testing.F) {
 			return
 		}
 		item := journal.DigestOf("new")
-		require.NoError(t, j.Record(item))
+		require.NoError(t, j.Record(journal.Step{Digest: item, ID: 1, Page: 1}))
 		require.NoError(t, j.Close())
 
 		j, err = journal.Open(t.Context(), path, nil)
 		require.NoError(t, err)
-		require.True(t, j.Claim(item))
-		require.False(t, j.Claim(item))
+		first, second := j.Claim(item), j.Claim(item)
+		require.True(t, first.Finished())
+		require.False(t, second.Finished())
 		require.NoError(t, j.Close())
 	})
 }

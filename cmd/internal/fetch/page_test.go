@@ -1,0 +1,118 @@
+package fetch_test
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/tidwall/gjson"
+
+	"github.com/thr/thr/cmd/internal/fetch"
+)
+
+// paged serves five members for each owner, two a page, in the style that the path names.
+func paged(w http.ResponseWriter, r *http.Request) {
+	query, style := r.URL.Query(), r.URL.Path[1:]
+	body, _ := io.ReadAll(r.Body)
+	owner := cmp.Or(query.Get("owner"), gjson.GetBytes(body, "variables.owner").Str)
+	number := func(text string) int {
+		n, _ := strconv.Atoi(strings.TrimLeft(text, "abc+/="))
+		return n
+	}
+	from := map[string]int{
+		"github": number(query.Get("from")), "url": number(query.Get("from")), "slack": number(query.Get("cursor")), "offset": number(query.Get("skip")),
+		"stripe": number(query.Get("starting_after")), "graphql": number(gjson.GetBytes(body, "variables.after").Str), "numbers": 2 * max(number(query.Get("page"))-1, 0),
+	}[style]
+	var members []string
+	for i := from; i < min(from+2, 5); i++ {
+		members = append(members, fmt.Sprintf(`{"id": "%s%d"}`, owner, i+1))
+	}
+	list, cursor, link := "["+strings.Join(members, ",")+"]", "", ""
+	if from+2 < 5 {
+		cursor, link = fmt.Sprint("+/=", from+2), fmt.Sprintf("?owner=%s&from=%d&key=%s", owner, from+2, query.Get("key"))
+		w.Header().Set("Link", `</a,b>; title="rel=next, >"; rel="last", <`+link+`>; rel="next"`)
+	}
+	if style == "github" {
+		say(w, "%s", list)
+	} else {
+		say(w, `{"data": %s, "meta": {"cursor": %q, "url": %q}}`, list, cursor, link)
+	}
+}
+
+func members(owners string) (lines string) {
+	for _, owner := range owners {
+		for i := 1; i <= 5; i++ {
+			lines += fmt.Sprintf("{\"id\":\"%c%d\"}\n", owner, i)
+		}
+	}
+	return lines
+}
+
+var styles = map[string]options{
+	"github":  {next: "link", pick: "json:@this"},
+	"url":     {next: "json:meta.url"},
+	"slack":   {next: "cursor=json:meta.cursor"},
+	"stripe":  {next: "starting_after=json:data.@reverse.0.id"},
+	"numbers": {next: "page=+1"},
+	"offset":  {next: "skip=+2"},
+	"graphql": {next: "body.variables.after=json:meta.cursor", Flags: fetch.Flags{Data: []string{`{"query": "{ repos { id } }", "variables": {"owner": "{}"}}`}}},
+}
+
+func TestPagesComeInOrderAndResumeWhereTheQuotaEnded(t *testing.T) {
+	for style, o := range styles {
+		o.To, o.pick = "$U/"+style+"?owner={}&key=hunter2", cmp.Or(o.pick, "json:data")
+		s := serve(t, paged)
+		out, said := s.run("a\nb\nc\na\n", o)
+		assert.Equal(t, members("abca"), out, "%s: %s", style, said)
+		needed := s.requests.Swap(0)
+
+		o.spec, o.resume, out = "2/1d", true, ""
+		for range (needed + 1) / 2 {
+			day, _ := s.run("a\nb\nc\na\n", o)
+			out += day
+		}
+		assert.ElementsMatch(t, strings.Fields(members("abca")), strings.Fields(out), style)
+		assert.Regexp(t, `(?s)b1.*b2.*b3.*b4.*b5`, out, style)
+		assert.Equal(t, needed, s.requests.Load(), style)
+		assert.NotContains(t, s.read("journal"), "hunter2", style)
+	}
+}
+
+func TestPagesEnd(t *testing.T) {
+	s := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		cursor := r.URL.Query().Get("c")
+		switch r.URL.Path {
+		case "/same-token":
+			say(w, `{"data": ["%s"], "next": "t"}`, cursor)
+		case "/same-page":
+			say(w, `{"data": [1], "next": "%s."}`, cursor)
+		case "/away":
+			say(w, `{"data": [1], "next": "http://localhost:1/"}`)
+		case "/error", "/omitted":
+			say(w, "%s", map[string]string{"/error": `{"error": "expired"}`, "/omitted": "{}"}[r.URL.Path+strings.TrimPrefix(cursor+"!", "t!")])
+			if cursor == "" {
+				say(w, `{"data": [1], "next": "t"}`)
+			}
+		default:
+			paged(w, r)
+		}
+	})
+	for _, c := range []struct{ path, next, out, said string }{
+		{"same-token", "c=json:next", "\"\"\n\"t\"\n", "same next page twice"},
+		{"same-page", "c=json:next", "1\n", "page 2: the page repeats"},
+		{"away", "json:next", "1\n", "another server"},
+		{"error", "c=json:next", "1\n", "reports an error"},
+		{"omitted", "c=json:next", "1\n", "^$"},
+	} {
+		out, said := s.run("$U/"+c.path, options{next: c.next, pick: "json:data"})
+		assert.Equal(t, c.out, out, c.path)
+		assert.Regexp(t, c.said, said, c.path)
+	}
+	out, _ := s.run("$U/numbers?owner=a", options{next: "page=+1", json: true})
+	assert.Equal(t, "[1,2,3,4]", gjson.Get(out, "..#.page").Raw, "an object whose lists are empty is the last page")
+}
