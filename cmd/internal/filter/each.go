@@ -15,19 +15,20 @@ const (
 	maxSkipped = 4096
 )
 
-// A batch is lines whose slots are asked for together.
+// A batch is lines whose slots are asked for together. Their text, keys and costs
+// are overwritten by the next batch, so whoever keeps one must copy it.
 type batch struct {
 	lines     []line
 	requests  []throttle.Request
 	costs     []throttle.Cost // of all the requests
 	decisions []throttle.Decision
-	key       []byte
+	keys      []byte // of all the requests
 }
 
 type line struct {
 	text   []byte
 	number int64
-	key    *key
+	key    *key // only under --drop
 }
 
 // releaseEach decides the first lines of data, each by its own key and cost.
@@ -66,19 +67,24 @@ func (f *filter) releaseEach(data []byte) (end int, err error) {
 // how much of data it has used. It drops the lines of keys that are known to be refused.
 func (f *filter) gather(data []byte, allowed, now int64) (end int) {
 	b, skipped := &f.batch, int64(0)
-	b.lines, b.requests, b.costs = b.lines[:0], b.requests[:0], b.costs[:0]
+	b.lines, b.requests, b.costs, b.keys = b.lines[:0], b.requests[:0], b.costs[:0], b.keys[:0]
 	for end < len(data) && len(b.lines) < maxBatch && skipped < maxSkipped && allowed > 0 {
 		text := data[end : end+f.lineEnd(data[end:])]
 		it := item.View(text)
 		end += len(text)
 		f.place.Line++
-		b.key = f.Pricer.AppendKey(b.key[:0], &it)
-		k := f.keys.find(b.key)
-		if now < k.refusedUntil {
-			f.keys.dropped(k)
-			skipped++
-			continue
+		keys := f.Pricer.AppendKey(b.keys, &it)
+		name := item.View(keys[len(b.keys):]).Text
+		var k *key
+		if f.Pool.DropRefused {
+			if k = f.keys.find(name); now < k.refusedUntil {
+				f.keys.dropped(k)
+				skipped++
+				b.keys = keys[:len(b.keys)]
+				continue
+			}
 		}
+		b.keys = keys
 		costs := f.each
 		if !f.fixed {
 			var err error
@@ -88,7 +94,7 @@ func (f *filter) gather(data []byte, allowed, now int64) (end int) {
 			}
 			b.costs = append(b.costs, costs...)
 		}
-		b.lines, b.requests = append(b.lines, line{text, f.place.Line, k}), append(b.requests, throttle.Request{Key: k.name, Costs: costs})
+		b.lines, b.requests = append(b.lines, line{text, f.place.Line, k}), append(b.requests, throttle.Request{Key: name, Costs: costs})
 		if f.backlog != nil {
 			allowed -= f.weigh(costs)
 		}

@@ -3,6 +3,7 @@ package filter
 import (
 	"context"
 	"math"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -37,14 +38,14 @@ type keys struct {
 	unreported []*key
 }
 
-func (ks *keys) find(name []byte) *key {
-	if k := ks.known[string(name)]; k != nil {
+func (ks *keys) find(name string) *key {
+	if k := ks.known[name]; k != nil {
 		return k
 	}
 	if ks.known == nil || len(ks.known) >= maxKnownKeys {
 		ks.known = map[string]*key{}
 	}
-	k := &key{name: string(name)}
+	k := &key{name: strings.Clone(name)}
 	ks.known[k.name] = k
 	return k
 }
@@ -65,7 +66,7 @@ func (ks *keys) refused(k *key, req *throttle.Request, d *throttle.Decision, now
 		k.refusedUntil = math.MaxInt64
 	}
 	if ks.probe == nil {
-		ks.revision, ks.probe, ks.recheckAt = d.Revision, new(*req), time.Now().Add(throttle.Recheck)
+		ks.revision, ks.probe, ks.recheckAt = d.Revision, &throttle.Request{Key: k.name, Costs: req.Costs}, time.Now().Add(throttle.Recheck)
 	}
 }
 

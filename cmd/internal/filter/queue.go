@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -68,7 +69,7 @@ func (q *queue) readerIsBusy() bool {
 }
 
 func (q *queue) submit(l *line, req throttle.Request) error {
-	if !q.filter.fixed {
+	if req.Key = strings.Clone(req.Key); !q.filter.fixed {
 		req.Costs = slices.Clone(req.Costs)
 	}
 	q.held.Add(1)
