@@ -8,6 +8,7 @@ import (
 	"math"
 	"os"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/thr/thr/cmd/thrbench/internal/rig"
@@ -48,6 +49,79 @@ func (b *bench) commandRows() []row {
 				return b.fetch("url = ", "curl", "-sS", "--fail", "--parallel", "--parallel-immediate", "--parallel-max", "16", "-K", "-")
 			}, level()},
 		}},
+		{"`urls -j 16`, 30,000 CSV rows", 3, elapsed, []side{
+			{name: "thr", trial: b.fetchRows},
+			{"thr, plain URLs", b.fetchPlain, withinATenth},
+		}},
+		{"`urls -j 16 --resume`, 30,000", 3, elapsed, []side{
+			{name: "thr", trial: func() ([]float64, error) {
+				return b.fetch("", "thr", "urls", roomy, "--name", b.fresh(), "-j", "16", "--resume", b.path(b.fresh()))
+			}},
+			{"thr, no journal", b.fetchPlain, withinATenth},
+		}},
+		{"`urls`, a million CSV rows", 1, peak, []side{{name: "thr", trial: b.million("csv")}}},
+		{"`urls`, a JSON array of a million", 1, peak, []side{{name: "thr", trial: b.million("json")}}},
+	}
+}
+
+var (
+	withinATenth = target{"within a tenth", 1 / 1.1, math.Inf(1)}
+	peak         = []metric{{name: "peak memory", format: megabytes, target: target{"under 128 MB", 0, 128e6}}}
+)
+
+func (b *bench) fetchPlain() ([]float64, error) {
+	return b.fetch("", "thr", "urls", roomy, "--name", b.fresh(), "-j", "16")
+}
+
+// table returns n places as CSV, or as a JSON array.
+func table(format string, n int) []byte {
+	if format == "csv" {
+		rows := makeLines(n, func(i int) string { return fmt.Sprintf(`%d,Shop %[1]d,"%[1]d Main St, Springfield"`, i) })
+		return append([]byte("id,name,address\n"), rows...)
+	}
+	members := makeLines(n, func(i int) string {
+		return fmt.Sprintf(`,{"id":%d,"name":"Shop %[1]d","address":"%[1]d Main St, Springfield"}`, i)
+	})
+	members[0] = '['
+	return append(members, ']')
+}
+
+func (b *bench) tableCommand(format string) ([]string, error) {
+	base, err := b.nginxURL()
+	return []string{"thr", "urls", "10M/1m", "--name", b.fresh(), "-j", "16", "--input", format, "--to", base + "/{id}?q={address}"}, err
+}
+
+func (b *bench) fetchRows() ([]float64, error) {
+	argv, err := b.tableCommand("csv")
+	if err != nil {
+		return nil, err
+	}
+	return b.timeLines(table("csv", fetches), fetches, argv...)
+}
+
+// million fetches a million items, and returns thr's peak memory.
+func (b *bench) million(format string) trial {
+	return func() ([]float64, error) {
+		const items = 1_000_000
+		argv, err := b.tableCommand(format)
+		if err != nil {
+			return nil, err
+		}
+		// A child's own peak starts at the size of its parent, so a small one stands between.
+		if _, err := rig.Find("time"); err != nil {
+			return nil, err
+		}
+		report := b.path(b.fresh())
+		argv = append([]string{"time", "-f", "%M", "-o", report, b.thr}, argv[1:]...)
+		if _, err := b.timeLines(table(format, items), items, argv...); err != nil {
+			return nil, err
+		}
+		written, err := os.ReadFile(report)
+		if err != nil {
+			return nil, err
+		}
+		kilobytes, err := strconv.ParseFloat(strings.TrimSpace(string(written)), 64)
+		return []float64{kilobytes * 1024}, err
 	}
 }
 

@@ -79,10 +79,10 @@ func (it *Item) Field(name string) (value gjson.Result) {
 func (it *Item) Subject() string {
 	text := content(it.Text)
 	switch {
-	case !strings.Contains(text, "{") || !strings.HasPrefix(text, "{") && !strings.ContainsAny(text, `"'`):
+	case !strings.HasPrefix(text, "{") && !strings.Contains(text, `":`) && !strings.Contains(text, `: "`):
 		return text
 	case !gjson.Valid(text):
-		return ""
+		return "" // perhaps a piece of an object
 	}
 	object := Item{Text: text}
 	for _, name := range [...]string{"custom_id", "url", "id"} {

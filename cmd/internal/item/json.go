@@ -82,7 +82,7 @@ func (s *splitter) values() error {
 		case c == ']' && arrayLine > 0:
 			arrayLine = 0
 			_, err = s.in.Discard(1)
-		case c != '{' && c != '"' && arrayLine == 0 && s.Detect:
+		case c != '{' && c != '"' && arrayLine == 0 && s.Comments:
 			_, err = s.line()
 		default:
 			err = s.value(arrayLine > 0)

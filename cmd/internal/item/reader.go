@@ -48,7 +48,7 @@ type Format struct {
 	// Kind is what --input gave.
 	Kind Kind
 	// Detect goes by the file's extension if there is no Kind, and failing that
-	// recognises JSON by its start. Plain lines may stand between JSON values.
+	// recognises JSON by its start.
 	Detect bool
 	// Columns lists the names that a CSV header must have.
 	Columns []string
@@ -61,7 +61,7 @@ type Format struct {
 	Raw bool
 	// Files keeps the spaces of a line that names an existing file.
 	Files bool
-	// Comments skips lines that start with "#".
+	// Comments skips lines that start with "#", and lets plain lines stand between JSON values.
 	Comments bool
 }
 

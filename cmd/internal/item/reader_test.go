@@ -107,7 +107,7 @@ func TestABadJSONValueFailsAlone(t *testing.T) {
 		"[\"a\\tb\", 12,\n{'a':1},\ntrue]":                                   {"a\tb", "12", "line 2 fails", "true"},
 		"[draft] title\n":                                                    {"[draft] title"},
 	} {
-		got, err := read(t, "items", content, item.Format{Detect: true})
+		got, err := read(t, "items", content, item.Format{Detect: true, Comments: true})
 		require.NoError(t, err, content)
 		assert.Equal(t, want, got, content)
 	}

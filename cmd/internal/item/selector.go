@@ -106,6 +106,9 @@ func (s *Selector) Of(it *Item) (string, bool) {
 	case selectLine:
 		return strings.TrimRight(it.Text, "\r\n\x00"), true
 	case selectField:
+		if it.Row {
+			return column(it.Text, s.n)
+		}
 		return field(content(it.Text), s.n)
 	case selectJSON, selectName:
 		return textOf(s.value(it))
@@ -183,6 +186,17 @@ func textOf(value gjson.Result) (string, bool) {
 	default:
 		return value.Raw, true
 	}
+}
+
+// column returns the nth cell of a row, from 1.
+func column(row string, n int) (cell string, found bool) {
+	gjson.Parse(row).ForEach(func(_, value gjson.Result) bool {
+		if n--; n == 0 {
+			cell, found = value.Str, true
+		}
+		return !found
+	})
+	return cell, found
 }
 
 // field returns the nth word, from 1.

@@ -1,6 +1,7 @@
 package item
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -135,11 +136,13 @@ func (t *Template) Fill(it *Item) (string, error) {
 		if t.place == URL {
 			starts = append(starts, len(out))
 		}
-		v, err := p.valueIn(it)
+		v, err := p.valueIn(it, t.place)
 		if err == nil {
 			out, err = p.escape(out, v)
 		}
-		if err != nil {
+		if errors.Is(err, errMissing) {
+			return "", fmt.Errorf("nothing at %s", p.text)
+		} else if err != nil {
 			return "", fmt.Errorf("%s: %w", p.text, err)
 		}
 	}
@@ -147,8 +150,10 @@ func (t *Template) Fill(it *Item) (string, error) {
 	return filled, checkSegments(filled, starts)
 }
 
-func (p *piece) valueIn(it *Item) (value, error) {
+func (p *piece) valueIn(it *Item, place Place) (value, error) {
 	switch {
+	case p.selector == nil && it.Row && place != Argument:
+		return value{}, errors.New("the item is a whole CSV row; name a column in the mark, or use --input lines")
 	case p.selector == nil:
 		return value{text: it.Text}, nil
 	case p.named() && !it.IsObject():

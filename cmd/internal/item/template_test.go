@@ -35,6 +35,7 @@ func TestMarks(t *testing.T) {
 		{`{"n":{n},"zip":{zip},"s":"{n}","o":{},"q":"{ n }"}`, item.JSON, row, `{"n":12,"zip":"007","s":"12","o":{},"q":"{ n }"}`},
 		{`{"n":{n},"u":{user},"id":{user.id}}`, item.JSON, object, `{"n":"12","u":{"id":7},"id":7}`},
 		{`${n} %{n} a{3} {a:1} {n}`, item.Argument, row, `${n} %{n} a{3} {a:1} 12`},
+		{"{field:1}", item.Argument, row, "A&B"},
 		{"{}={field:2}", item.Form, item.Item{Text: "a b"}, "a+b=b"},
 	} {
 		got, err := fill(c.text, c.place, c.item)
@@ -43,7 +44,7 @@ func TestMarks(t *testing.T) {
 	}
 	for text, want := range map[string]string{
 		"http://{n}.test/": "could change the server", "http://a.test{n}": "could change the server", "{n}": "could change the server",
-		"http://a.test/{csv:n}": "is not a mark", "http://a.test/?{none}": "no such value", "http://a.test/u/{e}": "empty",
+		"http://a.test/{csv:n}": "is not a mark", "http://a.test/?{none}": "nothing at {none}", "http://a.test/{}": "whole CSV row", "http://a.test/u/{e}": "empty",
 	} {
 		_, err := fill(text, item.URL, row)
 		assert.ErrorContains(t, err, want, text)
