@@ -90,19 +90,14 @@ func (f *batchFlags) source(in *item.Input, format item.Format) batch.Source {
 }
 
 // settings returns what all batches have, for the items that source gives.
-func (sp *spender) settings(source batch.Source) batch.Settings {
-	if os.Getenv("GOGC") == "" {
+func (f *batchFlags) settings(sp *spender, source batch.Source) batch.Settings {
+	if f.pool.apply(&sp.pool); os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(50) // keys and a full queue are most of the heap, and live long
 	}
-	return batch.Settings{Console: sp.console, Progress: sp.progress, Pool: sp.pool, Pricer: sp.pricer, Source: source}
-}
-
-func (f *batchFlags) settings(sp *spender, source batch.Source) batch.Settings {
-	f.pool.apply(&sp.pool)
-	s := sp.settings(source)
-	s.FailFast, s.DryRun = f.failFast, f.dryRun
-	s.ShowProgress = sp.console.CanShowProgress() && !sp.typed && !f.dryRun
-	return s
+	return batch.Settings{
+		Console: sp.console, Progress: sp.progress, Pool: sp.pool, Pricer: sp.pricer, Source: source,
+		FailFast: f.failFast, DryRun: f.dryRun, ShowProgress: sp.console.CanShowProgress() && !sp.typed && !f.dryRun,
+	}
 }
 
 // runJobs does a batch with its journal and its signals. end cuts running jobs

@@ -73,8 +73,8 @@ func (b *bench) fetchPlain() ([]float64, error) {
 	return b.fetch("", "thr", "urls", roomy, "--name", b.fresh(), "-j", "16")
 }
 
-// table returns n places as CSV, or as a JSON array.
-func table(format string, n int) []byte {
+// places returns n places as CSV, or as a JSON array.
+func places(format string, n int) []byte {
 	if format == "csv" {
 		rows := makeLines(n, func(i int) string { return fmt.Sprintf(`%d,Shop %[1]d,"%[1]d Main St, Springfield"`, i) })
 		return append([]byte("id,name,address\n"), rows...)
@@ -96,7 +96,7 @@ func (b *bench) fetchRows() ([]float64, error) {
 	if err != nil {
 		return nil, err
 	}
-	return b.timeLines(table("csv", fetches), fetches, argv...)
+	return b.timeLines(places("csv", fetches), fetches, argv...)
 }
 
 // million fetches a million items, and returns thr's peak memory.
@@ -113,7 +113,7 @@ func (b *bench) million(format string) trial {
 		}
 		report := b.path(b.fresh())
 		argv = append([]string{"time", "-f", "%M", "-o", report, b.thr}, argv[1:]...)
-		if _, err := b.timeLines(table(format, items), items, argv...); err != nil {
+		if _, err := b.timeLines(places(format, items), items, argv...); err != nil {
 			return nil, err
 		}
 		written, err := os.ReadFile(report)
