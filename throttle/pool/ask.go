@@ -110,7 +110,7 @@ func (p *Pool[T]) gatherLocked(first *Task[T], now int64) {
 }
 
 func (p *Pool[T]) batchSizeLocked() int {
-	if p.asker.took < slowAnswer || p.config.Gate != nil || p.config.Admit != nil {
+	if p.asker.took < slowAnswer || p.config.Gate != nil {
 		return 1
 	}
 	most := int64(min(p.freeLocked(), maxBatch))

@@ -43,9 +43,6 @@ const (
 // A Reason is why a task was not run, or not run again.
 type Reason uint8
 
-// Fate is the old name of Reason.
-type Fate = Reason
-
 // The reasons.
 const (
 	Refused    Reason = iota // by the rate, under DropRefused
@@ -122,8 +119,6 @@ type Config[T any] struct {
 	// Skip, if set, is asked about a task before its slot is asked for. It must
 	// not call the pool.
 	Skip func(*Task[T]) bool
-	// Admit, if set, may hold back a task, and so all later ones, until one ends.
-	Admit func(*Task[T]) bool
 	// Gate, if set, may hold back a lane while so many tasks are running for its host.
 	Gate func(t *Task[T], running int) time.Duration
 	// Idle, if set, is called whenever there is nothing to start.

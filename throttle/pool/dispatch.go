@@ -82,7 +82,7 @@ func (p *Pool[T]) freeLocked() int {
 
 // nextLocked returns the task that should ask for a slot now, if any.
 func (p *Pool[T]) nextLocked(now int64) *Task[T] {
-	if e := p.queue.Next(now); e != nil && p.freeLocked() > 0 && (p.config.Admit == nil || p.config.Admit(e.Value)) {
+	if e := p.queue.Next(now); e != nil && p.freeLocked() > 0 {
 		return e.Value
 	}
 	return nil

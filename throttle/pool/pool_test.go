@@ -21,14 +21,15 @@ type task = pool.Task[string]
 
 // A trial runs tasks named like "a1", whose first letter is their key.
 type trial struct {
-	spec    string
-	options throttle.Options
-	config  pool.Settings
-	start   pool.Start
-	work    time.Duration
-	tasks   string
-	during  func(*throttle.Limiter, *pool.Pool[string])
-	next    func(*task) pool.Next
+	spec        string
+	options     throttle.Options
+	config      pool.Settings
+	start       pool.Start
+	independent bool
+	work        time.Duration
+	tasks       string
+	during      func(*throttle.Limiter, *pool.Pool[string])
+	next        func(*task) pool.Next
 }
 
 // run returns "a1@0" for a start at 0 s, and "a1:fate@0" for a task not run.
@@ -45,7 +46,7 @@ func (c trial) run(t *testing.T) string {
 		}
 		l, err := throttle.New(spec.MustParse(c.spec), c.options)
 		require.NoError(t, err)
-		config := pool.Config[string]{Settings: c.config, Start: c.start}
+		config := pool.Config[string]{Settings: c.config, Start: c.start, Independent: c.independent}
 		config.Limiter = l
 		config.NotRun = func(t *task, why pool.Reason, _ throttle.Decision) {
 			note(t.Value + ":" + []string{"refused", "overflowed", "late", "stopped", "skipped", "replaced", "failed"}[why])
@@ -55,6 +56,7 @@ func (c trial) run(t *testing.T) string {
 				time.Sleep(100 * time.Millisecond)
 				d, err := l.Take(t.Context(), task.Request)
 				assert.True(t, err == nil && d.Allowed, "%s was started without a slot", task.Value)
+				task.Grant = d.Grant
 			}
 			note(task.Value)
 			task.Started()
@@ -66,7 +68,7 @@ func (c trial) run(t *testing.T) string {
 		}
 		p := pool.New(t.Context(), config)
 		for name := range strings.FieldsSeq(c.tasks) {
-			if p.Submit(&task{Value: name, Lane: name[:1], Request: throttle.Request{Key: name[:1]}}) != nil {
+			if p.Submit(&task{Value: name, Lane: name[:1], Request: throttle.Request{Key: name[:1], Open: true}}) != nil {
 				note(name + ":stopped")
 			}
 		}
@@ -169,6 +171,26 @@ func TestSchedules(t *testing.T) {
 				return pool.Next{Again: t.Value == "a1", After: 5 * time.Second}
 			}},
 			"a1:replaced@6 a1@0 a2@1",
+		},
+		"a place is taken as soon as a task of the pool frees it": {
+			trial{spec: "2 at once", work: 1003 * time.Millisecond, config: config{Jobs: 9, Queue: 9}, tasks: "a1 b1 c1 d1 e1"},
+			"a1@0 b1@0 c1@1.003 d1@1.003 e1@2.006",
+		},
+		"so is a key's": {
+			trial{spec: "1 at once", options: keyed, work: 1003 * time.Millisecond, config: config{Jobs: 9, Queue: 9}, tasks: "a1 a2 b1"},
+			"a1@0 a2@1.003 b1@0",
+		},
+		"a key that is spent for good is left": {
+			trial{spec: "1/ever", options: keyed, config: config{Queue: 9}, tasks: "a1 a2 a3 b1"},
+			"a1@0 a2:late@0 a3:late@0 b1@0",
+		},
+		"independent tasks go on after one is left for good": {
+			trial{spec: "1/ever", independent: true, tasks: "a1 a2", during: func(l *throttle.Limiter, p *pool.Pool[string]) {
+				time.Sleep(time.Second)
+				assert.NoError(t, l.Budget().Reset(t.Context()))
+				assert.NoError(t, p.Submit(&task{Value: "a3", Lane: "a"}))
+			}},
+			"a1@0 a2:late@0 a3@1",
 		},
 		"a retry spends a slot and holds up nothing": {
 			trial{spec: "1/1s", config: config{Queue: 9}, tasks: "a1 a2 a3 a4", next: func(t *task) pool.Next {

@@ -65,7 +65,7 @@ func newTally(s Settings, windows []throttle.Remainder) Tally {
 		h := &Hold{Name: w.Window.String(), Cause: throttle.Spent, Window: w.Window, PerKey: w.PerKey}
 		if w.PerKey {
 			h.Name += " per key"
-		} else if windows[0].PerKey {
+		} else if slices.ContainsFunc(windows, func(w throttle.Remainder) bool { return w.PerKey }) {
 			h.Name += " in total"
 		}
 		if s.Peaks {
