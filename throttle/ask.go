@@ -1,6 +1,7 @@
 package throttle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -13,7 +14,9 @@ import (
 // An outcome is a verdict with what came of it.
 type outcome struct {
 	verdict
-	peek     bool
+	peek bool
+	// remote means that the store is a round trip away.
+	remote   bool
 	revision int64
 	ticket   int64 // the number of the request's ticket, from now on
 	// id and lock are for the grant, if the request is Open.
@@ -22,15 +25,19 @@ type outcome struct {
 	grant *Grant
 }
 
+func newOutcome(req *Request, peek bool) outcome {
+	if req.Open {
+		return outcome{peek: peek, id: rand.Uint64()}
+	}
+	return outcome{peek: peek}
+}
+
 // errNeedsLock asks for a decision again, once the caller has a lock to hold its place by.
 var errNeedsLock = errors.New("a lock is needed")
 
 // decide puts one request to the budget, and returns the public answer.
 func (l *Limiter) decide(ctx context.Context, a *access, req *Request, peek bool) (Decision, error) {
-	out := outcome{peek: peek}
-	if req.Open {
-		out.id = rand.Uint64()
-	}
+	out := newOutcome(req, peek)
 	err := l.ask(ctx, a, req, &out)
 	if err != nil && errors.Is(err, errNeedsLock) {
 		locker := l.budget.Store.(Locker)
@@ -44,6 +51,11 @@ func (l *Limiter) decide(ctx context.Context, a *access, req *Request, peek bool
 	if err != nil {
 		return Decision{}, err
 	}
+	return l.conclude(a, req, &out), nil
+}
+
+// conclude hands over what came of a request, once that is on record.
+func (l *Limiter) conclude(a *access, req *Request, out *outcome) Decision {
 	if req.Ticket != nil {
 		req.Ticket.number.Store(out.ticket)
 	}
@@ -53,7 +65,7 @@ func (l *Limiter) decide(ctx context.Context, a *access, req *Request, peek bool
 		l.budget.leases.add(d.Grant)
 		d.Grant.openAtServer()
 	}
-	return d, nil
+	return d
 }
 
 // ask decides a request on the budget's state. In memory it allocates nothing.
@@ -125,6 +137,9 @@ func (l *Limiter) decideLocked(v *view, req *Request, out *outcome) (did change,
 	if len(r.open) > 0 && l.budget.dropAbandonedLocked(v, l.bound.places != nil) {
 		did = changed
 	}
+	if did != unchanged {
+		v.replace()
+	}
 	l.judge(v, req, most, &out.verdict)
 	out.revision, out.grant = r.revision, nil
 	if out.allowed() && !out.peek {
@@ -134,7 +149,9 @@ func (l *Limiter) decideLocked(v *view, req *Request, out *outcome) (did change,
 		did = granted
 	}
 	if req.Ticket != nil && l.keepTurn(v, req, out) {
-		did = max(did, changed)
+		if did = max(did, changed); v.notes != nil {
+			v.noteTurn(cmp.Or(req.Ticket.place(), out.ticket))
+		}
 	}
 	return did, nil
 }
@@ -149,14 +166,16 @@ func (l *Limiter) grantLocked(v *view, req *Request, out *outcome) error {
 	}
 	v.gauge(req.Costs, l.gauged)
 	v.spend(req.Costs)
-	if !req.Open {
-		if req.meetsServers(r) {
-			r.spendAtServers(v.at.Now, l.scoped(req))
-		}
-		return nil
+	meetsServers := req.meetsServers(r)
+	if req.Open {
+		scoped := l.scoped(req)
+		out.grant = l.newGrant(v, scoped, out, place)
+		out.grant.server = r.spendAtServers(v.at.Now, scoped)
+	} else if meetsServers {
+		r.spendAtServers(v.at.Now, l.scoped(req))
 	}
-	req = l.scoped(req)
-	out.grant = l.newGrant(v, req, out, place)
-	out.grant.server = r.spendAtServers(v.at.Now, req)
+	if v.notes != nil {
+		l.noteGrant(v, req, out.grant, meetsServers)
+	}
 	return nil
 }

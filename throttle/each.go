@@ -1,28 +1,83 @@
 package throttle
 
-import "context"
+import (
+	"context"
+	"time"
+)
+
+// maxEach bounds the requests of one trip to a store.
+const maxEach = 128
 
 // TakeEach is Take for several requests, in order, and appends the decisions to
 // into. It stops after the first refusal, and may stop sooner. With an error
-// come the decisions that were made before it.
+// come the decisions that were made before it. A BatchStore is asked in one trip.
 func (l *Limiter) TakeEach(ctx context.Context, reqs []Request, into []Decision) ([]Decision, error) {
-	return each(ctx, reqs, into, l.Take)
+	return l.decideEach(ctx, reqs, into, false)
 }
 
 // PeekEach is TakeEach without the spending.
 func (l *Limiter) PeekEach(ctx context.Context, reqs []Request, into []Decision) ([]Decision, error) {
-	return each(ctx, reqs, into, l.Peek)
+	return l.decideEach(ctx, reqs, into, true)
 }
 
-func each(ctx context.Context, reqs []Request, into []Decision, ask func(context.Context, Request) (Decision, error)) ([]Decision, error) {
-	for _, req := range reqs {
-		d, err := ask(ctx, req)
+func (l *Limiter) decideEach(ctx context.Context, reqs []Request, into []Decision, peek bool) ([]Decision, error) {
+	if store, ok := l.budget.Store.(BatchStore); ok && len(reqs) > 1 {
+		decided, err := l.askBatch(ctx, store, reqs[:min(len(reqs), maxEach)], into, peek)
+		if err != nil || len(decided) > len(into) {
+			return decided, err
+		}
+		// The first request needs more than a batch can give it. Asked alone, it gets that.
+		reqs = reqs[:1]
+	}
+	for i := range reqs {
+		d, err := l.decide(ctx, &access{}, &reqs[i], peek)
 		if err != nil {
 			return into, err
 		}
 		if into = append(into, d); !d.Allowed {
 			break
 		}
+	}
+	return into, nil
+}
+
+// askBatch stops at a request that fails, and reports only the store's own failure.
+func (l *Limiter) askBatch(ctx context.Context, store BatchStore, reqs []Request, into []Decision, peek bool) ([]Decision, error) {
+	b, keyed := l.budget, l.published.Load().keyed
+	keys, outs, warnings := make([]string, len(reqs)), make([]outcome, len(reqs)), make([]string, len(reqs))
+	for i := range reqs {
+		if outs[i] = newOutcome(&reqs[i], peek); keyed {
+			keys[i] = storedKey(reqs[i].Key)
+		}
+	}
+	var n int // how many are decided
+	var decided time.Time
+	decide := func(i int, tx *Tx) {
+		if i == 0 {
+			n, decided = 0, wallTime()
+		}
+		if n < i || i > 0 && !outs[i-1].allowed() {
+			return
+		}
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		var err error
+		warnings[i], err = b.transactLocked(tx, &access{key: reqs[i].Key, keyed: keyed}, func(v *view) (change, error) {
+			return l.decideStoredLocked(v, &reqs[i], &outs[i])
+		})
+		if err == nil {
+			n++
+		}
+	}
+	err := b.rideOutOutage(ctx, reqs[0].Deadline, func() error { return store.UpdateEach(ctx, b.Name, keys, decide) })
+	if err != nil {
+		return into, err
+	}
+	for i := range n {
+		b.warn(warnings[i])
+	}
+	for i := 0; i < n && l.accept(&outs[i], decided); i++ {
+		into = append(into, l.conclude(&access{}, &reqs[i], &outs[i]))
 	}
 	return into, nil
 }

@@ -174,8 +174,10 @@ func (g *Grant) end(ctx context.Context, actual []Cost) error {
 		}
 		if owesServer {
 			g.endAtServer(v)
+			v.replace()
 		}
 		v.end(&e)
+		v.noteEnd(&e)
 		return granted, nil
 	})
 }
@@ -192,6 +194,7 @@ func (v *view) end(e *ending) {
 		v.alignKey()
 		defer v.keepKeyLive()
 	}
+	receipts := slices.Concat(entry.receipts, e.receipts)
 	for _, perKey := range [...]bool{false, true} {
 		for i := range v.ledger(perKey) {
 			c := &v.ledger(perKey)[i]
@@ -199,12 +202,12 @@ func (v *view) end(e *ending) {
 			if !slices.ContainsFunc(e.actual, inUnit) {
 				continue
 			}
-			j := slices.IndexFunc(e.receipts, func(x receipt) bool { return x.rule == c.Rule.ID && x.perKey == perKey })
+			j := slices.IndexFunc(receipts, func(x receipt) bool { return x.rule == c.Rule.ID && x.perKey == perKey })
 			switch delta := costAt(c.Rule, e.actual) - costAt(c.Rule, e.reserved); {
 			case j < 0 && delta > 0:
 				c.Settle(v.at, meter.Receipt{At: e.at}, delta)
 			case j >= 0 && (delta > 0 || slices.ContainsFunc(entry.reserved, inUnit) && v.keyLostAt == 0):
-				c.Settle(v.at, e.receipts[j].Receipt, delta)
+				c.Settle(v.at, receipts[j].Receipt, delta)
 			}
 		}
 	}

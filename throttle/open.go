@@ -41,6 +41,8 @@ type openGrant struct {
 	place  bool
 	// reserved is what may still be given back.
 	reserved []Cost
+	// receipts, if the grant came from a log, correct those that its Grant holds.
+	receipts []receipt
 	holder   string
 }
 
@@ -50,9 +52,10 @@ func (o *openGrant) fields(w *wire.Wire) {
 	w.Ints(&o.at, &o.lapses)
 	w.Flag(&o.place)
 	if w.Text(&o.holder); w.Reading {
-		o.reserved = nil // its Grant shares the slice
+		o.reserved, o.receipts = nil, nil // its Grant, or a copy of the root, shares them
 	}
 	costFields(w, &o.reserved)
+	receiptFields(w, &o.receipts)
 }
 
 // putOpen lists a grant, and reports whether there was room.
@@ -190,6 +193,7 @@ func (ls *leases) renew(b *Budget) {
 			return unchanged, nil
 		}
 		for _, g := range grants {
+			v.noteRenewal(g.entry)
 			v.root.renew(g.entry, v.at.Now)
 		}
 		return changed, nil

@@ -71,6 +71,8 @@ type view struct {
 	keyLostAt int64
 	// missing means that the store holds no root.
 	missing bool
+	// notes is nil unless the store keeps a log.
+	notes *notes
 }
 
 func (v *view) now() int64 { return v.at.Now }

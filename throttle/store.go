@@ -3,6 +3,7 @@ package throttle
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 )
 
@@ -21,6 +22,14 @@ type Store interface {
 	// String says where the store is, without credentials.
 	String() string
 	Close() error
+}
+
+// A BatchStore is a Store that can make several updates in one trip.
+type BatchStore interface {
+	Store
+	// UpdateEach is Update for each of keys in turn, as one atomic step. If
+	// decide is called again, that is from the first key on.
+	UpdateEach(ctx context.Context, name string, keys []string, decide func(i int, tx *Tx)) error
 }
 
 // A Tx is one update. Data that the store hands in is valid only during the call.
@@ -45,12 +54,16 @@ type Record struct {
 	// Expires. A key is saved only along with its root.
 	Save    bool
 	Expires time.Time
+	// Log is nil unless the store can append changes.
+	Log *Log
 }
 
 var (
 	// ErrUnavailable marks a store failure that may pass: a server that does
 	// not answer, or a lock that is not released.
 	ErrUnavailable = errors.New("store unavailable")
+	// ErrNotReady is an ErrUnavailable from a store that is there, and asks for time.
+	ErrNotReady = fmt.Errorf("%w", ErrUnavailable)
 	// ErrNewerFormat marks a record that a later version wrote. It is left alone.
 	ErrNewerFormat = errors.New("written by a newer version of thr")
 	// ErrNoBudget means that nothing is stored under a name.

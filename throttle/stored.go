@@ -21,27 +21,48 @@ const (
 func (l *Limiter) askStore(ctx context.Context, a access, req Request, out *outcome) error {
 	a.deadline = req.Deadline
 	result := *out
-	var staleAfter time.Duration
 	for range maxForfeits {
 		var decided time.Time
 		err := l.budget.updateStored(ctx, a, func(v *view) (change, error) {
-			decided = time.Now().Round(0) // wall time, which goes on during a suspend
-			v.root.dropOpen(result.id)    // if an earlier try left it there
-			return l.decideLocked(v, &req, &result)
+			decided = wallTime()
+			return l.decideStoredLocked(v, &req, &result)
 		})
-		// A grant that went stale on its way here is forfeited: acting on it
-		// late would crowd the events that were granted since.
-		staleAfter = l.published.Load().staleAfter
-		if err != nil || !result.allowed() || result.peek || time.Since(decided) <= staleAfter {
+		if err != nil || l.accept(&result, decided) {
 			*out = result
 			return err
 		}
 	}
-	return fmt.Errorf("%w: %s took over %v to confirm each of %d slots", ErrUnavailable, l.budget.Store, staleAfter, maxForfeits)
+	return fmt.Errorf("%w: %s took over %v to confirm each of %d slots", ErrUnavailable, l.budget.Store, l.published.Load().staleAfter, maxForfeits)
 }
 
-// updateStored runs fn on the stored records. A store that fails on first
-// contact is an error at once; one that has answered before is waited for.
+// wallTime goes on during a suspend.
+func wallTime() time.Time { return time.Now().Round(0) }
+
+func (l *Limiter) decideStoredLocked(v *view, req *Request, out *outcome) (change, error) {
+	// An earlier try may have left the grant there.
+	if req.Open && v.root.dropOpen(out.id).id != 0 {
+		v.replace()
+	}
+	out.remote = v.notes != nil
+	return l.decideLocked(v, req, out)
+}
+
+// accept reports whether an outcome still holds now that the store has confirmed
+// it. A grant that went stale on its way here is forfeited: acting on it late
+// would crowd the events that were granted since.
+func (l *Limiter) accept(out *outcome, decided time.Time) bool {
+	age := time.Since(decided)
+	if out.allowed() {
+		return out.peek || age <= l.published.Load().staleAfter
+	}
+	if out.remote {
+		// The trip that left its ticket was part of the wait.
+		out.now = min(out.now+max(int64(age), 0), out.due-1)
+	}
+	return true
+}
+
+// updateStored runs fn on the stored records.
 func (b *Budget) updateStored(ctx context.Context, a access, fn func(*view) (change, error)) error {
 	var id, warning string
 	if a.keyed {
@@ -53,19 +74,27 @@ func (b *Budget) updateStored(ctx context.Context, a access, fn func(*view) (cha
 		warning, err = b.transactLocked(tx, &a, fn)
 		return err
 	}
+	err := b.rideOutOutage(ctx, a.deadline, func() error { return b.Store.Update(ctx, b.Name, id, decide) })
+	if err == nil {
+		b.warn(warning)
+	}
+	return err
+}
+
+// rideOutOutage repeats an update while the store is away. A store that fails on
+// first contact is an error at once; one that has answered is waited for.
+func (b *Budget) rideOutOutage(ctx context.Context, deadline time.Time, update func() error) error {
 	var giveUp time.Time
 	for {
-		err := b.Store.Update(ctx, b.Name, id, decide)
-		if err == nil {
+		err := update()
+		if err == nil || errors.Is(err, ErrNotReady) {
 			b.reached.Store(true)
-			b.warn(warning)
-			return nil
 		}
-		if !errors.Is(err, ErrUnavailable) || !b.reached.Load() {
+		if err == nil || !errors.Is(err, ErrUnavailable) || !b.reached.Load() {
 			return err
 		}
 		now := time.Now()
-		if !a.deadline.IsZero() && now.After(a.deadline) || !giveUp.IsZero() && now.After(giveUp) {
+		if !deadline.IsZero() && now.After(deadline) || !giveUp.IsZero() && now.After(giveUp) {
 			return err
 		}
 		if giveUp.IsZero() {
@@ -78,6 +107,7 @@ func (b *Budget) updateStored(ctx context.Context, a access, fn func(*view) (cha
 	}
 }
 
+// transactLocked runs fn on the records in tx, and puts there what is to be saved.
 func (b *Budget) transactLocked(tx *Tx, a *access, fn func(*view) (change, error)) (warning string, err error) {
 	v := view{root: &b.root, at: meter.Moment{Now: meter.Instant(tx.Now), Late: meter.Instant(tx.Latest)}}
 	if warning, err = b.loadLocked(tx, a, &v); err != nil {
@@ -86,26 +116,39 @@ func (b *Budget) transactLocked(tx *Tx, a *access, fn func(*view) (change, error
 	if a.timed {
 		v.at = meter.Moment{Now: a.at, Late: a.at}
 	}
-	v.begin()
+	// A repair, or a decision at another time than the store's, must see every entry.
+	if v.begin(); tx.Root.Log != nil && warning == "" && !a.timed {
+		v.notes = newNotes(&v)
+	}
 	did, err := fn(&v)
 	if err != nil || did == unchanged && warning == "" {
 		return "", err
 	}
 	r := v.root
-	r.keep = max(r.keep, min(int64(b.Keep), meter.MaxSpan/4))
+	if keep := min(int64(b.Keep), meter.MaxSpan/4); keep > r.keep {
+		r.keep = keep
+		v.replace()
+	}
 	b.encoded = encodeRoot(r)
-	tx.Root = Record{Data: b.encoded, Save: true, Expires: meter.Time(r.mattersUntil())}
+	tx.Root.keep(b.encoded, r.mattersUntil())
 	if k := v.key; k != nil && (did == granted || warning != "") {
 		v.alignKey()
 		if k.detail().label == "" && b.Label != nil {
 			label := b.Label(a.key)
 			k.label = label[:min(len(label), maxLabel)]
 		}
-		tx.Key = Record{Data: encodeKey(k), Save: true, Expires: meter.Time(k.mattersUntil(&r.keyRules, keyGridPeriods))}
+		tx.Key.keep(encodeKey(k), k.mattersUntil(&r.keyRules, keyGridPeriods))
+	}
+	if v.notes != nil && did != commanded {
+		v.fillLogs(tx)
 	}
 	tx.Removed = r.removed
 	tx.Durable = did == commanded || did == granted && (r.rules.long() || r.keyRules.long())
 	return warning, nil
+}
+
+func (r *Record) keep(data []byte, until int64) {
+	*r = Record{Data: data, Save: true, Expires: meter.Time(until), Log: r.Log}
 }
 
 // loadLocked decodes the records and repairs them. It returns a warning if
@@ -125,6 +168,7 @@ func (b *Budget) loadLocked(tx *Tx, a *access, v *view) (warning string, err err
 		b.root.generation = now
 	}
 	v.missing, b.root.removed = tx.Root.Data == nil && lostAt == 0 || b.root.removed, false
+	restored := b.restoreRootLocked(tx.Root.Log, v)
 	step := b.root.rewind(now)
 	if a.keyed {
 		k := &b.scratch
@@ -141,7 +185,11 @@ func (b *Budget) loadLocked(tx *Tx, a *access, v *view) (warning string, err err
 		} else {
 			warning = fmt.Sprintf("a key of budget %q was damaged, and counts as fully spent when it was last written", b.Name)
 		}
+		restored = v.restoreKey(tx.Key.Log) || restored
 		step = max(step, k.rewind(now))
+	}
+	if restored {
+		warning = fmt.Sprintf("%s had lost spending of budget %q; what this process knew of it is put back", b.Store, b.Name)
 	}
 	if step > 0 {
 		warning = fmt.Sprintf("budget %q was last written %v in the future; has the clock been set back?",

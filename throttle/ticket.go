@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -148,7 +149,8 @@ func (l *Limiter) keepTurn(s *view, req *Request, out *outcome) bool {
 		return r.dropTicket(out.ticket, v.now)
 	case out.ticket == 0:
 		// Numbers follow the clock, so that they stay in order if the record is lost.
-		out.ticket = max(r.lastTicket+1, v.now/ticketTick)
+		// Chance keeps apart those that two machines draw from the same copy of it.
+		out.ticket = max(r.lastTicket, v.now>>10) + 1 + rand.Int64N(1<<10)
 	}
 	place := len(r.ahead(out.ticket))
 	t := ticket{
@@ -195,6 +197,7 @@ func (l *Limiter) Leave(ctx context.Context, t *Ticket) error {
 	}
 	return l.budget.update(ctx, access{deadline: time.Now()}, func(v *view) (change, error) {
 		if v.root.dropTicket(number, v.at.Now) {
+			v.note(&left{number})
 			return changed, nil
 		}
 		return unchanged, nil

@@ -47,7 +47,7 @@ func run(o options) (err error) {
 	defer stop()
 	b := &bench{ctx: ctx}
 	passOver := func(r row) bool { return !o.only.MatchString(r.work) }
-	compared := slices.DeleteFunc(slices.Concat(b.pacingRows(), b.commandRows(), b.sharedRows(), libraryRows()), passOver)
+	compared := slices.DeleteFunc(slices.Concat(b.pacingRows(), b.commandRows(), b.proxyRows(), b.sharedRows(), libraryRows()), passOver)
 	grown := slices.DeleteFunc(b.growthRows(), passOver)
 	if len(compared)+len(grown) == 0 {
 		return fmt.Errorf("no row matches %q; see -list", o.only)

@@ -3,9 +3,8 @@ package redisstore
 import (
 	"context"
 	"fmt"
+	"maps"
 	"math/rand/v2"
-	"slices"
-	"strconv"
 	"time"
 
 	"github.com/thr/thr/throttle"
@@ -13,146 +12,172 @@ import (
 )
 
 const (
-	// conflictPatience is how long an update may keep losing to others.
-	conflictPatience = 15 * time.Second
-	// fairTries is how many races are run at once, before stepping aside.
+	// stuckTimeout is how long writes may keep failing while nobody else writes.
+	stuckTimeout = 15 * time.Second
+	// After fairTries lost races, a process claims the next write, and backs off.
 	fairTries     = 3
+	maxBackOff    = 2 * time.Second
 	maxCachedKeys = 4096
-	// clockLife is how long a reading of the server's clock is built on.
-	clockLife = 5 * time.Second
-	// minSpread is the least width of the range offered for the server's time.
-	minSpread = 200 * time.Microsecond
-	// afterlife is added to every expiry, so that none comes early.
-	afterlife = time.Second
 )
 
 // A budget sends one name's updates to the server.
 type budget struct {
-	store        *Store
-	name, prefix string
-	id           string // in claims
+	store               *Store
+	name, prefix, index string
+	id                  int64 // in claims
 
 	group groupcommit.Group
 
 	// Only the goroutine that is sending uses the rest.
-	revision string
-	cache    map[string][]byte // records at revision, by their Redis key
-	serverAt time.Time         // the server's time in the last reply
-	heardAt  time.Time         // when that reply came
-	spread   time.Duration
+	root   record
+	keys   map[string]*record
+	folder throttle.Folder
+	clock  clock
+	// lostRaces counts the proposals that have failed in a row.
+	lostRaces int
+	// replaced means that the last one met another version of a record.
+	replaced   bool
+	stuckSince time.Time
 }
 
-func newID() string { return strconv.FormatUint(rand.Uint64(), 36) }
-
-// send decides on the cached state and offers the result, so an uncontended
-// grant is one round trip. Anything else is decided on a fresh reading.
-func (b *budget) send(ctx context.Context, batch []*groupcommit.Update) error {
-	// A trip that is cut short leaves its outcome unknown. Timeouts bound it instead.
-	ctx = context.WithoutCancel(ctx)
-	keys := []string{b.prefix + rootSuffix}
-	for _, u := range batch {
-		if key := b.prefix + keyInfix + u.Key; u.Key != "" && !slices.Contains(keys, key) {
-			keys = append(keys, key)
+func newBudget(s *Store, name string) *budget {
+	prefix := prefixOf(name)
+	b := &budget{
+		store: s, name: name, prefix: prefix, index: prefix + indexSuffix, id: newID(),
+		root: record{key: prefix + rootSuffix}, keys: map[string]*record{},
+	}
+	b.group.Send = func(ctx context.Context, batch []*groupcommit.Update) {
+		// A trip that is cut short leaves its outcome unknown. Timeouts bound it instead.
+		if err := b.send(context.WithoutCancel(ctx), batch); err != nil {
+			b.lostRaces, b.stuckSince = 0, time.Time{}
+			groupcommit.Fail(batch, err)
 		}
 	}
-	usable := time.Since(b.heardAt) < clockLife && !slices.ContainsFunc(keys, func(key string) bool {
-		_, cached := b.cache[key]
-		return !cached
-	})
-	start := time.Now()
-	for tries := 0; ; tries++ {
-		var p *proposal
-		if usable {
-			if p = b.propose(keys, batch); p == nil && tries > 0 {
-				return nil
+	return b
+}
+
+// send makes one trip. It decides on this process's copies and offers the
+// result, so a grant takes no more than that, however many others are spending.
+func (b *budget) send(ctx context.Context, batch []*groupcommit.Update) error {
+	if !b.stuckSince.IsZero() && time.Since(b.stuckSince) > stuckTimeout {
+		return fmt.Errorf("%w: %s: budget %q took no write for %v", throttle.ErrUnavailable, b.store, b.name, stuckTimeout)
+	}
+	if extra := b.lostRaces - fairTries; extra > 1 {
+		// In a crowd this leaves the server and the processors to a few, who then win.
+		time.Sleep(rand.N(min(b.clock.trip/8<<min(extra, 16), maxBackOff) + 1))
+	}
+	records := b.recordsOf(batch)
+	p, others := b.propose(batch, records)
+	// A busy caller nearer the server would win every race, so one that has lost
+	// a few claims the next write, for as long as its next trip may take.
+	var claim time.Duration
+	if p != nil && b.lostRaces >= fairTries && (b.replaced || p.replaces()) {
+		claim = min(b.clock.spread+5*time.Millisecond, time.Second)
+	}
+	sent := time.Now()
+	r, err := b.run(ctx, records, p, claim)
+	if err != nil {
+		return err
+	}
+	b.clock.hear(r.at, sent, p != nil && r.at.After(p.latest))
+	if err := b.learn(records, p, &r); err != nil {
+		return fmt.Errorf("budget %q: %w", b.name, err)
+	}
+	if !r.saved {
+		others = batch
+	}
+	b.answer(others, records)
+	return nil
+}
+
+// recordsOf returns the copies that a batch needs, root first.
+func (b *budget) recordsOf(batch []*groupcommit.Update) []*record {
+	if len(b.keys) > maxCachedKeys {
+		maps.DeleteFunc(b.keys, func(string, *record) bool { return rand.N(2) == 0 })
+	}
+	records := []*record{&b.root}
+	for _, u := range batch {
+		for ; u != nil; u = u.Next {
+			if indexOf(records, u.Key) >= 0 {
+				continue
 			}
+			if b.keys[u.Key] == nil {
+				b.keys[u.Key] = &record{id: u.Key, key: b.prefix + keyInfix + u.Key}
+			}
+			records = append(records, b.keys[u.Key])
 		}
-		if tries > 8 && time.Since(start) > conflictPatience {
-			return fmt.Errorf("%w: %s: budget %q kept changing for %v", throttle.ErrUnavailable, b.store, b.name, conflictPatience)
+	}
+	return records
+}
+
+// propose runs the batch's decisions in turn. It returns what they changed, if
+// anything, and the updates that had no part in that.
+func (b *budget) propose(batch []*groupcommit.Update, records []*record) (p *proposal, others []*groupcommit.Update) {
+	if !b.clock.usable() {
+		return nil, batch
+	}
+	earliest, latest := b.clock.arrival()
+	p = newProposal(records, earliest, latest)
+	for _, u := range batch {
+		// A key that was never read is guessed to be new, but not at the cost of a second race.
+		if b.lostRaces > 0 && unread(u, records) || !p.apply(u, records) {
+			others = append(others, u)
 		}
-		sent := time.Now()
-		// A busy caller nearer the server would win every race, so one that has
-		// lost a few claims the next write, for as long as its next trip may take.
-		var claim time.Duration
-		if tries > fairTries && p == nil {
-			claim = min(2*b.spread+5*time.Millisecond, time.Second)
+	}
+	if len(others) == len(batch) || p.blind {
+		return nil, batch
+	}
+	if !p.replaces() {
+		p.latest = p.latest.Add(clockLife) // the server dates entries itself
+	}
+	return p, others
+}
+
+func unread(u *groupcommit.Update, records []*record) bool {
+	return u != nil && (records[indexOf(records, u.Key)].seenAt.IsZero() || unread(u.Next, records))
+}
+
+// learn brings the copies up to date, and keeps count of lost races.
+func (b *budget) learn(records []*record, p *proposal, r *reply) error {
+	changed := b.root.changed
+	b.replaced = false
+	for i, n := range r.records {
+		b.replaced = b.replaced || n.version != records[i].version
+		if p != nil && p.writes[i].version != 0 && (r.saved || n.version == p.writes[i].version) {
+			// A cluster client resends after a lost reply, and then meets its own version.
+			r.saved, records[i].data, records[i].lost = true, p.writes[i].Data, nil
 		}
-		r, err := b.swap(ctx, keys, p, claim)
-		if err != nil {
-			b.cache = nil
+		fold := b.folder.Root
+		if i > 0 {
+			fold = func(key []byte, log []throttle.Entry) ([]byte, error) { return b.folder.Key(b.root.data, key, log) }
+		}
+		if err := records[i].learn(n, r.at, fold); err != nil {
 			return err
 		}
-		b.learn(keys, p, r, time.Since(sent))
-		if r.saved {
-			return nil
-		}
-		// After several lost races, step aside for longer each time, and read again.
-		// In a crowd that leaves the server and the processors to a few, who then win.
-		if usable = tries < fairTries || p == nil; !usable {
-			time.Sleep(rand.N(time.Millisecond / 4 << min(tries, 11)))
-		}
 	}
-}
-
-// propose runs the batch's decisions in turn. It returns nil if none saves anything.
-func (b *budget) propose(keys []string, batch []*groupcommit.Update) *proposal {
-	// The server's clock has run at least this long, unless it is slower than ours.
-	elapsed := time.Since(b.heardAt)
-	p := &proposal{
-		expected: b.revision, revision: newID(),
-		earliest: b.serverAt.Add(elapsed - elapsed/2048).Truncate(time.Microsecond),
-		records:  make([][]byte, len(keys)), lives: make([]time.Duration, len(keys)),
-	}
-	p.latest = b.serverAt.Add(elapsed + elapsed/2048 + b.spread)
-	records := make([]throttle.Record, len(keys))
-	for i, key := range keys {
-		records[i].Data = b.cache[key]
-	}
-	tx := throttle.Tx{Now: p.earliest, Latest: p.latest, Root: records[0]}
-	for _, u := range batch {
-		key := &throttle.Record{}
-		if u.Key != "" {
-			key = &records[slices.Index(keys, b.prefix+keyInfix+u.Key)]
-		}
-		u.Apply(&tx, key)
-	}
-	records[0] = tx.Root
-	for i, r := range records {
-		if r.Save {
-			p.records[i], p.lives[i] = r.Data, max(r.Expires.Sub(p.earliest), 0)+afterlife
-		}
-	}
-	if p.records[0] == nil {
+	if p == nil || r.saved {
+		b.lostRaces, b.stuckSince = 0, time.Time{}
 		return nil
 	}
-	return p
+	if b.lostRaces++; b.stuckSince.IsZero() || b.root.changed != changed {
+		b.stuckSince = time.Now()
+	}
+	return nil
 }
 
-// learn brings the cache and the estimate of the server's clock up to date.
-func (b *budget) learn(keys []string, p *proposal, r reply, trip time.Duration) {
-	b.serverAt, b.heardAt = r.at, time.Now()
-	if p != nil && r.revision == p.expected && r.at.After(p.latest) {
-		b.spread = min(2*b.spread, time.Second)
-	} else {
-		b.spread -= b.spread / 8
-	}
-	b.spread = max(b.spread, minSpread+2*trip)
-
-	// Other cached keys stay valid only while no one else has written.
-	if b.cache == nil || len(b.cache) > maxCachedKeys || r.records != nil && (r.revision != b.revision || r.revision == "") {
-		b.cache = map[string][]byte{}
-	}
-	if r.records != nil {
-		b.revision = r.revision
-		for i, key := range keys {
-			b.cache[key] = r.records[i]
-		}
+// answer decides on the records just read. An update that changes nothing is
+// then done. From the first that does, the rest go on the next trip.
+func (b *budget) answer(updates []*groupcommit.Update, records []*record) {
+	if len(updates) == 0 {
 		return
 	}
-	b.revision = p.revision
-	for i, key := range keys {
-		if p.records[i] != nil {
-			b.cache[key] = p.records[i]
+	earliest, latest := b.clock.arrival()
+	p := newProposal(records, earliest, latest)
+	for i, u := range updates {
+		if p.apply(u, records) {
+			groupcommit.Retry(updates[i:])
+			return
 		}
 	}
+	b.lostRaces, b.stuckSince = 0, time.Time{}
 }

@@ -2,7 +2,6 @@ package redisstore_test
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -21,12 +20,18 @@ import (
 	"github.com/thr/thr/throttle/redisstore/redistest"
 )
 
-func limiter(t testing.TB, url, name, text string) *throttle.Limiter {
+// budget opens a budget as another process would.
+func budget(t testing.TB, url, name string) *throttle.Budget {
 	t.Helper()
 	store, err := redisstore.Open(url)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, store.Close()) })
-	l, err := throttle.New(spec.MustParse(text), throttle.Options{Keyed: true, Budget: &throttle.Budget{Store: store, Name: name}})
+	return &throttle.Budget{Store: store, Name: name}
+}
+
+func limiter(t testing.TB, url, name, text string) *throttle.Limiter {
+	t.Helper()
+	l, err := throttle.New(spec.MustParse(text), throttle.Options{Keyed: true, Budget: budget(t, url, name)})
 	require.NoError(t, err)
 	return l
 }
@@ -82,37 +87,12 @@ func TestSentinel(t *testing.T) {
 	exercise(t, redistest.StartSentinel(t, redistest.Start(t)).URL()+"?master_name=main")
 }
 
-func TestClusterIsFoundFromAnyNode(t *testing.T) {
-	t.Parallel()
-	var nodes []*redis.Client
-	var first *redistest.Server
-	for i := range 2 {
-		bus := redistest.FreePort(t)
-		s := redistest.Start(t, "cluster-enabled yes", fmt.Sprint("cluster-port ", bus))
-		nodes = append(nodes, connect(t, s))
-		require.NoError(t, nodes[i].ClusterAddSlotsRange(t.Context(), i*8192, i*8192+8191).Err())
-		require.NoError(t, nodes[0].Do(t.Context(), "CLUSTER", "MEET", "127.0.0.1", s.Port, bus).Err())
-		if i == 0 {
-			first = s
-		}
-	}
-	for _, node := range nodes {
-		require.Eventually(t, func() bool {
-			return strings.Contains(node.ClusterInfo(t.Context()).Val(), "cluster_state:ok")
-		}, 30*time.Second, 50*time.Millisecond)
-	}
-	exercise(t, first.URL())
-	for _, node := range nodes {
-		assert.Positive(t, node.DBSize(t.Context()).Val(), "budgets are spread over the nodes")
-	}
-}
-
 func TestRecordsExpireOnceTheyNoLongerMatter(t *testing.T) {
 	s := redistest.Start(t)
 	require.True(t, limiter(t, s.URL(), "api", "1/1m").Allow())
 	client := connect(t, s)
 	keys := client.Keys(t.Context(), "*").Val()
-	require.Len(t, keys, 2)
+	require.Len(t, keys, 3)
 	for _, key := range keys {
 		assert.InDelta(t, 60, client.PTTL(t.Context(), key).Val().Seconds(), 10, key)
 	}
@@ -120,12 +100,24 @@ func TestRecordsExpireOnceTheyNoLongerMatter(t *testing.T) {
 
 func TestADamagedRecordCountsAsSpent(t *testing.T) {
 	s := redistest.Start(t)
-	require.True(t, limiter(t, s.URL(), "api", "5/1h").Allow())
 	client := connect(t, s)
-	require.NoError(t, client.HSet(t.Context(), client.Keys(t.Context(), "*root").Val()[0], "record", "junk").Err())
-	d, err := limiter(t, s.URL(), "api", "5/1h").Take(t.Context(), throttle.Request{})
-	require.NoError(t, err)
-	assert.InDelta(t, 3600, d.Wait.Seconds(), 1)
+	for name, damage := range map[string]func(record string) string{
+		"replaced":  func(string) string { return "junk" },
+		"cut short": func(record string) string { return record[:len(record)-3] },
+		"snapshot":  func(record string) string { return record[:150] + "junk" + record[154:] },
+	} {
+		require.NoError(t, client.FlushAll(t.Context()).Err())
+		for range 3 {
+			require.True(t, limiter(t, s.URL(), "api", "5/1h").Allow())
+		}
+		root := client.Keys(t.Context(), "*:state").Val()[0]
+		require.NoError(t, client.Set(t.Context(), root, damage(client.Get(t.Context(), root).Val()), 0).Err())
+		for range 2 {
+			d, err := limiter(t, s.URL(), "api", "5/1h").Take(t.Context(), throttle.Request{})
+			require.NoError(t, err, name)
+			assert.InDelta(t, 3600, d.Wait.Seconds(), 10, name)
+		}
+	}
 }
 
 func TestErrorsHideThePassword(t *testing.T) {

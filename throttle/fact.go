@@ -1,0 +1,144 @@
+package throttle
+
+import (
+	"github.com/thr/thr/throttle/internal/wire"
+)
+
+// A fact is one thing that an update did, in a form that others can do again on
+// their own copy of the record. Applying it decides nothing.
+type fact interface {
+	kind() int
+	fields(*wire.Wire)
+	apply(*view)
+}
+
+// The kinds of fact. Their numbers are stored in logs.
+const (
+	kindSpent = iota + 1
+	kindSent
+	kindOpened
+	kindRenewed
+	kindEnded
+	kindQueued
+	kindLeft
+	kindKeyMoved
+	kindAnswered
+	kindReleased
+
+	maxFactKind = 1 << 20
+)
+
+// newFact returns an empty fact, or nil for a kind that a later version added.
+func newFact(kind int) fact {
+	switch kind {
+	case kindSpent:
+		return &spent{}
+	case kindSent:
+		return &sent{}
+	case kindOpened:
+		return &opened{}
+	case kindRenewed:
+		return &renewed{}
+	case kindEnded:
+		return &ending{}
+	case kindQueued:
+		return &queued{ticket{wants: &demand{}}}
+	case kindLeft:
+		return &left{}
+	case kindKeyMoved:
+		return &keyMoved{}
+	}
+	return nil
+}
+
+// spent is an event, in the log of the root or of its key.
+type spent struct{ costs []Cost }
+
+func (*spent) kind() int             { return kindSpent }
+func (f *spent) fields(w *wire.Wire) { costFields(w, &f.costs) }
+func (f *spent) apply(v *view) {
+	v.gauge(f.costs, true)
+	spendIn(v.ledger(v.key != nil), v.at, f.costs)
+}
+
+// sent is an event as the servers' feedback counts it.
+type sent struct {
+	// at is the Grant's own date, by which its answer will name it.
+	at  int64
+	req Request
+}
+
+func (*sent) kind() int { return kindSent }
+func (f *sent) fields(w *wire.Wire) {
+	w.Ints(&f.at)
+	w.Flag(&f.req.Open)
+	w.Text(&f.req.Scope.Host, &f.req.Scope.Credential, &f.req.Scope.Key)
+	costFields(w, &f.req.Costs)
+}
+func (f *sent) apply(v *view) { v.root.spendAtServers(f.at, &f.req) }
+
+// opened lists the grant of the event that has just been spent.
+type opened struct{ openGrant }
+
+func (*opened) kind() int { return kindOpened }
+func (f *opened) apply(v *view) {
+	// Only now is it known where the counters have put the event.
+	if len(f.reserved) > 0 {
+		f.receipts = v.receipts()
+	}
+	v.root.putOpen(f.openGrant)
+}
+
+type renewed struct{ openGrant }
+
+func (*renewed) kind() int       { return kindRenewed }
+func (f *renewed) apply(v *view) { v.root.renew(f.openGrant, v.at.Now) }
+
+func (*ending) kind() int { return kindEnded }
+func (e *ending) fields(w *wire.Wire) {
+	w.ID(&e.id)
+	if costFields(w, &e.actual); len(e.actual) > 0 {
+		w.Ints(&e.at, &e.generation)
+		costFields(w, &e.reserved)
+		receiptFields(w, &e.receipts)
+	}
+}
+func (e *ending) apply(v *view) { v.end(e) }
+
+func receiptFields(w *wire.Wire, receipts *[]receipt) {
+	for i := range wire.List(w, receipts) {
+		r := &(*receipts)[i]
+		w.ID(&r.rule)
+		w.Flag(&r.perKey)
+		r.Fields(w)
+	}
+}
+
+// queued is a ticket that was left or renewed.
+type queued struct{ ticket }
+
+func (*queued) kind() int { return kindQueued }
+func (f *queued) fields(w *wire.Wire) {
+	// The times are as coarse as in the record, and round the same way.
+	due, life := f.due/ticketTick, (f.lapses+ticketTick-1)/ticketTick-f.due/ticketTick
+	if w.Ints(&f.number, &due, &life); w.Reading {
+		f.due, f.lapses = due*ticketTick, (due+life)*ticketTick
+	}
+	w.Flag(&f.local)
+	f.wants.fields(w)
+}
+func (f *queued) apply(v *view) { v.root.putTicket(f.ticket, v.at.Now) }
+
+// left is a ticket that was taken back.
+type left struct{ number int64 }
+
+func (*left) kind() int             { return kindLeft }
+func (f *left) fields(w *wire.Wire) { w.Ints(&f.number) }
+func (f *left) apply(v *view)       { v.root.dropTicket(f.number, v.at.Now) }
+
+// keyMoved is a key that changed its group of live keys.
+type keyMoved struct{ from, idleAt, at int64 }
+
+func (*keyMoved) kind() int             { return kindKeyMoved }
+func (f *keyMoved) fields(w *wire.Wire) { w.Ints(&f.from, &f.idleAt, &f.at) }
+func (f *keyMoved) apply(v *view)       { v.root.keys.move(f.from, f.idleAt, f.at) }

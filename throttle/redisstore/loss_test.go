@@ -1,0 +1,110 @@
+package redisstore_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/thr/thr/spec"
+	"github.com/thr/thr/throttle"
+	"github.com/thr/thr/throttle/redisstore/redistest"
+)
+
+func warning(l *throttle.Limiter) (same *throttle.Limiter, warned chan string) {
+	warned = make(chan string, 100)
+	l.Budget().Warn = func(message string) { warned <- message }
+	return l, warned
+}
+
+// spend takes up to n slots, and returns how many it got.
+func spend(t *testing.T, l *throttle.Limiter, n int) int {
+	t.Helper()
+	for i := range n {
+		d, err := l.Take(t.Context(), throttle.Request{})
+		require.NoError(t, err)
+		if !d.Allowed {
+			return i
+		}
+	}
+	return n
+}
+
+// spendSettled lets the first write's date pass. It errs late, and a copy that is
+// put back counts again whatever is dated after the part that the server has.
+func spendSettled(t *testing.T, l *throttle.Limiter, n int) {
+	spend(t, l, 1)
+	time.Sleep(100 * time.Millisecond)
+	spend(t, l, n-1)
+}
+
+func TestALostRecordIsPutBack(t *testing.T) {
+	t.Parallel()
+	for _, keyed := range []bool{false, true} {
+		s := redistest.Start(t, `save ""`)
+		client := connect(t, s)
+		flush := func() { require.NoError(t, client.FlushAll(t.Context()).Err()) }
+		open := func(name string) *throttle.Limiter {
+			l, err := throttle.New(spec.MustParse("9/1h"), throttle.Options{Keyed: keyed, Budget: budget(t, s.URL(), name)})
+			require.NoError(t, err)
+			return l
+		}
+
+		l, warned := warning(open("flushed"))
+		spend(t, l, 5)
+		flush()
+		assert.Equal(t, 1, spend(t, l, 1))
+		require.Len(t, warned, 1)
+		assert.Contains(t, <-warned, "put back")
+		assert.Equal(t, 3, spend(t, open("flushed"), 9), "others see it too")
+
+		l = open("begun again")
+		spend(t, l, 5)
+		flush()
+		assert.Equal(t, 2, spend(t, open("begun again"), 2))
+		assert.Equal(t, 2, spend(t, l, 9), "what a newcomer spent is added")
+
+		behind, ahead := open("two copies"), open("two copies")
+		spendSettled(t, behind, 2)
+		spend(t, ahead, 3)
+		flush()
+		assert.Equal(t, 1, spend(t, behind, 1))
+		assert.InDelta(t, 2, spend(t, ahead, 9), 1, "the later copy adds what the first did not know")
+
+		l = open("restarted")
+		spendSettled(t, l, 2)
+		require.NoError(t, client.Save(t.Context()).Err())
+		spend(t, l, 3)
+		s.Restart()
+		assert.InDelta(t, 3, spend(t, l, 9), 1, "an older record is brought up to date")
+	}
+}
+
+func TestAResetOrARemovalIsNoLoss(t *testing.T) {
+	t.Parallel()
+	s := redistest.Start(t)
+	l, warned := warning(limiter(t, s.URL(), "api", "5/1h"))
+	spend(t, l, 3)
+	require.NoError(t, budget(t, s.URL(), "api").Reset(t.Context()))
+	assert.Equal(t, 5, spend(t, l, 9))
+	require.NoError(t, budget(t, s.URL(), "api").Remove(t.Context()))
+	assert.Equal(t, 5, spend(t, l, 9))
+	assert.Empty(t, warned)
+}
+
+func TestAServerShortOfReplicasIsWaitedFor(t *testing.T) {
+	t.Parallel()
+	s := redistest.Start(t, "min-replicas-to-write 1")
+	l, warned := warning(limiter(t, s.URL(), "api", "1/1h"))
+	done := make(chan error, 1)
+	go func() { done <- l.Wait(t.Context()) }()
+	select {
+	case message := <-warned:
+		assert.Contains(t, message, "NOREPLICAS")
+	case err := <-done:
+		require.Fail(t, "the caller must wait", "%v", err)
+	}
+	require.NoError(t, connect(t, s).ConfigSet(t.Context(), "min-replicas-to-write", "0").Err())
+	require.NoError(t, <-done)
+}

@@ -1,0 +1,97 @@
+package redisstore
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/thr/thr/throttle"
+)
+
+// scan calls visit with batches of the keys that match, from every node.
+func (s *Store) scan(ctx context.Context, pattern string, visit func(redis.Cmdable, []string) error) error {
+	var mu sync.Mutex
+	seen := map[string]bool{} // SCAN may repeat a key
+	node := func(ctx context.Context, client *redis.Client) error {
+		mu.Lock()
+		defer mu.Unlock()
+		for cursor := uint64(0); ; {
+			keys, next, err := client.Scan(ctx, cursor, pattern, 4096).Result()
+			keys = slices.DeleteFunc(keys, func(key string) (repeated bool) {
+				repeated, seen[key] = seen[key], true
+				return repeated
+			})
+			if err == nil && len(keys) > 0 {
+				err = visit(client, keys)
+			}
+			if cursor = next; err != nil || cursor == 0 {
+				return err
+			}
+		}
+	}
+	return s.do(func(client redis.UniversalClient) (err error) {
+		if single, ok := client.(*redis.Client); ok {
+			// A node answers SCAN for itself alone, without pointing to the rest. It gives
+			// itself away by refusing keys of two slots, which needs no further permission.
+			switch err := single.MGet(ctx, "thr:{a}:none", "thr:{b}:none").Err(); {
+			case err == nil:
+				return node(ctx, single)
+			case !hasCode(err, "CROSSSLOT", "MOVED", "ASK"):
+				return err
+			}
+			if client, err = s.joinCluster(); err != nil {
+				return err
+			}
+		}
+		return client.(*redis.ClusterClient).ForEachMaster(ctx, node)
+	})
+}
+
+// Keys implements throttle.Store.
+func (s *Store) Keys(ctx context.Context, name string, visit func(record []byte)) error {
+	var root []byte
+	err := s.Update(ctx, name, "", func(tx *throttle.Tx) error {
+		root = tx.Root.Data
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	var folder throttle.Folder
+	var foldErr error
+	err = s.scan(ctx, prefixOf(name)+keyInfix+"*", func(client redis.Cmdable, keys []string) error {
+		values, err := client.MGet(ctx, keys...).Result()
+		for _, value := range values {
+			text, found := value.(string)
+			record, log, whole := parseRecord([]byte(text))
+			if len(log) > 0 && foldErr == nil {
+				record, foldErr = folder.Key(root, record, log)
+			}
+			if found && whole && foldErr == nil {
+				visit(record)
+			}
+		}
+		return err
+	})
+	return errors.Join(err, foldErr)
+}
+
+// Names implements throttle.Store.
+func (s *Store) Names(ctx context.Context) ([]string, error) {
+	var names []string
+	err := s.scan(ctx, "thr:{*}:"+indexSuffix, func(client redis.Cmdable, keys []string) error {
+		for _, key := range keys {
+			switch name, err := client.HGet(ctx, key, "name").Result(); {
+			case err != nil && !errors.Is(err, redis.Nil):
+				return err
+			case name != "":
+				names = append(names, name)
+			}
+		}
+		return nil
+	})
+	return names, err
+}
