@@ -123,6 +123,10 @@ func (f *filter) copy(name string, r io.Reader) error {
 	f.place = item.Item{File: name}
 	if p := pipe.Of(f.Console.In); p != nil && r == f.Console.In {
 		p.Widen()
+		if relay := f.relay(); relay != nil {
+			defer func(out io.Writer) { f.out, _ = out, relay.Close() }(f.out) // it holds no data
+			r, f.out = relay, relay
+		}
 	}
 	for held, first := 0, true; ; first = false {
 		n, readErr := r.Read(f.buffer[held:])
@@ -143,6 +147,15 @@ func (f *filter) copy(name string, r io.Reader) error {
 			f.buffer = append(f.buffer, make([]byte, min(held, item.MaxSize+1-held))...)
 		}
 	}
+}
+
+// relay returns a faster way from pipe to pipe, if every byte is sure to pass in
+// large pieces. A limit that someone can set may come to drop or reject lines.
+func (f *filter) relay() io.ReadWriteCloser {
+	if f.method == byLine || f.Pool.DropRefused || f.ShowProgress || f.backlog != nil || f.Pool.Limiter.Budget().Store != nil {
+		return nil
+	}
+	return pipe.Relay(f.Console.In, f.Console.Out)
 }
 
 // pass handles the finished lines in data, and returns the unfinished one. The

@@ -3,12 +3,16 @@
 package pipe
 
 import (
+	"io"
 	"os"
 	"time"
 )
 
 // Of returns nil: this system does not tell a writer about its pipe.
 func Of(*os.File) *Pipe { return nil }
+
+// Relay returns nil: this system cannot move pages between pipes.
+func Relay(_, _ *os.File) io.ReadWriteCloser { return nil }
 
 // Widen is never reached on this system.
 func (p *Pipe) Widen() {}

@@ -121,8 +121,13 @@ func (r *Run) arrive(ctx context.Context, a *arrival.Arrival) error {
 	// In a single lane an item's turn comes when the one before has gone, so a
 	// billion of them need no memory.
 	e := &r.event
-	e.Arrival, e.Number, e.Hold = *a, r.Arrivals, nil
-	for r.now = max(r.now, a.At); ; r.now = e.Retry {
+	again := r.repeatsRefusal(a)
+	if e.Arrival, e.Number, r.now = *a, r.Arrivals, max(r.now, a.At); again {
+		e.Decided = r.now
+		e.Hold.note(e)
+		return r.record(ctx, e)
+	}
+	for e.Hold = nil; ; r.now = e.Retry {
 		if err := r.endWork(ctx); err != nil {
 			return err
 		}
@@ -134,6 +139,13 @@ func (r *Run) arrive(ctx context.Context, a *arrival.Arrival) error {
 			return r.record(ctx, e)
 		}
 	}
+}
+
+// repeatsRefusal reports whether a is the request that a window has just denied,
+// back before the time it was given. Not asking again halves the time of a long run.
+func (r *Run) repeatsRefusal(a *arrival.Arrival) bool {
+	e := &r.event
+	return a.At < e.Retry && e.Hold.Window != nil && r.Timeline == nil && !r.holdsPlaces && a.Key == e.Key && slices.Equal(a.Costs, e.Costs)
 }
 
 var errTooLate = &arrival.Error{Cause: "the queue would last past 2159, the last year that can be simulated", Fix: "simulate fewer items, or a higher limit"}
