@@ -4,13 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/thr/thr/cmd/internal/console"
 	"github.com/thr/thr/cmd/internal/item"
+	"github.com/thr/thr/cmd/internal/plan"
+	"github.com/thr/thr/cmd/internal/settle"
 	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
@@ -26,6 +27,8 @@ type budgetFlags struct {
 	private, noWait bool
 	maxWait         *time.Duration
 	deadline        *time.Duration
+	// settle is bound where work runs, and so has an end.
+	settle settle.Rules
 	// isFilter means private unless named, and no margin.
 	isFilter bool
 }
@@ -33,13 +36,13 @@ type budgetFlags struct {
 func (f *budgetFlags) bind(cmd *cobra.Command, hasItems bool) {
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.VarP(parsed(&f.options.Mode, throttle.ParseMode, "sliding"), "mode", "m", modeUsage)
-	flags.Var(parsed(&f.name, parseName, ""), "name", "spend from the stored budget `NAME`; SPEC then defaults to its last (THR_NAME)")
+	bindMode(cmd, &f.options.Mode)
+	flags.Var(parsed(&f.name, parseName, ""), "name", "share the budget `NAME`; SPEC may then be left out (THR_NAME)")
 	flags.BoolVar(&f.private, "private", false, "use a budget that lives and dies with this process")
 	f.store.bind(cmd)
 	flags.Var(optional(&f.maxWait, spec.ParseDuration), "max-wait", "give up on an item whose slot is more than `D` away")
 	flags.BoolVar(&f.noWait, "no-wait", false, "the same as --max-wait 0")
-	margin := "5% of the period, from 50ms to 1s"
+	margin := "5% of the period, at most 1s"
 	if f.isFilter {
 		margin = "none"
 	}
@@ -47,7 +50,11 @@ func (f *budgetFlags) bind(cmd *cobra.Command, hasItems bool) {
 	flags.Var(parsed(&f.options.YieldAt, parseYieldLevel, ""), "yield-at", "wait while pressure is `LEVEL` or worse: good, concerning, warning or critical (THR_YIELD_AT)")
 	flags.Var(parsed(&f.options.Pressure.Thresholds, parseThresholds, ""), "pressure-thresholds", "the four `RATIOS` between pressure levels (default 0.5,0.7,0.9,1.2)")
 	flags.Var(parsed(&f.options.Pressure.Sample, positiveDuration, ""), "pressure-sample", "measure pressure over `D` (default: the time of ten events)")
-	completeFlag(cmd, "mode", throttle.ModeNames()...)
+	if hasItems && !f.isFilter {
+		flags.Var(repeated(&f.settle.Actual, item.ParseCost), "actual", "read the real cost from the output, as `[UNIT=]SELECTOR`, and settle the difference")
+		flags.Var(parsed(&f.settle.Refund, f.settle.Refund.Parse, ""), "refund", "give the slot back on these `STATUSES`, such as 404,5xx, or if it \"failed\"")
+		completeFlag(cmd, "refund", "failed")
+	}
 	completeFlag(cmd, "yield-at", throttle.LevelNames()[1:]...)
 	completeNameFlag(cmd, &f.store)
 }
@@ -78,13 +85,14 @@ func (f *budgetFlags) named(cmd *cobra.Command) (bool, error) {
 // A spender is a limiter on its budget, with all that a command needs around it.
 type spender struct {
 	console *console.Console
-	// windows holds the spec's, then the total's.
+	// windows holds the spec's, the total's and the budget's own.
 	windows []spec.Window
 	pricer  *item.Pricer
 	// pool holds the limiter and the deadlines.
 	pool     pool.Settings
 	progress *console.Progress
 	budget   *throttle.Budget
+	settle   *settle.Rules
 	// unnamed means that thr chose the stored budget's name.
 	unnamed bool
 	// typed means that items come from the keyboard, where a progress line would be in the way.
@@ -94,82 +102,48 @@ type spender struct {
 
 // open returns the spender for s, which is zero if it was left out. program
 // names a budget that has no --name.
-func (f *budgetFlags) open(cmd *cobra.Command, c *console.Console, s spec.Spec, program string) (sp *spender, err error) {
-	sp = &spender{console: c, pricer: &f.pricer}
-	if f.name != "" || !f.private && !f.isFilter {
-		store, err := f.store.open(cmd)
-		if err != nil {
-			return nil, err
-		}
-		sp.budget, sp.unnamed = storedBudget(c, store, cmp.Or(f.name, s.String()+":"+program)), f.name == ""
-		if !sp.unnamed {
-			sp.budget.Keep = namedKeep
-		}
-	}
-	if s.IsZero() {
-		if s, err = f.recall(cmd, sp.budget); err != nil {
-			return nil, err
-		}
-	}
-	margin := throttle.DefaultMargin
-	if f.isFilter {
-		margin = nil
-	}
-	o, err := f.resolve(cmd, s, margin)
+func (f *budgetFlags) open(cmd *cobra.Command, c *console.Console, s spec.Spec, program string) (*spender, error) {
+	sp := &spender{console: c, pricer: &f.pricer, settle: &f.settle}
+	f.options.Waiting, f.options.Precise, f.options.Refundable = sp.waiting, true, f.settle.Refundable()
+	limit, err := f.limit(cmd, s)
 	if err != nil {
 		return nil, err
 	}
-	o.Budget, o.Waiting, o.Precise = sp.budget, sp.waiting, true
-	sp.windows = slices.Concat(s.Windows, o.Total.Windows)
+	p, err := plan.Resolve(cmd.Context(), plan.Flags{
+		Limit: limit, Name: f.name, Store: f.store.location, Private: f.private, Program: program, Filter: f.isFilter, Warn: c.Note,
+	})
+	if err = cmp.Or(err, f.settle.Check(f.pricer.Costs)); err != nil {
+		return nil, err
+	}
+	sp.budget, sp.unnamed, sp.windows = p.Budget, p.Unnamed, p.Limiter.Windows()
 	sp.progress = console.NewProgress(spec.Spec{Windows: sp.windows})
-	sp.pool = pool.Settings{MaxWait: f.maxWait, Waiting: sp.waiting}
+	sp.pool = pool.Settings{Limiter: p.Limiter, MaxWait: f.maxWait, Waiting: sp.waiting}
 	if f.noWait {
 		sp.pool.MaxWait = new(time.Duration(0))
 	}
 	if f.deadline != nil {
 		sp.pool.Deadline = time.Now().Add(*f.deadline)
 	}
-	if sp.pool.Limiter, err = throttle.New(s, o); err != nil {
-		return nil, err
-	}
-	for _, w := range sp.windows {
-		if o.Mode == throttle.Burst && w.Zone == nil && c.Watched() {
+	for _, w := range s.Windows {
+		if w.AtOnce && f.isFilter {
+			return nil, &throttle.NoHolderError{Window: w}
+		}
+		if f.options.Mode == throttle.Burst && w.Timed() && w.Zone == nil && c.Watched() {
 			c.Note(text.Sustained(w))
 		}
 	}
-	return sp, f.checkFixedCost(sp.pool.Limiter)
-}
-
-// recall takes what was left out from the budget's last caller.
-func (f *limitFlags) recall(cmd *cobra.Command, b *throttle.Budget) (spec.Spec, error) {
-	last, err := b.Policy(cmd.Context())
-	switch {
-	case err != nil:
-		return spec.Spec{}, explainMissing(b, err)
-	case last.Origin == throttle.Brought:
-		return spec.Spec{Unlimited: true}, nil
-	}
-	if !cmd.Flags().Changed("mode") {
-		f.options.Mode = last.Mode
-	}
-	if f.options.Keyed = !last.PerKey.IsZero(); !f.options.Keyed {
-		return last.Spec, nil
-	}
-	if !cmd.Flags().Changed("total") && !last.Spec.Unlimited {
-		f.options.Total = last.Spec
-	}
-	return last.PerKey, nil
+	return sp, nil
 }
 
 // takeSlot waits for the one slot of a command without items.
 func (sp *spender) takeSlot(ctx context.Context, open bool) (*throttle.Grant, error) {
-	req, err := sp.pricer.Request("")
+	req, err := sp.pricer.Price(&item.Item{})
 	if err != nil {
 		return nil, err
 	}
 	req.Deadline, req.Open = sp.pool.DeadlineFrom(time.Now()), open
 	d, err := sp.pool.Limiter.WaitFor(ctx, req)
-	return d.Grant, sp.explain(err)
+	return d.Grant, err
 }
 
 // openAlone reads arguments that are only SPEC.

@@ -8,13 +8,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/thr/thr/cmd/internal/plan"
 	"github.com/thr/thr/cmd/internal/text"
 )
 
 func sampleSpecs() []string {
 	return []string{
 		"1/s\tone a second", "10/s\tten a second", "60/1m\tsixty in any minute", "60/1m,600/1h\ttwo windows at once",
-		"5000/1h\tfive thousand in any hour", "1000/day@UTC\tresets at midnight", "1MB/s\tbytes of input", "unlimited\tonly what servers report",
+		"5000/1h\tfive thousand in any hour", "1000/day@UTC\tresets at midnight", "1MB/s\tbytes of input", "unlimited\tlearn it from the server",
 	}
 }
 
@@ -50,9 +51,16 @@ func completeNameFlag(cmd *cobra.Command, store *storeFlag) {
 	})
 }
 
+func (f *storeFlag) completeNameThenSpec(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+	if len(args) == 0 {
+		return f.completeName(cmd, nil, typed)
+	}
+	return completeSpec(cobra.ShellCompDirectiveNoFileComp)(cmd, args[1:], typed)
+}
+
 // completeName offers the stored budgets. A store that fails offers none.
 func (f *storeFlag) completeName(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-	store, err := f.open(cmd)
+	store, err := plan.OpenStore(f.location)
 	if err != nil || len(args) > 0 {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"math"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -14,7 +16,6 @@ import (
 	"github.com/thr/thr/cmd/internal/console"
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/process"
-	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle/pool"
 )
@@ -24,6 +25,7 @@ type execOptions struct {
 	count                                 int
 	each, forever, stdin, keepOrder, skip bool
 	mark                                  string
+	limitedIf                             *regexp.Regexp
 }
 
 func newExec(c *console.Console) *cobra.Command {
@@ -56,7 +58,9 @@ budget backs off, and the item is tried again.`,
 	flags.BoolVar(&o.stdin, "stdin", false, "feed each item to its command on standard input")
 	flags.BoolVarP(&o.keepOrder, "keep-order", "k", false, "write the jobs' output in input order")
 	flags.BoolVar(&o.skip, "skip", false, "with no slot, run nothing and exit 0 silently; needs --name")
+	flags.Var(parsed(&o.limitedIf, regexp.Compile, ""), "limited-if", "a command that fails with output that matches `REGEX` was rate limited")
 	o.bind(cmd, 1)
+	o.pool.bindLatest(cmd)
 	o.attempts.bind(cmd, 0, "none")
 	flags.SetInterspersed(false) // flags end at the command's name
 	return cmd
@@ -109,7 +113,7 @@ func (o *execOptions) check(cmd *cobra.Command, many bool) error {
 	flags := cmd.Flags()
 	err := exclusive(flags, "each", "count", "forever", "skip")
 	if !o.each {
-		err = cmp.Or(err, onlyWith(flags, "--each", "mark", "stdin", "null", "by"))
+		err = cmp.Or(err, onlyWith(flags, "--each", "mark", "stdin", "null", "by", "input", "latest"))
 	}
 	if !many {
 		err = cmp.Or(err, onlyWith(flags, "--each, -n or --forever", "jobs", "jobs-per-key", "keep-order", "queue", "overflow", "drop", "fail-fast", "resume"))
@@ -123,9 +127,13 @@ func (o *execOptions) run(cmd *cobra.Command, c *console.Console, args []string)
 	if err = cmp.Or(err, o.check(cmd, many)); err != nil {
 		return err
 	}
-	jobs := &process.Jobs{Settings: &process.Settings{Argv: argv, JSON: o.json, Timeout: o.attempts.timeout}, Stdin: o.stdin}
+	jobs := &process.Jobs{Settings: &process.Settings{Argv: argv, JSON: o.json, Timeout: o.attempts.timeout, LimitedIf: o.limitedIf, Settle: &o.settle}, Stdin: o.stdin}
 	if o.each {
-		if jobs.Template, err = process.ParseTemplate(argv, o.mark, !o.stdin); err != nil {
+		marks := item.Marks{Whole: o.mark}
+		if o.input > item.Lines {
+			marks.Names = item.AllNames
+		}
+		if jobs.Template, err = process.ParseTemplate(argv, marks, !o.stdin); err != nil {
 			return err
 		}
 	}
@@ -137,11 +145,14 @@ func (o *execOptions) run(cmd *cobra.Command, c *console.Console, args []string)
 			return err
 		}
 	}
-	o.hasItems, o.noWait = o.each, o.noWait || o.skip
-	sp, err := o.open(cmd, c, s, text.Redact(process.Name(argv)))
+	if o.hasItems, o.noWait = o.each, o.noWait || o.skip; o.skip && o.margin == nil {
+		o.margin = new(time.Duration(0)) // or each run would push the next one's slot later
+	}
+	sp, err := o.open(cmd, c, s, process.Name(argv))
 	if err != nil {
 		return err
 	}
+	defer noteUnfound(c, sp.settle)
 	if !many {
 		return o.runOne(cmd.Context(), sp, jobs.Settings)
 	}
@@ -155,7 +166,7 @@ func (o *execOptions) runMany(cmd *cobra.Command, sp *spender, jobs *process.Job
 		if err != nil {
 			return err
 		}
-		source = func(yield func(item.Item) error) error { return in.Read(item.Format{NUL: o.nul}, yield) }
+		source = o.source(in, item.Format{Files: true, Columns: jobs.Template.Columns()})
 	}
 	s := o.settings(sp, source)
 	s.Ordered = o.keepOrder
@@ -176,7 +187,7 @@ func (o *execOptions) runMany(cmd *cobra.Command, sp *spender, jobs *process.Job
 	}
 	jobs.Stdout, jobs.Stderr = sp.console.Writers(s.ShowProgress)
 	// One job at a time may write as it goes, unless its output might be taken back.
-	jobs.Hold = s.Pool.Jobs > 1 || s.Pool.Overflow == pool.Run || o.json || o.keepOrder || o.resume != "" || jobs.Retries.Failed > 0
+	jobs.Hold = s.Pool.Jobs > 1 || s.Pool.Overflow == pool.Run || o.json || o.keepOrder || o.resume != "" || jobs.Retries.Failed > 0 || o.limitedIf != nil
 	jobs.Children.FollowSuspend()
 	return runJobs(cmd.Context(), sp, o.resume, s, jobs, jobs.Children.End)
 }

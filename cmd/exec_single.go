@@ -3,7 +3,9 @@ package cmd
 import (
 	"context"
 	"errors"
+	"fmt"
 	"syscall"
+	"time"
 
 	"github.com/thr/thr/cmd/internal/console"
 	"github.com/thr/thr/cmd/internal/process"
@@ -13,25 +15,51 @@ import (
 // runOne runs a single command. If nothing is left to do once it has started,
 // it takes thr's place.
 func (o *execOptions) runOne(ctx context.Context, sp *spender, s *process.Settings) error {
-	if o.attempts.retries != nil {
+	if o.dryRun {
+		_, err := fmt.Fprintln(sp.console.Out, process.Describe(s.Argv))
+		return err
+	}
+	if o.attempts.retries != nil || o.limitedIf != nil {
 		s.Retries = o.attempts.policy(0)
 	}
-	if process.CanReplace && s.Retries.Failed == 0 && s.Timeout == 0 && !s.JSON {
-		if _, err := sp.takeSlot(ctx, false); err != nil {
-			return o.skipped(err)
+	if process.CanReplace && s.Retries.Limited == 0 && s.Timeout == 0 && !s.JSON && o.limitedIf == nil && sp.settle.Empty() {
+		// Only the budget knows whether its limit has places, which thr must stay to hold.
+		switch _, err := o.firstSlot(ctx, sp, false); {
+		case err == nil:
+			return process.Replace(s.Path, s.Argv)
+		case !errors.Is(err, throttle.ErrNoHolder):
+			return err
 		}
-		return process.Replace(s.Path, s.Argv)
 	}
-
 	ran := false
 	return runAttached(ctx, sp.console, s, func(ctx context.Context) (*throttle.Grant, error) {
-		grant, err := sp.takeSlot(ctx, true)
 		if !ran {
-			err = o.skipped(err)
+			ran = true
+			return o.firstSlot(ctx, sp, true)
 		}
-		ran = true
-		return grant, err
+		grant, err := sp.takeSlot(ctx, true)
+		return grant, sp.explain(err)
 	})
+}
+
+// maxSkipWait caps what --skip waits for a slot that is nearly due.
+const maxSkipWait = 5 * time.Minute
+
+// firstSlot is takeSlot under --skip too. A schedule has jitter, so a slot that
+// is within 5% of its period is waited for, where skipping would lose a whole run.
+func (o *execOptions) firstSlot(ctx context.Context, sp *spender, open bool) (*throttle.Grant, error) {
+	grant, err := sp.takeSlot(ctx, open)
+	refusal, refused := errors.AsType[*throttle.RefusedError](err)
+	if !refused || !o.skip {
+		return grant, sp.explain(err)
+	}
+	if d := refusal.Decision; d.Cause == throttle.Spent && d.Window.Zone == nil && d.Wait <= min(d.Window.Period/20, maxSkipWait) {
+		sp.pool.MaxWait = new(d.Wait + throttle.Recheck)
+		if grant, err = sp.takeSlot(ctx, open); !errors.As(err, &refusal) {
+			return grant, sp.explain(err)
+		}
+	}
+	return nil, quietStatus(0)
 }
 
 // runAttached runs a command as thr's child, with thr's terminal and signals.
@@ -44,6 +72,7 @@ func runAttached(ctx context.Context, c *console.Console, s *process.Settings, t
 		stop()
 		s.Children.Forward(sig)
 	})
+	s.Children.ForwardOthers()
 	s.Stdout, s.Stderr, s.Hold = c.Out, c.Err, s.JSON
 	ended, err := s.RunOne(ctx, c.In, func() (*throttle.Grant, error) { return takeSlot(ctx) })
 	switch {
@@ -59,12 +88,4 @@ func runAttached(ctx context.Context, c *console.Console, s *process.Settings, t
 		return bySignal(ended.Signal)
 	}
 	return quietStatus(ended.Status)
-}
-
-// skipped silences a refusal under --skip.
-func (o *execOptions) skipped(err error) error {
-	if refusal, ok := errors.AsType[*exit](err); ok && o.skip && refusal.status == statusWorkLeft {
-		return quietStatus(0)
-	}
-	return err
 }

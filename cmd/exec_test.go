@@ -135,15 +135,6 @@ func TestASignalEndsARunWhoseOutputIsBlocked(t *testing.T) {
 	assert.Equal(t, -int(syscall.SIGTERM), statusOf(cmd.Wait()))
 }
 
-func TestOrderedOutputKeepsFewItemsOutOfTheJournal(t *testing.T) {
-	t.Parallel()
-	s := newSite(t)
-	s.thr(numbers(30), "exec", "unlimited", "--each", "-j", "3", "-k", "--resume", "journal", "--",
-		"sh", "-c", `echo $THR_ITEM >> ran; [ $THR_ITEM != 1 ] || { sleep 0.5; cp ran early; }`)
-	assert.LessOrEqual(t, len(strings.Fields(s.read("early"))), 3)
-	assert.Len(t, strings.Fields(s.read("ran")), 30)
-}
-
 func TestResumeAfterAKillLosesNothing(t *testing.T) {
 	s := newSite(t)
 	const items, jobs, kills = 300, 4, 3

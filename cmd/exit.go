@@ -12,7 +12,10 @@ import (
 	"github.com/thr/thr/cmd/internal/console"
 	"github.com/thr/thr/cmd/internal/pipe"
 	"github.com/thr/thr/cmd/internal/process"
+	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/spec"
+	"github.com/thr/thr/throttle"
+	"github.com/thr/thr/throttle/filestore"
 )
 
 // Exit statuses, beside 0 and a single command's own.
@@ -39,21 +42,7 @@ func quietStatus(status int) error { return &exit{status: status} }
 
 func bySignal(sig syscall.Signal) error { return &exit{status: 128 + int(sig), signal: sig} }
 
-// A hinter is an error that can suggest a fix.
-type hinter interface {
-	error
-	Hint() string
-}
-
-type hinted struct {
-	error
-	hint string
-}
-
-func (h hinted) Hint() string  { return h.hint }
-func (h hinted) Unwrap() error { return h.error }
-
-func withHint(err error, hint string) error { return hinted{err, hint} }
+var withHint = text.WithHint
 
 func flagError(cmd *cobra.Command, err error) error {
 	var invalid *pflag.InvalidValueError
@@ -79,6 +68,7 @@ func habits() map[string]string {
 	return map[string]string{
 		"urls L": "redirects are followed by default", "urls o": "use --output-dir", "urls s": "use -q", "exec P": "use -j",
 		"simulate json": "use --format json", "status name": "write thr status NAME", "reset name": "write thr reset NAME",
+		"set name": "write thr set NAME SPEC", "rm name": "write thr rm NAME", "set total": "SPEC covers all keys; give each its own with --per-key",
 	}
 }
 
@@ -112,7 +102,19 @@ func conclude(c *console.Console, err error) int {
 
 func report(c *console.Console, err error) {
 	c.Say(strings.ReplaceAll(err.Error(), "\n", "; "))
-	if h, ok := errors.AsType[hinter](err); ok && h.Hint() != "" {
-		c.Say("hint: " + h.Hint())
+	if hint := hintFor(err); hint != "" {
+		c.Say("hint: " + hint)
 	}
+}
+
+func hintFor(err error) string {
+	switch h, hinted := errors.AsType[text.Hinter](err); {
+	case hinted:
+		return h.Hint()
+	case errors.Is(err, filestore.ErrCreate):
+		return "set THR_STORE to a folder that can be written"
+	case errors.Is(err, throttle.ErrNoHolder):
+		return "thr cannot tell when this work ends; run it under thr exec, urls or proxy"
+	}
+	return ""
 }

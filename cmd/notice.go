@@ -7,7 +7,11 @@ import (
 	"time"
 
 	"github.com/thr/thr/cmd/internal/console"
+	"github.com/thr/thr/cmd/internal/plan"
+	"github.com/thr/thr/cmd/internal/process"
+	"github.com/thr/thr/cmd/internal/settle"
 	"github.com/thr/thr/cmd/internal/text"
+	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
 )
 
@@ -16,12 +20,16 @@ const (
 	// One over noticeAlways is explained each time.
 	noticeAfter  = 3 * time.Second
 	noticeAlways = 5 * time.Minute
+	// A server's wait over noticeLogged is explained off a terminal too.
+	noticeLogged = time.Minute
 )
 
 // notices remembers which waits have been explained.
 type notices struct {
 	mu      sync.Mutex
 	reasons map[string]time.Time // until when
+	// The waits for a place have been unbroken from busySince to busyAt.
+	busySince, busyAt time.Time
 	// logged means that they are explained off a terminal too.
 	logged bool
 }
@@ -30,21 +38,32 @@ type notices struct {
 func (sp *spender) waiting(d throttle.Decision) {
 	sp.progress.Waiting(d)
 	c, n := sp.console, &sp.notices
-	if !c.Verbose && d.Wait < noticeAfter || d.Wait < 10*time.Millisecond {
+	if d.Cause != throttle.Busy && (!c.Verbose && d.Wait < noticeAfter || d.Wait < 10*time.Millisecond) {
 		return
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	if d.Cause == throttle.Busy {
+		// Nobody knows when a place will be free, so it is the time so far that counts.
+		if d.At.Sub(n.busyAt) > time.Second {
+			n.busySince = d.At
+		}
+		if n.busyAt = d.At; d.At.Sub(n.busySince) < noticeAfter {
+			return
+		}
+		d.Wait = spec.Day
+	}
 	reason := console.Reason(d)
 	until, told := n.reasons[reason]
-	if told && (d.At.Before(until) || !c.Verbose && d.Wait < noticeAlways) {
+	imposed := d.Cause == throttle.Server && d.Wait > noticeLogged && !c.Quiet
+	if told && (d.At.Before(until) || !c.Verbose && !imposed && d.Wait < noticeAlways) {
 		return
 	}
 	first := n.reasons == nil
 	if first {
 		n.reasons = map[string]time.Time{}
 	}
-	if n.reasons[reason] = d.RetryAt(); !c.Verbose && !c.Watched() && !n.logged {
+	if n.reasons[reason] = d.RetryAt(); !c.Verbose && !c.Watched() && !n.logged && !imposed {
 		return
 	}
 	if c.Say(sp.describe(d)); first && sp.hint(d) != "" {
@@ -53,9 +72,21 @@ func (sp *spender) waiting(d throttle.Decision) {
 }
 
 func (sp *spender) hint(d throttle.Decision) string {
+	if sp.budget == nil {
+		return ""
+	}
+	name := process.Describe([]string{sp.budget.Name})
 	switch {
-	case d.Cause == throttle.Server && sp.budget != nil:
-		return "thr status shows what the server said, and thr reset forgets it"
+	case d.Cause == throttle.Server && !d.Final:
+		return "thr status shows what the server said"
+	case d.Cause == throttle.Server:
+		return ""
+	case d.Cause == throttle.Busy:
+		return fmt.Sprintf("thr status %s shows who holds the places", name)
+	case d.Final:
+		return fmt.Sprintf("raise the cap, or start afresh with thr reset %s", name)
+	case d.Origin == throttle.Remembered:
+		return fmt.Sprintf("a budget remembers every window that callers have brought; only thr set %s SPEC loosens it", name)
 	case sp.unnamed:
 		return "runs with the same spec and program share this budget; give --name NAME to choose another"
 	}
@@ -68,15 +99,23 @@ func (sp *spender) describe(d throttle.Decision) string {
 	if sp.budget != nil {
 		subject = fmt.Sprintf("budget %q", sp.budget.Name)
 	}
+	if d.Local && d.Window != nil {
+		subject = "a key of " + subject
+	}
 	switch d.Cause {
+	case throttle.Busy:
+		return fmt.Sprintf("%s has no free place (%s)", subject, d.Window)
 	case throttle.Spent:
-		if d.Local {
-			subject = "a key of " + subject
+		if d.Final {
+			return fmt.Sprintf("%s is spent (%s)", subject, d.Window)
 		}
 		return fmt.Sprintf("%s is spent (%s), next slot %s", subject, d.Window, text.In(d.Wait))
 	case throttle.Paused:
 		return fmt.Sprintf("%s is paused, and resumes %s", subject, text.In(d.Wait))
 	case throttle.Server:
+		if d.Final {
+			return fmt.Sprintf("%s is stopped by the server: %s", subject, text.Redact(d.Reason))
+		}
 		return fmt.Sprintf("%s is held back by the server's limit, next slot %s", subject, text.In(d.Wait))
 	case throttle.Pressured:
 		return fmt.Sprintf("%s is under pressure (--yield-at), next look %s", subject, text.In(d.Wait))
@@ -96,5 +135,12 @@ func (sp *spender) explain(err error) error {
 	if refusal, ok := errors.AsType[*throttle.RefusedError](err); ok {
 		return sp.refused(refusal.Decision)
 	}
-	return err
+	return plan.ExplainBudget(sp.budget, err)
+}
+
+// noteUnfound says which --actual never had a value.
+func noteUnfound(c *console.Console, rules *settle.Rules) {
+	for _, selector := range rules.Unfound() {
+		c.Note(fmt.Sprintf("--actual %s matched no output, so the reservations stood", selector))
+	}
 }

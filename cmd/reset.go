@@ -15,7 +15,7 @@ func newReset(c *console.Console) *cobra.Command {
 		Use:   "reset NAME",
 		Short: "Forget what a budget has spent",
 		Long: `Forget the budget's spending for every key, its pause, and what servers have
-said. Its spec stays. Running waiters go within a second.`,
+said. Its limit stays. Running waiters go within a second.`,
 		Example:           `  thr reset github`,
 		Args:              needs(1, 1, "a NAME"),
 		ValidArgsFunction: store.completeName,

@@ -3,7 +3,9 @@
 package cmd
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"runtime/debug"
 	"slices"
@@ -12,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/thr/thr/cmd/internal/console"
+	"github.com/thr/thr/cmd/internal/process"
 )
 
 // version is set when a release is built.
@@ -47,7 +50,20 @@ func Main(args []string) int {
 		root.SetArgs(args)
 		err = root.Execute()
 	}
-	return conclude(c, err)
+	return conclude(c, suggestExec(args, err))
+}
+
+// suggestExec recognises a command that was given to lines as a file.
+func suggestExec(args []string, err error) error {
+	if !errors.Is(err, fs.ErrNotExist) || args[0] != "lines" || hintFor(err) != "" {
+		return err
+	}
+	for i, arg := range args[1:] {
+		if _, notFound := process.Find(arg); args[i] == "--" || notFound == nil && !strings.HasPrefix(args[i], "-") {
+			return withHint(err, "to run a command, use thr exec SPEC -- COMMAND")
+		}
+	}
+	return err
 }
 
 // NewRoot returns all the commands, for writing manuals and completions.
@@ -88,7 +104,7 @@ func newRoot(c *console.Console, args []string) *cobra.Command {
 		// Completion cannot parse in two steps, as exec does.
 		exec.Flags().SetInterspersed(len(args) > 0 && isCompletion(args[0]))
 		root.AddCommand(newLines(c), exec, newURLs(c), newWait(c), newObserve(c), newProxy(c),
-			newSimulate(c), newStatus(c), newPause(c), newReset(c))
+			newSimulate(c), newStatus(c), newSet(c), newPause(c), newReset(c), newRemove(c))
 		root.InitDefaultHelpCmd()
 		root.InitDefaultCompletionCmd(args...)
 	}

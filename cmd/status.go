@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/thr/thr/cmd/internal/console"
+	"github.com/thr/thr/cmd/internal/plan"
 	"github.com/thr/thr/cmd/internal/status"
 	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/throttle"
@@ -27,8 +28,8 @@ func newStatus(c *console.Console) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status [NAME]",
 		Short: "Show what is left of a budget, or of all",
-		Long: `Show each window's use, the next slot, the pressure, the busiest keys and what
-servers have reported. It spends nothing.`,
+		Long: `Show the budget's limit and how much of it is used, the busiest keys, running
+work, and what servers have reported. It spends nothing.`,
 		Example: `  thr status
   thr status github --json | jq .windows[0].remaining`,
 		Args:              needs(0, 1, "at most one NAME"),
@@ -41,26 +42,24 @@ servers have reported. It spends nothing.`,
 }
 
 func (o *statusOptions) run(cmd *cobra.Command, c *console.Console, names []string) error {
-	store, err := o.store.open(cmd)
+	store, err := plan.OpenStore(o.store.location)
 	if err != nil {
 		return err
 	}
 	all := len(names) == 0
 	if all {
-		if names, err = store.Names(cmd.Context()); err != nil {
-			return err
-		}
+		names, err = store.Names(cmd.Context())
 		slices.Sort(names)
 	}
 	out := bufio.NewWriter(c.Out) // its errors come out of Flush
 	for _, name := range names {
-		b := storedBudget(c, store, name)
+		b := plan.Budget(store, name, c.Note)
 		// One that has just expired is no error, and one that is broken hides no other.
 		if problem := o.show(cmd.Context(), c, out, b); !all || !errors.Is(problem, throttle.ErrNoBudget) {
-			err = errors.Join(err, explainMissing(b, problem))
+			err = errors.Join(err, plan.ExplainBudget(b, problem))
 		}
 	}
-	if !o.json && (all || err == nil) {
+	if !o.json && (err == nil || all && len(names) > 0) {
 		if len(names) == 0 {
 			_, _ = fmt.Fprint(out, "no budgets yet\n\n")
 		}

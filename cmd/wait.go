@@ -29,6 +29,7 @@ within --max-wait, and that nothing was spent.`,
 			sp, err := f.openAlone(cmd, c, args)
 			if err == nil {
 				_, err = sp.takeSlot(cmd.Context(), false)
+				err = sp.explain(err)
 			}
 			return err
 		},

@@ -181,3 +181,15 @@ func Unit(word string) string {
 
 // Fractional reports whether amounts of a unit are exact to a millionth. Events and bytes are whole.
 func Fractional(unit string) bool { return unit != "" && unit != Bytes }
+
+// ParseCount reads a whole count as a spec has it, without a period: 50, 20k or 4MB.
+func ParseCount(text string) (int64, error) {
+	s := &scanner{strings.TrimSpace(text)}
+	a, err := s.amount()
+	if err == nil && s.rest == "" && a.period == 0 && a.count.IsInt() && a.count.Sign() > 0 {
+		if n, fits := ceil(a.count, MaxCount); fits {
+			return n, nil
+		}
+	}
+	return 0, fmt.Errorf("%q is not a whole count above zero, such as 50, 20k or 4MB", text)
+}

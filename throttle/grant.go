@@ -61,7 +61,7 @@ func (l *Limiter) newGrant(v *view, req *Request, out *outcome, place bool) *Gra
 	}
 	entry := openGrant{id: out.id, key: keyHash(req.Key), at: g.at, place: place, holder: l.budget.Holder}
 	for _, c := range withEvent(req.Costs) {
-		if req.Refundable || spec.Fractional(c.Unit) {
+		if l.refundable || spec.Fractional(c.Unit) {
 			entry.reserved = append(entry.reserved, c)
 		}
 	}
@@ -111,7 +111,7 @@ func (g *Grant) Lock() *os.File {
 func (g *Grant) End(ctx context.Context) error { return g.Settle(ctx) }
 
 // Refund ends the grant, and gives back its named units. It gives back the
-// event and its bytes too if the request was Refundable.
+// event and its bytes too if the limiter is Refundable.
 func (g *Grant) Refund(ctx context.Context) error {
 	if g == nil {
 		return nil

@@ -40,6 +40,8 @@ type Options struct {
 	// Margin says how much longer each window holds its slots. See DefaultMargin.
 	Margin  func(spec.Window) time.Duration
 	Reserve Reserve
+	// Refundable lets grants give back events and bytes, as they always can named units.
+	Refundable bool
 	// YieldAt, unless OK, makes requests wait while pressure is that bad.
 	YieldAt  Level
 	Pressure PressureScale
@@ -69,14 +71,15 @@ type Limiter struct {
 	budget  *Budget
 	brought []term
 	// inherits means that it brought no spec.
-	inherits bool
-	mode     Mode
-	keyed    bool
-	margin   func(spec.Window) time.Duration
-	maxKeys  int64
-	reserve  Reserve
-	yieldAt  Level
-	pressure PressureScale
+	inherits   bool
+	mode       Mode
+	keyed      bool
+	margin     func(spec.Window) time.Duration
+	refundable bool
+	maxKeys    int64
+	reserve    Reserve
+	yieldAt    Level
+	pressure   PressureScale
 	// gauged means that someone may ask for a key's pressure.
 	gauged  bool
 	waiting func(Decision)
@@ -113,7 +116,7 @@ func New(s spec.Spec, o Options) (*Limiter, error) {
 		budget: cmp.Or(o.Budget, &Budget{}), brought: brought, inherits: s.IsZero(), mode: own.mode(), keyed: o.Keyed,
 		margin: o.Margin, maxKeys: int64(cmp.Or(max(o.MaxKeys, 0), DefaultMaxKeys)), reserve: o.Reserve,
 		yieldAt: o.YieldAt, pressure: o.Pressure, gauged: o.Budget != nil || o.YieldAt != OK,
-		waiting: o.Waiting, precise: o.Precise,
+		waiting: o.Waiting, precise: o.Precise, refundable: o.Refundable,
 	}
 	if l.bound, err = l.newBinding(nil, Brought); err != nil {
 		return nil, err

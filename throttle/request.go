@@ -21,8 +21,6 @@ type Request struct {
 	Scope Scope
 	// Open asks for a Grant, which the caller must end.
 	Open bool
-	// Refundable lets an open grant give back events and bytes, as it always can named units.
-	Refundable bool
 	// Ticket, if set, keeps a refused caller's turn. Get one from NewTicket, and
 	// ask again with the same.
 	Ticket *Ticket

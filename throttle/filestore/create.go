@@ -10,6 +10,9 @@ import (
 	"strconv"
 )
 
+// ErrCreate marks a store whose folder cannot be made or written to.
+var ErrCreate = errors.New("cannot create a budget")
+
 // sharedByGroup reports whether what is made in dir is for dir's group too.
 func sharedByGroup(dir string) bool {
 	info, err := os.Stat(dir)
@@ -19,8 +22,14 @@ func sharedByGroup(dir string) bool {
 // createFile makes a new file, with the mode that its folder calls for.
 func createFile(path string) (*os.File, error) {
 	handle, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil || !sharedByGroup(filepath.Dir(path)) {
-		return handle, err
+	if err != nil {
+		return nil, err
+	}
+	if uid, gid, ok := ownerToKeep(filepath.Dir(path)); ok {
+		_ = handle.Chown(uid, gid) // where root may not, the file still serves root
+	}
+	if !sharedByGroup(filepath.Dir(path)) {
+		return handle, nil
 	}
 	if err := handle.Chmod(0o660); err != nil {
 		return nil, errors.Join(err, handle.Close())
@@ -38,8 +47,14 @@ func createDir(dir string) error {
 	switch err := os.Mkdir(dir, 0o700); {
 	case errors.Is(err, fs.ErrExist):
 		return nil
-	case err != nil || !sharedByGroup(parent):
+	case err != nil:
 		return err
+	}
+	if uid, gid, ok := ownerToKeep(parent); ok {
+		_ = os.Lchown(dir, uid, gid)
+	}
+	if !sharedByGroup(parent) {
+		return nil
 	}
 	return os.Chmod(dir, 0o770|fs.ModeSetgid)
 }
@@ -77,7 +92,7 @@ func createBudget(dir string) error {
 	_ = os.RemoveAll(draft)
 	var failed *fs.PathError
 	if errors.As(err, &failed) {
-		return fmt.Errorf("create budget in %s: %w", filepath.Dir(dir), failed.Err)
+		return fmt.Errorf("%w in %s: %w", ErrCreate, filepath.Dir(dir), failed.Err)
 	}
 	return err
 }

@@ -35,3 +35,13 @@ func unlock(f *os.File) error { return unix.Flock(int(f.Fd()), unix.LOCK_UN) }
 // readAt reads from the start of a file in one system call, where ReadAt
 // would make a second to find the end.
 func readAt(f *os.File, buffer []byte) (int, error) { return unix.Pread(int(f.Fd()), buffer, 0) }
+
+// ownerToKeep returns dir's owner, if root is about to make something in it.
+// What root left to itself in a user's home would lock that user out.
+func ownerToKeep(dir string) (uid, gid int, ok bool) {
+	var info unix.Stat_t
+	if os.Geteuid() != 0 || unix.Stat(dir, &info) != nil {
+		return 0, 0, false
+	}
+	return int(info.Uid), int(info.Gid), info.Uid != 0
+}

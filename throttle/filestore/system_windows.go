@@ -22,3 +22,5 @@ func unlock(f *os.File) error {
 }
 
 func readAt(f *os.File, buffer []byte) (int, error) { return f.ReadAt(buffer, 0) }
+
+func ownerToKeep(string) (uid, gid int, ok bool) { return 0, 0, false }

@@ -25,6 +25,8 @@ type command struct {
 	// attached keeps the child in thr's process group, and so on its terminal.
 	attached bool
 	started  func(pid int)
+	// lock, if set, is inherited, so that the command keeps its place should thr be killed.
+	lock *os.File
 }
 
 // An Exit is how a command ended.
@@ -33,6 +35,9 @@ type Exit struct {
 	Status  int
 	Signal  syscall.Signal
 	Timeout time.Duration // the one that it passed
+
+	ended   bool // it was told to end
+	limited bool // it was refused for its rate
 }
 
 // StatusLimited is the exit status of a command that was refused for its rate.
@@ -44,8 +49,8 @@ func (e Exit) Error() string {
 		return fmt.Sprintf("timed out after %v", e.Timeout)
 	case e.Signal != 0:
 		return fmt.Sprintf("ended by signal %d (%v)", int(e.Signal), e.Signal)
-	case e.Status == StatusLimited:
-		return "exit status 75 (rate limited)"
+	case e.limited:
+		return fmt.Sprintf("exit status %d (rate limited)", e.Status)
 	}
 	return fmt.Sprintf("exit status %d", e.Status)
 }
@@ -55,6 +60,8 @@ type Children struct {
 	mu      sync.Mutex
 	running map[*child]struct{}
 	ending  syscall.Signal // sent to any that still starts
+	// missed was to be forwarded when nothing was running yet.
+	missed syscall.Signal
 	// suspended is the time spent under Ctrl-Z, which no timeout counts.
 	suspended   time.Duration
 	suspendedAt time.Time
@@ -81,17 +88,13 @@ func (cs *Children) End(sig syscall.Signal, grace time.Duration) {
 	}
 }
 
-// Ending reports whether End has been called.
-func (cs *Children) Ending() bool {
-	cs.mu.Lock()
-	defer cs.mu.Unlock()
-	return cs.ending != 0
-}
-
 // Forward passes a signal on, and leaves it to the commands what to do.
 func (cs *Children) Forward(sig syscall.Signal) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
+	if len(cs.running) == 0 {
+		cs.missed = sig
+	}
 	for c := range cs.running {
 		// The terminal has already sent these to its whole process group.
 		if !c.attached || sig != syscall.SIGINT && sig != syscall.SIGQUIT {
@@ -130,6 +133,9 @@ func (cs *Children) track(c *child) (untrack func()) {
 	}
 	if cs.running[c] = struct{}{}; cs.ending != 0 {
 		c.end(cs.ending, killGrace)
+	} else if cs.missed != 0 {
+		c.signal(cs.missed)
+		cs.missed = 0
 	}
 	return func() {
 		cs.mu.Lock()
@@ -170,6 +176,9 @@ func (cs *Children) run(cmd *command) (Exit, error) {
 	if plumbing.err != nil {
 		return Exit{}, plumbing.err
 	}
+	if cmd.lock != nil {
+		files = withLock(files, cmd.lock)
+	}
 	var err error
 	c.pipes = plumbing.ours
 	c.process, err = os.StartProcess(cmd.path, cmd.argv, &os.ProcAttr{Env: cmd.env, Files: files, Sys: attributes(cmd.attached)})
@@ -205,7 +214,7 @@ func (c *child) finish(state *os.ProcessState, timeout time.Duration) Exit {
 	case c.timedOut:
 		return Exit{Status: 124, Timeout: timeout}
 	case status.Signaled():
-		return Exit{Status: 128 + int(status.Signal()), Signal: status.Signal()}
+		return Exit{Status: 128 + int(status.Signal()), Signal: status.Signal(), ended: c.ended}
 	}
-	return Exit{Status: state.ExitCode()}
+	return Exit{Status: state.ExitCode(), ended: c.ended}
 }

@@ -1,6 +1,7 @@
 package process
 
 import (
+	"cmp"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -23,8 +24,8 @@ type interpreter struct {
 	operands int
 	// valued are the short options whose value is the next argument.
 	valued string
-	// bare means that the first argument is code, unless -f names a file.
-	bare bool
+	// awk means that awkCode reads the arguments.
+	awk bool
 }
 
 // kindOf reduces "/usr/bin/python3.12" to "python".
@@ -50,10 +51,8 @@ func interpreterOf(program string) (in interpreter, known bool) {
 		return interpreter{letters: "r", attached: true, valued: "dc"}, true
 	case "pwsh", "powershell", "cmd":
 		return interpreter{words: []string{"-c", "-command", "/c", "/k"}, joins: true}, true
-	case "awk", "gawk", "mawk":
-		return interpreter{bare: true, valued: "Fv"}, true
 	}
-	return interpreter{}, false
+	return interpreter{awk: isAwk(program)}, isAwk(program)
 }
 
 // option reports whether arg holds code, or says that a later argument does.
@@ -83,16 +82,16 @@ func (in interpreter) takesValue(option string) bool {
 
 // namesScript reports whether option makes the interpreter run a file or a module.
 func (in interpreter) namesScript(option string) bool {
-	if in.bare {
-		return strings.HasPrefix(option, "-f") || strings.HasPrefix(option, "--file")
-	}
 	return option == "-m" && in.attached && in.operands == 0 || in.joins && strings.EqualFold(option, "-file")
 }
 
 // code returns the arguments after argv[at] that the interpreter runs as code.
 // An index past the end stands for an argument that is appended.
 func (in interpreter) code(argv []string, at int) (indexes []int) {
-	expected, operands := in.bare, 0
+	if in.awk {
+		return awkCode(argv, at)
+	}
+	expected, operands := false, 0
 	for i := at + 1; i < len(argv); i++ {
 		arg, previous := argv[i], argv[i-1]
 		holds, announces := in.option(arg)
@@ -133,7 +132,8 @@ func launches(program string) bool {
 // words count only first, or after a launcher.
 func mayRun(argv []string, i int) bool {
 	common := slices.Contains([]string{"awk", "cmd", "script", "env", "su", "nu"}, kindOf(argv[i]))
-	return i == 0 || argv[i-1] != "--name" && (!common || launches(argv[0]))
+	passesOn := slices.Contains([]string{"xargs", "parallel", "busybox", "setsid", "doas", "chroot", "watch", "docker", "podman", "kubectl", "thr"}, kindOf(argv[0]))
+	return i == 0 || argv[i-1] != "--name" && (!common || launches(argv[0]) || passesOn)
 }
 
 func isFile(path string) bool {
@@ -151,15 +151,33 @@ func Name(argv []string) string {
 			}
 		}
 	}
-	name := argv[0]
-	if in, known := interpreterOf(name); known && len(in.code(argv, 0)) == 0 {
-		// A module stands in for a script, and its arguments must not.
-		if i := slices.IndexFunc(argv[1:], func(arg string) bool { return isFile(arg) || arg == "-m" }) + 1; i > 0 {
-			name = argv[i]
-			if name == "-m" {
-				name = argv[min(i+1, len(argv)-1)]
-			}
+	if in, known := interpreterOf(argv[0]); known && len(in.code(argv, 0)) == 0 {
+		return filepath.Base(in.script(argv))
+	}
+	return filepath.Base(argv[0])
+}
+
+// script returns the file or module that an interpreter runs. Only the first
+// operand can be that: a later file is data, and a budget for each would limit
+// nothing. In doubt it is the interpreter itself.
+func (in interpreter) script(argv []string) string {
+	python := kindOf(argv[0]) == "python" || kindOf(argv[0]) == "pypy"
+	for i := 1; i < len(argv); i++ {
+		arg, previous := argv[i], argv[i-1]
+		options, module, hasModule := strings.Cut(arg, "m")
+		switch isOption := len(arg) > 1 && strings.ContainsAny(arg[:1], "-+"); {
+		case python && hasModule && isOption && strings.Trim(options[1:], "bBdEiIOPqsSuvx") == "":
+			return cmp.Or(module, argv[min(i+1, len(argv)-1)])
+		case arg == "-s" && in.letters == "c" && !python:
+			return argv[0] // a shell that reads its script from standard input
+		case in.awk && (previous == "-f" || previous == "--file" || previous == "-E"):
+			return arg
+		case isOption, in.awk, i == 1 && arg == "run" && !isFile(arg):
+		case isFile(arg) && (i == 1 || strings.HasPrefix(previous, "--") || in.joins || !in.takesValue(previous)):
+			return arg
+		case i == 1 || !in.takesValue(previous):
+			return argv[0]
 		}
 	}
-	return filepath.Base(name)
+	return argv[0]
 }

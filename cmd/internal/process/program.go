@@ -57,6 +57,14 @@ func startError(name string, err error) *StartError {
 // known before a slot is spent on it.
 func Find(name string) (string, error) {
 	path, err := exec.LookPath(name)
+	if _, hasPath := os.LookupEnv("PATH"); !hasPath && runtime.GOOS != "windows" && !strings.Contains(name, "/") {
+		// As execvp does, and so timeout and env.
+		for _, dir := range [...]string{"/bin/", "/usr/bin/"} {
+			if path, err = exec.LookPath(dir + name); err == nil {
+				break
+			}
+		}
+	}
 	if err != nil {
 		return "", startError(name, err)
 	}

@@ -40,7 +40,7 @@ func mark(stdin *os.File) (rewind func() bool) {
 func (s *Settings) RunOne(ctx context.Context, stdin *os.File, takeSlot func() (*throttle.Grant, error)) (Exit, error) {
 	job := batch.Job[Work]{Item: item.Item{Line: 1}, Work: Work{retries: s.Retries}}
 	attached, rewind := onTerminal(), func() bool { return false }
-	if s.Retries.Failed > 0 {
+	if s.Retries.Failed+s.Retries.Limited > 0 {
 		rewind = mark(stdin)
 	}
 	for {

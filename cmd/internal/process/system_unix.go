@@ -21,6 +21,40 @@ func Replace(path string, argv []string) error {
 	return startError(argv[0], syscall.Exec(path, argv, os.Environ()))
 }
 
+// inherited holds the descriptors from 3 on that thr was started with, up to the first gap.
+var inherited = sync.OnceValue(func() (files []*os.File) {
+	for fd := uintptr(3); ; fd++ {
+		if flags, err := unix.FcntlInt(fd, unix.F_GETFD, 0); err != nil || flags&unix.FD_CLOEXEC != 0 {
+			return files
+		}
+		files = append(files, os.NewFile(fd, "inherited"))
+	}
+})
+
+// withLock adds a lock to a command's files, where it hides none of the caller's.
+func withLock(files []*os.File, lock *os.File) []*os.File {
+	return append(append(files, inherited()...), lock)
+}
+
+// ForwardOthers passes on the signals that programs use for their own ends.
+func (cs *Children) ForwardOthers() {
+	incoming := make(chan os.Signal, 4)
+	for _, sig := range [...]syscall.Signal{syscall.SIGUSR1, syscall.SIGUSR2} {
+		if !signal.Ignored(sig) {
+			signal.Notify(incoming, sig)
+		}
+	}
+	go func() {
+		for sig := range incoming {
+			cs.mu.Lock()
+			for c := range cs.running {
+				_ = c.process.Signal(sig) // it may have just ended
+			}
+			cs.mu.Unlock()
+		}
+	}()
+}
+
 // signalAll signals a command and all that it started. Some may have gone already.
 func signalAll(p *os.Process, attached bool, sig syscall.Signal) {
 	targets := []int{-p.Pid}

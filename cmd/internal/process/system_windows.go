@@ -39,3 +39,9 @@ func awaitStartUp(int, time.Duration) {}
 
 // FollowSuspend does nothing here.
 func (cs *Children) FollowSuspend() {}
+
+// ForwardOthers does nothing here.
+func (cs *Children) ForwardOthers() {}
+
+// withLock adds nothing, as a lock here is not inherited.
+func withLock(files []*os.File, _ *os.File) []*os.File { return files }

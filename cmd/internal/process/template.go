@@ -11,15 +11,9 @@ import (
 
 // A Template is a command with marks for an item or its parts.
 type Template struct {
-	args   [][]piece
+	args []*item.Template
+	// append means that there are no marks, so the item is the last argument.
 	append bool
-}
-
-// A piece is literal text, or a mark.
-type piece struct {
-	text     string
-	mark     bool
-	selector *item.Selector // nil for the whole item
 }
 
 // A CodeError means that a mark would put items into a script.
@@ -36,40 +30,19 @@ func (e *CodeError) Hint() string {
 
 // ParseTemplate finds the marks in argv. With none, the item is added as a
 // last argument, if appendItem is set.
-func ParseTemplate(argv []string, mark string, appendItem bool) (*Template, error) {
-	if mark == "" {
+func ParseTemplate(argv []string, marks item.Marks, appendItem bool) (*Template, error) {
+	if marks.Whole == "" {
 		return nil, errors.New("the mark of -I must not be empty")
 	}
 	t := &Template{append: appendItem}
 	for _, arg := range argv {
-		pieces, err := parseArgument(arg, mark)
+		parsed, err := item.ParseTemplate(arg, item.Argument, marks)
 		if err != nil {
 			return nil, err
 		}
-		t.args = append(t.args, pieces)
-		t.append = t.append && !t.marked(len(t.args)-1)
+		t.args, t.append = append(t.args, parsed), t.append && !parsed.Marked()
 	}
-	return t, t.checkCode(argv)
-}
-
-func parseArgument(arg, mark string) (pieces []piece, err error) {
-	for literal := 0; literal < len(arg); {
-		rest, found := arg[literal:], piece{mark: true}
-		end := len(mark)
-		if !strings.HasPrefix(rest, mark) {
-			end = strings.IndexByte(rest, '}') + 1
-			if end == 0 || !strings.HasPrefix(rest, "{field:") && !strings.HasPrefix(rest, "{json:") {
-				literal++
-				continue
-			}
-			if found.selector, err = item.ParseSelector(rest[1 : end-1]); err != nil {
-				return nil, err
-			}
-		}
-		pieces = append(pieces, piece{text: arg[:literal]}, found)
-		arg, literal = rest[end:], 0
-	}
-	return append(pieces, piece{text: arg}), nil
+	return t, t.checkCode(argv, marks.Whole)
 }
 
 // marked reports whether argument i holds a mark. The appended item does.
@@ -77,16 +50,27 @@ func (t *Template) marked(i int) bool {
 	if i >= len(t.args) {
 		return t.append
 	}
-	return len(t.args[i]) > 1
+	return t.args[i].Marked()
 }
 
 // FixedProgram reports whether every item runs the same program.
 func (t *Template) FixedProgram() bool { return !t.marked(0) }
 
+// Columns lists the names in {name} marks.
+func (t *Template) Columns() (names []string) {
+	for _, arg := range t.args {
+		names = append(names, arg.Columns()...)
+	}
+	return names
+}
+
 // checkCode looks for an interpreter anywhere, since env, sudo or docker may come first.
-func (t *Template) checkCode(argv []string) error {
+func (t *Template) checkCode(argv []string, whole string) error {
+	// "grep awk {}" is no script, but a mark among other text may well be in one.
+	amongText := func(i int) bool { return t.marked(i) && i < len(argv) && argv[i] != whole }
 	for i, program := range argv {
-		if in, known := interpreterOf(program); known && mayRun(argv, i) && slices.ContainsFunc(in.code(argv, i), t.marked) {
+		in, known := interpreterOf(program)
+		if known && (mayRun(argv, i) && slices.ContainsFunc(in.code(argv, i), t.marked) || in.awk && slices.ContainsFunc(in.code(argv, i), amongText)) {
 			return &CodeError{program}
 		}
 	}
@@ -96,27 +80,17 @@ func (t *Template) checkCode(argv []string) error {
 // maxArgument is just under what Linux allows in one argument or variable.
 const maxArgument = 128<<10 - 16
 
-// Expand returns the command for an item.
-func (t *Template) Expand(text string) ([]string, error) {
-	argv := make([]string, 0, len(t.args)+1)
-	for _, pieces := range t.args {
-		var arg string
-		for _, p := range pieces {
-			value, found := p.text, true
-			if p.selector != nil {
-				value, found = p.selector.Pick(text)
-			} else if p.mark {
-				value = text
-			}
-			if !found {
-				return nil, fmt.Errorf("nothing at {%s}", p.selector)
-			}
-			arg += value
+// Fill returns the command for an item.
+func (t *Template) Fill(it *item.Item) ([]string, error) {
+	argv := make([]string, len(t.args), len(t.args)+1)
+	for i, arg := range t.args {
+		var err error
+		if argv[i], err = arg.Fill(it); err != nil {
+			return nil, err
 		}
-		argv = append(argv, arg)
 	}
 	if t.append {
-		argv = append(argv, text)
+		argv = append(argv, it.Text)
 	}
 	for _, arg := range argv {
 		if err := checkArgument(arg); err != nil {

@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/thr/thr/cmd/internal/item"
 )
 
 func TestMarksInCodeAreRefused(t *testing.T) {
@@ -15,8 +17,10 @@ func TestMarksInCodeAreRefused(t *testing.T) {
 		"perl|-I|lib|-e|print {}", "perl|-e|1;|-e|print {}", "perl|-eprint {}", "perl|-lne|print {}", "node|--eval=f({})",
 		"flock|lock|-c|echo {}", "su|me|-c|echo {}", `env|-S|sh -c "echo {}"`, "awk|-F|,|BEGIN{print {}}", "pwsh|-Command|echo|{}", "cmd|/c|echo",
 		"docker|exec|c|sh|-c|echo {}", "timeout|5|awk|BEGIN{print {}}", "bash|-m|-c|echo {}", "perl|-le|print {}", "ruby|-r|json|-e|p {}",
+		`awk|-vfmt=csv|BEGIN{print "{}"}`, `awk|-W|interactive|BEGIN{print "{}"}`, `nawk|BEGIN{print "{}"}`, `xargs|awk|BEGIN{print "{}"}`,
+		"xargs|awk|{}", `unheard-of|awk|BEGIN{print "{}"}`, "gawk|-f|lib.awk|-e|BEGIN{f({})}", "gawk|--lint|BEGIN{f({})}",
 	} {
-		_, err := ParseTemplate(strings.Split(command, "|"), "{}", true)
+		_, err := ParseTemplate(strings.Split(command, "|"), item.Marks{Whole: "{}"}, true)
 		assert.ErrorContains(t, err, "run as code", command)
 	}
 	for _, command := range []string{
@@ -25,7 +29,7 @@ func TestMarksInCodeAreRefused(t *testing.T) {
 		"env|-i|curl|-sS|{}", "grep|awk|{}", "go|run|./cmd|-c|{}", "docker|run|--name|node|-p|{}:80|image", "docker|exec|c|python3|-u|/app/x.py|-c|{}",
 		"pwsh|-File|s.ps1|-c|{}", "awk|--file=f.awk|{}",
 	} {
-		_, err := ParseTemplate(strings.Split(command, "|"), "{}", true)
+		_, err := ParseTemplate(strings.Split(command, "|"), item.Marks{Whole: "{}"}, true)
 		assert.NoError(t, err, command)
 	}
 }
@@ -34,6 +38,9 @@ func TestDefaultNames(t *testing.T) {
 	for command, want := range map[string]string{
 		"/usr/bin/curl -s x": "curl", "python3 -u ./template.go 7": "template.go", "python -m tool template.go": "tool",
 		"sh -c true template.go": "sh", "timeout 3 env A=1 go version": "go",
+		"python3 -um json.tool template.go": "json.tool", "python3 -mjson.tool template.go": "json.tool", "python3 - template.go": "python3",
+		"python3 -W ignore template.go jobs.go": "template.go", "ruby -S rake template.go": "ruby", "bash -s template.go": "bash",
+		"deno run --allow-net template.go jobs.go": "template.go", "awk -f template.go jobs.go": "template.go",
 	} {
 		assert.Equal(t, want, Name(strings.Fields(command)), command)
 	}

@@ -1,10 +1,13 @@
 package status
 
 import (
+	"cmp"
+	"encoding/json"
 	"io"
 	"time"
 
 	"github.com/thr/thr/cmd/internal/record"
+	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
 )
 
@@ -12,32 +15,44 @@ type budgetJSON struct {
 	Name        string       `json:"name"`
 	Spec        string       `json:"spec"`
 	Total       string       `json:"total,omitempty"`
+	PerKey      string       `json:"per_key,omitempty"`
+	Set         bool         `json:"set"`
+	Burst       int64        `json:"burst,omitempty"`
 	Mode        string       `json:"mode"`
 	Pressure    string       `json:"pressure"`
 	At          time.Time    `json:"at"`
-	NextAt      time.Time    `json:"next_at"`
+	NextAt      time.Time    `json:"next_at,omitzero"`
 	PausedUntil time.Time    `json:"paused_until,omitzero"`
 	Windows     []windowJSON `json:"windows"`
 	Keys        int64        `json:"keys"`
 	Busiest     []keyJSON    `json:"busiest,omitempty"`
 	Hosts       []hostJSON   `json:"hosts,omitempty"`
+	Waiters     int          `json:"waiters"`
+	Open        []grantJSON  `json:"open,omitempty"`
 	Store       string       `json:"store"`
 }
 
 type windowJSON struct {
-	Window    string    `json:"window"`
-	Limit     int64     `json:"limit"`
-	Used      int64     `json:"used"`
-	Remaining int64     `json:"remaining"`
-	NextAt    time.Time `json:"next_at"`
-	ResetAt   time.Time `json:"reset_at"`
-	PerKey    bool      `json:"per_key,omitempty"`
+	Window    string      `json:"window"`
+	Limit     json.Number `json:"limit"`
+	Used      json.Number `json:"used"`
+	Remaining json.Number `json:"remaining"`
+	NextAt    time.Time   `json:"next_at,omitzero"`
+	ResetAt   time.Time   `json:"reset_at,omitzero"`
+	PerKey    bool        `json:"per_key,omitempty"`
 }
 
 type keyJSON struct {
 	Key     string       `json:"key"`
-	NextAt  time.Time    `json:"next_at"`
+	NextAt  time.Time    `json:"next_at,omitzero"`
 	Windows []windowJSON `json:"windows"`
+}
+
+type grantJSON struct {
+	Holder   string                 `json:"holder"`
+	Since    time.Time              `json:"since"`
+	Place    bool                   `json:"place"`
+	Reserved map[string]json.Number `json:"reserved,omitempty"`
 }
 
 type hostJSON struct {
@@ -56,9 +71,23 @@ type quotaJSON struct {
 // WriteJSON writes a budget's status as one line.
 func WriteJSON(out io.Writer, name, store string, s *throttle.Status) error {
 	b := budgetJSON{
-		Name: name, Spec: s.Policy.Spec.String(), Total: "", Mode: s.Policy.Mode.String(),
+		Name: name, Spec: s.Policy.Spec.String(), PerKey: s.Policy.PerKey.String(), Set: s.Policy.Origin == throttle.Set,
+		Burst: s.Policy.Burst, Waiters: s.Waiters, Mode: s.Policy.Mode.String(),
 		Pressure: s.Pressure.String(), At: s.At.UTC(), NextAt: s.NextAt.UTC(), PausedUntil: s.PausedUntil.UTC(),
 		Windows: windowsJSON(s.Windows), Keys: s.Keys, Store: store,
+	}
+	if !b.Set && b.PerKey != "" {
+		// A remembered limit is shown as its callers write it: SPEC --by KEY --total TOTAL.
+		if b.Spec, b.Total, b.PerKey = b.PerKey, b.Spec, ""; s.Policy.Spec.Unlimited {
+			b.Total = ""
+		}
+	}
+	for _, g := range s.Open {
+		grant := grantJSON{g.Holder, g.Since.UTC(), g.Place, map[string]json.Number{}}
+		for _, c := range g.Reserved {
+			grant.Reserved[cmp.Or(c.Unit, "events")] = number(c)
+		}
+		b.Open = append(b.Open, grant)
 	}
 	for _, k := range s.Busiest {
 		b.Busiest = append(b.Busiest, keyJSON{k.Key, k.NextAt.UTC(), windowsJSON(k.Windows)})
@@ -80,7 +109,11 @@ func WriteJSON(out io.Writer, name, store string, s *throttle.Status) error {
 func windowsJSON(windows []throttle.WindowStatus) []windowJSON {
 	list := make([]windowJSON, len(windows))
 	for i, w := range windows {
-		list[i] = windowJSON{w.Window.String(), w.Window.Count, w.Used, w.Remaining, w.NextAt.UTC(), w.ResetAt.UTC(), w.PerKey}
+		list[i] = windowJSON{w.Window.String(), number(w.Capacity), number(w.Spent), number(remaining(w)), w.NextAt.UTC(), w.ResetAt.UTC(), w.PerKey}
 	}
 	return list
+}
+
+func number(c throttle.Cost) json.Number {
+	return json.Number(spec.FormatFraction(c.Amount, c.Millionths, ""))
 }

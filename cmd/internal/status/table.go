@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -13,32 +14,40 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/thr/thr/cmd/internal/text"
+	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
 )
 
-const barWidth = 16
+const (
+	barWidth = 16
+	// maxOpen is how many pieces of running work the table lists.
+	maxOpen = 10
+)
 
 type table struct {
 	lines strings.Builder
 	now   time.Time
 }
 
+// Limit describes a budget's limit in one phrase.
+func Limit(p throttle.Policy) string {
+	limit := p.Spec.String()
+	if !p.PerKey.IsZero() {
+		limit += ", and " + p.PerKey.String() + " per key"
+	}
+	if p.Burst > 0 {
+		return fmt.Sprintf("%s, in bursts of up to %s", limit, humanize.Comma(p.Burst))
+	} else if p.Mode != throttle.Sliding {
+		return fmt.Sprintf("%s, mode %s", limit, p.Mode)
+	}
+	return limit
+}
+
 // WriteTable writes a budget's status for people, and a blank line after it.
 func WriteTable(out io.Writer, name string, s *throttle.Status, colour bool) error {
 	t := &table{now: s.At}
-	title, level := text.Printable(name), s.Pressure.String()
-	if colour {
-		title = "\x1b[1m" + title + "\x1b[0m"
-		level = [...]string{"\x1b[32m", "\x1b[32m", "\x1b[33m", "\x1b[33m", "\x1b[31m"}[s.Pressure] + level + "\x1b[0m"
-	}
-	fmt.Fprintf(&t.lines, "%s: next slot %s, pressure %s", title, t.when(s.NextAt), level)
-	if s.Policy.Mode != throttle.Sliding {
-		fmt.Fprintf(&t.lines, ", mode %s", s.Policy.Mode)
-	}
-	if !s.PausedUntil.IsZero() {
-		fmt.Fprintf(&t.lines, "\n  paused until %s", text.Clock(s.PausedUntil))
-	}
-	if t.lines.WriteString("\n"); len(s.Windows)+len(s.Hosts) > 0 {
+	t.heading(name, s, colour)
+	if len(s.Windows)+len(s.Hosts) > 0 {
 		t.lines.WriteString("  WINDOW\tUSED\tREMAINING\tNEXT SLOT\tRESETS\n")
 	}
 	for _, w := range s.Windows {
@@ -49,19 +58,8 @@ func WriteTable(out io.Writer, name string, s *throttle.Status, colour bool) err
 		t.window(label, w)
 	}
 	t.hosts(s.Hosts)
-	if len(s.Busiest) > 0 {
-		fmt.Fprintf(&t.lines, "  BUSIEST OF %s\t\t\t\t\n", strings.ToUpper(text.Count(s.Keys, "key")))
-	}
-	for _, k := range s.Busiest {
-		fullest := k.Windows[0]
-		for _, w := range k.Windows {
-			if share(w.Used, w.Window.Count) > share(fullest.Used, fullest.Window.Count) {
-				fullest = w
-			}
-		}
-		fullest.NextAt = k.NextAt
-		t.window(text.Shorten(text.Printable(cmp.Or(k.Key, "(no key)")), 32), fullest)
-	}
+	t.keys(s)
+	t.open(s.Open)
 
 	columns := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	if _, err := io.WriteString(columns, t.lines.String()+"\n"); err != nil {
@@ -70,15 +68,100 @@ func WriteTable(out io.Writer, name string, s *throttle.Status, colour bool) err
 	return columns.Flush()
 }
 
+func (t *table) heading(name string, s *throttle.Status, colour bool) {
+	title, level := text.Printable(name), s.Pressure.String()
+	if colour {
+		title = "\x1b[1m" + title + "\x1b[0m"
+		level = [...]string{"\x1b[32m", "\x1b[32m", "\x1b[33m", "\x1b[33m", "\x1b[31m"}[s.Pressure] + level + "\x1b[0m"
+	}
+	parts := []string{"next slot " + t.when(s.NextAt)}
+	if s.NextAt.IsZero() {
+		parts[0] = "no slot is free"
+	}
+	// Pressure is a warning that slots will run out, which says nothing once they have.
+	if s.NextAt.Equal(s.At) && s.Pressure > throttle.Good {
+		parts = append(parts, "pressure "+level)
+	}
+	if s.Waiters > 0 {
+		parts = append(parts, humanize.Comma(int64(s.Waiters))+" waiting")
+	}
+	if s.Policy.Origin != throttle.Set && s.Policy.Mode != throttle.Sliding {
+		parts = append(parts, "mode "+s.Policy.Mode.String())
+	}
+	fmt.Fprintf(&t.lines, "%s: %s\n", title, strings.Join(parts, ", "))
+	if s.Policy.Origin == throttle.Set {
+		fmt.Fprintf(&t.lines, "  set to %s\n", Limit(s.Policy))
+	}
+	if !s.PausedUntil.IsZero() {
+		fmt.Fprintf(&t.lines, "  paused until %s\n", text.Clock(s.PausedUntil))
+	}
+}
+
+func (t *table) keys(s *throttle.Status) {
+	if len(s.Busiest) > 0 {
+		fmt.Fprintf(&t.lines, "  BUSIEST OF %s\t\t\t\t\n", strings.ToUpper(text.Count(s.Keys, "key")))
+	}
+	for _, k := range s.Busiest {
+		fullest := slices.MaxFunc(k.Windows, func(a, b throttle.WindowStatus) int {
+			return cmp.Compare(value(a.Spent)/value(a.Capacity), value(b.Spent)/value(b.Capacity))
+		})
+		fullest.NextAt = k.NextAt
+		t.window(text.Shorten(text.Printable(cmp.Or(k.Key, "(no key)")), 32), fullest)
+	}
+}
+
+func (t *table) open(grants []throttle.GrantStatus) {
+	for _, g := range grants[:min(len(grants), maxOpen)] {
+		var holds []string
+		if g.Place {
+			holds = append(holds, "a place")
+		}
+		for _, c := range g.Reserved {
+			if c.Unit == "" {
+				holds = append(holds, text.Count(c.Amount, "slot"))
+			} else {
+				holds = append(holds, c.String())
+			}
+		}
+		fmt.Fprintf(&t.lines, "  running for %s: %s holds %s\n", text.Duration(t.now.Sub(g.Since)),
+			text.Printable(cmp.Or(g.Holder, "a caller")), cmp.Or(strings.Join(holds, " and "), "nothing"))
+	}
+	if len(grants) > maxOpen {
+		fmt.Fprintf(&t.lines, "  and %s more\n", humanize.Comma(int64(len(grants)-maxOpen)))
+	}
+}
+
+func value(c throttle.Cost) float64 { return float64(c.Amount) + float64(c.Millionths)/1e6 }
+
+// remaining is what is left of a window, exactly.
+func remaining(w throttle.WindowStatus) throttle.Cost {
+	left := throttle.Cost{Unit: w.Window.Unit, Amount: w.Remaining}
+	if value(w.Spent) < value(w.Capacity) {
+		left.Millionths = (w.Capacity.Millionths - w.Spent.Millionths + 1e6) % 1e6
+	}
+	return left
+}
+
+// figure keeps the fraction only of a small amount.
+func figure(c throttle.Cost) string {
+	switch {
+	case c.Unit == spec.Bytes:
+		return humanize.Bytes(uint64(c.Amount))
+	case c.Amount < 1000:
+		return spec.FormatFraction(c.Amount, c.Millionths, "")
+	}
+	return humanize.Comma(c.Amount)
+}
+
 func (t *table) window(label string, w throttle.WindowStatus) {
-	t.row(label, w.Used, w.Window.Count, w.Remaining, w.NextAt, w.ResetAt)
+	t.row(label, w.Spent, w.Capacity, remaining(w), w.NextAt, w.ResetAt)
 }
 
 func (t *table) hosts(hosts []throttle.HostStatus) {
 	for _, h := range hosts {
 		host := text.Shorten(text.Printable(cmp.Or(h.Host, "server")), 32)
 		for _, q := range h.Quotas {
-			next, reset := h.Until, t.now.Add(q.Reset)
+			next, reset := cmp.Or(h.Until, t.now), t.now.Add(q.Reset)
 			if q.Remaining == 0 && reset.After(next) {
 				next = reset
 			}
@@ -86,7 +169,7 @@ func (t *table) hosts(hosts []throttle.HostStatus) {
 			if len(h.Quotas) > 1 {
 				label += " " + text.Printable(q.Name)
 			}
-			t.row(label, q.Limit-q.Remaining, q.Limit, q.Remaining, next, reset)
+			t.row(label, throttle.Cost{Amount: max(q.Limit-q.Remaining, 0)}, throttle.Cost{Amount: q.Limit}, throttle.Cost{Amount: q.Remaining}, next, reset)
 		}
 		if len(h.Quotas) == 0 {
 			fmt.Fprintf(&t.lines, "  %s\tasked for a wait\t\t%s\t\n", host, t.when(h.Until))
@@ -94,25 +177,28 @@ func (t *table) hosts(hosts []throttle.HostStatus) {
 	}
 }
 
-func (t *table) row(label string, used, limit, remaining int64, next, reset time.Time) {
+func (t *table) row(label string, used, limit, left throttle.Cost, next, reset time.Time) {
 	usage := "limit not stated"
-	if limit > 0 {
-		used = max(used, 0)
+	if value(limit) > 0 {
 		// Any use shows, and only a window with nothing left looks full.
-		filled := min(int(math.Ceil(share(used, limit)*barWidth)), barWidth-int(min(remaining, 1)))
-		usage = strings.Repeat("█", filled) + strings.Repeat("░", barWidth-filled) + " " + humanize.Comma(used)
+		filled := int(math.Ceil(min(value(used)/value(limit), 1) * barWidth))
+		if value(left) > 0 {
+			filled = min(filled, barWidth-1)
+		}
+		usage = strings.Repeat("█", filled) + strings.Repeat("░", barWidth-filled) + " " + figure(used)
 	}
 	resets := "-"
 	if reset.After(t.now) {
 		resets = t.when(reset)
 	}
-	fmt.Fprintf(&t.lines, "  %s\t%s\t%s\t%s\t%s\n", label, usage, humanize.Comma(remaining), t.when(next), resets)
+	fmt.Fprintf(&t.lines, "  %s\t%s\t%s\t%s\t%s\n", label, usage, figure(left), t.when(next), resets)
 }
 
-func share(used, limit int64) float64 { return min(float64(used)/float64(limit), 1) }
-
 func (t *table) when(at time.Time) string {
-	if !at.After(t.now) {
+	switch {
+	case at.IsZero():
+		return "-"
+	case !at.After(t.now):
 		return "now"
 	}
 	return "in " + text.Duration(at.Sub(t.now))

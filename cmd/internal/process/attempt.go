@@ -1,0 +1,183 @@
+package process
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"regexp"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/thr/thr/cmd/internal/batch"
+	"github.com/thr/thr/cmd/internal/record"
+	"github.com/thr/thr/cmd/internal/settle"
+	"github.com/thr/thr/cmd/internal/spool"
+	"github.com/thr/thr/cmd/internal/text"
+	"github.com/thr/thr/throttle"
+)
+
+// Settings are how a command is run, once or as many jobs.
+type Settings struct {
+	Path string // empty if items choose the program
+	Argv []string
+	// Env is the environment of a single command. If nil, it is thr's own.
+	Env []string
+	// Stdout and Stderr get the output as it comes, unless it is held.
+	Stdout, Stderr io.Writer
+	// Hold keeps each attempt's output until the attempt is over.
+	Hold, JSON bool
+	Timeout    time.Duration
+	Retries    throttle.Retries
+	// LimitedIf, if set, recognises a refusal for rate in the output of a command that failed.
+	LimitedIf *regexp.Regexp
+	// Settle is nil if no grants are given.
+	Settle *settle.Rules
+
+	Children Children
+	spool    spool.Spool
+}
+
+// Work is the state of one item's command.
+type Work struct {
+	attempts int
+	retries  throttle.Retries
+}
+
+// attempt runs the command once under a grant, ends that, and says what follows.
+func (s *Settings) attempt(cmd *command, job *batch.Job[Work], grant *throttle.Grant) (Exit, batch.Outcome) {
+	out := &output{}
+	cmd.stdout, cmd.stderr, cmd.timeout, cmd.lock = s.Stdout, s.Stderr, s.Timeout, grant.Lock()
+	if s.Hold {
+		out.stdout, out.stderr = s.spool.NewBuffer(), s.spool.NewBuffer()
+		cmd.stdout, cmd.stderr = out.stdout, out.stderr
+	}
+	rules, last := cmp.Or(s.Settle, &settle.Rules{}), &tail{}
+	costs := rules.NewOutput()
+	if len(rules.Actual) > 0 {
+		cmd.stdout = io.MultiWriter(cmd.stdout, costs)
+	}
+	if s.LimitedIf != nil {
+		cmd.stdout, cmd.stderr = io.MultiWriter(cmd.stdout, last), io.MultiWriter(cmd.stderr, last)
+	}
+	job.Work.attempts++
+	exit, err := s.Children.run(cmd)
+	outcome := s.outcomeOf(&exit, err, &job.Work, grant, last)
+	ending := settle.Ending{Status: exit.Status, Failed: err != nil || exit.Status != 0, Whole: err == nil && exit.Signal == 0 && exit.Timeout == 0 && !exit.ended}
+	outcome.Fatal = errors.Join(outcome.Fatal, costs.End(context.Background(), grant, ending))
+
+	if outcome.Output = out; s.JSON {
+		out.record = newRecord(job, &exit.Status, outcome.Failure)
+	}
+	if outcome.Again || outcome.Left || outcome.Fatal != nil {
+		// The attempt that counts will bring its own.
+		out.stdout.Close()
+		out.stdout, out.record = nil, nil
+	}
+	return exit, outcome
+}
+
+// outcomeOf also tells the budget how the attempt went.
+func (s *Settings) outcomeOf(exit *Exit, err error, work *Work, grant *throttle.Grant, last *tail) (outcome batch.Outcome) {
+	var unstarted *StartError
+	switch {
+	case errors.As(err, &unstarted) && s.Path == "":
+		exit.Status = 126
+		return batch.Outcome{Failure: err}
+	case err != nil:
+		exit.Status = -1
+		return batch.Outcome{Fatal: err}
+	case exit.ended && exit.Timeout == 0:
+		// A job that was told to end may exit 0 with its work undone.
+		return batch.Outcome{Left: true}
+	}
+	var answer throttle.Feedback
+	if exit.Status != 0 && s.LimitedIf != nil {
+		_, answer.Limited = last.match(s.LimitedIf)
+	}
+	answer.Limited = answer.Limited || exit.Status == StatusLimited
+	exit.limited = answer.Limited
+	switch outcome.Fatal = grant.Answer(context.Background(), answer); {
+	case answer.Limited:
+		outcome.Failure, outcome.Again = *exit, work.retries.AfterRefusal(grant)
+	case exit.Status != 0:
+		outcome.Failure = *exit
+		outcome.After, outcome.Again = work.retries.AfterFailure()
+	}
+	return outcome
+}
+
+// tailSize is how much of the end of a command's output LimitedIf sees.
+const tailSize = 64 << 10
+
+// A tail keeps the end of both of a command's streams.
+type tail struct {
+	mu   sync.Mutex
+	data []byte
+}
+
+func (t *tail) Write(p []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.data = append(t.data, p...); len(t.data) > 2*tailSize {
+		t.data = t.data[:copy(t.data, t.data[len(t.data)-tailSize:])]
+	}
+	return len(p), nil
+}
+
+// match returns the line where the pattern first matches, fit to show.
+func (t *tail) match(pattern *regexp.Regexp) (line string, found bool) {
+	at := pattern.FindIndex(t.data)
+	if at == nil {
+		return "", false
+	}
+	line, _, _ = strings.Cut(string(t.data[bytes.LastIndexByte(t.data[:at[0]], '\n')+1:]), "\n")
+	return text.Brief(strings.TrimSpace(line)), true
+}
+
+// Describe writes a command as a shell would read it, without what may be a credential.
+func Describe(argv []string) string {
+	words := make([]string, len(argv))
+	for i, arg := range argv {
+		words[i] = text.Printable(text.Mask(arg))
+		if arg == "" || strings.Trim(words[i], "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=:,./@%") != "" {
+			words[i] = "'" + strings.ReplaceAll(words[i], "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+type jsonRecord struct {
+	Line     int64  `json:"line"`
+	Item     string `json:"item"`
+	Exit     *int   `json:"exit"`
+	Attempts int    `json:"attempts"`
+	Error    string `json:"error,omitempty"`
+}
+
+func newRecord(job *batch.Job[Work], exit *int, failure error) *jsonRecord {
+	r := &jsonRecord{Line: job.Line, Item: job.Text, Exit: exit, Attempts: job.Work.attempts}
+	if failure != nil {
+		r.Error = failure.Error()
+	}
+	return r
+}
+
+type output struct {
+	stdout, stderr *spool.Buffer
+	record         *jsonRecord // nil unless the output is JSON
+}
+
+func (o *output) WriteOut(stdout, stderr io.Writer) error {
+	if o.record != nil {
+		return record.Write(stdout, o.record, record.Field{Name: "stdout", Content: o.stdout}, record.Field{Name: "stderr", Content: o.stderr})
+	}
+	return errors.Join(o.stdout.CopyTo(stdout), o.stderr.CopyTo(stderr))
+}
+
+func (o *output) Close() {
+	o.stdout.Close()
+	o.stderr.Close()
+}

@@ -1,0 +1,51 @@
+package cmd
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/thr/thr/cmd/internal/console"
+	"github.com/thr/thr/cmd/internal/status"
+	"github.com/thr/thr/spec"
+	"github.com/thr/thr/throttle"
+)
+
+func newSet(c *console.Console) *cobra.Command {
+	var store storeFlag
+	var limit throttle.Limit
+	cmd := &cobra.Command{
+		Use:   "set NAME SPEC",
+		Short: "Give a budget a limit of its own",
+		Long: `Give the budget a limit that binds every caller, on top of any spec that the
+caller brings. It reaches running callers within a second, refunds nothing, and
+stays until the next thr set or thr rm.`,
+		Example: `  thr set api 600/1m,10000/day@UTC
+  thr set api '600/1m,4 at once' --per-key 10/s
+  thr set backup 5MB/s`,
+		Args:              needs(2, spec.MaxLength, "a NAME and a SPEC"),
+		ValidArgsFunction: store.completeNameThenSpec,
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if limit.Spec, err = onlySpec(args[1:], false); err != nil {
+				return err
+			}
+			return store.withBudget(cmd, c, args[0], func(ctx context.Context, b *throttle.Budget) error {
+				if err := b.Set(ctx, limit); err != nil || !c.Watched() {
+					return err
+				}
+				p, err := b.Policy(ctx)
+				if err == nil {
+					c.Note(fmt.Sprintf("budget %q is set to %s", b.Name, status.Limit(p)))
+				}
+				return err
+			})
+		},
+	}
+	cmd.Flags().Var(parsed(&limit.PerKey, spec.Parse, ""), "per-key", "a `SPEC` for each key of --by or --key")
+	completeFlag(cmd, "per-key", sampleSpecs()...)
+	bindMode(cmd, &limit.Mode)
+	bindBurst(cmd, &limit.Burst)
+	store.bind(cmd)
+	return cmd
+}
