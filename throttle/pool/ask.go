@@ -2,6 +2,7 @@ package pool
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/thr/thr/throttle"
@@ -13,6 +14,8 @@ const (
 	// A store that takes slowAnswer is asked about up to maxBatch tasks at a time.
 	slowAnswer = time.Millisecond
 	maxBatch   = 64
+	// roomLife is how long, under Due, tasks start on the room that one answer stated.
+	roomLife = 10 * time.Millisecond
 )
 
 // An asker is the state of the dispatcher's questions to the limiter.
@@ -25,11 +28,24 @@ type asker[T any] struct {
 	recheckAt int64
 	// took is how long the last answer took.
 	took time.Duration
+	room room
 
 	tasks     []*Task[T]
 	requests  []throttle.Request
 	ahead     []ahead
 	decisions []throttle.Decision
+}
+
+// A room is how many more tasks like one may start without a question, under
+// Due. They still take their own slots.
+type room struct {
+	like        throttle.Request
+	left, until int64
+}
+
+func (r *room) take(req *throttle.Request, now int64) bool {
+	r.left--
+	return r.left >= 0 && now < r.until && req.Key == r.like.Key && req.Scope == r.like.Scope && slices.Equal(req.Costs, r.like.Costs)
 }
 
 // ahead counts, under Due, the tasks before one that have yet to take their
@@ -53,14 +69,20 @@ func (p *Pool[T]) offerLocked(t *Task[T], now int64) {
 			return
 		}
 	}
+	if a.room.take(&t.Request, now) {
+		p.adoptLocked(t, now)
+		p.startLocked(t, now)
+		return
+	}
 	p.gatherLocked(t, now)
 	progress := p.progress
 	err := p.askLocked()
+	a.room.left = 0
 	stale := p.progress != progress
 	for i, t := range a.tasks {
 		switch t.asking = false; {
 		case i < len(a.decisions):
-			t.poolDeadline, t.Request = t.poolDeadline || t.Request.Deadline.IsZero(), a.requests[i]
+			p.adoptLocked(t, now)
 			d := &a.decisions[i]
 			d.Room, d.LocalRoom = d.Room-a.ahead[i].all, d.LocalRoom-a.ahead[i].ofLane
 			if !p.obeyLocked(t, d, now, stale) {
@@ -98,15 +120,25 @@ func (p *Pool[T]) gatherLocked(first *Task[T], now int64) {
 				before.ofLane++
 			}
 		}
-		req := t.Request
-		if t.asking = true; req.Deadline.IsZero() {
-			req.Deadline = c.DeadlineFrom(time.Unix(0, now))
-		}
-		if !c.DropRefused {
-			req.Ticket = a.ticket
-		}
-		a.requests, a.ahead = append(a.requests, req), append(a.ahead, before)
+		t.asking, a.requests, a.ahead = true, append(a.requests, p.requestOf(t, now)), append(a.ahead, before)
 	}
+}
+
+// requestOf returns the request of a task that is next in line at now.
+func (p *Pool[T]) requestOf(t *Task[T], now int64) throttle.Request {
+	req := t.Request
+	if req.Deadline.IsZero() {
+		req.Deadline = p.config.DeadlineFrom(time.Unix(0, now))
+	}
+	if !p.config.DropRefused {
+		req.Ticket = p.asker.ticket
+	}
+	return req
+}
+
+// adoptLocked makes that request the task's own, so that its deadline stands from now on.
+func (p *Pool[T]) adoptLocked(t *Task[T], now int64) {
+	t.poolDeadline, t.Request = t.poolDeadline || t.Request.Deadline.IsZero(), p.requestOf(t, now)
 }
 
 func (p *Pool[T]) batchSizeLocked() int {
@@ -150,7 +182,9 @@ func (p *Pool[T]) askLocked() (err error) {
 func (p *Pool[T]) obeyLocked(t *Task[T], d *throttle.Decision, now int64, stale bool) bool {
 	switch c := &p.config; {
 	case d.Allowed && (c.Start != Due || min(d.Room, d.LocalRoom) > 0 || now-p.startedAt >= int64(startTimeout)):
-		t.Grant = d.Grant
+		if t.Grant = d.Grant; c.Start == Due {
+			p.asker.room = room{t.Request, min(d.Room, d.LocalRoom) - 1, now + int64(p.asker.took+roomLife)}
+		}
 		p.startLocked(t, now)
 		return true
 	case !d.Allowed && c.DropRefused:

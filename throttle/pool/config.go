@@ -28,7 +28,7 @@ type Start uint8
 
 // The ways to start a task.
 const (
-	// Granted takes the slot, then calls Run in a goroutine of its own.
+	// Granted takes the slot, then calls Run in a worker.
 	Granted Start = iota
 	// Inline takes the slot, then calls Run in the pool's own goroutine. It
 	// suits work that takes less time than starting a goroutine.

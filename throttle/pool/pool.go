@@ -42,12 +42,13 @@ var ErrStopped = errors.New("pool is stopped")
 
 // A Pool is safe for concurrent use.
 type Pool[T any] struct {
-	config Config[T]
-	ctx    context.Context // ends on Stop
-	stop   context.CancelFunc
-	kick   chan struct{}
-	done   chan struct{}
-	asker  asker[T]
+	config  Config[T]
+	ctx     context.Context // ends on Stop
+	stop    context.CancelFunc
+	kick    chan struct{}
+	done    chan struct{}
+	handoff chan *Task[T] // to an idle worker
+	asker   asker[T]
 
 	mu       sync.Mutex
 	changed  sync.Cond // there may be room in the queue, or the dispatcher is idle
@@ -78,7 +79,7 @@ func New[T any](ctx context.Context, config Config[T]) *Pool[T] {
 	config.Jobs = min(max(config.Jobs, 1), MaxJobs)
 	config.JobsPerLane = cmp.Or(config.JobsPerLane, config.Jobs)
 	p := &Pool[T]{
-		config: config, kick: make(chan struct{}, 1), done: make(chan struct{}),
+		config: config, kick: make(chan struct{}, 1), done: make(chan struct{}), handoff: make(chan *Task[T]),
 		asker:   asker[T]{ticket: throttle.NewTicket()},
 		delayed: map[*Task[T]]*time.Timer{}, closedLanes: map[string]throttle.Decision{}, newest: map[string]*Task[T]{},
 		heldByHost: map[string]map[*Task[T]]bool{}, laneStarting: map[string]int{}, hostRunning: map[string]int{},

@@ -17,12 +17,34 @@ func (p *Pool[T]) startLocked(t *Task[T], now int64) {
 		p.laneStarting[t.Lane]++
 	}
 	if p.config.Start != Inline {
-		go p.work(t)
+		select {
+		case p.handoff <- t:
+		default:
+			go p.worker(t)
+		}
 		return
 	}
 	p.mu.Unlock()
 	p.work(t)
 	p.mu.Lock()
+}
+
+// idleTimeout is how long a worker waits for another task. A new goroutine has
+// to grow its stack, which is a tenth of the time of a quick HTTP request.
+const idleTimeout = 50 * time.Millisecond
+
+func (p *Pool[T]) worker(t *Task[T]) {
+	for idle := time.NewTimer(idleTimeout); ; {
+		p.work(t)
+		idle.Reset(idleTimeout)
+		select {
+		case t = <-p.handoff:
+		case <-idle.C:
+			return
+		case <-p.done:
+			return
+		}
+	}
 }
 
 func (p *Pool[T]) work(t *Task[T]) {
