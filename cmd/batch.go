@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime/debug"
 	"strings"
 	"syscall"
 	"time"
@@ -92,7 +91,7 @@ func (f *batchFlags) source(in *item.Input, format item.Format) batch.Source {
 // settings returns what all batches have, for the items that source gives.
 func (f *batchFlags) settings(sp *spender, source batch.Source) batch.Settings {
 	if f.pool.apply(&sp.pool); os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(50) // keys and a full queue are most of the heap, and live long
+		batch.PaceCollector()
 	}
 	return batch.Settings{
 		Console: sp.console, Progress: sp.progress, Pool: sp.pool, Pricer: sp.pricer, Source: source,

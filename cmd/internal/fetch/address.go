@@ -38,6 +38,33 @@ func resolve(base address, text string) (address, error) {
 	return address(u.Href(true)), nil
 }
 
+// isPlainPath reports whether a path and query are already as a browser would send
+// them. Parsing would cost a tenth of a request to a nearby server.
+func isPlainPath(rest string) bool {
+	for _, c := range []byte(rest) {
+		if !('a' <= c && c <= 'z' || '%' <= c && c <= ';' && c != '\'' || '?' <= c && c <= 'Z' || c == '=' || c == '_' || c == '~') {
+			return false
+		}
+	}
+	return strings.HasPrefix(rest, "/") && !strings.Contains(rest, "/.") && !strings.Contains(rest, "/%2")
+}
+
+// A resolver is resolve for absolute URLs, most of which are on the server of the
+// one before. It is for one goroutine.
+type resolver struct{ origin string }
+
+func (r *resolver) resolve(text string) (address, error) {
+	if rest, ok := strings.CutPrefix(text, r.origin); ok && r.origin != "" && isPlainPath(rest) {
+		return address(text), nil
+	}
+	a, err := resolve("", text)
+	if err == nil {
+		scheme, _, host, _, _ := a.parts()
+		r.origin = scheme + "://" + host
+	}
+	return a, err
+}
+
 // escapeBadBytes keeps bytes that are not UTF-8, which the parser would replace.
 func escapeBadBytes(text string) string {
 	if utf8.ValidString(text) {

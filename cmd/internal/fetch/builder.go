@@ -30,7 +30,7 @@ type Flags struct {
 	Stdin *os.File
 }
 
-// A Builder turns items into requests. It is safe for concurrent use.
+// A Builder turns items into requests. Only addressOf is not safe for concurrent use.
 type Builder struct {
 	method   string
 	headers  headerSource
@@ -39,6 +39,7 @@ type Builder struct {
 	bodyType string
 	to       *item.Template
 	base     address // --to, if it has no marks
+	resolver resolver
 }
 
 // NewBuilder reads the files that the flags name, and finds the marks.
@@ -129,7 +130,7 @@ func (b *Builder) templates() (all []*item.Template) {
 }
 
 // fills reports whether a plain item is a value for marks, rather than a URL.
-func (b *Builder) fills() bool { return b.to != nil && len(b.templates()) > 0 }
+func (b *Builder) fills() bool { return b.to.Marked() || b.to != nil && len(b.templates()) > 0 }
 
 // Format returns how the items are read.
 func (b *Builder) Format() item.Format {
@@ -155,14 +156,14 @@ func (b *Builder) addressOf(it *item.Item) (address, error) {
 		if err != nil {
 			return "", err
 		}
-		return resolve("", filled)
+		return b.resolver.resolve(filled)
 	}
 	given, err := b.urlIn(it)
 	switch {
 	case err != nil:
 		return "", err
 	case b.base == "":
-		return resolve("", given)
+		return b.resolver.resolve(given)
 	case given == "":
 		return b.base, nil
 	}
