@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -12,9 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/thr/thr/cmd/internal/console"
+	"github.com/thr/thr/cmd/internal/plan"
 	"github.com/thr/thr/cmd/internal/simulate/simulation"
-	"github.com/thr/thr/cmd/internal/text"
-	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
 )
 
@@ -63,12 +61,12 @@ func newSimulate(c *console.Console) *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.VarP(parsed(&f.modes, parseModes, "sliding"), "mode", "m", modeUsage+"; a list such as sliding,burst compares them")
+	flags.VarP(parsed(&f.modes, parseModes, "sliding"), "mode", "m", modeUsage+"; a list compares them")
 	f.arrivals.bind(cmd)
 	flags.BoolVar(&f.wait, "wait", false, "queue what finds no slot, instead of denying it")
 	flags.Var(parsed(&f.takes, positiveDuration, ""), "takes", "each item runs for `D`, and holds a place of 'N at once' meanwhile")
 	f.output.bind(cmd)
-	flags.Var(parsed(&f.name, parseName, ""), "name", "start from the stored budget `NAME`, without spending it; SPEC then defaults to its last (THR_NAME)")
+	flags.Var(parsed(&f.name, parseName, ""), "name", "start from the stored budget `NAME` and its limit, without spending it (THR_NAME)")
 	f.store.bind(cmd)
 	f.bind(cmd, true, "none")
 	register(cmd, "mode", completeModes)
@@ -101,18 +99,6 @@ func completeModes(_ *cobra.Command, _ []string, typed string) ([]string, cobra.
 	return matching(choices, typed), cobra.ShellCompDirectiveNoFileComp
 }
 
-// A scenario is the limits to try, and the state that they start from.
-type scenario struct {
-	spec  spec.Spec
-	total spec.Spec
-	modes []throttle.Mode
-	// limiters has one for each mode.
-	limiters []*throttle.Limiter
-	// name and present are those of a stored budget, if there is one.
-	name    string
-	present time.Time
-}
-
 func (f *simulateFlags) run(cmd *cobra.Command, c *console.Console, args []string) (err error) {
 	if err := cmp.Or(fromEnv(cmd.Flags(), "name"), f.arrivals.check(cmd, &f.pricer), f.output.check(len(f.modes))); err != nil {
 		return err
@@ -124,12 +110,12 @@ func (f *simulateFlags) run(cmd *cobra.Command, c *console.Console, args []strin
 	var stored *throttle.Budget
 	if f.name != "" {
 		var store throttle.Store
-		if store, err = f.store.open(cmd); err != nil {
+		if store, err = plan.OpenStore(f.store.location); err != nil {
 			return err
 		}
 		// Keys are copied as they turn up, so the store stays open to the end.
 		defer func() { err = errors.Join(err, store.Close()) }()
-		stored = storedBudget(c, store, f.name)
+		stored = plan.Budget(store, f.name, c.Note)
 	}
 	sc, err := f.scenario(cmd, c, s, stored)
 	if err != nil {
@@ -138,60 +124,13 @@ func (f *simulateFlags) run(cmd *cobra.Command, c *console.Console, args []strin
 	return f.play(cmd.Context(), c, sc)
 }
 
-func (f *simulateFlags) scenario(cmd *cobra.Command, c *console.Console, s spec.Spec, stored *throttle.Budget) (sc *scenario, err error) {
-	if s.IsZero() {
-		if s, err = f.recall(cmd, stored); err != nil {
-			return nil, err
-		}
-		if !cmd.Flags().Changed("mode") {
-			f.modes = []throttle.Mode{f.options.Mode}
-		}
-	}
-	f.hasItems = f.arrivals.file != ""
-	o, err := f.resolve(cmd, s, nil)
-	if err != nil {
-		return nil, err
-	}
-	sc = &scenario{spec: s, total: o.Total, modes: f.modes}
-	for _, o.Mode = range f.modes {
-		if stored != nil {
-			switch copied, at, err := stored.Snapshot(cmd.Context()); {
-			case errors.Is(err, throttle.ErrNoBudget):
-				c.Note(fmt.Sprintf("no budget %q in %s, so starting with nothing spent", stored.Name, stored.Store))
-				stored, o.Budget = nil, nil
-			case err != nil:
-				return nil, err
-			default:
-				o.Budget, sc.name, sc.present = copied, stored.Name, at
-			}
-		}
-		l, err := throttle.New(s, o)
-		if err != nil {
-			return nil, err
-		}
-		sc.limiters = append(sc.limiters, l)
-	}
-	return sc, f.checkFixedCost(sc.limiters[0])
-}
-
-func (sc *scenario) title() string {
-	title := sc.spec.String()
-	if !sc.total.IsZero() {
-		title += " with a total of " + sc.total.String()
-	}
-	if sc.name != "" {
-		title += " on budget " + text.Brief(sc.name)
-	}
-	return title
-}
-
 func (f *simulateFlags) play(ctx context.Context, c *console.Console, sc *scenario) error {
 	source, err := f.arrivals.source(ctx, c, sc, &f.pricer)
 	if err != nil {
 		return err
 	}
 	settings := simulation.Settings{Wait: f.wait, ManyKeys: f.pricer.By != nil, Takes: f.takes, Peaks: f.arrivals.edge}
-	if sc.spec.Unlimited {
+	if len(sc.windows) == 0 {
 		// With no limit to try, the peaks show what limit the arrivals need.
 		settings.Demand = []string{""}
 		for _, c := range f.pricer.Costs {

@@ -130,7 +130,7 @@ func (f *arrivalFlags) source(ctx context.Context, c *console.Console, sc *scena
 // shortest returns the shortest window that req spends from, and how many such
 // requests fit in it. Where none binds, it makes one up.
 func (sc *scenario) shortest(req throttle.Request) (w spec.Window, fit int64) {
-	for _, w := range slices.Concat(sc.spec.Windows, sc.total.Windows) {
+	for _, w := range sc.windows {
 		if cost := req.Cost(w.Unit); cost > 0 && w.Timed() {
 			return w, fitting(req, w)
 		}
@@ -148,8 +148,8 @@ func fitting(req throttle.Request, w spec.Window) int64 {
 }
 
 func (f *arrivalFlags) edgeSource(ctx context.Context, sc *scenario, start time.Time, req throttle.Request) (source arrival.Source, err error) {
-	if !slices.ContainsFunc(slices.Concat(sc.spec.Windows, sc.total.Windows), spec.Window.Timed) {
-		return nil, withHint(fmt.Errorf("--edge needs a window, and %s has none that resets", sc.spec), "give a limit such as 100/1m")
+	if !slices.ContainsFunc(sc.windows, spec.Window.Timed) {
+		return nil, withHint(fmt.Errorf("--edge needs a window, and %s has none that resets", sc.title), "give a limit such as 100/1m")
 	}
 	w, fit := sc.shortest(req)
 	// From a start on the fixed grid, interval and fixed mode reset together.

@@ -60,7 +60,7 @@ type simulateOutput struct {
 
 // open also asks in s for what the format needs.
 func (f *outputFlags) open(c *console.Console, sc *scenario, s *simulation.Settings) *simulateOutput {
-	o := &simulateOutput{outputFlags: *f, console: c, title: sc.title(), buffer: bufio.NewWriterSize(c.Out, 64<<10)}
+	o := &simulateOutput{outputFlags: *f, console: c, title: sc.title, buffer: bufio.NewWriterSize(c.Out, 64<<10)}
 	compared := len(sc.modes) > 1
 	o.summary = o.summary || compared && o.format == "text"
 	s.Timeline = o.format == "chart" || o.format == "svg"

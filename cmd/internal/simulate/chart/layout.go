@@ -61,7 +61,9 @@ func newLayout(runs []*simulation.Run, maxColumns int) layout {
 			tops[s.kind] = max(tops[s.kind], slices.Max(s.values))
 		}
 		for i, h := range r.Windows {
-			p.strips = append(p.strips, strip{remaining, text.Printable(h.Name), h.Window.Count, series(columns, func(b simulation.Bin) int64 { return max(b.Left[i], 0) })})
+			left := series(columns, func(b simulation.Bin) int64 { return max(b.Left[i], 0) })
+			// A bucket may hold more than its window's count.
+			p.strips = append(p.strips, strip{remaining, text.Printable(h.Name), max(h.Window.Count, slices.Max(left)), left})
 		}
 		l.panels = append(l.panels, p)
 	}

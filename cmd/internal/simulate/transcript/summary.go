@@ -24,14 +24,14 @@ type table struct {
 	rows [][]string
 }
 
-// add leaves out a row that is empty for every run.
+// add leaves out a row that is empty for every run, or that two windows of one period both give.
 func (t *table) add(label string, of func(*simulation.Run) string) {
 	row, filled := []string{label}, false
 	for _, r := range t.runs {
 		value := of(r)
 		row, filled = append(row, cmp.Or(value, "-")), filled || value != ""
 	}
-	if filled {
+	if filled && (label == "" || !slices.ContainsFunc(t.rows, func(other []string) bool { return slices.Equal(other, row) })) {
 		t.rows = append(t.rows, row)
 	}
 }
