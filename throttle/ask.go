@@ -89,14 +89,21 @@ func (l *Limiter) askOnce(ctx context.Context, a *access, req *Request, out *out
 			return err
 		}
 	}
-	var v view
 	b.mu.Lock()
+	err := l.askLocked(a, req, out)
+	b.mu.Unlock()
+	return err
+}
+
+// askLocked decides a request on a budget in memory.
+func (l *Limiter) askLocked(a *access, req *Request, out *outcome) error {
+	var v view
+	b := l.budget
 	b.openLocked(a, &v)
 	_, err := l.decideLocked(&v, req, out)
 	if v.key == &b.scratch {
 		b.keepLocked(a, &v)
 	}
-	b.mu.Unlock()
 	return err
 }
 

@@ -29,6 +29,11 @@ func (l *Limiter) decideEach(ctx context.Context, reqs []Request, into []Decisio
 		// The first request needs more than a batch can give it. Asked alone, it gets that.
 		reqs = reqs[:1]
 	}
+	if b := l.budget; b.Store == nil && b.origin == nil && len(reqs) > 1 {
+		if decided := l.askMemory(reqs, into, peek); len(decided) > len(into) {
+			return decided, nil
+		}
+	}
 	for i := range reqs {
 		d, err := l.decide(ctx, &access{}, &reqs[i], peek)
 		if err != nil {
@@ -39,6 +44,26 @@ func (l *Limiter) decideEach(ctx context.Context, reqs []Request, into []Decisio
 		}
 	}
 	return into, nil
+}
+
+// askMemory takes the lock and reads the clock once. It stops at a request that
+// fails, or that has a grant or a ticket to see to.
+func (l *Limiter) askMemory(reqs []Request, into []Decision, peek bool) []Decision {
+	b := l.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	a := access{at: b.clock.now(), timed: true, keyed: l.bound.keyed, maxKeys: l.maxKeys}
+	out := outcome{peek: peek}
+	for i := range reqs {
+		req := &reqs[i]
+		if a.key = req.Key; req.Open || req.Ticket != nil || l.askLocked(&a, req, &out) != nil {
+			break
+		}
+		if into = append(into, l.conclude(&a, req, &out)); !out.allowed() {
+			break
+		}
+	}
+	return into
 }
 
 // askBatch stops at a request that fails, and reports only the store's own failure.

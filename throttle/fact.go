@@ -28,11 +28,9 @@ const (
 	maxFactKind = 1 << 20
 )
 
-// newFact returns an empty fact, or nil for a kind that a later version added.
+// newFact returns an empty fact of another kind than spent, or nil if a later version added it.
 func newFact(kind int) fact {
 	switch kind {
-	case kindSpent:
-		return &spent{}
 	case kindSent:
 		return &sent{}
 	case kindOpened:

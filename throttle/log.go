@@ -72,6 +72,8 @@ func (f *Folder) Key(root, record []byte, log []Entry) ([]byte, error) {
 
 func fold(v *view, log []Entry) error {
 	var w wire.Wire
+	// Most facts are of one kind, whose memory is used again.
+	event := &spent{}
 	for _, e := range log {
 		at := meter.Instant(e.At)
 		v.at = meter.Moment{Now: at, Late: at}
@@ -79,9 +81,11 @@ func fold(v *view, log []Entry) error {
 			v.alignKey()
 		}
 		for w = wire.Over(e.Data); w.More(); {
-			f := newFact(w.Small(0, maxFactKind))
-			if f == nil {
-				return ErrNewerFormat
+			var f fact = event
+			if kind := w.Small(0, maxFactKind); kind != kindSpent {
+				if f = newFact(kind); f == nil {
+					return ErrNewerFormat
+				}
 			}
 			if f.fields(&w); !w.More() && w.Finish() != nil {
 				return wire.ErrDamaged

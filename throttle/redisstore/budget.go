@@ -33,6 +33,10 @@ type budget struct {
 	keys   map[string]*record
 	folder throttle.Folder
 	clock  clock
+	// These are memory that each trip uses again.
+	buffer   []byte
+	reply    reply
+	proposal proposal
 	// lostRaces counts the proposals that have failed in a row.
 	lostRaces int
 	// replaced means that the last one met another version of a record.
@@ -80,7 +84,7 @@ func (b *budget) send(ctx context.Context, batch []*groupcommit.Update) error {
 		return err
 	}
 	b.clock.hear(r.at, sent, p != nil && r.at.After(p.latest))
-	if err := b.learn(records, p, &r); err != nil {
+	if err := b.learn(records, p, r); err != nil {
 		return fmt.Errorf("budget %q: %w", b.name, err)
 	}
 	if !r.saved {
@@ -116,8 +120,7 @@ func (b *budget) propose(batch []*groupcommit.Update, records []*record) (p *pro
 	if !b.clock.usable() {
 		return nil, batch
 	}
-	earliest, latest := b.clock.arrival()
-	p = newProposal(records, earliest, latest)
+	p = b.newProposal(records)
 	for _, u := range batch {
 		// A key that was never read is guessed to be new, but not at the cost of a second race.
 		if b.lostRaces > 0 && unread(u, records) || !p.apply(u, records) {
@@ -141,7 +144,8 @@ func unread(u *groupcommit.Update, records []*record) bool {
 func (b *budget) learn(records []*record, p *proposal, r *reply) error {
 	changed := b.root.changed
 	b.replaced = false
-	for i, n := range r.records {
+	for i := range r.records {
+		n := &r.records[i]
 		b.replaced = b.replaced || n.version != records[i].version
 		if p != nil && p.writes[i].version != 0 && (r.saved || n.version == p.writes[i].version) {
 			// A cluster client resends after a lost reply, and then meets its own version.
@@ -171,8 +175,7 @@ func (b *budget) answer(updates []*groupcommit.Update, records []*record) {
 	if len(updates) == 0 {
 		return
 	}
-	earliest, latest := b.clock.arrival()
-	p := newProposal(records, earliest, latest)
+	p := b.newProposal(records)
 	for i, u := range updates {
 		if p.apply(u, records) {
 			groupcommit.Retry(updates[i:])

@@ -14,7 +14,7 @@ import (
 )
 
 // leastRights are the commands that the docs list for a user of a cluster.
-const leastRights = "~thr:* +evalsha +eval +time +get +getrange +set +setrange +hget +hmget +hset +pexpire +persist +scan +mget +cluster|slots +asking"
+const leastRights = "~thr:* +evalsha +eval +time +get +getrange +set +setrange +append +hget +hmget +hset +pexpire +persist +scan +mget +cluster|slots +asking"
 
 func startCluster(t *testing.T) (servers []*redistest.Server, nodes []*redis.Client) {
 	for i := range 2 {

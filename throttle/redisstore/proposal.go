@@ -46,10 +46,13 @@ type write struct {
 // newID returns a random number that Lua can hold, and that is not zero.
 func newID() int64 { return 1 + rand.Int64N(1<<52) }
 
-func newProposal(records []*record, earliest, latest time.Time) *proposal {
-	p := &proposal{earliest: earliest, latest: latest, writes: make([]write, len(records))}
-	for i, r := range records {
-		p.writes[i].Data = r.data
+// newProposal starts from the copies. It uses the memory of the one before.
+func (b *budget) newProposal(records []*record) *proposal {
+	p := &b.proposal
+	*p = proposal{writes: p.writes[:0]}
+	p.earliest, p.latest = b.clock.arrival()
+	for _, r := range records {
+		p.writes = append(p.writes, write{Record: throttle.Record{Data: r.data}})
 	}
 	return p
 }

@@ -24,7 +24,7 @@ type record struct {
 }
 
 // learn takes in what the server said at an instant. fold adds entries to a snapshot.
-func (r *record) learn(n news, at time.Time, fold func([]byte, []throttle.Entry) ([]byte, error)) error {
+func (r *record) learn(n *news, at time.Time, fold func([]byte, []throttle.Entry) ([]byte, error)) error {
 	next := record{id: r.id, key: r.key, header: n.header, data: r.data, lastDate: r.lastDate, seenAt: at, lost: r.lost}
 	if n.snapshot != nil {
 		next.data, next.lastDate = n.snapshot, 0
@@ -35,18 +35,17 @@ func (r *record) learn(n news, at time.Time, fold func([]byte, []throttle.Entry)
 	if next.lost != nil && !next.lost.forgottenBy(&next) {
 		next.lost = nil
 	}
-	log, whole := parseLog(n.log, make([]throttle.Entry, 0, len(n.log)/13))
 	switch {
 	case n.version == 0:
 		next.data = nil
-	case !whole || n.snapshot != nil && int64(len(n.log)) != n.stop-n.folded:
+	case n.damaged:
 		next.data = []byte{} // which the limiter treats as any damaged record
-	case len(log) > 0:
+	case len(n.log) > 0:
 		var err error
-		if next.data, err = fold(next.data, log); err != nil {
+		if next.data, err = fold(next.data, n.log); err != nil {
 			return err
 		}
-		next.lastDate = log[len(log)-1].At.UnixMicro()
+		next.lastDate = n.log[len(n.log)-1].At.UnixMicro()
 	}
 	*r = next
 	return nil

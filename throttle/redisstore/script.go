@@ -3,12 +3,14 @@ package redisstore
 import (
 	"context"
 	_ "embed"
+	"encoding/binary"
 	"errors"
 	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/thr/thr/throttle"
 	"github.com/thr/thr/throttle/internal/wire"
 )
 
@@ -31,6 +33,7 @@ type reply struct {
 	at      time.Time
 	saved   bool
 	records []news
+	entries []throttle.Entry // of all the records
 }
 
 // news brings the copy of one record up to date.
@@ -38,18 +41,18 @@ type news struct {
 	header
 	// snapshot, unless nil, replaces the copy. It is empty if there is no record.
 	snapshot []byte
-	log      []byte
+	log      []throttle.Entry
+	// damaged means that the log is not as its header says.
+	damaged bool
 }
 
 // run reads the records, root first, and saves the proposal if there is one and
 // its conditions hold. If it does not save, it claims the next write for the
-// given time, if any.
+// given time, if any. The reply is valid until the next run.
 //
-// KEYS are the records and then the index. ARGV is the call, the name and the
-// refusal, and for each record a request, a snapshot and an entry. The reply is
-// the time, whether it saved, and for each record a header with entries, and a
-// snapshot or nil.
-func (b *budget) run(ctx context.Context, records []*record, p *proposal, claim time.Duration) (reply, error) {
+// KEYS are the records and then the index. ARGV is the call, which ends with the
+// refusal and the name, and for each record a request, a snapshot and an entry.
+func (b *budget) run(ctx context.Context, records []*record, p *proposal, claim time.Duration) (*reply, error) {
 	var earliest, latest int64
 	name := b.name
 	if p != nil {
@@ -57,45 +60,59 @@ func (b *budget) run(ctx context.Context, records []*record, p *proposal, claim 
 			name = ""
 		}
 	}
-	keys, args := make([]string, 0, len(records)+1), make([]any, 0, 3+3*len(records))
-	args = append(args, appendNumbers(make([]byte, 0, 32), b.id, claim.Microseconds(), earliest, latest), name, refusal())
+	keys, args := make([]string, 0, len(records)+1), make([]any, 0, 1+3*len(records))
+	buffer := appendNumbers(b.buffer[:0], b.id, claim.Microseconds(), earliest, latest)
+	buffer = append(append(buffer, refusal()...), name...)
+	args = append(args, buffer)
 	for i, r := range records {
-		request := appendNumbers(make([]byte, 0, 144), r.version, r.stop, r.changed, r.lastDate)
+		start := len(buffer)
+		buffer = appendNumbers(buffer, r.version, r.stop, r.changed, r.lastDate)
 		var snapshot, entry []byte
 		if p != nil && p.writes[i].Save {
-			request, snapshot, entry = p.writes[i].arguments(request, r, p.earliest)
+			buffer, snapshot, entry = p.writes[i].arguments(buffer, r, p.earliest)
 		}
-		keys, args = append(keys, r.key), append(args, request, snapshot, entry)
+		keys, args = append(keys, r.key), append(args, buffer[start:], snapshot, entry)
 	}
-	keys = append(keys, b.index)
+	keys, b.buffer = append(keys, b.index), buffer
 
-	var values []any
+	var text string
 	err := b.store.do(func(client redis.UniversalClient) (err error) {
-		values, err = script().Run(ctx, client, keys, args...).Slice()
+		text, err = script().Run(ctx, client, keys, args...).Text()
 		return err
 	})
 	if err != nil {
-		return reply{}, err
+		return nil, err
 	}
-	return parseReply(values, len(records))
+	b.buffer = append(b.buffer[:0], text...)
+	if !b.reply.parse(b.buffer) || len(b.reply.records) != len(records) {
+		return nil, errBadReply
+	}
+	return &b.reply, nil
 }
 
-func parseReply(values []any, records int) (reply, error) {
-	if len(values) != 2+2*records {
-		return reply{}, errBadReply
+// parse reads the time and whether it saved, and then for each record a header,
+// two lengths, a snapshot and entries. A length of -1 means no snapshot.
+func (r *reply) parse(data []byte) (ok bool) {
+	if len(data) < 9 {
+		return false
 	}
-	micros, _ := values[0].(int64)
-	r := reply{at: time.UnixMicro(micros), saved: values[1] == int64(1), records: make([]news, records)}
-	for i := range r.records {
-		n := &r.records[i]
-		text, _ := values[2+2*i].(string)
-		var ok bool
-		if n.header, n.log, ok = parseHeader([]byte(text)); !ok {
-			return reply{}, errBadReply
+	*r = reply{at: time.UnixMicro(numberAt(data)), saved: data[8] == 1, records: r.records[:0], entries: r.entries[:0]}
+	for data = data[9:]; len(data) > 0; {
+		var n news
+		if n.header, data, ok = parseHeader(data); !ok || len(data) < 8 {
+			return false
 		}
-		if text, ok := values[3+2*i].(string); ok {
-			n.snapshot = append([]byte{}, text...)
+		snapshot, log := int(int32(binary.LittleEndian.Uint32(data))), int(binary.LittleEndian.Uint32(data[4:]))
+		if data = data[8:]; max(snapshot, 0)+log > len(data) {
+			return false
 		}
+		if snapshot >= 0 {
+			n.snapshot, data = append([]byte{}, data[:snapshot]...), data[snapshot:]
+		}
+		first := len(r.entries)
+		r.entries, ok = parseLog(data[:log], r.entries)
+		n.log, n.damaged, data = r.entries[first:], !ok || snapshot >= 0 && int64(log) != n.stop-n.folded, data[log:]
+		r.records = append(r.records, n)
 	}
-	return r, nil
+	return true
 }

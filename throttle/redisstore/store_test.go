@@ -174,3 +174,21 @@ func TestARunRidesOutARestart(t *testing.T) {
 	require.NoError(t, <-done)
 	assert.False(t, l.Allow(), "what was spent before the restart stays spent")
 }
+
+// BenchmarkDecision has callers take turns, so each folds in what all the others did.
+func BenchmarkDecision(b *testing.B) {
+	s := redistest.Start(b)
+	for _, n := range []int{1, 64} {
+		b.Run(strconv.Itoa(n), func(b *testing.B) {
+			limiters := make([]*throttle.Limiter, n)
+			for i := range limiters {
+				var err error
+				limiters[i], err = throttle.New(spec.MustParse("1M/1m"), throttle.Options{Budget: budget(b, s.URL(), b.Name())})
+				require.NoError(b, err)
+			}
+			for i := 0; b.Loop(); i++ {
+				require.True(b, limiters[i%n].Allow())
+			}
+		})
+	}
+}
