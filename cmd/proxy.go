@@ -86,6 +86,7 @@ func (o *proxyOptions) run(cmd *cobra.Command, c *console.Console, args []string
 		return err
 	}
 	sp.notices.logged = !c.Quiet
+	defer noteUnfound(c, sp.settle)
 	config, err := o.config(cmd.Context(), sp)
 	if err != nil {
 		return err
@@ -169,6 +170,7 @@ func (o *proxyOptions) wrap(cmd *cobra.Command, c *console.Console, specArgs, ar
 	if err != nil {
 		return err
 	}
+	defer noteUnfound(c, sp.settle)
 	// The command chooses how many requests it makes at once.
 	if o.pool.settings.JobsPerLane = 0; !cmd.Flags().Changed("queue") {
 		o.pool.settings.Queue = defaultQueue

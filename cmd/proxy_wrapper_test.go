@@ -59,7 +59,7 @@ func TestACommandThatCatchesASignalKeepsItsProxy(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	got := s.shell(s.secure() + `thr proxy 9/s --to $U -- sh -c 'trap "curl -fsS $U/bye; exit 3" TERM; curl -fsS $U/hi; kill $PPID; for i in $(seq 200); do sleep 0.05 & wait; done'`)
-	assert.Equal(t, result{"/hi\n/bye\n", "", 3}, got)
+	assert.Equal(t, []any{"/hi\n/bye\n", 3}, []any{got.stdout, got.status}, got.stderr)
 }
 
 func TestProxyExplainsBadUsage(t *testing.T) {

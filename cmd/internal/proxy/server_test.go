@@ -65,7 +65,8 @@ func TestAShieldedServerLearnsTheClientsAddress(t *testing.T) {
 	for shields, want := range map[bool]string{true: "127.0.0.1 http", false: "claimed "} {
 		req := must(http.NewRequest(http.MethodGet, standIn(t, impatient(t, "9/s", server), shields), nil))
 		req.Header.Set("X-Forwarded-For", "claimed")
-		resp := must(http.DefaultClient.Do(req))
+		resp, err := http.DefaultClient.Do(req)
+		require.NoError(t, err)
 		assert.Equal(t, want, string(must(io.ReadAll(resp.Body))))
 		require.NoError(t, resp.Body.Close())
 	}
@@ -87,7 +88,8 @@ func TestAnUpgradeToHTTP2CannotLeaveTheLimit(t *testing.T) {
 	server := plain(t, func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.Header.Get("Upgrade")) })
 	req := must(http.NewRequest(http.MethodGet, standIn(t, impatient(t, "9/s", server), false), nil))
 	req.Header = http.Header{"Connection": {"Upgrade"}, "Upgrade": {"h2c"}}
-	resp := must(http.DefaultClient.Do(req))
+	resp, err := http.DefaultClient.Do(req)
+	require.NoError(t, err)
 	assert.Empty(t, must(io.ReadAll(resp.Body)))
 	require.NoError(t, resp.Body.Close())
 }

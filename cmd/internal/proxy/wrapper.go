@@ -189,7 +189,7 @@ func (w *Wrapper) serveProxy(rw http.ResponseWriter, r *http.Request) {
 	named := w.servers[keyOf(r.URL)]
 	switch {
 	case r.Method == http.MethodConnect && named != nil:
-		w.open(rw, r, named)
+		w.open(rw, named)
 	case r.Method == http.MethodConnect:
 		w.passTunnel(rw, r)
 	case named != nil:
@@ -202,7 +202,7 @@ func (w *Wrapper) serveProxy(rw http.ResponseWriter, r *http.Request) {
 }
 
 // open completes the client's TLS, and serves the requests inside.
-func (w *Wrapper) open(rw http.ResponseWriter, r *http.Request, s *server) {
+func (w *Wrapper) open(rw http.ResponseWriter, s *server) {
 	t, err := accept(rw)
 	if err != nil {
 		return

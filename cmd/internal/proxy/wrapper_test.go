@@ -34,7 +34,8 @@ func TestOnlyNamedHostsAreOpenedAndCounted(t *testing.T) {
 	assert.Equal(t, []int{200, 200, 429, 429}, statuses(c, "https://api.test/x", "http://api.test/y", "https://api.test/v1", "http://api.test/"))
 	assert.Equal(t, "/a%2Fb?x=1;y", get(c, "http://other.test/a%2Fb?x=1;y").body)
 	for _, host := range []string{"other.test", "api.test:8443"} {
-		resp := must(c.Get("https://" + host))
+		resp, err := c.Get("https://" + host)
+		require.NoError(t, err)
 		require.NoError(t, resp.Body.Close())
 		assert.Equal(t, w.certs[strings.TrimSuffix(host, ":8443")].Certificate[0], resp.TLS.PeerCertificates[0].Raw, "%s must show its own certificate", host)
 	}
@@ -201,7 +202,7 @@ func converse(t *testing.T, c *http.Client, address string, websocket bool) {
 	if websocket {
 		req.Method, req.Body, req.Header = http.MethodGet, nil, http.Header{"Connection": {"Upgrade"}, "Upgrade": {"websocket"}}
 	}
-	resp, err := c.Transport.RoundTrip(req) //nolint:bodyclose // closed in the cleanup
+	resp, err := c.Transport.RoundTrip(req)
 	if !assert.NoError(t, err) {
 		return
 	}

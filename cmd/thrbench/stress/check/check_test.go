@@ -141,7 +141,7 @@ func TestProblemsOfGrantsThatEnd(t *testing.T) {
 		{"a place is taken as it is freed", places, batch("abc", lasting(50, run("abc", 0, 10, 50))), ""},
 		{"a millisecond before", places, batch("abc", lasting(50, run("abc", 0, 10, 49))), "too many at once"},
 		{"a stop excuses no place", places, batch("abc", stopped(11, 48, lasting(50, run("abc", 0, 10, 49)))), "too many at once"},
-		{"one at a time", places, batch("ab", lasting(50, run("ab", 0, 50))), "places unused"},
+		{"one at a time", places, batch("ab", lasting(20, run("ab", 0, 20))), "places unused"},
 
 		{"real costs fill the window", tokens, batch("abc", costing(run("abc", 0, 1, 2), 25, 25, 50)), ""},
 		{"real costs pass it", tokens, batch("abc", costing(run("abc", 0, 1, 2), 25, 26, 50)), exceeded},
