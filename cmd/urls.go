@@ -102,12 +102,13 @@ func (o *urlsOptions) run(cmd *cobra.Command, c *console.Console, args []string)
 	if in.UsesStdin() && slices.Contains(slices.Concat(o.request.Data, o.request.Headers), "@-") {
 		return withHint(errors.New("@- and the items cannot both come from standard input"), "name a file of items")
 	}
-	o.request.Stdin = c.In
+	o.request.Stdin, sp.settle.Accept = c.In, o.accept
+	defer noteUnfound(c, sp.settle)
 	builder, err := fetch.NewBuilder(o.request)
 	if err != nil {
 		return err
 	}
-	s := o.settings(sp, o.noticeColumns(c, builder.Format(), o.source(in, builder.Format())))
+	s := o.settings(sp, o.checkFirst(c, builder.Format(), o.source(in, builder.Format())))
 	inFlight, cutOff := context.WithCancel(cmd.Context())
 	defer cutOff()
 	f := &fetch.Fetcher{
@@ -134,26 +135,33 @@ func (o *urlsOptions) run(cmd *cobra.Command, c *console.Console, args []string)
 	return err
 }
 
-// noticeColumns looks at the first item, in case CSV is being read as URLs. A
-// header ends the run. A comma may belong to a URL, so it only gets a note.
-func (o *urlsOptions) noticeColumns(c *console.Console, format item.Format, source batch.Source) batch.Source {
-	first := o.input == item.ByExtension && format.Comments && !o.nul
+// checkFirst looks at the first item, in case CSV is being read as lines.
+func (o *urlsOptions) checkFirst(c *console.Console, format item.Format, source batch.Source) batch.Source {
+	checked := o.input != item.ByExtension || o.nul
 	return func(yield func(item.Item) error) error {
 		return source(func(it item.Item) error {
-			if !first || it.IsObject() {
-				first = false
-				return yield(it)
+			if !checked && !it.IsObject() && it.Err == nil {
+				if err := checkLine(c, format, it); err != nil {
+					return withHint(err, "for CSV, add --input csv")
+				}
 			}
-			first = false
-			path, _, _ := strings.Cut(it.Text, "?")
-			cells := strings.FieldsFunc(strings.ToLower(path), func(r rune) bool { return strings.ContainsRune(",;\t\" ", r) })
-			if len(cells) > 1 && slices.Contains(cells, "url") && !strings.Contains(path, "/") {
-				return withHint(errors.New("the input starts with a CSV header"), "add --input csv")
-			}
-			if strings.ContainsAny(path, ",;") {
-				c.Note(it.Place() + " is read as one URL; if it has columns, add --input csv (--input lines hides this note)")
-			}
+			checked = true
 			return yield(it)
 		})
 	}
+}
+
+// checkLine only notes a comma in a URL, since it may belong there.
+func checkLine(c *console.Console, format item.Format, it item.Item) error {
+	path, _, _ := strings.Cut(it.Text, "?")
+	cells := strings.FieldsFunc(strings.ToLower(path), func(r rune) bool { return strings.ContainsRune(",;\t\" ", r) })
+	switch isURL := format.Comments; {
+	case !isURL && len(format.Columns) > 0:
+		return fmt.Errorf("{%s} names a column or a field, and the input is plain lines", format.Columns[0])
+	case isURL && len(cells) > 1 && slices.Contains(cells, "url") && !strings.Contains(path, "/"):
+		return errors.New("the input starts with a header, not a URL")
+	case isURL && strings.ContainsAny(path, ",;"):
+		c.Note(it.Place() + " is read as one URL; if it has columns, add --input csv (--input lines hides this note)")
+	}
+	return nil
 }

@@ -213,6 +213,38 @@ func TestJSONItemsAndRecords(t *testing.T) {
 	assert.True(t, got[3].Body == large)
 }
 
+func TestCSVIsNeverFetchedAsLinesInSilence(t *testing.T) {
+	server := serve(t, func(w http.ResponseWriter, r *http.Request, _ int) { say(w, r.RequestURI) })
+	s, rows := newSite(t), "url,name\n"+server.URL+"/a,First\n"
+	for _, flags := range [][]string{nil, {"--to", server.URL + "/{name}"}} {
+		r := s.thr(rows, append([]string{"urls", "9/s"}, flags...)...)
+		assert.Equal(t, 125, r.status)
+		assert.Contains(t, r.stderr, "--input csv")
+	}
+	assert.Zero(t, server.count(""))
+	assert.Contains(t, s.thr(server.URL+"/a,First", "urls", "9/s").stderr, "--input csv")
+	assert.Equal(t, result{"/a\n", "", 0}, s.thr(rows, "urls", "9/s", "--input", "csv"))
+}
+
+func TestABatchFileIsSentPricedAndResumed(t *testing.T) {
+	server := serve(t, func(w http.ResponseWriter, r *http.Request, _ int) {
+		say(w, `{"choices": [{"text": "`+r.Header.Get("X-Key")+r.URL.Path+`"}]}`)
+	})
+	s := newSite(t)
+	s.write("token", "X-Key: k\n")
+	s.write("batch.jsonl", strings.Repeat(`{"custom_id": "q", "method": "POST", "url": "/v1/chat", "body": {"max_tokens": 60}}`+"\n", 2))
+	run := func(more ...string) result {
+		return s.thr("", append([]string{"urls", "100 tokens/1h", "--name", "llm", "--to", server.URL, "-H", "@token", "--no-wait",
+			"--cost", "tokens=json:body.max_tokens", "--pick", "json:choices.0.text", "--resume", "log", "batch.jsonl"}, more...)...)
+	}
+	assert.Equal(t, 2, strings.Count(run("--dry-run").stdout, "POST "+server.URL+"/v1/chat\n"))
+	assert.NoFileExists(t, filepath.Join(s.dir, "log"))
+	r := run()
+	assert.Equal(t, result{"\"k/v1/chat\"\n", r.stderr, 75}, r)
+	assert.Equal(t, 1, strings.Count(run("--dry-run").stdout, "POST "))
+	assert.Equal(t, 1, server.count(""))
+}
+
 func TestOutputDirHoldsOnlyWholeFilesUnderSafeNames(t *testing.T) {
 	server := serve(t, func(w http.ResponseWriter, r *http.Request, _ int) {
 		if r.URL.Path == "/cut" {

@@ -42,7 +42,8 @@ func resolve(base address, text string) (address, error) {
 // them. Parsing would cost a tenth of a request to a nearby server.
 func isPlainPath(rest string) bool {
 	for _, c := range []byte(rest) {
-		if !('a' <= c && c <= 'z' || '%' <= c && c <= ';' && c != '\'' || '?' <= c && c <= 'Z' || c == '=' || c == '_' || c == '~') {
+		plain := 'a' <= c && c <= 'z' || '%' <= c && c <= ';' && c != '\'' || '?' <= c && c <= 'Z' || c == '=' || c == '_' || c == '~'
+		if !plain {
 			return false
 		}
 	}

@@ -60,7 +60,9 @@ func NewBuilder(f Flags) (b *Builder, err error) {
 	if f.To == "" {
 		return b, nil
 	}
-	if b.to, err = item.ParseTemplate(strings.TrimSpace(f.To), item.URL, marks); err == nil {
+	if b.to, err = item.ParseTemplate(strings.TrimSpace(f.To), item.URL, marks); !strings.Contains(f.To, "://") {
+		err = errNotURL
+	} else if err == nil {
 		b.base, err = resolve("", f.To)
 	}
 	if err != nil {

@@ -86,8 +86,11 @@ func (it *Item) Subject() string {
 	}
 	object := Item{Text: text}
 	for _, name := range [...]string{"custom_id", "url", "id"} {
-		if value := object.Field(name); value.Type == gjson.String || value.Type == gjson.Number {
-			return value.String()
+		switch value := object.Field(name); {
+		case name == "url" && value.Str != "":
+			return value.Str
+		case name != "url" && (value.Str != "" || value.Type == gjson.Number):
+			return "id " + value.String()
 		}
 	}
 	return ""

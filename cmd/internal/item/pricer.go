@@ -100,14 +100,3 @@ func AddCost(costs []throttle.Cost, cost throttle.Cost) []throttle.Cost {
 	}
 	return append(costs, cost)
 }
-
-// Request is Price for a line.
-func (p *Pricer) Request(line string) (throttle.Request, error) { return p.Price(&Item{Text: line}) }
-
-// KeyOf is AppendKey for a line.
-func (p *Pricer) KeyOf(line string) string { return string(p.AppendKey(nil, &Item{Text: line})) }
-
-// AppendCosts is AddCosts for a line.
-func (p *Pricer) AppendCosts(costs []throttle.Cost, line string) ([]throttle.Cost, error) {
-	return p.AddCosts(costs, &Item{Text: line})
-}
