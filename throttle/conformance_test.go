@@ -78,7 +78,7 @@ func TestRacersOnAnEmptyStoreGetExactlyTheLimit(t *testing.T) {
 
 func TestEveryModeRefillsAtTheStatedTime(t *testing.T) {
 	onEveryStore(t, func(t *testing.T, open opener) {
-		for mode := range throttle.Fixed + 1 {
+		for mode := range throttle.Bucket + 1 {
 			l := newLimiter(t, "1/100ms", throttle.Options{Mode: mode, Budget: open(mode.String())})
 			start := time.Now()
 			for range 4 {

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -97,3 +98,22 @@ func (s *steppingStore) Keys(_ context.Context, _ string, visit func([]byte)) er
 func (s *steppingStore) Names(context.Context) ([]string, error) { return nil, nil }
 func (s *steppingStore) String() string                          { return "test store" }
 func (s *steppingStore) Close() error                            { return nil }
+
+func (s *steppingStore) record(key string) []byte {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.records[key]
+}
+
+// A cutStore is a store that its process may lose touch with.
+type cutStore struct {
+	throttle.Store
+	cut atomic.Bool
+}
+
+func (s *cutStore) Update(ctx context.Context, name, key string, decide func(*throttle.Tx) error) error {
+	if s.cut.Load() {
+		return throttle.ErrUnavailable
+	}
+	return s.Store.Update(ctx, name, key, decide)
+}

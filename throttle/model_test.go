@@ -26,10 +26,11 @@ func fits(mode throttle.Mode, w spec.Window, past []event, next event) bool {
 	}
 	used := next.cost
 	switch mode {
-	case throttle.Burst:
+	case throttle.Burst, throttle.Bucket:
+		refill := map[throttle.Mode]int64{throttle.Burst: 1, throttle.Bucket: w.Count}[mode]
 		// No stretch may hold more than a full bucket and its refills.
 		for i := len(past) - 1; i >= 0; i-- {
-			if used += past[i].cost; used > w.Count+int64(next.at.Sub(past[i].at)/w.Period) {
+			if used += past[i].cost; used > w.Count+int64(next.at.Sub(past[i].at))*refill/int64(w.Period) {
 				return false
 			}
 		}
@@ -75,12 +76,12 @@ func randomSpec(r *rand.Rand) string {
 func TestDecisionsMatchABruteForceModel(t *testing.T) {
 	for seed := range uint64(300) {
 		r := rand.New(rand.NewPCG(seed, 1))
-		mode, text := throttle.Mode(seed%5), randomSpec(r)
+		mode, text := throttle.Mode(seed/2%6), randomSpec(r)
 		budget := &throttle.Budget{}
 		if seed%2 == 1 {
 			budget.Store = newSteppingStore()
 		}
-		l := newLimiter(t, text, throttle.Options{Mode: mode, Budget: budget, Keyed: seed%3 == 0})
+		l := newLimiter(t, text, throttle.Options{Mode: mode, Budget: budget, Keyed: seed%5 == 0})
 		s := spec.MustParse(text)
 		var past []event
 		ask := func(e event) throttle.Decision {
@@ -131,19 +132,42 @@ func TestLargeWindowsNeverExceedAndWasteUnderAThousandth(t *testing.T) {
 	require.Greater(t, len(granted), 3*count)
 }
 
-func TestBurstAgreesWithALiveRateLimiter(t *testing.T) {
-	r := rand.New(rand.NewPCG(3, 3))
-	l := newLimiter(t, "7/250ms", throttle.Options{Mode: throttle.Burst})
-	live := rate.NewLimiter(rate.Every(250*time.Millisecond), 7)
-	now := epoch
-	for i := range 5000 {
-		now = now.Add(time.Duration(r.Int64N(int64(480 * time.Millisecond))))
-		require.Equal(t, live.AllowN(now, 1), l.AllowAt(now), "event %d", i)
+func TestBothBucketModesAgreeWithAPlainRateLimiter(t *testing.T) {
+	for seed := range uint64(60) {
+		r := rand.New(rand.NewPCG(seed, 3))
+		count, period := 3+r.IntN(60), time.Duration(1+r.IntN(9000))*time.Millisecond
+		o, refill, burst := throttle.Options{Mode: throttle.Bucket}, count, count
+		switch seed % 3 {
+		case 0:
+			o.Mode, refill = throttle.Burst, 1
+		case 1:
+			burst = 3 + r.IntN(200)
+			o.Burst = int64(burst)
+		}
+		if seed%2 == 0 {
+			o.Budget = &throttle.Budget{Store: newSteppingStore()}
+		}
+		l := newLimiter(t, fmt.Sprintf("%d/%v", count, period), o)
+		plain := rate.NewLimiter(rate.Limit(float64(refill)/period.Seconds()), burst)
+		now, refused := epoch, 0
+		for i := range 1000 {
+			now = now.Add(time.Duration(r.Int64N(2 * int64(period) / int64(refill) * int64(1+r.IntN(100)/99*50))))
+			cost := 1 + r.IntN(3)
+			d, err := l.TakeAt(t.Context(), now, throttle.Request{Costs: events(int64(cost))})
+			require.NoError(t, err)
+			reserved := plain.ReserveN(now, cost)
+			require.InDelta(t, reserved.DelayFrom(now), d.Wait, 10, "seed %d, event %d", seed, i)
+			if !d.Allowed {
+				reserved.CancelAt(now)
+				refused++
+			}
+		}
+		require.Positive(t, refused, "seed %d", seed)
 	}
 }
 
 func TestTimeGoingBackwardsCreatesNoSlot(t *testing.T) {
-	for mode := range throttle.Fixed + 1 {
+	for mode := range throttle.Bucket + 1 {
 		l := newLimiter(t, "1/1m", throttle.Options{Mode: mode})
 		require.True(t, l.AllowAt(epoch), mode)
 		for _, at := range []time.Time{epoch.Add(-time.Hour), epoch, {}, epoch.Add(59 * time.Second)} {

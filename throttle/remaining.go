@@ -19,11 +19,13 @@ func (l *Limiter) Keys(ctx context.Context) (n int64, err error) {
 	return n, err
 }
 
-// A Remainder is what is left of one of a limiter's windows, in whole units.
+// A Remainder is what is left of one of a limiter's windows.
 type Remainder struct {
 	Window    *spec.Window // do not change it
 	PerKey    bool
 	Remaining int64
+	// Millionths adds the fraction of a named unit.
+	Millionths int64
 }
 
 // Remaining returns what is left for key in each window, in the order of Windows.
@@ -43,8 +45,8 @@ func (l *Limiter) remaining(ctx context.Context, a access, left []Remainder) ([]
 		v.countPlaces(a.key)
 		for i, own := range l.bound.checks {
 			if own.rule.HasSlots() {
-				whole, _ := own.rule.Units(max(own.limit-v.ledger(own.perKey)[l.counters[i]].UsedAt(v.at.Now), 0))
-				left = append(left, Remainder{&own.rule.Window, own.perKey, whole})
+				whole, millionths := own.rule.Units(max(own.limit-v.ledger(own.perKey)[l.counters[i]].UsedAt(v.at.Now), 0))
+				left = append(left, Remainder{&own.rule.Window, own.perKey, whole, millionths})
 			}
 		}
 	})

@@ -16,7 +16,7 @@ import (
 )
 
 func TestAClockSetBackCostsAtMostOneWindow(t *testing.T) {
-	for mode := range throttle.Fixed + 1 {
+	for mode := range throttle.Bucket + 1 {
 		for _, keyed := range []bool{false, true} {
 			synctest.Test(t, func(t *testing.T) {
 				store := newSteppingStore()
@@ -167,7 +167,7 @@ func FuzzRecord(f *testing.F) {
 	options := func(store *steppingStore) throttle.Options {
 		return throttle.Options{Keyed: true, Total: spec.MustParse("9/1h,50/day@UTC"), Budget: &throttle.Budget{Store: store}}
 	}
-	for mode := range throttle.Fixed + 1 {
+	for mode := range throttle.Bucket + 1 {
 		store := newSteppingStore()
 		o := options(store)
 		o.Mode = mode

@@ -270,16 +270,6 @@ func TestGoldenStoreVersion1(t *testing.T) {
 	const golden = "../../testdata/store-v1"
 	options := throttle.Options{Keyed: true, Total: spec.MustParse("100/1h,1000/day@America/Los_Angeles"), Margin: throttle.DefaultMargin}
 	synctest.Test(t, func(t *testing.T) {
-		if *update {
-			l := limiter(t, golden, "golden", "5/1h", options)
-			for _, key := range []string{"a", "b", "a", "a"} {
-				time.Sleep(time.Second)
-				require.True(t, l.AllowKey(key))
-			}
-			quota := throttle.Quota{Name: "core", Limit: 60, Remaining: 41, Reset: time.Hour}
-			require.NoError(t, l.Budget().Observe(t.Context(), throttle.Answer{Host: "a.test", Feedback: throttle.Feedback{Quotas: []throttle.Quota{quota}}}))
-			require.NoError(t, l.Budget().Pause(t.Context(), 10*time.Minute))
-		}
 		dir := t.TempDir()
 		require.NoError(t, os.CopyFS(dir, os.DirFS(golden)))
 		time.Sleep(time.Minute)
@@ -295,6 +285,40 @@ func TestGoldenStoreVersion1(t *testing.T) {
 		assert.Equal(t, []string{"a", "b"}, []string{s.Busiest[0].Key, s.Busiest[1].Key})
 		assert.EqualValues(t, 41, s.Hosts[0].Quotas[0].Remaining)
 		assert.Equal(t, "2000-01-01T00:10:04Z", s.PausedUntil.UTC().Format(time.RFC3339))
+	})
+}
+
+func TestGoldenStoreVersion2(t *testing.T) {
+	const golden = "../../testdata/store-v2"
+	synctest.Test(t, func(t *testing.T) {
+		if *update {
+			l := limiter(t, golden, "golden", "unlimited", throttle.Options{Keyed: true, Margin: throttle.DefaultMargin})
+			limit := throttle.Limit{Spec: spec.MustParse("100/1h,0.5 usd/ever"), PerKey: spec.MustParse("5/day@UTC"), Burst: 20}
+			require.NoError(t, l.Budget().Set(t.Context(), limit))
+			for _, key := range []string{"a", "b", "a"} {
+				d, err := l.Take(t.Context(), throttle.Request{Key: key, Open: true, Costs: []throttle.Cost{{Unit: "usd", Millionths: 20_000}}})
+				require.NoError(t, err)
+				require.NoError(t, d.Grant.Settle(t.Context(), throttle.Cost{Unit: "usd", Millionths: 1500}))
+			}
+			quota := throttle.Quota{Name: "core", Limit: 60, Remaining: 41, Reset: time.Hour}
+			require.NoError(t, l.Budget().Observe(t.Context(), throttle.Answer{Host: "a.test", Feedback: throttle.Feedback{Quotas: []throttle.Quota{quota}}}))
+			require.NoError(t, l.Budget().Pause(t.Context(), 10*time.Minute))
+		}
+		dir := t.TempDir()
+		require.NoError(t, os.CopyFS(dir, os.DirFS(golden)))
+		time.Sleep(time.Second)
+		s, err := limiter(t, dir, "golden", "unlimited", throttle.Options{}).Budget().Status(t.Context(), 5)
+		require.NoError(t, err)
+
+		var spent []string
+		for _, w := range s.Windows {
+			spent = append(spent, w.Spent.String()+" of "+w.Capacity.String())
+		}
+		assert.Equal(t, []string{"2 of 5", "3 of 20", "0.0045 usd of 0.5 usd"}, spent)
+		assert.Equal(t, throttle.Set, s.Policy.Origin)
+		assert.Equal(t, []string{"a", "b"}, []string{s.Busiest[0].Key, s.Busiest[1].Key})
+		assert.EqualValues(t, 41, s.Hosts[0].Quotas[0].Remaining)
+		assert.Equal(t, "2000-01-01T00:10:00Z", s.PausedUntil.UTC().Format(time.RFC3339))
 	})
 }
 
