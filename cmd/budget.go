@@ -37,10 +37,10 @@ func (f *budgetFlags) bind(cmd *cobra.Command, hasItems bool) {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	bindMode(cmd, &f.options.Mode)
-	flags.Var(parsed(&f.name, parseName, ""), "name", "share the budget `NAME`; SPEC may then be left out (THR_NAME)")
+	flags.Var(parsed(&f.name, parseName, ""), "name", "share the budget `NAME` (THR_NAME)")
 	flags.BoolVar(&f.private, "private", false, "use a budget that lives and dies with this process")
 	f.store.bind(cmd)
-	flags.Var(optional(&f.maxWait, spec.ParseDuration), "max-wait", "give up on an item whose slot is more than `D` away")
+	flags.Var(optional(&f.maxWait, spec.ParseDuration), "max-wait", "give up if the slot is more than `D` away")
 	flags.BoolVar(&f.noWait, "no-wait", false, "the same as --max-wait 0")
 	margin := "5% of the period, at most 1s"
 	if f.isFilter {
@@ -51,7 +51,7 @@ func (f *budgetFlags) bind(cmd *cobra.Command, hasItems bool) {
 	flags.Var(parsed(&f.options.Pressure.Thresholds, parseThresholds, ""), "pressure-thresholds", "the four `RATIOS` between pressure levels (default 0.5,0.7,0.9,1.2)")
 	flags.Var(parsed(&f.options.Pressure.Sample, positiveDuration, ""), "pressure-sample", "measure pressure over `D` (default: the time of ten events)")
 	if hasItems && !f.isFilter {
-		flags.Var(repeated(&f.settle.Actual, item.ParseCost), "actual", "read the real cost from the output, as `[UNIT=]SELECTOR`, and settle the difference")
+		flags.Var(repeated(&f.settle.Actual, item.ParseCost), "actual", "settle at the real cost, read from the output: `[UNIT=]SELECTOR`")
 		flags.Var(parsed(&f.settle.Refund, f.settle.Refund.Parse, ""), "refund", "give the slot back on these `STATUSES`, such as 404,5xx, or if it \"failed\"")
 		completeFlag(cmd, "refund", "failed")
 	}

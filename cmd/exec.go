@@ -33,20 +33,23 @@ func newExec(c *console.Console) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "exec SPEC [flags] -- COMMAND [ARG...]",
 		Short: "Run a command once, repeatedly, or for each line of input",
-		Long: `Run COMMAND when the budget has a slot. No shell is involved.
+		Long: `Run COMMAND when the budget has a slot: once, or with --each for each line of
+standard input, where {} stands for the line. Runs with the same --name share a
+budget, as do runs with the same SPEC and program.
 
-A single command behaves as if run directly. Runs with the same SPEC and program
-share a stored budget, so a shell loop or a cron job is throttled.
+No shell is involved, and a single command behaves as if run directly.
 
-With --each, COMMAND runs for each line of standard input. {} stands for the
-item, and {field:2} or {json:id} for a part of it; with no mark, the item is the
-last argument. THR_ITEM holds it too. A job that exits 75 was rate limited: the
-budget backs off, and the item is tried again.`,
-		Example: `  thr exec 60/1m -- curl -s "$url"
-  thr exec 1/5s -n 100 -- ./poll.sh
-  thr exec 60/1m,600/1h --each -j 8 -- curl -s {} < urls.txt
+With --each, {field:2} or {json:id} stands for a part of the item, and with
+--input so does {column}. With no mark, the item is the last argument. THR_ITEM
+holds it too.
+
+A job that exits 75, or fails with output that matches --limited-if, was rate
+limited. The budget slows down to the server's pace, and the item goes again.`,
+		Example: `  thr exec 60/1m --name api -- curl -fsS "$url"
+  thr exec 60/1m --name api --each -j 8 -- curl -fsS {} < urls.txt
   thr exec 10000/day@UTC --each --resume done.log --max-wait 1m -- ./sync < ids
-  thr exec 1/1h --name backup --skip -- ./backup.sh`,
+  thr exec '1/day@local,1 at once' --name backup --skip -- ./backup.sh
+  thr exec 1/5s -n 100 -- ./poll.sh`,
 		ValidArgsFunction: completeSpec(cobra.ShellCompDirectiveDefault),
 		RunE:              func(cmd *cobra.Command, args []string) error { return o.run(cmd, c, args) },
 	}
@@ -57,8 +60,8 @@ budget backs off, and the item is tried again.`,
 	flags.StringVarP(&o.mark, "mark", "I", "{}", "the `TEXT` that stands for the item")
 	flags.BoolVar(&o.stdin, "stdin", false, "feed each item to its command on standard input")
 	flags.BoolVarP(&o.keepOrder, "keep-order", "k", false, "write the jobs' output in input order")
-	flags.BoolVar(&o.skip, "skip", false, "with no slot, run nothing and exit 0 silently; needs --name")
-	flags.Var(parsed(&o.limitedIf, regexp.Compile, ""), "limited-if", "a command that fails with output that matches `REGEX` was rate limited")
+	flags.BoolVar(&o.skip, "skip", false, "with no slot, exit 0 in silence; needs --name")
+	flags.Var(parsed(&o.limitedIf, regexp.Compile, ""), "limited-if", "failing with `REGEX` in its output is a refusal for rate")
 	o.bind(cmd, 1)
 	o.pool.bindLatest(cmd)
 	o.attempts.bind(cmd, 0, "none")

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/thr/thr/cmd/internal/console"
+	"github.com/thr/thr/cmd/internal/help"
 	"github.com/thr/thr/cmd/internal/process"
 )
 
@@ -26,20 +27,24 @@ once, across processes and machines.
 A SPEC is one or more windows:
 
   60/1m,600/1h            both at once
-  10/s  0.5/s  5k/day     friendly periods, fractions and multipliers
+  10/s  0.5/s  5k/day     periods, fractions and multipliers
   500/1m,90k tokens/1m    a unit counts costs, given with --cost
-  1MB/s                   bytes of input
+  1MB/s  8Mbps            bytes of input
   10000/day@UTC           resets on that zone's clock
-  unlimited               only what servers report
+  5 usd/ever              never refills
+  4 at once               caps the work that is running
+  unlimited               only what thr learns from the server
 
 Exit status: 0 done; 75 no slot in time, so work is left; 123 some items failed;
 124 timed out; 125 thr's own error; 126 or 127 the command cannot be run.`
 
 const rootExamples = `  tail -f app.log | thr 10/s
-  thr exec 60/1m -- curl -s "$url"
-  thr urls 60/1m,600/1h < urls.txt
-  thr wait 5000/1h --name github && gh api user
-  thr simulate 60/1m,600/1h --wait -n 5000 --summary`
+  thr exec 60/1m,600/1h --name api -- curl -fsS "$url"
+  thr urls unlimited < urls.txt
+  thr proxy 60/1m --to https://api.example.com -- ./script.sh`
+
+// maxHelpWidth keeps lines readable on a wide terminal.
+const maxHelpWidth = 100
 
 // Main runs thr with the given arguments, and returns its exit status.
 func Main(args []string) int {
@@ -73,7 +78,7 @@ func NewRoot() *cobra.Command {
 
 func newRoot(c *console.Console, args []string) *cobra.Command {
 	root := &cobra.Command{
-		Use:     "thr SPEC [FILE...]",
+		Use:     "thr SPEC [FILE...], or thr COMMAND [ARG...]",
 		Short:   "Keep pipelines, loops and cron jobs inside rate limits",
 		Long:    rootHelp,
 		Example: rootExamples,
@@ -93,7 +98,13 @@ func newRoot(c *console.Console, args []string) *cobra.Command {
 	root.PersistentFlags().BoolVarP(&c.Quiet, "quiet", "q", false, "report only errors and failed items")
 	root.PersistentFlags().BoolVarP(&c.Verbose, "verbose", "v", false, "also report every wait and retry")
 	root.SetFlagErrorFunc(flagError)
-	// The two that loops call most are spared building the rest.
+	root.SetHelpFunc(func(cmd *cobra.Command, _ []string) {
+		full := slices.Contains(args, "--help") || slices.Index(args, "help") == 0
+		if err := help.Write(cmd.OutOrStdout(), cmd, full, min(console.Width(c.Out), maxHelpWidth)); err != nil {
+			c.Say(err.Error())
+		}
+	})
+	// wait and exec skip building the other commands, to start faster.
 	switch {
 	case len(args) > 0 && args[0] == "wait":
 		root.AddCommand(newWait(c))
@@ -103,12 +114,23 @@ func newRoot(c *console.Console, args []string) *cobra.Command {
 		exec := newExec(c)
 		// Completion cannot parse in two steps, as exec does.
 		exec.Flags().SetInterspersed(len(args) > 0 && isCompletion(args[0]))
-		root.AddCommand(newLines(c), exec, newURLs(c), newWait(c), newObserve(c), newProxy(c),
-			newSimulate(c), newStatus(c), newSet(c), newPause(c), newReset(c), newRemove(c))
+		cobra.EnableCommandSorting = false
+		addGroup(root, "Run work inside a limit", newLines(c), exec, newURLs(c), newProxy(c), newWait(c))
+		addGroup(root, "Look after a budget", newStatus(c), newSet(c), newPause(c), newReset(c), newRemove(c), newObserve(c))
+		addGroup(root, "Plan and set up", newSimulate(c))
+		root.SetCompletionCommandGroupID("Plan and set up")
 		root.InitDefaultHelpCmd()
 		root.InitDefaultCompletionCmd(args...)
 	}
 	return root
+}
+
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, command := range commands {
+		command.GroupID = title
+		root.AddCommand(command)
+	}
 }
 
 func versionText() string {

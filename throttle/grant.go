@@ -203,11 +203,11 @@ func (v *view) end(e *ending) {
 				continue
 			}
 			j := slices.IndexFunc(receipts, func(x receipt) bool { return x.rule == c.Rule.ID && x.perKey == perKey })
-			switch delta := costAt(c.Rule, e.actual) - costAt(c.Rule, e.reserved); {
-			case j < 0 && delta > 0:
-				c.Settle(v.at, meter.Receipt{At: e.at}, delta)
-			case j >= 0 && (delta > 0 || slices.ContainsFunc(entry.reserved, inUnit) && v.keyLostAt == 0):
-				c.Settle(v.at, receipts[j].Receipt, delta)
+			switch reserved, actual := costAt(c.Rule, e.reserved), costAt(c.Rule, e.actual); {
+			case j < 0 && actual > reserved:
+				c.Settle(v.at, meter.Receipt{At: e.at}, reserved, actual)
+			case j >= 0 && (actual > reserved || slices.ContainsFunc(entry.reserved, inUnit) && v.keyLostAt == 0):
+				c.Settle(v.at, receipts[j].Receipt, reserved, actual)
 			}
 		}
 	}

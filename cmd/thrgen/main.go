@@ -7,13 +7,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/cobra/doc"
-	"github.com/spf13/pflag"
 
 	"github.com/thr/thr/cmd"
+"github.com/thr/thr/cmd/internal/help"
 )
 
 func main() {
@@ -43,22 +41,12 @@ func writeCompletions(root *cobra.Command, dir string) error {
 	)
 }
 
-func writeManual(root *cobra.Command, dir string) error {
-	toMarkdown(root)
-	return doc.GenManTree(root, &doc.GenManHeader{Section: "1", Source: "thr", Manual: "User Commands"}, dir)
-}
-
-// toMarkdown adapts help text to the generator, which reads Markdown and shows
-// no names for flags' values.
-func toMarkdown(c *cobra.Command) {
-	c.DisableAutoGenTag = true
-	c.Long = strings.ReplaceAll(c.Long, "\n  ", "\n    ")
-	c.LocalNonPersistentFlags().VisitAll(func(f *pflag.Flag) {
-		if name, usage := pflag.UnquoteUsage(f); name != "" {
-			f.Usage, f.DefValue = usage, name
-		}
-	})
+func writeManual(c *cobra.Command, dir string) error {
+	err := os.WriteFile(filepath.Join(dir, help.ManName(c)+".1"), []byte(help.Man(c)), 0o666)
 	for _, child := range c.Commands() {
-		toMarkdown(child)
+		if child.IsAvailableCommand() {
+			err = errors.Join(err, writeManual(child, dir))
+		}
 	}
+	return err
 }

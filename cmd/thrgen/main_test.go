@@ -28,5 +28,5 @@ func TestManualHoldsTheHelp(t *testing.T) {
 	dir := t.TempDir()
 	require.NoError(t, run([]string{"man", dir}))
 	assert.Contains(t, read(t, dir, "thr.1"), "90k tokens/1m")
-	assert.Contains(t, read(t, dir, "thr-exec.1"), `\fB--resume\fP=FILE`)
+	assert.Contains(t, read(t, dir, "thr-exec.1"), `\-\-resume FILE\fP`)
 }

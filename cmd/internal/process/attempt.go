@@ -141,6 +141,13 @@ func (t *tail) match(pattern *regexp.Regexp) (line string, found bool) {
 func Describe(argv []string) string {
 	words := make([]string, len(argv))
 	for i, arg := range argv {
+		option := argv[max(i-1, 0)]
+		switch {
+		case option == "-u" || option == "--user" || strings.HasPrefix(option, "-") && text.IsSecretName(strings.TrimLeft(option, "-")):
+			arg = "…"
+		case !strings.Contains(arg, "://") || strings.ContainsAny(arg, "@ "):
+			arg = text.Redact(arg) // a plain URL keeps its harmless values, so that they can be checked
+		}
 		words[i] = text.Printable(text.Mask(arg))
 		if arg == "" || strings.Trim(words[i], "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=:,./@%") != "" {
 			words[i] = "'" + strings.ReplaceAll(words[i], "'", `'\''`) + "'"

@@ -18,7 +18,8 @@ type Counter struct {
 	// spacing allows the next event, or the number of entries in the log.
 	mark int64
 	// recent is the newest log entry's amount, what also counts in the next
-	// interval, or all that a bucket has ever given.
+	// interval, all that a bucket has ever given, or the millionths of a
+	// reservation that spacing expects back.
 	recent int64
 	// latest is the date of the latest event.
 	latest int64
@@ -64,7 +65,7 @@ func (c *Counter) Fit(now int64, a Ask) (n, due int64) {
 // A Receipt says where a counter put an event, so that its cost can be changed later.
 type Receipt struct {
 	At int64
-	// mark is the end of the event's interval, or what its bucket had given with it.
+	// mark is the end of the event's interval, or else the counter's recent.
 	mark int64
 	// carried means that it also counts in the next interval.
 	carried bool
@@ -103,10 +104,12 @@ func (c *Counter) Receipt(at Moment) Receipt {
 	return receipt
 }
 
-// Settle changes an event's cost by delta, in the window where it was spent.
+// Settle changes an event's cost, in the window where it was spent.
 // What time has already given back is not given back again.
-func (c *Counter) Settle(at Moment, receipt Receipt, delta int64) {
-	switch kind := c.Rule.Kind; {
+func (c *Counter) Settle(at Moment, receipt Receipt, reserved, actual int64) {
+	switch kind, delta := c.Rule.Kind, actual-reserved; {
+	case kind == Spacing:
+		c.spacingSettle(at.Now, receipt, reserved, actual)
 	case kind == Sliding || kind == History:
 		c.slidingSettle(at.Now, receipt.At, delta)
 	case (kind == Interval || kind == Fixed) && receipt.mark != 0:
@@ -116,8 +119,6 @@ func (c *Counter) Settle(at Moment, receipt Receipt, delta int64) {
 		c.latest = max(c.latest, at.Late)
 	case delta >= 0:
 		c.Spend(at, delta)
-	case kind == Spacing:
-		c.spacingRefund(at.Now, -delta)
 	case kind == Ever:
 		c.used = max(c.used+delta, 0)
 	case c.Rule.isBucket():

@@ -18,7 +18,7 @@ func (c *Counter) spacingFit(now int64, a Ask) (n, due int64) {
 	r := c.Rule
 	start := min(max(c.mark, c.spacingStart(now)), MaxInstant)
 	if a.Ahead > 0 {
-		start += r.gap(a.Ahead)
+		start += r.gap(c.expected(now, a.Ahead))
 	}
 	switch {
 	case start > now:
@@ -31,12 +31,31 @@ func (c *Counter) spacingFit(now int64, a Ask) (n, due int64) {
 	return min(1+passed/a.Cost, a.Most), now
 }
 
-func (c *Counter) spacingSpend(now, cost int64) {
-	c.mark = max(c.mark, c.spacingStart(now)+c.Rule.gap(min(cost, c.Rule.refill)))
+// expected returns what a reservation is likely to cost. Spacing by the
+// reservation itself would let only one grant be open at a time.
+func (c *Counter) expected(now, cost int64) int64 {
+	if now-c.log.start > c.Rule.Period {
+		c.recent = 0 // nothing is being settled any more
+	}
+	if c.recent == 0 {
+		return cost
+	}
+	return Scale(cost, million-c.recent, million)
 }
 
-func (c *Counter) spacingRefund(now, amount int64) {
-	if c.mark > now {
-		c.mark = max(c.mark-c.Rule.gap(amount), now)
+func (c *Counter) spacingSpend(now, cost int64) {
+	c.mark = max(c.mark, c.spacingStart(now)+c.Rule.gap(c.expected(now, min(cost, c.Rule.refill))))
+}
+
+// spacingSettle corrects the gap, and learns what share of a reservation comes back.
+func (c *Counter) spacingSettle(now int64, receipt Receipt, reserved, actual int64) {
+	if charged := Scale(reserved, million-receipt.mark, million); actual > reserved {
+		c.mark = max(c.mark, c.spacingStart(now)) + c.Rule.gap(min(actual-reserved, c.Rule.refill))
+	} else if actual < charged && c.mark > now {
+		c.mark = max(c.mark-c.Rule.gap(charged-actual), now)
+	}
+	if c.Rule.Ticks > 1 && reserved > 0 {
+		back := million - min(Scale(actual, million, reserved), million)
+		c.recent, c.log.start = min(c.recent+(back-c.recent)/8, million-1), now
 	}
 }
