@@ -23,20 +23,29 @@ const connectTimeout = 30 * time.Second
 type clientFlags struct {
 	cacert                string
 	insecure, retryUnsafe bool
-	limitedIf             *regexp.Regexp
+	// batch means that the requests are thr's own, rather than a client's.
+	batch     bool
+	limitedIf *regexp.Regexp
 }
 
 func (f *clientFlags) bind(cmd *cobra.Command) {
+	f.batch = cmd.Name() == "urls"
 	flags := cmd.Flags()
 	flags.StringVar(&f.cacert, "cacert", "", "trust only the certificates in the PEM `FILE`")
 	flags.BoolVarP(&f.insecure, "insecure", "k", false, "do not check the server's certificate")
 	flags.BoolVar(&f.retryUnsafe, "retry-unsafe", false, "also retry a POST or PATCH that may have been carried out")
-	flags.Var(parsed(&f.limitedIf, regexp.Compile, ""), "limited-if", "a body whose first 64 KB match `REGEX` is a refusal for rate")
+	flags.Var(parsed(&f.limitedIf, regexp.Compile, ""), "limited-if", "a body that matches `REGEX`, with status 200 or an error, is a refusal for rate")
 }
 
 func (f *clientFlags) transport(sp *spender, attempts *attemptFlags, failedRetries int) (*httplimit.Transport, error) {
 	log.SetOutput(io.Discard)                               // net/http logs what a server sent, unredacted
 	security := &tls.Config{InsecureSkipVerify: f.insecure} //nolint:gosec // the user asked for it
+	if f.batch {
+		sp.pool.Limiter.Budget().StartSlowly()
+		if f.insecure { // in parallel, -k keeps the order
+			sp.console.Note("-k turns certificate checks off; output keeps its order without it")
+		}
+	}
 	if f.cacert != "" {
 		pem, err := os.ReadFile(f.cacert)
 		if err != nil {
@@ -48,7 +57,7 @@ func (f *clientFlags) transport(sp *spender, attempts *attemptFlags, failedRetri
 	}
 	return &httplimit.Transport{
 		Limiter: sp.pool.Limiter, Retries: attempts.policy(failedRetries), RetryUnsafe: f.retryUnsafe,
-		LimitedIf: f.limitedIf, Timeout: attempts.timeout,
+		LimitedIf: f.limitedIf, Timeout: attempts.timeout, Settle: sp.settle.HTTP(),
 		Base: &http.Transport{
 			Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: connectTimeout}).DialContext,
 			TLSClientConfig: security, TLSHandshakeTimeout: connectTimeout, ForceAttemptHTTP2: true,

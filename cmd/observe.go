@@ -25,8 +25,9 @@ func newObserve(c *console.Console) *cobra.Command {
 		Use:   "observe NAME",
 		Short: "Teach a budget what a server's response headers say",
 		Long: `Read what curl -D -, curl -i or gh api -i print, and store the quota and any
-Retry-After in the budget. Everything that spends from it then obeys them. A
-body after the headers is read and ignored.`,
+Retry-After in the budget. Everything that spends from it then obeys them, and
+refusals teach it the server's rate. A body after the headers is searched for
+a well-known refusal, and not kept.`,
 		Example: `  thr wait 5000/1h --name github &&
     curl -sD - -o out.json "$url" | thr observe github`,
 		Args:              needs(1, 1, "NAME"),
@@ -49,13 +50,15 @@ func observe(ctx context.Context, c *console.Console, b *throttle.Budget) error 
 	if err != nil {
 		return withHint(fmt.Errorf("read standard input: %w", err), "pipe in the output of curl -D -, curl -i or gh api -i")
 	}
-	if c.Watched() {
-		if _, err := b.Policy(ctx); errors.Is(err, throttle.ErrNoBudget) {
-			c.Note(fmt.Sprintf("budget %q is new in %s", b.Name, b.Store))
-		}
+	// A misspelt name would otherwise teach nobody, in silence.
+	if _, err := b.Policy(ctx); errors.Is(err, throttle.ErrNoBudget) {
+		c.Note(fmt.Sprintf("budget %q is new in %s", b.Name, b.Store))
 	}
 	b.Keep = namedKeep
 	for _, f := range responses {
+		if f.Exhausted {
+			c.Note("the server refuses for a reason that waiting will not cure: " + f.Reason)
+		}
 		err = errors.Join(err, b.Observe(ctx, throttle.Answer{Feedback: f}))
 		c.Detail(fmt.Sprintf("read %s, and a wait of %s", text.Count(int64(len(f.Quotas)), "quota"), text.Duration(f.Wait)))
 	}

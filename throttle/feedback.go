@@ -5,41 +5,58 @@ import (
 	"time"
 
 	"github.com/thr/thr/throttle/internal/feedback"
-	"github.com/thr/thr/throttle/internal/meter"
 )
 
 // MaxServerWait is the longest wait that a server is believed about.
-const MaxServerWait = 32 * 24 * time.Hour
+const MaxServerWait = feedback.MaxServerWait
 
 // Unknown stands for a count or a time that a server did not state.
-const Unknown = -1
+const Unknown = feedback.Unknown
 
 // A Quota is a server's own account of one of its limits.
 type Quota struct {
-	// Name tells a host's quotas apart.
-	Name string
-	// Unit is empty for requests.
-	Unit      string
-	Limit     int64 // or Unknown
-	Remaining int64
-	Reset     time.Duration // from now, or Unknown
-	Window    time.Duration // zero if not stated
+	// Name tells a host's quotas apart. Unit is empty for requests.
+	Name, Unit string
+	// Limit may be Unknown.
+	Limit, Remaining int64
+	// Reset counts from now, or is Unknown. Window is zero if not stated.
+	Reset, Window time.Duration
+	// Refills means that the quota comes back steadily, and is full again at
+	// Reset. Later reports correct this, either way.
+	Refills bool
+	// Routed means that only the routes it is reported on draw on it.
+	Routed bool
 }
 
-// Feedback is what one response said about rate limits.
+// Feedback is what one response said about rate limits. The zero value says
+// that the request passed.
 type Feedback struct {
 	Quotas []Quota
 	// Wait is how long the server asked to be left alone.
 	Wait time.Duration
-	// Limited means the request was refused for its rate.
-	Limited bool
+	// Limited means the request was refused for its rate, and Exhausted that
+	// no wait cures the refusal.
+	Limited, Exhausted bool
+	// Overloaded means that the server was too busy to carry the request out.
+	Overloaded bool
+	// Failed marks any other server error, and Denied a rejected credential.
+	// A run of the first slows a host, and a run of the second stops it.
+	Failed, Denied bool
+	// Reason is the server's own words. It is stored and shown, so it must hold no secret.
+	Reason string
 }
 
-// A HostStatus is what a server has said. Times in its quotas count from Status.At.
+// A HostStatus is what a server has said or shown. Times in its quotas count from Status.At.
 type HostStatus struct {
-	Host   string
-	Until  time.Time // zero if no wait was asked for
-	Quotas []Quota
+	// Credential and Key are hashes, and empty if the feedback is for all.
+	Host, Credential, Key string
+	Until                 time.Time // zero if there is no wait
+	Reason                string    // the server's words for the wait
+	Quotas                []Quota
+	// Rate is the learned pace, in requests a second, and AtOnce the learned
+	// number in flight. Zero means none.
+	Rate   float64
+	AtOnce int64
 }
 
 // A Scope says which of the feedback on record applies to a request. The zero
@@ -49,83 +66,125 @@ type Scope struct {
 	// Credential is a hash that tells callers of one host apart.
 	Credential string
 	// Key is set by a keyed limiter, to a hash of Request.Key.
-	Key   string
+	Key string
+	// Route names a kind of request, for quotas that are Routed.
 	Route string
 }
 
-// An Answer is Feedback with the server that gave it.
+// An Answer is Feedback that came without a Grant.
 type Answer struct {
 	Feedback
 	// Host said it. Feedback from no host applies to every request.
 	Host string
-	// Granted is the At of the request's Decision, if it is known.
-	Granted time.Time
-	// InFlight is how many other requests to Host the caller knows are unanswered.
-	InFlight int
 }
 
 // Observe stores what a server said, so that all who share the budget obey it.
+// It is taken to answer the latest request that was not Open.
 func (b *Budget) Observe(ctx context.Context, a Answer) error {
-	f := feedback.Feedback{Wait: a.Wait, Limited: a.Limited}
-	for _, q := range a.Quotas {
-		f.Quotas = append(f.Quotas, feedback.Quota(q))
-	}
-	return b.update(ctx, access{}, func(v *view) (change, error) {
-		saved, others, span := v.root.servers.Observe(v.now(), a.Host, a.Granted, a.InFlight, &f)
-		if !saved {
-			return unchanged, nil
-		}
-		v.spentByOthers(others, span)
-		return changed, nil
-	})
+	_, _, err := b.observe(ctx, access{}, a.answer(Scope{Host: a.Host}, feedback.Receipt{}))
+	return err
 }
 
-// Answer reports what the server said to the grant's request. The grant stays open.
+func (b *Budget) observe(ctx context.Context, via access, a *feedback.Answer) (now int64, e feedback.Effect, err error) {
+	err = b.update(ctx, via, func(v *view) (change, error) {
+		now = v.now()
+		if e = v.root.servers.Observe(now, a); !e.Changed {
+			return unchanged, nil
+		}
+		v.spentByOthers(e.Spent, e.Span)
+		return changed, nil
+	})
+	return now, e, err
+}
+
+func (f *Feedback) answer(scope Scope, r feedback.Receipt) *feedback.Answer {
+	a := &feedback.Answer{Scope: feedback.Scope(scope), Receipt: r, Reason: f.Reason}
+	if 0 < f.Wait && f.Wait <= MaxServerWait {
+		a.Wait = int64(f.Wait)
+	}
+	for _, q := range f.Quotas {
+		a.Quotas = append(a.Quotas, feedback.Quota(q))
+	}
+	switch {
+	case f.Exhausted:
+		a.Outcome = feedback.Exhausted
+	case f.Limited:
+		a.Outcome = feedback.Limited
+	case f.Overloaded:
+		a.Outcome = feedback.Overloaded
+	case f.Denied:
+		a.Outcome = feedback.Denied
+	case f.Failed:
+		a.Outcome = feedback.Failed
+	}
+	return a
+}
+
+// StartSlowly makes the first open request to each host go alone, so that a
+// quota is heard of before it is passed. Under a spec of "unlimited", the number
+// in flight then grows from one. It suits a batch, where no one request is urgent.
+func (b *Budget) StartSlowly() { b.contacts.StartSlowly() }
+
+// Answer reports what the server said to the grant's request. Only the first
+// report counts, and the grant stays open. A pass from a server that has never
+// spoken of limits costs no trip to the store.
 func (g *Grant) Answer(ctx context.Context, f Feedback) error {
 	if g == nil {
 		return nil
 	}
-	g.limited, g.server.Answered = f.Limited, true
-	return g.limiter.budget.Observe(ctx, Answer{Feedback: f, Host: g.scope.Host + g.scope.Key, Granted: meter.Time(g.at)})
+	b, a := g.limiter.budget, f.answer(g.scope, g.server)
+	e, err := b.contacts.Observe(a, func() (int64, feedback.Effect, error) { return b.observe(ctx, access{timed: g.timed}, a) })
+	if g.limited = f.Limited || f.Overloaded || f.Exhausted; g.limited && e.Refusal.Heard != 0 {
+		g.server.Refusal = new(e.Refusal)
+	}
+	return err
 }
 
-// owesServer reports whether ending the grant must update the feedback on record.
-func (g *Grant) owesServer() bool { return false }
+func (g *Grant) openAtServer() { g.limiter.budget.contacts.Open((*feedback.Scope)(&g.scope), g.server) }
+
+// owesServer is called once, as the grant ends. It reports whether the feedback on record must hear of that.
+func (g *Grant) owesServer() bool {
+	return g.limiter.budget.contacts.Close((*feedback.Scope)(&g.scope), g.server)
+}
 
 // endAtServer is the feedback's part of the update that ends the grant. It may be called again.
-func (g *Grant) endAtServer(*view) {}
+func (g *Grant) endAtServer(v *view) {
+	v.root.servers.Release(v.now(), (*feedback.Scope)(&g.scope), g.server)
+}
 
-func serverRequest(req *Request, reserve Reserve) *feedback.Request {
-	scope, costs := feedback.Scope(req.Scope), req.Costs
-	if scope.Host == "" {
-		scope.Host = scope.Key
+func serverRequest(req *Request, reserve Reserve) feedback.Request {
+	return feedback.Request{
+		Scope: feedback.Scope(req.Scope), Open: req.Open, Reserve: reserve.of,
+		Cost: func(unit string) int64 { return costIn(req.Costs, unit) },
 	}
-	return &feedback.Request{Scope: scope, Cost: func(unit string) int64 { return costIn(costs, unit) }, Reserve: reserve.of}
 }
 
-// serverVerdict decides req by the feedback. It is called if there is any, or req is Open or has a host.
+// serverVerdict decides req by the feedback on record.
 func (r *root) serverVerdict(now int64, req *Request, reserve Reserve) feedback.Verdict {
-	return r.servers.Check(now, serverRequest(req, reserve))
+	asked := serverRequest(req, reserve)
+	return r.servers.Check(now, &asked)
 }
 
-// spendAtServers counts a granted request, whenever serverVerdict has decided it.
+// serverVerdict adds what this process has seen for itself.
+func (l *Limiter) serverVerdict(r *root, now int64, req *Request) feedback.Verdict {
+	v := r.serverVerdict(now, req, l.reserve)
+	l.budget.contacts.Check(&v, (*feedback.Scope)(&req.Scope), len(l.bound.checks) == 0)
+	return v
+}
+
+// spendAtServers counts a granted request.
 func (r *root) spendAtServers(now int64, req *Request) feedback.Receipt {
-	return r.servers.Spend(now, serverRequest(req, Reserve{}))
+	asked := serverRequest(req, Reserve{})
+	return r.servers.Spend(now, &asked)
 }
 
 func (r *root) hostStatus(now int64) (hosts []HostStatus) {
 	for _, h := range r.servers.Status(now) {
-		s := HostStatus{Host: h.Host, Until: h.Until}
+		s := HostStatus{Host: h.Host, Credential: h.Credential, Key: h.Key, Until: h.Until, Reason: h.Reason, Rate: h.Rate, AtOnce: h.AtOnce}
 		for _, q := range h.Quotas {
 			s.Quotas = append(s.Quotas, Quota(q))
 		}
 		hosts = append(hosts, s)
 	}
 	return hosts
-}
-
-func (g *Grant) openAtServer() {}
-
-func (l *Limiter) serverVerdict(r *root, now int64, req *Request) feedback.Verdict {
-	return r.serverVerdict(now, req, l.reserve)
 }

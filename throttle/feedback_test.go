@@ -11,29 +11,35 @@ import (
 	"github.com/thr/thr/throttle"
 )
 
-var toHost = throttle.Request{Scope: throttle.Scope{Host: "a.test"}}
+var toHost = throttle.Request{Open: true, Scope: throttle.Scope{Host: "a.test"}}
 
-func report(t *testing.T, l *throttle.Limiter, d throttle.Decision, limit, remaining int64, reset time.Duration) {
+func report(t *testing.T, d throttle.Decision, limit, remaining int64, reset time.Duration) {
 	t.Helper()
 	quotas := []throttle.Quota{{Limit: limit, Remaining: remaining, Reset: reset}}
-	answer := throttle.Answer{Host: toHost.Scope.Host, Granted: d.At, Feedback: throttle.Feedback{Quotas: quotas}}
-	require.NoError(t, l.Budget().Observe(t.Context(), answer))
+	answer(t, d, throttle.Feedback{Quotas: quotas})
+}
+
+func answer(t *testing.T, d throttle.Decision, f throttle.Feedback) {
+	t.Helper()
+	require.True(t, d.Allowed, "%+v", d)
+	require.NoError(t, d.Grant.Answer(t.Context(), f))
+	require.NoError(t, d.Grant.End(t.Context()))
 }
 
 func TestAQuotaCountsRequestsInFlightAndIsUsedInFull(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := newLimiter(t, "unlimited", throttle.Options{})
-		report(t, l, take(t, l, toHost), 6, 5, time.Minute)
+		report(t, take(t, l, toHost), 6, 5, time.Minute)
 		var flying []throttle.Decision
 		for range 3 {
 			time.Sleep(time.Millisecond)
 			flying = append(flying, take(t, l, toHost))
 		}
 		time.Sleep(time.Millisecond)
-		report(t, l, flying[2], 6, 2, time.Minute)
+		report(t, flying[2], 6, 2, time.Minute)
 		assert.False(t, take(t, l, toHost).Allowed, "two are left, and two are in flight")
-		report(t, l, flying[0], 6, 4, time.Minute)
-		report(t, l, flying[1], 6, 3, time.Minute)
+		report(t, flying[0], 6, 4, time.Minute)
+		report(t, flying[1], 6, 3, time.Minute)
 		assert.Equal(t, 2, drain(t, l, toHost), "late answers with higher counts are stale")
 
 		time.Sleep(61 * time.Second)
@@ -45,13 +51,13 @@ func TestAQuotaCountsRequestsInFlightAndIsUsedInFull(t *testing.T) {
 
 func TestFeedbackNeverLoosensTheSpec(t *testing.T) {
 	l := newLimiter(t, "3/1h", throttle.Options{})
-	report(t, l, take(t, l, toHost), 5000, 4999, time.Hour)
+	report(t, take(t, l, toHost), 5000, 4999, time.Hour)
 	assert.Equal(t, 2, drain(t, l, toHost))
 }
 
 func TestAReserveAppliesToTheServersQuota(t *testing.T) {
 	l := newLimiter(t, "unlimited", throttle.Options{Reserve: throttle.Reserve{Percent: 10}})
-	report(t, l, take(t, l, toHost), 100, 99, time.Hour)
+	report(t, take(t, l, toHost), 100, 99, time.Hour)
 	assert.Equal(t, 89, drain(t, l, toHost))
 }
 
@@ -61,11 +67,10 @@ func TestARefusalWithoutAUsableWaitBacksOff(t *testing.T) {
 		for i, wait := range []time.Duration{0, -time.Second, 33 * 24 * time.Hour} {
 			granted := take(t, l, toHost)
 			require.True(t, granted.Allowed)
-			answer := throttle.Answer{Host: toHost.Scope.Host, Granted: granted.At, Feedback: throttle.Feedback{Wait: wait, Limited: true}}
-			require.NoError(t, l.Budget().Observe(t.Context(), answer))
+			answer(t, granted, throttle.Feedback{Wait: wait, Limited: true})
 			d := take(t, l, toHost)
-			assert.InEpsilon(t, time.Second/2<<i*9/8, d.Wait, 0.12)
-			time.Sleep(d.Wait)
+			assert.InDelta(t, []float64{0.5, 0.5, 1}[i], d.Wait.Seconds(), 0.01)
+			time.Sleep(d.Wait + time.Millisecond)
 		}
 	})
 }
@@ -94,7 +99,7 @@ func TestPressureWorsensAtOnceAndImprovesOneLevelASample(t *testing.T) {
 func TestPressurePrefersTheServersQuota(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := newLimiter(t, "1000/1s", throttle.Options{})
-		report(t, l, take(t, l, toHost), 5000, 4000, time.Hour)
+		report(t, take(t, l, toHost), 5000, 4000, time.Hour)
 		assert.Equal(t, throttle.OK, status(t, l.Budget()).Pressure)
 		for range 30 {
 			take(t, l, toHost)

@@ -11,9 +11,11 @@ import (
 type Retries struct {
 	// Failed is the most retries after failures, and Limited the most after
 	// refusals for rate. Together they never pass the greater of the two.
+	// While a server refuses all work, its refusals do not count, unless Limited is zero.
 	Failed, Limited int
 
-	failures, refusals int
+	failures int
+	patience *feedback.Patience // nil until the first refusal, so that waiting work stays small
 }
 
 // AfterFailure reports whether to try again, and how long to wait first.
@@ -22,13 +24,36 @@ func (r *Retries) AfterFailure() (wait time.Duration, again bool) {
 	return feedback.Backoff(r.failures), r.within(r.failures, r.Failed)
 }
 
-// AfterRefusal reports whether to try again. The budget, once it has observed
-// the refusal, does the waiting.
-func (r *Retries) AfterRefusal(*Grant) bool {
-	r.refusals++
-	return r.within(r.refusals, r.Limited)
+// AfterRefusal reports whether to try again, once g's Answer has reported the
+// refusal. The budget does the waiting.
+func (r *Retries) AfterRefusal(g *Grant) bool {
+	if r.patience == nil {
+		r.patience = &feedback.Patience{}
+	}
+	var refusal *feedback.Refusal
+	if g != nil {
+		refusal = g.server.Refusal
+	}
+	blamed := r.patience.Refused(refusal)
+	return r.Limited > 0 && (!blamed || r.within(r.refusals(), r.Limited))
+}
+
+// Aside returns how long work that keeps being refused should let other work
+// go first. That shows whether the server refuses this work or all.
+func (r *Retries) Aside() time.Duration {
+	if r.patience == nil {
+		return 0
+	}
+	return time.Duration(r.patience.Aside())
+}
+
+func (r *Retries) refusals() int {
+	if r.patience == nil {
+		return 0
+	}
+	return r.patience.Counted
 }
 
 func (r *Retries) within(n, most int) bool {
-	return n <= most && r.failures+r.refusals <= max(r.Failed, r.Limited)
+	return n <= most && r.failures+r.refusals() <= max(r.Failed, r.Limited)
 }

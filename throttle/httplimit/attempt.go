@@ -5,8 +5,10 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
+	"net/http"
 	"net/http/httptrace"
+	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/thr/thr/throttle"
@@ -15,76 +17,122 @@ import (
 // ErrTimeout marks an attempt that ran out of time.
 var ErrTimeout = errors.New("timed out")
 
-// An attempt is one request on the wire. It also serves as the response's body.
+// errMayBeDone stops net/http from resending a request that is not safe to repeat.
+var errMayBeDone = errors.New("the connection failed after the request was sent")
+
+// An attempt is one request on the wire.
 type attempt struct {
-	transport  *Transport
-	call       *Call
-	repeatable bool
-	ctx        context.Context
-	cancel     context.CancelCauseFunc
-	trace      httptrace.ClientTrace
+	transport *Transport
+	call      *Call
+	request   *http.Request
+	// repeatable means that the body can be sent again, and safe that doing so does no harm.
+	repeatable, safe bool
+	ctx              context.Context
+	cancel           context.CancelCauseFunc
+	trace            httptrace.ClientTrace
 
-	sent     bool
-	granted  time.Time // zero once the grant has been answered
-	patience time.Duration
+	grant    *throttle.Grant
+	http2    bool
+	written  atomic.Bool
+	timeout  time.Duration
 	watchdog *time.Timer
+}
 
-	body   io.ReadCloser
-	reader io.Reader
+func (t *Transport) newAttempt(req *http.Request, call *Call) *attempt {
+	a := &attempt{
+		transport: t, call: call, request: req, safe: t.RetryUnsafe || idempotent(req),
+		repeatable: req.Body == nil || req.Body == http.NoBody || req.GetBody != nil,
+	}
+	a.ctx, a.cancel = context.WithCancelCause(req.Context())
+	a.trace.GotConn = a.takeSlot
+	if !a.safe {
+		a.trace.WroteHeaders = func() { a.written.Store(true) }
+	}
+	if a.timeout = t.timeoutFor(req); a.timeout > 0 {
+		a.watchdog = time.AfterFunc(a.timeout, func() { a.cancel(fmt.Errorf("%w after %v", ErrTimeout, a.timeout)) })
+	}
+	return a
+}
+
+func (a *attempt) send() (*http.Response, error) {
+	req := a.request.WithContext(httptrace.WithClientTrace(a.ctx, &a.trace))
+	if !a.safe && req.URL.Scheme == "https" {
+		// HTTP/2 then returns the stream's error, where it would resend the body.
+		req.GetBody = nil
+	}
+	if a.transport.LimitedIf != nil || a.transport.Settle != nil {
+		req.Header = unpackable(req.Header)
+	}
+	if a.transport.Base == nil {
+		return http.DefaultTransport.RoundTrip(req)
+	}
+	return a.transport.Base.RoundTrip(req)
 }
 
 // takeSlot runs between connecting and writing, also when net/http resends a
 // request by itself.
 func (a *attempt) takeSlot(info httptrace.GotConnInfo) {
 	a.unwatch()
-	err := a.answer(a.ctx, throttle.Feedback{}, false)
-	req := a.call.Request
-	// A body that can be read only once has to wait here, however long.
-	if soon := time.Now().Add(connectedWait); a.repeatable && (req.Deadline.IsZero() || soon.Before(req.Deadline)) {
-		req.Deadline = soon
-	}
-	var d throttle.Decision
-	if err == nil {
-		d, err = a.transport.Limiter.WaitFor(a.ctx, req)
+	// Over HTTP/1, net/http resends an unsafe request only if it has this header, or nothing was written.
+	mayBeDone := a.written.Load() && (a.http2 || a.request.Header["X-Idempotency-Key"] != nil)
+	secure, ok := info.Conn.(*tls.Conn)
+	a.http2 = ok && secure.ConnectionState().NegotiatedProtocol == "h2"
+	err := errMayBeDone
+	if !mayBeDone {
+		err = a.renewGrant()
 	}
 	if err != nil {
-		a.cancel(&BudgetError{err})
 		// HTTP/1 would write the request before it noticed the cancellation.
-		if secure, ok := info.Conn.(*tls.Conn); !ok || secure.ConnectionState().NegotiatedProtocol != "h2" {
+		if a.cancel(err); !a.http2 {
 			_ = info.Conn.Close()
 		}
 		return
 	}
-	a.sent, a.granted = true, d.At
 	a.call.Attempts++
-	a.transport.hosts.sent(req.Scope.Host)
 	a.rewatch()
 	if a.call.Started != nil {
 		a.call.Started()
 	}
 }
 
-// answer reports the end of a request that took a slot.
-func (a *attempt) answer(ctx context.Context, f throttle.Feedback, responded bool) error {
-	if a.granted.IsZero() {
-		return nil
+func (a *attempt) renewGrant() error {
+	err := a.endUnanswered()
+	req := a.call.Request
+	// A body that can be read only once has to wait here, however long.
+	if soon := time.Now().Add(connectedWait); a.repeatable && (req.Deadline.IsZero() || soon.Before(req.Deadline)) {
+		req.Deadline = soon
 	}
-	answer := throttle.Answer{Feedback: f, Host: a.call.Request.Scope.Host, Granted: a.granted}
-	a.granted = time.Time{}
-	return a.transport.hosts.answered(answer, responded, func(answer throttle.Answer) error {
-		return a.transport.Limiter.Budget().Observe(context.WithoutCancel(ctx), answer)
-	})
+	var d throttle.Decision
+	if req.Open = true; err == nil {
+		d, err = a.transport.Limiter.WaitFor(a.ctx, req)
+	}
+	if a.grant = d.Grant; err != nil {
+		return &BudgetError{err}
+	}
+	return nil
 }
 
-func (a *attempt) watch(patience time.Duration) {
-	if a.patience = patience; patience > 0 {
-		a.watchdog = time.AfterFunc(patience, func() { a.cancel(fmt.Errorf("%w after %v", ErrTimeout, patience)) })
+// endUnanswered ends the grant of a request that got no response.
+func (a *attempt) endUnanswered() error {
+	ctx := context.WithoutCancel(a.ctx)
+	if a.grant != nil && a.transport.Settle != nil {
+		if s := a.transport.Settle(nil); s != nil {
+			return s.End(ctx, a.grant, false)
+		}
 	}
+	return a.grant.End(ctx)
+}
+
+// notProcessed reports whether HTTP/2 promises that the server ignored the
+// request. net/http tells that only in the error's text.
+func notProcessed(err error) bool {
+	text := err.Error()
+	return strings.Contains(text, "REFUSED_STREAM") || strings.Contains(text, "graceful shutdown GOAWAY")
 }
 
 func (a *attempt) rewatch() {
 	if a.watchdog != nil {
-		a.watchdog.Reset(a.patience)
+		a.watchdog.Reset(a.timeout)
 	}
 }
 
@@ -105,20 +153,4 @@ func (a *attempt) explain(err error) error {
 		return cause
 	}
 	return err
-}
-
-func (a *attempt) Read(p []byte) (int, error) {
-	n, err := a.reader.Read(p)
-	switch {
-	case err == nil && a.transport.Timeout == 0:
-		a.rewatch()
-	case err != nil && !errors.Is(err, io.EOF):
-		err = a.explain(err)
-	}
-	return n, err
-}
-
-func (a *attempt) Close() error {
-	defer a.end()
-	return a.body.Close()
 }

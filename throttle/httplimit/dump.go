@@ -27,7 +27,12 @@ func ReadDump(dump []byte, now time.Time) ([]throttle.Feedback, error) {
 			break
 		}
 		if status >= 200 {
-			all = append(all, ReadHeaders(status, header, now))
+			f := ReadHeaders(status, header, now)
+			if status >= 400 || status == http.StatusOK {
+				readBody(status, bodyAt(header, rest), &f)
+				f.Reason = tidy(f.Reason)
+			}
+			all = append(all, f)
 		}
 		// A body may look like headers, but has the stated length.
 		if header.Get("Content-Length") == strconv.Itoa(len(rest)) {
@@ -61,4 +66,12 @@ func readBlock(text []byte) (status int, header http.Header, rest []byte) {
 			header.Add(strings.TrimSpace(name), strings.TrimSpace(value))
 		}
 	}
+}
+
+// bodyAt returns the start of the body that follows a block of headers, if one does.
+func bodyAt(header http.Header, rest []byte) []byte {
+	if status, _, _ := readBlock(bytes.TrimLeft(rest, " \t\r\n")); status != 0 {
+		return nil
+	}
+	return unpackStart(header.Get("Content-Encoding"), rest[:min(len(rest), peekSize)])
 }

@@ -22,33 +22,48 @@ func ReadHeaders(status int, h http.Header, now time.Time) throttle.Feedback {
 	if len(names) == 0 && status < 300 {
 		return throttle.Feedback{}
 	}
-	// The server's times are on the server's clock.
-	if date, err := http.ParseTime(h.Get("Date")); err == nil {
+	// The server's times are on the server's clock. Date gives that in whole
+	// seconds, so this clock is the better guide if the two agree.
+	date, err := http.ParseTime(h.Get("Date"))
+	if err != nil {
+		date = now
+	} else if ahead := now.Sub(date); ahead < 0 || ahead >= agreeingClocks {
 		now = date
 	}
 	var f throttle.Feedback
 	if age, _ := count(h.Get("Age")); age <= 0 {
 		slices.Sort(names)
-		f.Quotas = distinct(append(structuredQuotas(h), namedQuotas(h, names, now)...))
+		f.Quotas = distinct(append(structuredQuotas(h), namedQuotas(h, names, now, date)...))
 	}
-	empty, refill := false, time.Duration(0)
-	for _, q := range f.Quotas {
-		if q.Remaining == 0 {
-			empty = true
-			if refill = max(refill, q.Reset); q.Reset == throttle.Unknown {
-				refill = max(refill, q.Window)
-			}
-		}
-	}
-	stated := retryAfter(h, now)
 	// Some servers send Retry-After with every success.
-	if f.Wait = stated; stated == 0 || status < 300 && !empty {
-		f.Wait = refill
+	empty := slices.ContainsFunc(f.Quotas, isEmpty)
+	if status >= 300 || empty {
+		f.Wait = retryAfter(h, date)
 	}
 	f.Limited = status == http.StatusTooManyRequests ||
-		status == http.StatusForbidden && (empty || stated > 0) ||
+		(status == http.StatusForbidden || status == statusBanned) && (empty || f.Wait > 0) ||
 		status == http.StatusBadRequest && empty
+	if status >= 400 && !f.Limited {
+		f.Overloaded = status == statusOverloaded || shouldRetry(h) == "true" ||
+			status == http.StatusServiceUnavailable && (f.Wait > 0 || h.Get("Retry-After") != "")
+		f.Failed = status >= 500 && !f.Overloaded
+	}
 	return f
+}
+
+// agreeingClocks allows for Date's rounding, and for the answer's way here.
+const agreeingClocks = 1250 * time.Millisecond
+
+func isEmpty(q throttle.Quota) bool { return q.Remaining == 0 }
+
+// shouldRetry returns "true" or "false" if the server says so.
+func shouldRetry(h http.Header) string {
+	for _, name := range retryHeaders {
+		if value := h.Get(name); value != "" {
+			return strings.ToLower(value)
+		}
+	}
+	return ""
 }
 
 // mentionsLimit is quick, since it sees every header of every response.

@@ -5,12 +5,15 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
 	"github.com/thr/thr/throttle/httplimit"
 )
@@ -55,6 +58,20 @@ func shown(f throttle.Feedback) (quotas []string) {
 	return quotas
 }
 
+// waitAfter returns how long a budget that has observed f holds the next request, without its margin.
+func waitAfter(t *testing.T, f throttle.Feedback) (wait time.Duration) {
+	f.Limited, f.Overloaded = f.Limited && f.Wait > 0, false // or the budget would add a back-off of its own
+	synctest.Test(t, func(t *testing.T) {
+		l, err := throttle.New(spec.MustParse("unlimited"), throttle.Options{})
+		require.NoError(t, err)
+		require.NoError(t, l.Budget().Observe(t.Context(), throttle.Answer{Feedback: f}))
+		d, err := l.Peek(t.Context(), throttle.Request{})
+		require.NoError(t, err)
+		wait = d.Wait - d.Slack
+	})
+	return wait
+}
+
 func TestHeaderCases(t *testing.T) {
 	for _, c := range headerCases(t) {
 		header := http.Header{}
@@ -74,7 +91,10 @@ func TestHeaderCases(t *testing.T) {
 		}
 		got := httplimit.ReadHeaders(c.Status, header, c.Now)
 		assert.ElementsMatch(t, want, shown(got), c.Name)
-		assert.InDelta(t, c.Expect.Wait, got.Wait.Seconds(), 0.001, c.Name)
+		if c.Expect.Wait == 0 && slices.ContainsFunc(got.Quotas, func(q throttle.Quota) bool { return q.Remaining == 0 }) {
+			c.Expect.Wait = 1 // an empty quota with no usable reset is looked at again after a second
+		}
+		assert.InDelta(t, c.Expect.Wait, waitAfter(t, got).Seconds(), 0.002, c.Name)
 		assert.Equal(t, c.Expect.Limited, got.Limited, c.Name)
 	}
 }
@@ -100,7 +120,7 @@ func TestServersOutsideTheCases(t *testing.T) {
 		all, err := httplimit.ReadDump([]byte("HTTP/2 429\n"+c.headers), now)
 		require.NoError(t, err)
 		assert.ElementsMatch(t, c.quotas, shown(all[0]), c.headers)
-		assert.Equal(t, c.wait, all[0].Wait, c.headers)
+		assert.Equal(t, c.wait, waitAfter(t, all[0]), c.headers)
 	}
 }
 

@@ -45,7 +45,7 @@ type family struct {
 	values [roleCount]string
 }
 
-func namedQuotas(h http.Header, names []string, now time.Time) []throttle.Quota {
+func namedQuotas(h http.Header, names []string, now, date time.Time) []throttle.Quota {
 	var families []family
 	for _, header := range names {
 		name := strings.Replace("-"+strings.ToLower(header)+"-", "rate-limit", "ratelimit", 1)
@@ -63,7 +63,12 @@ func namedQuotas(h http.Header, names []string, now time.Time) []throttle.Quota 
 	}
 	var quotas []throttle.Quota
 	for i := range families {
-		quotas = append(quotas, families[i].quotas(now)...)
+		// A bucket's rate comes from its reset, which is better too long than too short.
+		if f := &families[i]; refills(f.name) {
+			quotas = append(quotas, f.quotas(date)...)
+		} else {
+			quotas = append(quotas, f.quotas(now)...)
+		}
 	}
 	return quotas
 }
@@ -115,6 +120,7 @@ func (f *family) quotas(now time.Time) []throttle.Quota {
 			limit = limits[j]
 		}
 		q := throttle.Quota{Name: f.label(i), Unit: f.unit(), Limit: limit.n, Remaining: max(left.n, 0), Reset: timeUntil(at(resets, i), now)}
+		q.Refills, q.Routed = refills(f.name), v[roleResource] != ""
 		switch {
 		case limit.ok && (limit.n < 0 || limit.n == 0 && n > 1):
 			continue // no limit

@@ -1,6 +1,8 @@
 package httplimit
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"net/http"
 
 	"github.com/dunglas/httpsfv"
@@ -21,6 +23,11 @@ func structuredQuotas(h http.Header) []throttle.Quota {
 		if reset, ok := parameter(item.params, "t", "w"); ok {
 			q.Reset = seconds(reset)
 		}
+		if value, _ := item.params.Get("pk"); value != nil {
+			// A partition key may name a user, so only its hash is kept.
+			sum := sha256.Sum256(fmt.Append(nil, value))
+			q.Name, q.Routed = fmt.Sprintf("%s:%x", q.Name, sum[:3]), true
+		}
 		for _, policy := range policies {
 			if policy.name == item.name {
 				applyPolicy(&q, policy.params)
@@ -39,7 +46,9 @@ func applyPolicy(q *throttle.Quota, params *httpsfv.Params) {
 	}
 	window, _ := parameter(params, "w")
 	q.Window = max(seconds(window), 0)
-	if value, _ := params.Get("qu"); value != "requests" {
+	if value, _ := params.Get("qu"); value == "content-bytes" {
+		q.Unit = "bytes"
+	} else if value != "requests" {
 		q.Unit, _ = value.(string)
 	}
 }

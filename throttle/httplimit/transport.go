@@ -3,28 +3,20 @@
 package httplimit
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
 	"io"
 	"net"
 	"net/http"
-	"net/http/httptrace"
-	"net/url"
 	"regexp"
-	"strings"
 	"time"
 
 	"github.com/thr/thr/throttle"
 )
 
-const (
-	// connectedWait is the longest a connection is kept waiting for its slot.
-	connectedWait = time.Second
-	// peekSize is how much of a body LimitedIf sees.
-	peekSize = 64 << 10
-)
+// connectedWait is the longest a connection is kept waiting for its slot.
+const connectedWait = time.Second
 
 // A Transport is an http.RoundTripper that spends a slot on every attempt. It
 // connects first and takes the slot just before writing the request, so a slow
@@ -34,10 +26,11 @@ type Transport struct {
 	// Base sends the requests. The default is http.DefaultTransport.
 	Base *http.Transport
 	// Retries is copied for each request. Failures are retried only if the
-	// request is idempotent or was never sent, unless RetryUnsafe is set.
+	// request is idempotent or was not carried out, unless RetryUnsafe is set.
 	Retries     throttle.Retries
 	RetryUnsafe bool
-	// LimitedIf recognises a refusal in the first 64 KB of a body.
+	// LimitedIf recognises a refusal in the first 64 KB of an unpacked body,
+	// if the status is 200 or an error.
 	LimitedIf *regexp.Regexp
 	// Timeout, if set, limits each attempt, with its body.
 	Timeout time.Duration
@@ -48,8 +41,6 @@ type Transport struct {
 	// Settle, if set, is called with each response, or nil if there is none. What
 	// it returns is written the unpacked body, and then ends the attempt's grant.
 	Settle func(*http.Response) Settler
-
-	hosts hosts
 }
 
 // A Settler reads a real cost out of a body, as that goes by.
@@ -61,13 +52,18 @@ type Settler interface {
 
 // A Call is one request's way through its attempts.
 type Call struct {
-	// Request gives the key, costs and deadline. Its Host is set from the URL.
+	// Request gives the key, costs and deadline. Its Scope is set from the HTTP request.
 	Request throttle.Request
 	// Started, if set, is called when an attempt has taken its slot.
 	Started func()
+	// Denies, if set, picks the statuses that reject a credential. Ten in a row stop the host.
+	Denies func(status int) bool
 	// Attempts counts the slots taken.
 	Attempts int
 	Retries  throttle.Retries
+
+	// passThrough means that the response goes to a client that reads it for itself.
+	passThrough bool
 }
 
 // A Result is how one attempt ended.
@@ -77,6 +73,8 @@ type Result struct {
 	Err      error
 	// Limited means the server refused the request for its rate.
 	Limited bool
+	// Reason is the server's own words for an error, if it gave any.
+	Reason string
 	// Again asks for another attempt, After so long.
 	Again bool
 	After time.Duration
@@ -87,15 +85,6 @@ type BudgetError struct{ Err error }
 
 func (e *BudgetError) Error() string { return e.Err.Error() }
 func (e *BudgetError) Unwrap() error { return e.Err }
-
-// HostOf returns the name under which a server's feedback is kept.
-func HostOf(u *url.URL) string {
-	host := strings.ToLower(u.Host)
-	if u.Scheme == "https" {
-		return strings.TrimSuffix(host, ":443")
-	}
-	return strings.TrimSuffix(host, ":80")
-}
 
 type callKey struct{}
 
@@ -113,7 +102,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if call == nil {
 		call = &Call{Request: throttle.Request{Key: HostOf(req.URL)}}
 	}
-	call.Request.Scope.Host, call.Retries = HostOf(req.URL), t.Retries
+	call.Request.Scope, call.Retries, call.passThrough = ScopeOf(req), t.Retries, true
 	for first := true; ; first = false {
 		// With Started, the caller has already waited for the first slot.
 		if !first || call.Started == nil {
@@ -122,7 +111,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 				return nil, &BudgetError{err}
 			}
 		}
-		result := t.Try(req, call)
+		result := t.try(req, call)
 		if !result.Again {
 			return result.Response, result.Err
 		}
@@ -149,72 +138,70 @@ func closeBody(req *http.Request) {
 	}
 }
 
-// Discard closes a response, reading a short body first to keep its connection.
-func Discard(resp *http.Response) {
-	if 0 <= resp.ContentLength && resp.ContentLength <= peekSize {
-		_, _ = io.Copy(io.Discard, resp.Body)
-	}
-	_ = resp.Body.Close()
-}
-
 // Try makes one attempt, for a caller that schedules its own. Call it when a
 // slot is due. If the slot has gone to someone else, nothing is sent or
-// counted, and the result says to try again.
+// counted, and the result says to try again. So it does after a refusal that no
+// wait cures: the limiter's next answer is then Final.
 func (t *Transport) Try(req *http.Request, call *Call) Result {
-	a := &attempt{transport: t, call: call, repeatable: req.Body == nil || req.Body == http.NoBody || req.GetBody != nil}
-	a.ctx, a.cancel = context.WithCancelCause(req.Context())
-	a.trace.GotConn = a.takeSlot
-	a.watch(t.patience(req))
-	call.Request.Scope.Host = HostOf(req.URL)
+	call.Request.Scope = ScopeOf(req)
+	return t.try(req, call)
+}
 
-	var base http.RoundTripper = t.Base
-	if t.Base == nil {
-		base = http.DefaultTransport
-	}
-	resp, err := base.RoundTrip(req.WithContext(httptrace.WithClientTrace(a.ctx, &a.trace)))
-	var feedback throttle.Feedback
+func (t *Transport) try(req *http.Request, call *Call) Result {
+	a := t.newAttempt(req, call)
+	resp, err := a.send()
+	var f throttle.Feedback
 	if err == nil {
-		feedback = ReadHeaders(resp.StatusCode, resp.Header, time.Now())
-		err = a.adopt(resp, &feedback)
+		f, err = a.receive(resp)
 	}
 	if err != nil {
-		resp, err = nil, a.explain(err)
-		a.end()
+		return a.failed(a.explain(err))
 	}
-	if observeErr := a.answer(req.Context(), feedback, err == nil); observeErr != nil && err == nil {
-		// The response is whole. The next decision meets the store's failure.
-		return Result{Response: resp, Limited: feedback.Limited}
+	result := Result{Response: resp, Limited: f.Limited, Reason: f.Reason}
+	// If the store has failed, the response is still whole. The next decision meets the failure.
+	if a.grant.Answer(context.WithoutCancel(req.Context()), f) != nil || !a.repeatable || req.Context().Err() != nil {
+		return result
 	}
+	switch {
+	case f.Exhausted:
+		result.Again = !call.passThrough
+	case shouldRetry(resp.Header) == "false":
+	case f.Limited || f.Overloaded:
+		result.Again = call.Retries.AfterRefusal(a.grant)
+		result.After = call.Retries.Aside()
+	case a.safe && (f.Failed || resp.StatusCode == http.StatusRequestTimeout):
+		result.After, result.Again = call.Retries.AfterFailure()
+	}
+	return result
+}
 
-	result := Result{Response: resp, Err: err, Limited: feedback.Limited}
+// failed ends an attempt that got no response.
+func (a *attempt) failed(err error) Result {
+	a.end()
+	_ = a.endUnanswered() // the next decision meets the store's failure
+	result := Result{Err: err}
 	var refused *throttle.RefusedError
 	var broken *BudgetError
 	switch {
-	case !a.repeatable || req.Context().Err() != nil:
+	case !a.repeatable || a.request.Context().Err() != nil:
 	case errors.As(err, &refused):
 		result.Again = true
-	case errors.As(err, &broken):
-	case feedback.Limited:
-		result.Again = call.Retries.AfterRefusal(nil)
-	case err != nil && !permanent(err), err == nil && worthRetrying(resp.StatusCode):
-		result.After, result.Again = t.afterFailure(req, call, a.sent)
+	case errors.As(err, &broken), permanent(err):
+	case a.safe || a.grant == nil || notProcessed(err):
+		result.After, result.Again = a.call.Retries.AfterFailure()
 	}
 	return result
 }
 
 // AfterFailure says whether to try again when a body could not be read to its end.
 func (t *Transport) AfterFailure(req *http.Request, call *Call) (wait time.Duration, again bool) {
-	return t.afterFailure(req, call, true)
-}
-
-func (t *Transport) afterFailure(req *http.Request, call *Call, sent bool) (time.Duration, bool) {
-	if sent && !t.RetryUnsafe && !idempotent(req) {
+	if !t.RetryUnsafe && !idempotent(req) {
 		return 0, false
 	}
 	return call.Retries.AfterFailure()
 }
 
-func (t *Transport) patience(req *http.Request) time.Duration {
+func (t *Transport) timeoutFor(req *http.Request) time.Duration {
 	switch {
 	case t.Timeout > 0:
 		return t.Timeout
@@ -232,8 +219,6 @@ func idempotent(req *http.Request) bool {
 	return req.Header.Get("Idempotency-Key") != ""
 }
 
-func worthRetrying(status int) bool { return status >= 500 || status == http.StatusRequestTimeout }
-
 // permanent reports whether a retry would only meet the same error.
 func permanent(err error) bool {
 	var certificate *tls.CertificateVerificationError
@@ -242,26 +227,7 @@ func permanent(err error) bool {
 	return errors.As(err, &certificate) || errors.As(err, &notTLS) || errors.As(err, &dns) && dns.IsNotFound
 }
 
-// adopt ties the body to the attempt, and looks for a refusal in it.
-func (a *attempt) adopt(resp *http.Response, f *throttle.Feedback) error {
-	if resp.StatusCode == http.StatusSwitchingProtocols {
-		a.unwatch() // the connection now belongs to the caller
-		return nil
-	}
-	a.body, a.reader = resp.Body, resp.Body
-	resp.Body = a
-	pattern := a.transport.LimitedIf
-	if pattern == nil || f.Limited || strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream") {
-		return nil
-	}
-	start, err := io.ReadAll(io.LimitReader(a, peekSize))
-	if err != nil {
-		_ = a.body.Close()
-		return err
-	}
-	a.reader, f.Limited = io.MultiReader(bytes.NewReader(start), a.body), pattern.Match(start)
-	if f.Limited && f.Wait == 0 {
-		f.Wait = retryAfter(resp.Header, time.Now())
-	}
-	return nil
-}
+// Gate holds nothing back.
+//
+// Deprecated: the limiter's own answer covers it.
+func (t *Transport) Gate(string, int, time.Duration) time.Duration { return 0 }

@@ -1,0 +1,188 @@
+package httplimit
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/thr/thr/throttle"
+)
+
+const (
+	// peekSize is how much of a body is searched for a refusal.
+	peekSize = 64 << 10
+	// smallBody is more than an error that comes with status 200 takes.
+	smallBody = 2 << 10
+)
+
+// A body is a response's body, tied to its attempt. It ends the grant when it
+// has been read to its end, or closed.
+type body struct {
+	*attempt
+	reader io.Reader
+	closer io.Closer
+
+	// mu lets Close come from another goroutine than Read.
+	mu      sync.Mutex
+	ended   bool
+	tap     *tap
+	settler Settler
+	events  *eventWatcher
+}
+
+// An upgraded body is a connection that has left HTTP.
+type upgraded struct {
+	*body
+	io.Writer
+}
+
+// CloseWrite passes on one side's end of the stream.
+func (u upgraded) CloseWrite() error {
+	if conn, ok := u.Writer.(interface{ CloseWrite() error }); ok {
+		return conn.CloseWrite()
+	}
+	return errors.ErrUnsupported
+}
+
+// receive reads what a response says about limits, and ties its body to the attempt.
+func (a *attempt) receive(resp *http.Response) (throttle.Feedback, error) {
+	f := ReadHeaders(resp.StatusCode, resp.Header, time.Now())
+	b := &body{attempt: a, reader: resp.Body, closer: resp.Body}
+	if conn, ok := resp.Body.(io.Writer); ok && resp.StatusCode == http.StatusSwitchingProtocols {
+		a.unwatch()
+		a.watchdog, resp.Body = nil, upgraded{b, conn}
+		return f, nil
+	}
+	encoding := resp.Header.Get("Content-Encoding")
+	if limit := a.peekLimit(resp, &f); limit > 0 {
+		start, err := io.ReadAll(io.LimitReader(readerFunc(b.read), limit))
+		if err != nil && resp.StatusCode < 400 {
+			_ = resp.Body.Close()
+			return f, err
+		}
+		b.reader = io.MultiReader(bytes.NewReader(start), resp.Body)
+		a.interpret(resp, unpackStart(encoding, start), &f)
+	}
+	f.Denied = !f.Limited && a.call.Denies != nil && a.call.Denies(resp.StatusCode)
+
+	var watchers []io.Writer
+	if a.transport.Settle != nil {
+		if b.settler = a.transport.Settle(resp); b.settler != nil {
+			watchers = append(watchers, b.settler)
+		}
+	}
+	if resp.StatusCode < 300 && isEventStream(resp.Header) {
+		b.events = &eventWatcher{}
+		watchers = append(watchers, b.events)
+	}
+	if resp.Body = b; len(watchers) > 0 {
+		b.tap = newTap(encoding, io.MultiWriter(watchers...))
+	}
+	return f, nil
+}
+
+// peekLimit returns how much of the body to hold back and search. Any 2xx but
+// 200 says that the request was carried out, whatever its body.
+func (a *attempt) peekLimit(resp *http.Response, f *throttle.Feedback) int64 {
+	switch status := resp.StatusCode; {
+	case status < 400 && status != http.StatusOK, isEventStream(resp.Header), resp.ContentLength == 0:
+		return 0
+	case status >= 400 || a.transport.LimitedIf != nil:
+		return peekSize
+	case !strings.Contains(resp.Header.Get("Content-Type"), "json"):
+		return 0
+	case 0 < resp.ContentLength && resp.ContentLength <= smallBody:
+		return smallBody
+	// A body of no stated length may be a stream, so it takes a reason to wait for it.
+	case resp.ContentLength < 0 && (strings.Contains(a.request.URL.Path, "graphql") || slices.ContainsFunc(f.Quotas, isEmpty)):
+		return smallBody
+	}
+	return 0
+}
+
+func (a *attempt) interpret(resp *http.Response, start []byte, f *throttle.Feedback) {
+	limited := f.Limited
+	readBody(resp.StatusCode, start, f)
+	if pattern := a.transport.LimitedIf; pattern != nil && pattern.Match(start) {
+		f.Limited, f.Overloaded, f.Failed = true, false, false
+	}
+	if stated := retryAfter(resp.Header, time.Now()); f.Limited && !limited && resp.StatusCode < 300 && stated > 0 {
+		f.Wait = stated
+	}
+	if f.Reason != "" {
+		f.Reason = tidy(WithoutEchoes(f.Reason, a.request))
+	}
+}
+
+type readerFunc func([]byte) (int, error)
+
+func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
+
+func (b *body) read(p []byte) (int, error) {
+	n, err := b.reader.Read(p)
+	switch {
+	case err == nil && b.transport.Timeout == 0:
+		b.rewatch()
+	case err != nil && !errors.Is(err, io.EOF):
+		err = b.explain(err)
+	}
+	return n, err
+}
+
+func (b *body) Read(p []byte) (int, error) {
+	n, err := b.read(p)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.tap != nil && !b.ended {
+		_, _ = b.tap.Write(p[:n]) // a watcher's trouble is not the reader's
+	}
+	if !errors.Is(err, io.EOF) || b.ended {
+		return n, err
+	}
+	// The response is whole. The next decision meets any failure of the store.
+	if _ = b.endLocked(true); b.events != nil && !b.call.passThrough {
+		if reason, failed := b.events.failure(); failed && reason != "" {
+			err = fmt.Errorf("%w: %s", ErrStream, tidy(WithoutEchoes(reason, b.request)))
+		} else if failed {
+			err = ErrStream
+		}
+	}
+	return n, err
+}
+
+func (b *body) Close() error {
+	err := b.closer.Close()
+	b.end()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return errors.Join(err, b.endLocked(false))
+}
+
+func (b *body) endLocked(whole bool) error {
+	if b.ended {
+		return nil
+	}
+	if b.ended = true; b.tap != nil {
+		b.tap.close()
+	}
+	ctx := context.WithoutCancel(b.ctx)
+	if b.settler != nil {
+		return b.settler.End(ctx, b.grant, whole)
+	}
+	return b.grant.End(ctx)
+}
+
+// Discard closes a response, reading a short body first to keep its connection.
+func Discard(resp *http.Response) {
+	if 0 <= resp.ContentLength && resp.ContentLength <= peekSize {
+		_, _ = io.Copy(io.Discard, resp.Body)
+	}
+	_ = resp.Body.Close()
+}

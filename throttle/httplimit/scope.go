@@ -1,0 +1,109 @@
+package httplimit
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/thr/thr/throttle"
+)
+
+// anonymous is the credential of a request that has none. An empty one would match any.
+const anonymous = "none"
+
+// HostOf returns the name under which a server's feedback is kept.
+func HostOf(u *url.URL) string {
+	host := strings.ToLower(u.Host)
+	if u.Scheme == "https" {
+		return strings.TrimSuffix(host, ":443")
+	}
+	return strings.TrimSuffix(host, ":80")
+}
+
+// ScopeOf returns the scope of a request: its host, a hash of its credentials, and its route.
+func ScopeOf(req *http.Request) throttle.Scope { return ScopeFor(req.Method, req.URL, req.Header) }
+
+// ScopeFor is ScopeOf for a request that has not been built yet.
+func ScopeFor(method string, u *url.URL, h http.Header) throttle.Scope {
+	return throttle.Scope{Host: HostOf(u), Credential: credentialOf(u, h), Route: cmp.Or(method, http.MethodGet) + routeOf(u.Path)}
+}
+
+func credentialOf(u *url.URL, h http.Header) string {
+	var parts []string
+	for name, values := range h {
+		if len(values) > 0 && namesCredential(name) {
+			parts = append(parts, identityIn(values[0]))
+		}
+	}
+	if u.User != nil {
+		parts = append(parts, u.User.String())
+	}
+	for pair := range strings.SplitSeq(u.RawQuery, "&") {
+		// A short key or token is more likely what the request asks about.
+		name, value, _ := strings.Cut(pair, "=")
+		if name = strings.ToLower(name); slices.Contains(credentialParameters, name) || (name == "key" || name == "token") && len(value) >= 20 {
+			parts = append(parts, value)
+		}
+	}
+	if len(parts) == 0 {
+		return anonymous
+	}
+	slices.Sort(parts)
+	// So short a hash tells credentials apart, and cannot confirm a guess at one.
+	sum := sha256.Sum256([]byte(strings.Join(parts, "\n")))
+	return hex.EncodeToString(sum[:3])
+}
+
+var credentialParameters = []string{"api_key", "apikey", "api-key", "api_token", "access_token", "access_key", "appid"}
+
+// namesCredential leaves out the keys and tokens that differ from one request to the next.
+func namesCredential(header string) bool {
+	endsIn := func(suffix string) bool {
+		return len(header) >= len(suffix) && strings.EqualFold(header[len(header)-len(suffix):], suffix)
+	}
+	if !endsIn("key") && !endsIn("token") {
+		return strings.EqualFold(header, "Authorization")
+	}
+	header = strings.ToLower(header)
+	return slices.ContainsFunc([]string{"api", "auth", "access", "private", "subscription", "app", "secret"},
+		func(word string) bool { return strings.Contains(header, word) })
+}
+
+// identityIn returns the part of a signed Authorization header that stays the same.
+func identityIn(value string) string {
+	for _, field := range [...]string{"Credential=", "oauth_token=", "oauth_consumer_key=", "username=", "keyId="} {
+		if _, rest, found := strings.Cut(value, field); found {
+			if end := strings.IndexAny(rest, ",/"); end >= 0 {
+				return rest[:end]
+			}
+			return rest
+		}
+	}
+	return strings.TrimSpace(value)
+}
+
+// routeOf keeps of a path what tends to decide its quota: the kind of thing
+// that it is about, and not which one.
+func routeOf(path string) (route string) {
+	afterID := false
+	for segment := range strings.SplitSeq(path, "/") {
+		isID := strings.ContainsFunc(segment, unicode.IsDigit)
+		switch {
+		case segment == "", route == "" && (isID || segment == "api" || segment == "rest"):
+		case route == "":
+			route = "/" + segment
+		case isID && !afterID && !strings.ContainsFunc(segment, unicode.IsLetter):
+			afterID = true
+		case !isID && (afterID || route == "/search"):
+			return route + "/" + segment
+		default:
+			return route
+		}
+	}
+	return route
+}

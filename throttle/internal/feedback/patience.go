@@ -1,0 +1,72 @@
+package feedback
+
+// unclearTime is how long a piece of work may be the only one refused, when
+// those that passed went at the same moment, before it is blamed.
+const unclearTime = 2 * minute
+
+// A Refusal is how things stood at the server when a request was refused.
+type Refusal struct {
+	Granted, Heard int64
+	// Stated is the wait that the server asked for, and Until is when the next request may go.
+	Stated, Until int64
+	// PassedAt is the latest grant that passed, and Missed counts those that did not.
+	PassedAt, Missed int64
+	LongestBlock     int64
+}
+
+// Patience tells work that a server refuses from a server that refuses all
+// work. It follows one piece through its refusals.
+type Patience struct {
+	first, last Refusal
+	refusals    int64
+	// Counted is how many refusals may have been the work's own fault.
+	Counted int
+	// overtaken counts the times that other work passed between two of its refusals.
+	overtaken int
+	// accompanied means that other work passed while it was being refused.
+	accompanied bool
+}
+
+// Refused takes in a refusal, and reports whether the work itself is to
+// blame. With nothing known of the refusal, it is.
+func (p *Patience) Refused(r *Refusal) (blamed bool) {
+	if r == nil {
+		p.Counted++
+		return true
+	}
+	last := p.last
+	if p.last, p.refusals = *r, p.refusals+1; p.refusals == 1 {
+		p.first = *r
+		p.Counted++
+		return false
+	}
+	overtaken, alone := r.PassedAt >= last.Heard, r.Missed-last.Missed <= 1
+	if overtaken {
+		p.overtaken++
+	}
+	p.accompanied = p.accompanied || r.PassedAt >= last.Granted
+	if overtaken || alone && p.accompanied || p.overtaken > 1 {
+		p.Counted++
+	}
+	// The server may be in a block like one that it has come out of before.
+	beyond := r.Heard - p.first.Heard - 2*r.LongestBlock
+	switch {
+	case overtaken:
+		return true
+	case p.overtaken > 0:
+		return beyond > 0 && (alone || p.overtaken > 1)
+	}
+	return p.accompanied && alone && beyond > unclearTime
+}
+
+// Aside returns how long the work should stand aside, so that other work is the next probe.
+func (p *Patience) Aside() int64 {
+	if p.refusals < 2 {
+		return 0
+	}
+	own := doubled(second/2, p.refusals-2, minute)
+	if stated := p.last.Stated; stated > 0 {
+		own = min(own, doubled(stated, p.refusals-2, minute))
+	}
+	return max(own, p.last.Until-p.last.Heard+answerPoll)
+}

@@ -1,0 +1,109 @@
+package feedback
+
+import (
+	"github.com/thr/thr/throttle/internal/wire"
+)
+
+// Fields reads or writes the state. docs/formats.md describes the layout.
+func (st *State) Fields(w *wire.Wire) {
+	for i := range wire.List(w, &st.servers) {
+		if s := &st.servers[i]; w.Reading && w.Version == 1 {
+			s.readVersion1(w)
+		} else {
+			s.fields(w)
+		}
+	}
+}
+
+func (s *server) fields(w *wire.Wire) {
+	w.Text(&s.host, &s.credential, &s.key)
+	w.Ints(&s.sent, &s.missed, &s.sentAt, &s.heardAt, &s.passedAt, &s.rate.cycleAt, &s.rate.passedBefore)
+	if w.Flag(&s.spoke); !s.spoke {
+		*s = server{
+			host: s.host, credential: s.credential, key: s.key, sent: s.sent, missed: s.missed, sentAt: s.sentAt,
+			heardAt: s.heardAt, passedAt: s.passedAt, rate: rate{cycleAt: s.rate.cycleAt, passedBefore: s.rate.passedBefore},
+		}
+		return
+	}
+	w.Ints(&s.slowest)
+	w.Text(&s.refusedKey)
+	s.block.fields(w)
+	s.rate.fields(w)
+	p := &s.places
+	w.Ints(&p.limit, &p.proven, &p.progress, &p.failures, &p.doubts, &p.changedAt)
+	for i := range wire.List(w, &s.quotas) {
+		s.quotas[i].fields(w)
+	}
+	for i := range wire.List(w, &s.routes) {
+		w.Ints(&s.routes[i].id, &s.routes[i].quotas)
+	}
+	var last flight
+	for i := range wire.List(w, &s.flights) {
+		f := &s.flights[i]
+		later, further := f.at-last.at, f.number-last.number
+		w.Ints(&later, &further, &f.route, &f.crowd, (*int64)(&f.stage))
+		f.at, f.number = last.at+later, last.number+further
+		last = *f
+	}
+}
+
+func (b *block) fields(w *wire.Wire) {
+	w.Ints(&b.until, &b.firstAt, &b.lastAt, &b.openedAt, &b.refusedAt, &b.passedAt, &b.passedBefore,
+		&b.limited, &b.streak, &b.heldAt, &b.wait, &b.probes, &b.took, &b.longest)
+	w.Text(&b.reason)
+	w.Flag(&b.stated)
+}
+
+func (r *rate) fields(w *wire.Wire) {
+	w.Ints(&r.next, &r.confirmed, &r.cost, &r.progress, &r.changedAt, &r.passed, &r.burst, &r.blocked, &r.free, &r.freeAt)
+	floats(w, &r.limit, &r.reached, &r.burstRate)
+	flags(w, &r.waited, &r.suspect)
+}
+
+func (q *quota) fields(w *wire.Wire) {
+	b, win := &q.bucket, &q.window
+	w.Text(&q.name, &q.unit)
+	w.Ints(&q.limit, &q.remaining, &q.at, &q.number, &q.resetAt, &q.span, &q.until, &q.refusals, &q.surprises,
+		(*int64)(&b.kind), &b.used, &b.reset,
+		&win.next, &win.period, &win.markAt, &win.markNumber, &win.markUsed, &win.heldAt)
+	floats(w, &q.owed, &q.fell, &q.requests, &b.rate)
+	flags(w, &q.routed, &q.trusted, &q.resets, &win.spent, &win.paced)
+}
+
+func floats(w *wire.Wire, fields ...*float64) {
+	for _, field := range fields {
+		w.Float(field)
+	}
+}
+
+func flags(w *wire.Wire, fields ...*bool) {
+	for _, field := range fields {
+		w.Flag(field)
+	}
+}
+
+// readVersion1 reads a host of the first format, whose feedback holds for any
+// credential and route. A key of thr exec was stored as a host: callers with no
+// host obey those too, so its wait is kept.
+func (s *server) readVersion1(w *wire.Wire) {
+	*s = server{spoke: true}
+	var refusals, refusedAt int64
+	w.Text(&s.host)
+	w.Ints(&s.heardAt, &s.block.until, &refusals, &refusedAt)
+	for i := range wire.List(w, &s.quotas) {
+		q := &s.quotas[i]
+		w.Text(&q.name, &q.unit)
+		w.Ints(&q.limit, &q.remaining, &q.resetAt, &q.span)
+		w.Flag(&q.resets)
+		q.at, q.trusted = s.heardAt, true
+	}
+	for i := range wire.List(w, &s.flights) {
+		w.Ints(&s.flights[i].at)
+		s.flights[i].stage = foreign
+	}
+	for i := range s.quotas {
+		if q := &s.quotas[i]; q.unit == "" {
+			q.owed = float64(len(s.flights))
+		}
+	}
+}

@@ -1,0 +1,127 @@
+package feedback
+
+import "time"
+
+// A bucket is what is known of a quota whose reset means "full again". Its
+// time to reset grows with its use, where a window's stays put or shrinks.
+type bucket struct {
+	// rate is what comes back each second. It is zero for a window.
+	rate float64
+	kind kind
+	// The report that later ones are compared with.
+	used, reset int64
+}
+
+type kind int64
+
+const (
+	presumed kind = iota // by the names of its headers
+	refilling
+	resetting
+)
+
+func (b *bucket) observe(report *Quota, afterReset bool) {
+	used, reset := report.Limit-max(report.Remaining, 0), int64(report.Reset)
+	if report.Limit <= 0 || used <= 0 || reset <= 0 || report.Reset > MaxServerWait {
+		return
+	}
+	// Resets are mostly rounded to seconds, at both ends.
+	grain := 2 * second
+	if report.Refills && report.Reset%time.Second != 0 {
+		grain = 0
+	}
+	switch {
+	case b.used == 0 || used < b.used || afterReset:
+		b.used, b.reset = used, reset
+	case used <= 2*b.used || b.kind == resetting && !report.Refills:
+	case reset > b.reset+b.reset/2+grain:
+		b.kind = refilling
+	case reset <= b.reset && reset > 2*grain:
+		b.kind = resetting
+	}
+	if b.rate = 0; b.kind == refilling || b.kind == presumed && report.Refills {
+		// What remains was rounded down, so one less may have been used.
+		b.rate = float64(max(used-1, 1)) / seconds(reset)
+	}
+}
+
+// doubt follows a refusal: a bucket that was only inferred has to show itself again.
+func (b *bucket) doubt() {
+	if b.kind == refilling {
+		*b = bucket{}
+	}
+}
+
+// shortWindow is the longest window that is paced. In a longer one, a second
+// lost to a rounded reset does not matter.
+const shortWindow = 20 * second
+
+// A window finds the length of a short window, so that once it has run out it
+// can be paced evenly, and never has to wait for a reset in whole seconds.
+//
+// One request is marked. When the quota counts fewer requests than were sent
+// from the mark on, the mark has left the window.
+type window struct {
+	spacer
+	// period is the window's length, or zero.
+	period int64
+	spent  bool // the quota has run out in this spell of work
+	paced  bool
+	// The mark's grant and number, and what was in use then. At heldAt it still counted.
+	markAt, markNumber, markUsed, heldAt int64
+}
+
+func (w *window) observe(q *quota, report *Quota, f flight) {
+	used := report.Limit - max(report.Remaining, 0)
+	if report.Limit <= 0 || report.Unit != "" || f.number <= w.markNumber && w.markAt != 0 {
+		return
+	}
+	if w.markAt != 0 && used > f.number-w.markNumber {
+		w.heldAt = f.at
+	} else {
+		if w.markAt != 0 {
+			w.measure(w.heldAt-w.markAt, f.at-w.markAt)
+		}
+		w.markAt, w.markNumber, w.markUsed, w.heldAt = f.at, f.number, used, f.at
+	}
+	if report.Window > 0 {
+		w.period = max(w.period, int64(report.Window))
+	}
+	w.paced = w.spent && q.bucket.rate == 0 && 0 < w.period && w.period <= shortWindow
+}
+
+// measure takes in that the window is longer than least, and at most most.
+func (w *window) measure(least, most int64) {
+	if whole := (most + margin/2) / second * second; whole > 0 && whole > least-margin/2 {
+		most = whole
+	}
+	if w.period == 0 || most < w.period || least > w.period+margin/2 {
+		w.period = most
+	}
+}
+
+func (w *window) gap(q *quota) int64 { return (w.period + margin) / max(q.limit, 1) }
+
+func (w *window) spend(q *quota, now int64) {
+	if w.paced && now-w.next > 2*w.period+2*second {
+		w.spent, w.paced = w.next == 0, w.next == 0
+	}
+	if w.paced {
+		w.spacer.spend(now, w.gap(q))
+	} else {
+		w.next = 0
+	}
+}
+
+// refill returns what has left the window since the report: first what came
+// before the mark, and then what was paced after it.
+func (w *window) refill(q *quota, now int64) float64 {
+	end := w.markAt + w.period
+	before, after := max(min(now, end)-q.at, 0), max(now-max(q.at, end), 0)
+	return (float64(w.markUsed-1)*float64(before) + float64(q.limit)*float64(after)) / float64(w.period)
+}
+
+// refilledAt returns when to look again for amount more.
+func (w *window) refilledAt(q *quota, now int64, amount float64) int64 {
+	return now + max(timeFor(amount, float64(q.limit)/seconds(w.period)), millisecond)
+}

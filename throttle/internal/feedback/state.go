@@ -1,0 +1,182 @@
+package feedback
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
+
+const (
+	maxServers = 256
+	// maxQuiet bounds the servers on record that have said nothing, since
+	// every request rewrites the record.
+	maxQuiet = 6
+)
+
+// State is the feedback of one budget. The zero value holds none.
+type State struct{ servers []server }
+
+// Empty reports whether there is nothing to store.
+func (st *State) Empty() bool { return len(st.servers) == 0 }
+
+// Clone returns a copy that shares nothing.
+func (st *State) Clone() State {
+	copied := State{slices.Clone(st.servers)}
+	for i := range copied.servers {
+		s := &copied.servers[i]
+		s.quotas, s.routes, s.flights = slices.Clone(s.quotas), slices.Clone(s.routes), slices.Clone(s.flights)
+	}
+	return copied
+}
+
+// Shift moves all instants back by step.
+func (st *State) Shift(step int64) {
+	for i := range st.servers {
+		st.servers[i].shift(step)
+	}
+}
+
+// MattersUntil returns when the state may be thrown away.
+func (st *State) MattersUntil() (until int64) {
+	for i := range st.servers {
+		if s := &st.servers[i]; s.spoke {
+			until = max(until, s.mattersUntil())
+		}
+	}
+	return until
+}
+
+// Check decides a request.
+func (st *State) Check(now int64, req *Request) Verdict {
+	v := allow(now)
+	for i := range st.servers {
+		if s := &st.servers[i]; s.spoke && s.appliesTo(&req.Scope) && now < s.mattersUntil() {
+			own := s.check(now, req)
+			v.add(&own, s.key != "" || s.host != "" && req.Scope.Host != "")
+		}
+	}
+	return v
+}
+
+// Spend counts a request that was granted. Requests to a server that has said
+// nothing are counted too, so that its first refusal already tells a rate.
+func (st *State) Spend(now int64, req *Request) Receipt {
+	st.expire(now)
+	if req.Open {
+		st.open(now, &req.Scope)
+	}
+	receipt := Receipt{Granted: now}
+	for i := range st.servers {
+		s := &st.servers[i]
+		if !s.appliesTo(&req.Scope) {
+			continue
+		}
+		if s.spend(now, req); s.owns(&req.Scope) {
+			receipt.Tracked = receipt.Tracked || s.spoke
+			if s.key == "" {
+				receipt.Number = s.sent
+			}
+		}
+	}
+	return receipt
+}
+
+// An Effect is what an answer changed.
+type Effect struct {
+	// Spent is what other clients seem to have spent of a quota within Span.
+	Spent, Span int64
+	// Changed is false if the answer left nothing that is worth storing.
+	Changed bool
+	// Holds means that the request keeps a place at the server until Release.
+	Holds   bool
+	Refusal Refusal
+
+	explained bool // by a quota
+}
+
+// Observe takes in an answer.
+func (st *State) Observe(now int64, a *Answer) (e Effect) {
+	st.expire(now)
+	host, key := st.open(now, &a.Scope)
+	wide := key == nil || host.blames(a)
+	if e = host.observe(now, a, wide); key == nil {
+		return e
+	}
+	ofKey := *a
+	ofKey.Quotas = nil
+	mine := key.observe(now, &ofKey, !wide && !e.explained)
+	if e.Holds = e.Holds || mine.Holds; !wide {
+		e.Refusal = mine.Refusal
+	}
+	return e
+}
+
+// Release forgets a request that has ended: it held its place until now, or was never answered.
+func (st *State) Release(now int64, scope *Scope, r Receipt) {
+	for i := range st.servers {
+		if s := &st.servers[i]; s.spoke && s.owns(scope) && !s.flights.remove(r.Granted, answered) &&
+			s.flights.find(r.Granted, routeID(scope.Route)) >= 0 {
+			s.observe(now, &Answer{Scope: *scope, Receipt: r, Outcome: Lost}, false)
+		}
+	}
+}
+
+// open returns the record of the scope's host, and that of its key if it has one.
+func (st *State) open(now int64, scope *Scope) (host, key *server) {
+	keys := []string{"", scope.Key}
+	if scope.Key == "" {
+		keys = keys[:1]
+	}
+	find := func(key string) int {
+		return slices.IndexFunc(st.servers, func(s server) bool { return s.key == key && s.owns(scope) })
+	}
+	for _, key := range keys {
+		if find(key) < 0 {
+			st.makeRoom(now, scope)
+			st.servers = append(st.servers, server{
+				host: strings.Clone(scope.Host), credential: strings.Clone(scope.Credential), key: strings.Clone(key), heardAt: now,
+			})
+		}
+	}
+	if scope.Key != "" {
+		key = &st.servers[find(scope.Key)]
+	}
+	return &st.servers[find("")], key
+}
+
+// makeRoom drops a record if there are too many: the quiet one that has been
+// idle longest, or else the one that would be obeyed for the shortest time.
+func (st *State) makeRoom(now int64, keep *Scope) {
+	quiet, leaving := 0, -1
+	order := func(a, b *server) int {
+		return cmp.Or(cmp.Compare(a.worth(now), b.worth(now)), cmp.Compare(a.activeAt(), b.activeAt()))
+	}
+	for i := range st.servers {
+		s := &st.servers[i]
+		if !s.spoke {
+			quiet++
+		}
+		if !s.owns(keep) && (leaving < 0 || order(s, &st.servers[leaving]) < 0) {
+			leaving = i
+		}
+	}
+	if quiet >= maxQuiet || len(st.servers) >= maxServers {
+		st.servers = slices.Delete(st.servers, leaving, leaving+1)
+	}
+}
+
+func (st *State) expire(now int64) {
+	for i := len(st.servers) - 1; i >= 0; i-- {
+		if st.servers[i].mattersUntil() <= now {
+			st.servers = slices.Delete(st.servers, i, i+1)
+		}
+	}
+}
+
+// worth ranks the records that makeRoom may drop.
+func (s *server) worth(now int64) int64 {
+	if !s.spoke {
+		return 0
+	}
+	return max(s.block.until, now)
+}
