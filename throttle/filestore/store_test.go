@@ -328,3 +328,29 @@ func BenchmarkDecision(b *testing.B) {
 		l.Allow()
 	}
 }
+
+// Version 1 counted named units whole, and its logs had another layout. The
+// figures are those that it gave itself.
+func TestGoldenStoreVersion1InEveryMode(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		require.NoError(t, os.CopyFS(dir, os.DirFS("../../testdata/store-v1-modes")))
+		time.Sleep(30*time.Minute + 10*time.Second)
+		for mode, retryAt := range []string{"01:21:01", "01:21:01", "", "01:03:01", "01:00:00"} {
+			name := throttle.Mode(mode).String()
+			l, err := throttle.New(spec.Spec{}, throttle.Options{Budget: &throttle.Budget{Store: New(dir), Name: name}, Margin: throttle.DefaultMargin})
+			require.NoError(t, err)
+			d, err := l.Take(t.Context(), throttle.Request{Costs: []throttle.Cost{{Unit: "tokens", Amount: 80_000}}})
+			require.NoError(t, err)
+			if retryAt == "" {
+				assert.Equal(t, 8300*time.Hour-27*time.Minute-9*time.Second, d.Wait)
+			} else {
+				assert.Equal(t, retryAt, d.RetryAt().UTC().Format(time.TimeOnly), name)
+			}
+			s, err := l.Budget().Status(t.Context(), 0)
+			require.NoError(t, err)
+			assert.Equal(t, []int64{10, 18_300}, []int64{s.Windows[0].Used, s.Windows[1].Used}, name)
+			assert.Equal(t, name, s.Policy.Mode.String())
+		}
+	})
+}
