@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"unsafe"
 
 	"github.com/thr/thr/throttle/internal/feedback"
 	"github.com/thr/thr/throttle/internal/meter"
@@ -112,17 +113,20 @@ func (b *Budget) keepLocked(a *access, v *view) {
 	if len(b.keys) >= b.sweepAt {
 		b.sweepLocked(v.at.Now, int64(len(b.keys)) >= a.maxKeys && a.maxKeys > 0)
 	}
-	if len(b.scratch.counters) != 1 {
-		b.keys[strings.Clone(a.key)] = new(b.scratch)
-		return
-	}
-	// With many keys a decision is mostly cache misses, and this saves one.
+	// With many keys a decision is mostly cache misses, so a key's parts lie together.
 	kept := &struct {
+		name [32]byte
 		keyState
 		only [1]meter.Counter
-	}{b.scratch, [1]meter.Counter(b.scratch.counters)}
-	kept.counters = kept.only[:]
-	b.keys[strings.Clone(a.key)] = &kept.keyState
+		log  [80]byte
+	}{keyState: b.scratch}
+	if len(kept.counters) == 1 {
+		kept.only[0], kept.counters = kept.counters[0], kept.only[:]
+		kept.only[0].MoveLog(kept.log[:0])
+	}
+	// Callers may pass a key that shares memory with a line of input.
+	name := append(kept.name[:0], a.key...)
+	b.keys[unsafe.String(unsafe.SliceData(name), len(name))] = &kept.keyState
 }
 
 // sweepLocked forgets idle keys. It runs when their number has doubled, so it

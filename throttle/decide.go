@@ -64,7 +64,8 @@ func (v *verdict) decision() Decision {
 // every window, and spends nothing.
 func (l *Limiter) judge(s *view, req *Request, most int64, v *verdict) {
 	r, now := s.root, s.at.Now
-	*v = verdict{now: now, due: now, firm: now, room: most, localRoom: most}
+	*v = verdict{}
+	v.now, v.due, v.firm, v.room, v.localRoom = now, now, now, most, most
 	if len(r.open) > 0 || l.bound.places != nil {
 		s.countPlaces(req.Key)
 	}
@@ -160,7 +161,7 @@ func spendIn(g meter.Ledger, at meter.Moment, costs []Cost) {
 }
 
 func (s *view) keepKeyLive() {
-	if k := s.key; k.counters.IdleAt() > max(k.liveUntil, s.at.Now) {
-		k.liveUntil = s.root.keys.move(k.liveUntil, k.counters.IdleAt(), s.at.Now)
+	if k, idleAt := s.key, s.key.counters.IdleAt(); idleAt > max(k.liveUntil, s.at.Now) {
+		k.liveUntil = s.root.keys.move(k.liveUntil, idleAt, s.at.Now)
 	}
 }

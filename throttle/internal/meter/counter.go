@@ -212,6 +212,9 @@ func (c *Counter) replay(source *Counter, now int64) {
 	spend(source.latest, used)
 }
 
+// MoveLog makes the counter keep its log in buffer, for as long as it fits.
+func (c *Counter) MoveLog(buffer []byte) { c.log.packed = append(buffer, c.log.packed...) }
+
 func (c *Counter) clone() Counter {
 	copied := *c
 	copied.log.packed = slices.Clone(c.log.packed)

@@ -13,7 +13,11 @@ type Ledger []Counter
 // Align gives the ledger one counter for each rule, in the same order. A
 // counter that is new counts as fully spent at lostAt, if that is set.
 func (g *Ledger) Align(rules []*Rule, now, lostAt int64) {
-	if !slices.EqualFunc(*g, rules, func(c Counter, r *Rule) bool { return c.Rule == r }) {
+	aligned := len(*g) == len(rules)
+	for i := 0; aligned && i < len(rules); i++ {
+		aligned = (*g)[i].Rule == rules[i]
+	}
+	if !aligned {
 		*g = g.aligned(rules, now, lostAt)
 	}
 }
