@@ -27,8 +27,9 @@ type asker[T any] struct {
 	revision  int64
 	recheckAt int64
 	// took is how long the last answer took.
-	took time.Duration
-	room room
+	took      time.Duration
+	batchSize int
+	room      room
 
 	tasks     []*Task[T]
 	requests  []throttle.Request
@@ -77,7 +78,7 @@ func (p *Pool[T]) offerLocked(t *Task[T], now int64) {
 	p.gatherLocked(t, now)
 	progress := p.progress
 	err := p.askLocked()
-	a.room.left = 0
+	a.room.left, a.batchSize = 0, c.batchSize(a.took)
 	stale := p.progress != progress
 	for i, t := range a.tasks {
 		switch t.asking = false; {
@@ -105,7 +106,7 @@ func (p *Pool[T]) offerLocked(t *Task[T], now int64) {
 func (p *Pool[T]) gatherLocked(first *Task[T], now int64) {
 	c, a := &p.config, &p.asker
 	a.tasks, a.requests, a.ahead = append(a.tasks[:0], first), a.requests[:0], a.ahead[:0]
-	if most := p.batchSizeLocked(); most > 1 {
+	if most := min(a.batchSize, p.freeLocked()); most > 1 {
 		for e := range p.queue.Following(&first.entry) {
 			if _, closed := p.closedLanes[e.Value.Lane]; closed || len(a.tasks) == most || c.Skip != nil && c.Skip(e.Value) {
 				break
@@ -141,16 +142,17 @@ func (p *Pool[T]) adoptLocked(t *Task[T], now int64) {
 	t.poolDeadline, t.Request = t.poolDeadline || t.Request.Deadline.IsZero(), p.requestOf(t, now)
 }
 
-func (p *Pool[T]) batchSizeLocked() int {
-	if p.asker.took < slowAnswer || p.config.Gate != nil {
+// batchSize returns how many tasks to ask about at a time, after an answer that took so long.
+func (c *Config[T]) batchSize(took time.Duration) int {
+	if took < slowAnswer || c.Gate != nil {
 		return 1
 	}
-	most := int64(min(p.freeLocked(), maxBatch))
+	most := int64(maxBatch)
 	// Tasks that get their slots together start together, so under InTurn there
 	// are only as many as keep up with the rate.
-	for _, w := range p.config.Limiter.Windows() {
-		if p.config.Start == InTurn && w.Unit == "" && w.Timed() && w.Period <= time.Minute {
-			most = min(most, 1+int64(3*float64(w.Count)*p.asker.took.Seconds()/w.Period.Seconds()))
+	for _, w := range c.Limiter.Windows() {
+		if c.Start == InTurn && w.Unit == "" && w.Timed() && w.Period <= time.Minute {
+			most = min(most, 1+int64(3*float64(w.Count)*took.Seconds()/w.Period.Seconds()))
 		}
 	}
 	return int(most)

@@ -72,7 +72,8 @@ func (p *Pool[T]) abandonLocked() {
 // freeLocked returns how many more tasks may start now, whatever their lanes.
 func (p *Pool[T]) freeLocked() int {
 	switch c := &p.config; {
-	case c.Start == InTurn && p.starting >= max(c.Starting, 1):
+	case c.Start == InTurn && p.starting >= max(c.Starting, p.asker.batchSize, 1):
+		// One batch may still be starting while a slow store is asked about the next.
 		return 0
 	case c.Overflow == Run && p.overfullLocked() && p.running < MaxJobs:
 		return max(c.Jobs-p.running, 1)

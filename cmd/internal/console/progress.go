@@ -67,6 +67,13 @@ func (p *Progress) Follow(windows []spec.Window) {
 	p.forecastAt = time.Time{}
 }
 
+// CountItems shows the rate in items, for a run whose costs are only reservations.
+func (p *Progress) CountItems() {
+	if w := p.window.Load(); spec.Fractional(w.Unit) {
+		p.Follow([]spec.Window{{Period: w.Period, Months: w.Months}})
+	}
+}
+
 // Spent counts a granted request towards the rate.
 func (p *Progress) Spent(costs []throttle.Cost) {
 	p.spent.Add(throttle.Request{Costs: costs}.Cost(p.window.Load().Unit))
