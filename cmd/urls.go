@@ -113,10 +113,7 @@ func (o *urlsOptions) run(cmd *cobra.Command, c *console.Console, args []string)
 	defer cutOff()
 	f := &fetch.Fetcher{
 		Context: inFlight, Builder: builder, Pricer: sp.pricer, Accept: o.accept, Pick: o.pick, Next: o.next,
-		JSON: o.json, Explain: c.Verbose, Probe: 300 * time.Millisecond,
-	}
-	if len(sp.windows) == 0 {
-		f.Probe = 10 * time.Second // the server's word is all there is to go by
+		JSON: o.json, Explain: c.Verbose,
 	}
 	if f.Transport, err = o.client.transport(sp, &o.attempts, urlRetries); err != nil {
 		return err

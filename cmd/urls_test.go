@@ -12,6 +12,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -61,7 +62,7 @@ func TestAStrictServerRefusesNothing(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			server.limit, server.period, server.jitter, server.latency = 20, time.Second, 30*time.Millisecond, 200*time.Millisecond
 			server.start(t)
-			r := newSite(t).thr(server.urls(50), "urls", "20/1s", "-k", "--margin", "250ms")
+			r := newSite(t).thr(server.urls(50), "urls", "20/1s", "-kq", "--margin", "250ms")
 			assert.Equal(t, result{numbers(50), "", 0}, r)
 			assert.Zero(t, server.refusals())
 		})
@@ -117,8 +118,9 @@ func TestRetries(t *testing.T) {
 	input := server.list("/429 /always /403-limit /403 /404 /500 /cut /body") + `{"url": "` + server.URL + `/500-post", "body": "x"}`
 	r := s.thr(input, "urls", "99/1h", "--name", "api", "--accept", "404", "--limited-if", "slow d")
 	assert.Equal(t, result{"/429 2\n/403-limit 2\n/404 1\n/500 2\n/cut 2\n/body 2\n", r.stderr, 123}, r)
-	assert.Regexp(t, `line 2: \S+/always: 429 Too Many Requests\n.*line 4: \S+/403: 403 Forbidden\n.*line 9: \S+/500-post: 500 .*\n.*6 done, 3 failed`, r.stderr)
-	assert.Equal(t, []int{6, 1, 1}, []int{server.count("/always"), server.count("/403"), server.count("/500-post")})
+	assert.Regexp(t, `line 2: \S+/always: 429 Too Many Requests.*\n.*line 4: \S+/403: 403 Forbidden.*\n.*line 9: \S+/500-post: 500 .*\n.*6 done, 3 failed`, r.stderr)
+	assert.GreaterOrEqual(t, server.count("/always"), 6, "a refusal uses up a retry only while others pass")
+	assert.Equal(t, []int{1, 1}, []int{server.count("/403"), server.count("/500-post")})
 	assert.Equal(t, server.count(""), s.used("api"), "every attempt spends one slot")
 }
 
@@ -137,14 +139,21 @@ func TestALongRetryAfterStopsOnlyItsHostInEveryProcess(t *testing.T) {
 	assert.Equal(t, 1, closed.count(""))
 }
 
-func TestTenDenialsStopAHost(t *testing.T) {
+func TestTenDenialsStopAHostAndEachRerunGetsFurther(t *testing.T) {
 	for _, by := range []string{"host", "path"} {
-		server := serve(t, func(w http.ResponseWriter, _ *http.Request, _ int) {
-			http.Error(w, "token expired", http.StatusUnauthorized)
+		server := serve(t, func(w http.ResponseWriter, r *http.Request, _ int) {
+			switch n, _ := strconv.Atoi(r.URL.Path[1:]); {
+			case n <= 15:
+				http.Error(w, "token expired", http.StatusUnauthorized)
+			case n <= 35:
+				w.WriteHeader(http.StatusForbidden)
+			}
 		})
-		r := newSite(t).thr(server.list("/"+strings.Join(strings.Fields(numbers(50)), " /")), "urls", "unlimited", "--by", by, "-v")
-		assert.Equal(t, 123, r.status)
-		assert.Equal(t, []int{10, 10, 40}, []int{server.count(""), strings.Count(r.stderr, "token expired"), strings.Count(r.stderr, "not sent")}, by)
+		s, input := newSite(t), server.list("/"+strings.Join(strings.Fields(numbers(50)), " /"))
+		r := s.thr(input, "urls", "unlimited", "--by", by, "-j", "1", "--resume", "journal")
+		assert.Contains(t, r.stderr, "0 done, 10 failed, 40 left", by)
+		assert.Equal(t, []int{123, 10}, []int{r.status, server.count("")}, by)
+		assert.Contains(t, s.thr(input, "urls", "unlimited", "--by", by, "-j", "1", "--resume", "journal").stderr, "15 done", by)
 	}
 }
 

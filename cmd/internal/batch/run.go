@@ -152,9 +152,6 @@ func describe[W any](s *Settings, job *Job[W], err error) string {
 
 func (r *run[W]) notRun(t *pool.Task[Job[W]], reason pool.Reason, d throttle.Decision) {
 	switch reason {
-	case pool.Skipped:
-		r.reject(&t.Value, t.Value.Err)
-		return
 	case pool.Failed:
 		r.reject(&t.Value, t.Err)
 		return
@@ -167,7 +164,7 @@ func (r *run[W]) notRun(t *pool.Task[Job[W]], reason pool.Reason, d throttle.Dec
 		}
 		r.mu.Unlock()
 		fallthrough
-	case pool.Stopped:
+	default:
 		r.Progress.Left.Add(1)
 	}
 	r.out.put(t.Value.index, entry{})

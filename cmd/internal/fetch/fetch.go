@@ -3,13 +3,13 @@
 package fetch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"sync/atomic"
-	"time"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -40,17 +40,15 @@ type Fetcher struct {
 	JSON   bool
 	// Explain adds the start of a failed response's body to its error.
 	Explain bool
-	// Probe is how long a host's first request goes alone, to learn its quota.
-	Probe time.Duration
 
 	spool                 spool.Spool
-	denials               denials
 	pagesRead, tokenNamed atomic.Bool
 }
 
 // Work is the state of one item's requests.
 type Work struct {
 	address address
+	headers *headerSet // what its requests are made with
 	// started is nil until the first attempt, so that waiting items stay small.
 	started *work
 }
@@ -59,7 +57,6 @@ type work struct {
 	// first is the item's own request, page that for the page at hand, and request
 	// where the page's redirects have led.
 	first, page, request request
-	headers              *headerSet
 	number               int32 // of the page
 	call                 httplimit.Call
 	redirects            int
@@ -79,18 +76,16 @@ func (f *Fetcher) MissedNext() *item.Selector {
 // Configure implements batch.Action.
 func (f *Fetcher) Configure(c *pool.Config[batch.Job[Work]]) {
 	c.Start = pool.Due
-	c.Gate = func(t *task, running int) time.Duration {
-		if running >= f.denials.left(t.Request.Scope.Host) {
-			return time.Minute
-		}
-		return f.Transport.Gate(t.Request.Scope.Host, running, f.Probe)
+	if !f.Builder.headers.files {
+		return
 	}
+	// A waiting item must not be held back for a token that has since been renewed.
 	c.Skip = func(t *task) bool {
-		if f.denials.left(t.Request.Scope.Host) > 0 {
-			return false
+		job, headers := &t.Value, f.Builder.headers.current(rereadEvery)
+		if w := cmp.Or(job.Work.started, &work{}); job.Work.headers != headers && w.redirects == 0 && f.open(job, w, headers) == nil {
+			t.Request.Scope = w.request.scope()
 		}
-		t.Value.Err = fmt.Errorf("not sent: %s denied %d requests in a row; check the credentials", t.Request.Scope.Host, maxDenials)
-		return true
+		return false
 	}
 }
 
@@ -112,15 +107,15 @@ func (f *Fetcher) Prepare(t *task) (err error) {
 func (f *Fetcher) Describe(job *batch.Job[Work]) string {
 	var w work
 	_ = f.open(job, &w, f.Builder.headers.current(rereadEvery)) // Prepare has done the same
-	return w.request.describe(w.headers.marked)
+	return w.request.describe(job.Work.headers.marked)
 }
 
 // open makes the request for the job's next page, with the given headers.
 func (f *Fetcher) open(job *batch.Job[Work], w *work, headers *headerSet) (err error) {
 	if w.number != job.Pages+1 {
-		w.number, w.call = job.Pages+1, httplimit.Call{Retries: f.Transport.Retries}
+		w.number, w.call = job.Pages+1, httplimit.Call{Retries: f.Transport.Retries, Denies: f.denies}
 	}
-	w.headers, w.redirects = headers, 0
+	job.Work.headers, w.redirects = headers, 0
 	if w.first, err = f.Builder.build(&job.Item, job.Work.address, headers); err != nil {
 		return err
 	}
@@ -140,15 +135,15 @@ func (f *Fetcher) open(job *batch.Job[Work], w *work, headers *headerSet) (err e
 }
 
 // route queues the request under its destination's key. With no keys each host
-// has a lane, so that one that asks for a pause holds up no other.
+// and credential has a lane, so that one that must pause holds up no other.
 func (f *Fetcher) route(t *task, w *work) {
-	u := w.request.address.url()
-	t.Request.Scope.Host = httplimit.HostOf(u)
-	if t.Lane = t.Request.Scope.Host; f.Pricer.By == nil {
+	scope := w.request.scope()
+	if t.Request.Scope = scope; f.Pricer.By == nil {
+		t.Lane = scope.Host + " " + scope.Credential
 		return
 	}
 	it := t.Value.Item
-	if it.URL = u; w.redirects > 0 && !it.IsObject() && !f.Builder.fills() {
+	if it.URL = w.request.address.url(); w.redirects > 0 && !it.IsObject() && !f.Builder.fills() {
 		it.Text = string(w.request.address)
 	}
 	t.Request.Key = string(f.Pricer.AppendKey(nil, &it))
@@ -162,8 +157,8 @@ func (f *Fetcher) Run(t *task) batch.Outcome {
 		job.Work.started = &work{}
 	}
 	w := job.Work.started
-	if headers := f.Builder.headers.current(rereadEvery); w.number == 0 || headers != w.headers && w.redirects == 0 {
-		if err := f.open(job, w, headers); err != nil {
+	if w.number == 0 {
+		if err := f.open(job, w, job.Work.headers); err != nil {
 			return batch.Outcome{Failure: err, Output: f.Rejected(job, err)}
 		}
 	}
@@ -191,7 +186,7 @@ func (f *Fetcher) Run(t *task) batch.Outcome {
 func (f *Fetcher) turnPage(t *task, w *work, p *page) error {
 	next := t.Value
 	next.Pages, next.NextPage = next.Pages+1, p.next
-	if err := f.open(&next, w, w.headers); err != nil {
+	if err := f.open(&next, w, next.Work.headers); err != nil {
 		return err
 	}
 	f.route(t, w)
@@ -216,18 +211,15 @@ func (f *Fetcher) attempt(t *task, w *work, r *reply) batch.Outcome {
 	defer httplimit.Discard(resp)
 	r.status, r.header = resp.StatusCode, resp.Header
 	accepted := f.accepts(r.status)
-	if !result.Limited {
-		f.denials.note(t.Request.Scope.Host, !accepted && r.status == http.StatusUnauthorized)
-	}
 	switch {
-	case r.status == http.StatusUnauthorized && !accepted && f.Builder.headers.current(0) != w.headers:
+	case f.denies(r.status) && f.Builder.headers.current(0) != t.Value.Work.headers:
 		// The token has been renewed, and the server did nothing with the old one.
 		outcome.Failure = f.open(&t.Value, w, f.Builder.headers.current(rereadEvery))
 		outcome.Again = outcome.Failure == nil
 		f.route(t, w)
 	case result.Limited || r.status >= http.StatusBadRequest && !accepted:
-		outcome.Failure = f.explain(statusError(r.status, result.Limited), w, r, unpacked(resp))
-		outcome.Denied = r.status == http.StatusUnauthorized
+		outcome.Failure = f.explain(statusError(r.status, result.Limited), result.Reason, req, r, unpacked(resp))
+		outcome.Denied = f.denies(r.status)
 	case isRedirect(resp) && !accepted:
 		if w.redirects++; w.redirects > maxRedirects {
 			return batch.Outcome{Failure: fmt.Errorf("more than %d redirects", maxRedirects)}

@@ -108,7 +108,7 @@ func (s *site) run(items string, o options) (stdout, stderr string) {
 	in := must(item.NewInput([]string{s.create(cmp.Or(o.name, "items"), items).Name()}, nil))
 	settings := batch.Settings{
 		Console: &console.Console{Out: s.create("stdout", ""), Err: s.create("stderr", "")}, Progress: console.NewProgress(limit),
-		Pool: pool.Settings{Limiter: limiter, Jobs: 4, Queue: 100, MaxWait: new(time.Minute)}, Pricer: f.Pricer, Ordered: true,
+		Pool: pool.Settings{Limiter: limiter, Jobs: 16, Queue: 100, MaxWait: new(time.Minute)}, Pricer: f.Pricer, Ordered: true,
 		Source: func(yield func(item.Item) error) error { return in.Read(builder.Format(), yield) },
 	}
 	if o.resume {
@@ -259,7 +259,7 @@ func TestRecords(t *testing.T) {
 `
 	out, said := s.run(items, options{json: true, pick: "json:0.lat"})
 	assert.Equal(t, `{"line":1,"id":"a","item":{"custom_id":"a","url":"$U/ok","n":[1,2]},"url":"$U/ok","status":200,"attempts":1,"headers":{"content-length":"17"},"value":1.50}
-{"line":2,"id":2,"item":{"id":2,"url":"$U/bad"},"url":"$U/bad","status":400,"attempts":1,"headers":{"content-length":"10"},"error":"400 Bad Request","error_body":"no …"}
+{"line":2,"id":2,"item":{"id":2,"url":"$U/bad"},"url":"$U/bad","status":400,"attempts":1,"headers":{"content-length":"10"},"error":"400 Bad Request: no …","error_body":"no …"}
 {"line":3,"url":"","status":0,"attempts":0,"error":"invalid JSON: unexpected end of JSON input"}
 `, out)
 	assert.NotContains(t, said, "hunter2")

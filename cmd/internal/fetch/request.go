@@ -14,6 +14,8 @@ import (
 	"golang.org/x/net/publicsuffix"
 
 	"github.com/thr/thr/cmd/internal/text"
+	"github.com/thr/thr/throttle"
+	"github.com/thr/thr/throttle/httplimit"
 )
 
 // A request is what the next attempt sends. Its header may be shared.
@@ -61,6 +63,14 @@ func (r *request) build(ctx context.Context, packed bool) *http.Request {
 		req.ContentLength = int64(len(body))
 	}
 	return req
+}
+
+// scope returns the scope that the transport will find for the request.
+func (r *request) scope() throttle.Scope {
+	if u := r.address.url(); u.User == nil {
+		return httplimit.ScopeFor(r.method, u, r.header)
+	}
+	return httplimit.ScopeOf(r.build(context.Background(), false))
 }
 
 // redirect turns r into the request that a 3xx response asks for.

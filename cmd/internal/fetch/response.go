@@ -14,6 +14,7 @@ import (
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/spool"
 	"github.com/thr/thr/cmd/internal/text"
+	"github.com/thr/thr/throttle/httplimit"
 )
 
 // maxErrorBody is how much of a failed response is kept.
@@ -33,6 +34,10 @@ func isLocal(err error) bool {
 }
 
 func (f *Fetcher) accepts(status int) bool { return slices.Contains(f.Accept, status) }
+
+func (f *Fetcher) denies(status int) bool {
+	return status == http.StatusUnauthorized && !f.accepts(status)
+}
 
 func isRedirect(resp *http.Response) bool {
 	return slices.Contains([]int{301, 302, 303, 307, 308}, resp.StatusCode) && resp.Header.Get("Location") != ""
@@ -68,20 +73,20 @@ func (g *gunzipper) Read(p []byte) (n int, err error) {
 	return g.plain.Read(p)
 }
 
-// explain keeps the start of a failed response's body, if anything will show it.
-func (f *Fetcher) explain(failure error, w *work, r *reply, body io.Reader) error {
-	if !f.JSON && !f.Explain {
+// explain adds the server's reason to a failure, or under Explain the start of the
+// body. It keeps the body for the record.
+func (f *Fetcher) explain(failure error, reason string, req *http.Request, r *reply, body io.Reader) error {
+	if f.JSON || f.Explain {
+		start, _ := io.ReadAll(io.LimitReader(body, maxErrorBody)) // whatever came is of use
+		r.errorBody = string(start)
+	}
+	if f.Explain {
+		reason = httplimit.WithoutEchoes(r.errorBody, req)
+	}
+	if reason == "" || strings.Contains(failure.Error(), reason) {
 		return failure
 	}
-	start, _ := io.ReadAll(io.LimitReader(body, maxErrorBody)) // whatever came is of use
-	if r.errorBody = string(start); !f.Explain {
-		return failure
-	}
-	secrets := w.first.credentials()
-	for _, values := range w.request.address.url().Query() {
-		secrets = append(secrets, strings.Fields(strings.Join(values, " "))...)
-	}
-	return fmt.Errorf("%w: %s", failure, text.Brief(strings.TrimSpace(hide(r.errorBody, secrets))))
+	return fmt.Errorf("%w: %s", failure, text.Brief(reason))
 }
 
 // keep reads the whole body, so that a broken one never reaches the output. It
@@ -128,7 +133,7 @@ func (f *Fetcher) keepPage(w *work, r *reply, body io.Reader) (io.Reader, error)
 		return nil, fmt.Errorf("the body is %w, too long for --pick and --next", item.ErrTooLong)
 	}
 	if r.page, err = f.readPage(w, r.header, content); err != nil {
-		return nil, f.explain(err, w, r, bytes.NewReader(content))
+		return nil, f.explain(err, "", w.request.build(f.Context, false), r, bytes.NewReader(content))
 	}
 	if f.Pick != nil {
 		content = r.lines()
