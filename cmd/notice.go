@@ -114,9 +114,13 @@ func (sp *spender) describe(d throttle.Decision) string {
 		return fmt.Sprintf("%s is paused, and resumes %s", subject, text.In(d.Wait))
 	case throttle.Server:
 		if d.Final {
-			return fmt.Sprintf("%s is stopped by the server: %s", subject, text.Redact(d.Reason))
+			return d.Reason
 		}
-		return fmt.Sprintf("%s is held back by the server's limit, next slot %s", subject, text.In(d.Wait))
+		held := fmt.Sprintf("%s is held back by the server's limit, next slot %s", subject, text.In(d.Wait))
+		if d.Reason != "" {
+			held += ": " + d.Reason
+		}
+		return held
 	case throttle.Pressured:
 		return fmt.Sprintf("%s is under pressure (--yield-at), next look %s", subject, text.In(d.Wait))
 	case throttle.Crowded:

@@ -95,13 +95,14 @@ func (s *Settings) outcomeOf(exit *Exit, err error, work *Work, grant *throttle.
 	}
 	var answer throttle.Feedback
 	if exit.Status != 0 && s.LimitedIf != nil {
-		_, answer.Limited = last.match(s.LimitedIf)
+		answer.Reason, answer.Limited = last.match(s.LimitedIf)
 	}
 	answer.Limited = answer.Limited || exit.Status == StatusLimited
 	exit.limited = answer.Limited
 	switch outcome.Fatal = grant.Answer(context.Background(), answer); {
 	case answer.Limited:
 		outcome.Failure, outcome.Again = *exit, work.retries.AfterRefusal(grant)
+		outcome.After = work.retries.Aside()
 	case exit.Status != 0:
 		outcome.Failure = *exit
 		outcome.After, outcome.Again = work.retries.AfterFailure()

@@ -57,7 +57,12 @@ type grantJSON struct {
 
 type hostJSON struct {
 	Host        string      `json:"host"`
+	Credential  string      `json:"credential,omitempty"`
+	Key         string      `json:"key,omitempty"`
 	PausedUntil time.Time   `json:"paused_until,omitzero"`
+	Reason      string      `json:"reason,omitempty"`
+	Rate        float64     `json:"learned_per_second,omitempty"`
+	AtOnce      int64       `json:"learned_at_once,omitempty"`
 	Quotas      []quotaJSON `json:"quotas"`
 }
 
@@ -93,7 +98,7 @@ func WriteJSON(out io.Writer, name, store string, s *throttle.Status) error {
 		b.Busiest = append(b.Busiest, keyJSON{k.Key, k.NextAt.UTC(), windowsJSON(k.Windows)})
 	}
 	for _, h := range s.Hosts {
-		host := hostJSON{h.Host, h.Until.UTC(), []quotaJSON{}}
+		host := hostJSON{h.Host, h.Credential, h.Key, h.Until.UTC(), h.Reason, h.Rate, h.AtOnce, []quotaJSON{}}
 		for _, q := range h.Quotas {
 			quota := quotaJSON{Name: q.Name, Remaining: q.Remaining, ResetAt: s.At.Add(q.Reset).UTC()}
 			if q.Limit != throttle.Unknown {

@@ -47,7 +47,7 @@ func Limit(p throttle.Policy) string {
 func WriteTable(out io.Writer, name string, s *throttle.Status, colour bool) error {
 	t := &table{now: s.At}
 	t.heading(name, s, colour)
-	if len(s.Windows)+len(s.Hosts) > 0 {
+	if len(s.Windows) > 0 || slices.ContainsFunc(s.Hosts, func(h throttle.HostStatus) bool { return len(h.Quotas) > 0 }) {
 		t.lines.WriteString("  WINDOW\tUSED\tREMAINING\tNEXT SLOT\tRESETS\n")
 	}
 	for _, w := range s.Windows {
@@ -59,6 +59,7 @@ func WriteTable(out io.Writer, name string, s *throttle.Status, colour bool) err
 	}
 	t.hosts(s.Hosts)
 	t.keys(s)
+	t.lessons(s.Hosts)
 	t.open(s.Open)
 
 	columns := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
@@ -159,22 +160,63 @@ func (t *table) window(label string, w throttle.WindowStatus) {
 
 func (t *table) hosts(hosts []throttle.HostStatus) {
 	for _, h := range hosts {
-		host := text.Shorten(text.Printable(cmp.Or(h.Host, "server")), 32)
 		for _, q := range h.Quotas {
 			next, reset := cmp.Or(h.Until, t.now), t.now.Add(q.Reset)
-			if q.Remaining == 0 && reset.After(next) {
-				next = reset
+			if q.Refills && q.Limit > 0 {
+				q.Reset /= time.Duration(q.Limit) // the time for one to come back
 			}
-			label := host
+			if back := t.now.Add(q.Reset); q.Remaining == 0 && back.After(next) {
+				next = back
+			}
+			label := hostLabel(h, hosts)
 			if len(h.Quotas) > 1 {
 				label += " " + text.Printable(q.Name)
 			}
 			t.row(label, throttle.Cost{Amount: max(q.Limit-q.Remaining, 0)}, throttle.Cost{Amount: q.Limit}, throttle.Cost{Amount: q.Remaining}, next, reset)
 		}
-		if len(h.Quotas) == 0 {
-			fmt.Fprintf(&t.lines, "  %s\tasked for a wait\t\t%s\t\n", host, t.when(h.Until))
+	}
+}
+
+// lessons says what servers have asked for, and what their refusals have shown.
+func (t *table) lessons(hosts []throttle.HostStatus) {
+	for _, h := range hosts {
+		var parts []string
+		if h.Rate > 0 {
+			parts = append(parts, "learned "+rate(h.Rate))
+		}
+		if h.AtOnce > 0 {
+			parts = append(parts, fmt.Sprintf("learned %d at once", h.AtOnce))
+		}
+		if !h.Until.IsZero() {
+			parts = append(parts, strings.TrimSuffix(fmt.Sprintf("the wait ends %s: %s", t.when(h.Until), text.Printable(h.Reason)), ": "))
+		}
+		if len(parts) > 0 {
+			fmt.Fprintf(&t.lines, "  %s: %s\n", hostLabel(h, hosts), strings.Join(parts, "; "))
 		}
 	}
+}
+
+// hostLabel adds hashes only to tell the rows of one host apart.
+func hostLabel(h throttle.HostStatus, all []throttle.HostStatus) string {
+	label := text.Shorten(text.Printable(cmp.Or(h.Host, "server")), 32)
+	if h.Credential != "" && slices.ContainsFunc(all, func(other throttle.HostStatus) bool { return other.Host == h.Host && other.Credential != h.Credential }) {
+		label += " credential " + text.Printable(h.Credential[:min(len(h.Credential), 6)])
+	}
+	if h.Key != "" {
+		label += " key " + text.Printable(h.Key[:min(len(h.Key), 6)])
+	}
+	return label
+}
+
+// rate writes a number a second in the shortest period that holds one.
+func rate(perSecond float64) string {
+	period := time.Second
+	for _, longer := range [...]time.Duration{time.Minute, time.Hour, spec.Day} {
+		if perSecond*period.Seconds() < 1 {
+			period = longer
+		}
+	}
+	return humanize.FtoaWithDigits(perSecond*period.Seconds(), 1) + "/" + spec.FormatDuration(period)
 }
 
 func (t *table) row(label string, used, limit, left throttle.Cost, next, reset time.Time) {
