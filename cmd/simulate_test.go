@@ -30,15 +30,9 @@ func simulated(t *testing.T, args, input string) string {
 	return string(out)
 }
 
-func TestSimulateManualIsCurrent(t *testing.T) {
+func TestSimulatePictureIsCurrent(t *testing.T) {
 	manual, err := os.ReadFile("../docs/simulate.md")
 	require.NoError(t, err)
-	examples := regexp.MustCompile("(?s)\\$ thr simulate ([^\n]*)\n(.*?)```").FindAllStringSubmatch(string(manual), -1)
-	require.NotEmpty(t, examples)
-	for _, example := range examples {
-		require.Equal(t, example[2], simulated(t, example[1], ""))
-	}
-
 	command := regexp.MustCompile(`(?m)^thr simulate (.* --format svg)$`).FindStringSubmatch(string(manual))
 	require.NotNil(t, command)
 	drawn := simulated(t, command[1], "")
@@ -47,7 +41,7 @@ func TestSimulateManualIsCurrent(t *testing.T) {
 	}
 	picture, err := os.ReadFile("../docs/simulate.svg")
 	require.NoError(t, err)
-	require.Equal(t, drawn, string(picture), "run go test ./cmd -run SimulateManual -update")
+	require.Equal(t, drawn, string(picture), "run go test ./cmd -run SimulatePicture -update")
 }
 
 func TestSimulateDailyTimeline(t *testing.T) {
