@@ -117,6 +117,9 @@ func (f *budgetFlags) open(cmd *cobra.Command, c *console.Console, s spec.Spec, 
 	}
 	sp.budget, sp.unnamed, sp.windows = p.Budget, p.Unnamed, p.Limiter.Windows()
 	sp.progress = console.NewProgress(spec.Spec{Windows: sp.windows})
+	if len(f.settle.Actual) > 0 {
+		sp.progress.CountItems() // a rate of reservations would mislead
+	}
 	sp.pool = pool.Settings{Limiter: p.Limiter, MaxWait: f.maxWait, Waiting: sp.waiting}
 	if f.noWait {
 		sp.pool.MaxWait = new(time.Duration(0))

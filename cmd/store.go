@@ -19,12 +19,6 @@ func (f *storeFlag) bind(cmd *cobra.Command) {
 	cmd.Flags().Var(parsed(&f.location, parseName, ""), "store", "where budgets live: a `DIR` or a redis:// URL (THR_STORE; default ~/.local/state/thr)")
 }
 
-func (f *storeFlag) open(*cobra.Command) (throttle.Store, error) { return plan.OpenStore(f.location) }
-
-func storedBudget(c *console.Console, store throttle.Store, name string) *throttle.Budget {
-	return plan.Budget(store, name, c.Note)
-}
-
 // withBudget runs a command that is about one named budget.
 func (f *storeFlag) withBudget(cmd *cobra.Command, c *console.Console, name string, use func(context.Context, *throttle.Budget) error) error {
 	if _, err := parseName(name); err != nil {
