@@ -89,6 +89,8 @@ func (b *budget) send(ctx context.Context, batch []*groupcommit.Update) error {
 	}
 	if !r.saved {
 		others = batch
+	} else if p.removed {
+		_ = b.dropKeys(ctx) // the budget is gone either way
 	}
 	b.answer(others, records)
 	return nil

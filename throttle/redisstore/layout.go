@@ -65,13 +65,14 @@ func parseHeader(data []byte) (h header, rest []byte, ok bool) {
 }
 
 // parseRecord splits a whole record into its snapshot and the entries to fold in.
+// It is not ok if it has been ended, or is damaged.
 func parseRecord(data []byte) (snapshot []byte, log []throttle.Entry, ok bool) {
 	h, rest, framed := parseHeader(data)
 	if !framed {
 		return data, nil, true
 	}
 	from := h.size + h.folded - h.start
-	if h.size < 0 || from < h.size || from > int64(len(rest)) {
+	if h.expiresMillis == 0 || h.size < 0 || from < h.size || from > int64(len(rest)) {
 		return nil, nil, false
 	}
 	log, ok = parseLog(rest[from:], nil)

@@ -89,6 +89,10 @@ func TestAResetOrARemovalIsNoLoss(t *testing.T) {
 	require.NoError(t, budget(t, s.URL(), "api").Reset(t.Context()))
 	assert.Equal(t, 5, spend(t, l, 9))
 	require.NoError(t, budget(t, s.URL(), "api").Remove(t.Context()))
+	names, err := l.Budget().Store.Names(t.Context())
+	require.NoError(t, err)
+	assert.Empty(t, names)
+	require.NoError(t, l.Budget().Store.Keys(t.Context(), "api", func([]byte) { assert.Fail(t, "a key is left") }))
 	assert.Equal(t, 5, spend(t, l, 9))
 	assert.Empty(t, warned)
 }

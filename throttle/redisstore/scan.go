@@ -66,17 +66,38 @@ func (s *Store) Keys(ctx context.Context, name string, visit func(record []byte)
 		values, err := client.MGet(ctx, keys...).Result()
 		for _, value := range values {
 			text, found := value.(string)
-			record, log, whole := parseRecord([]byte(text))
+			record, log, live := parseRecord([]byte(text))
 			if len(log) > 0 && foldErr == nil {
 				record, foldErr = folder.Key(root, record, log)
 			}
-			if found && whole && foldErr == nil {
+			if found && live && foldErr == nil {
 				visit(record)
 			}
 		}
 		return err
 	})
 	return errors.Join(err, foldErr)
+}
+
+// dropScript ends key records, as long as the root has the given version. Each
+// keeps its header for a day, with the expiry cleared, so that nobody puts it back.
+const dropScript = `
+if redis.call('GETRANGE', KEYS[1], 20, 27) == ARGV[1] then
+  for i = 2, #KEYS do
+    local head = redis.call('GETRANGE', KEYS[i], 0, 139)
+    if head:sub(1, 4) == 'thr\2' then
+      redis.call('SET', KEYS[i], head:sub(1, 36) .. string.rep('\0', 8) .. head:sub(45), 'EX', 86400)
+    end
+  end
+end
+return 0`
+
+// dropKeys ends the keys of a budget that has just been removed. They are void
+// already, but some would never expire.
+func (b *budget) dropKeys(ctx context.Context) error {
+	return b.store.scan(ctx, b.prefix+keyInfix+"*", func(client redis.Cmdable, keys []string) error {
+		return client.Eval(ctx, dropScript, append([]string{b.root.key}, keys...), appendNumbers(nil, b.root.version)).Err()
+	})
 }
 
 // Names implements throttle.Store.
