@@ -84,11 +84,22 @@ func (l *Limiter) askBatch(ctx context.Context, store BatchStore, reqs []Request
 		if n < i || i > 0 && !outs[i-1].allowed() {
 			return
 		}
+		req := reqs[i]
+		if req.Ticket != nil {
+			// Requests that share a ticket each see what the one before did with it.
+			req.Ticket = &Ticket{}
+			req.Ticket.number.Store(reqs[i].Ticket.place())
+			for j := range i {
+				if reqs[j].Ticket == reqs[i].Ticket {
+					req.Ticket.number.Store(outs[j].ticket)
+				}
+			}
+		}
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		var err error
-		warnings[i], err = b.transactLocked(tx, &access{key: reqs[i].Key, keyed: keyed}, func(v *view) (change, error) {
-			return l.decideStoredLocked(v, &reqs[i], &outs[i])
+		warnings[i], err = b.transactLocked(tx, &access{key: req.Key, keyed: keyed}, func(v *view) (change, error) {
+			return l.decideStoredLocked(v, &req, &outs[i])
 		})
 		if err == nil {
 			n++

@@ -1,6 +1,7 @@
 package throttle
 
 import (
+	"github.com/thr/thr/throttle/internal/feedback"
 	"github.com/thr/thr/throttle/internal/wire"
 )
 
@@ -45,6 +46,10 @@ func newFact(kind int) fact {
 		return &left{}
 	case kindKeyMoved:
 		return &keyMoved{}
+	case kindAnswered:
+		return &answered{}
+	case kindReleased:
+		return &released{}
 	}
 	return nil
 }
@@ -70,10 +75,30 @@ func (*sent) kind() int { return kindSent }
 func (f *sent) fields(w *wire.Wire) {
 	w.Ints(&f.at)
 	w.Flag(&f.req.Open)
-	w.Text(&f.req.Scope.Host, &f.req.Scope.Credential, &f.req.Scope.Key)
+	(*feedback.Scope)(&f.req.Scope).Fields(w)
 	costFields(w, &f.req.Costs)
 }
 func (f *sent) apply(v *view) { v.root.spendAtServers(f.at, &f.req) }
+
+// answered is a routine answer from a server.
+type answered struct{ feedback.Answer }
+
+func (*answered) kind() int             { return kindAnswered }
+func (f *answered) fields(w *wire.Wire) { f.Fields(w) }
+func (f *answered) apply(v *view)       { v.observe(&f.Answer) }
+
+// released is the end of a request that the feedback was keeping track of.
+type released struct {
+	scope   feedback.Scope
+	receipt feedback.Receipt
+}
+
+func (*released) kind() int { return kindReleased }
+func (f *released) fields(w *wire.Wire) {
+	f.scope.Fields(w)
+	f.receipt.Fields(w)
+}
+func (f *released) apply(v *view) { v.root.servers.Release(v.now(), &f.scope, f.receipt) }
 
 // opened lists the grant of the event that has just been spent.
 type opened struct{ openGrant }

@@ -88,13 +88,21 @@ func (b *Budget) Observe(ctx context.Context, a Answer) error {
 func (b *Budget) observe(ctx context.Context, via access, a *feedback.Answer) (now int64, e feedback.Effect, err error) {
 	err = b.update(ctx, via, func(v *view) (change, error) {
 		now = v.now()
-		if e = v.root.servers.Observe(now, a); !e.Changed {
+		if e = v.observe(a); !e.Changed {
 			return unchanged, nil
 		}
-		v.spentByOthers(e.Spent, e.Span)
+		v.noteAnswer(a, e.Spent)
 		return changed, nil
 	})
 	return now, e, err
+}
+
+func (v *view) observe(a *feedback.Answer) feedback.Effect {
+	e := v.root.servers.Observe(v.now(), a)
+	if e.Changed {
+		v.spentByOthers(e.Spent, e.Span)
+	}
+	return e
 }
 
 func (f *Feedback) answer(scope Scope, r feedback.Receipt) *feedback.Answer {
@@ -149,7 +157,9 @@ func (g *Grant) owesServer() bool {
 
 // endAtServer is the feedback's part of the update that ends the grant. It may be called again.
 func (g *Grant) endAtServer(v *view) {
-	v.root.servers.Release(v.now(), (*feedback.Scope)(&g.scope), g.server)
+	f := &released{feedback.Scope(g.scope), g.server}
+	f.apply(v)
+	v.note(f)
 }
 
 func serverRequest(req *Request, reserve Reserve) feedback.Request {

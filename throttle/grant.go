@@ -174,7 +174,6 @@ func (g *Grant) end(ctx context.Context, actual []Cost) error {
 		}
 		if owesServer {
 			g.endAtServer(v)
-			v.replace()
 		}
 		v.end(&e)
 		v.noteEnd(&e)

@@ -20,6 +20,8 @@ type Log struct {
 	// Without one, Data replaces the record.
 	Entry       []byte
 	Spent, Room Tally
+	// Advisory means that an update which saves nothing can do with a recent copy.
+	Advisory bool
 
 	// Lost is set by the store. It is an earlier copy of the record, of which
 	// the store has forgotten what came after LostAfter.

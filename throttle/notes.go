@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/thr/thr/spec"
+	"github.com/thr/thr/throttle/internal/feedback"
 	"github.com/thr/thr/throttle/internal/meter"
 	"github.com/thr/thr/throttle/internal/wire"
 )
@@ -23,6 +24,8 @@ type notes struct {
 	room, keyRoom Tally
 	// keyLiveUntil is the key's group of live keys before the update.
 	keyLiveUntil int64
+	// advisory marks a Peek that was allowed. The Take that follows has the last word.
+	advisory bool
 	// replaced means that the root cannot be brought up to date from the facts.
 	replaced bool
 }
@@ -184,6 +187,15 @@ func (v *view) noteEnd(e *ending) {
 	for _, actual := range e.actual {
 		reserved, _ := costOf(e.reserved, actual.Unit)
 		v.tally(actual.Unit, max(tallied(actual)-tallied(reserved), 0))
+	}
+}
+
+// noteAnswer records an answer, unless it is one that every caller must see before
+// its next grant. What it shows others to have spent takes room, as grants do.
+func (v *view) noteAnswer(a *feedback.Answer, spentByOthers int64) {
+	if v.notes != nil && a.Routine() {
+		v.note(&answered{*a})
+		v.notes.spent[tallyOfGrants] += max(spentByOthers, 0)
 	}
 }
 

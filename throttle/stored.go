@@ -43,8 +43,11 @@ func (l *Limiter) decideStoredLocked(v *view, req *Request, out *outcome) (chang
 	if req.Open && v.root.dropOpen(out.id).id != 0 {
 		v.replace()
 	}
-	out.remote = v.notes != nil
-	return l.decideLocked(v, req, out)
+	did, err := l.decideLocked(v, req, out)
+	if out.remote = v.notes != nil; out.remote {
+		v.notes.advisory = err == nil && out.peek && out.allowed()
+	}
+	return did, err
 }
 
 // accept reports whether an outcome still holds now that the store has confirmed
@@ -122,6 +125,9 @@ func (b *Budget) transactLocked(tx *Tx, a *access, fn func(*view) (change, error
 	}
 	did, err := fn(&v)
 	if err != nil || did == unchanged && warning == "" {
+		if v.notes != nil {
+			tx.Root.Log.Advisory = v.notes.advisory
+		}
 		return "", err
 	}
 	r := v.root

@@ -72,6 +72,9 @@ func (b *budget) send(ctx context.Context, batch []*groupcommit.Update) error {
 	}
 	records := b.recordsOf(batch)
 	p, others := b.propose(batch, records)
+	if len(others) == 0 && p == nil {
+		return nil
+	}
 	// A busy caller nearer the server would win every race, so one that has lost
 	// a few claims the next write, for as long as its next trip may take.
 	var claim time.Duration
@@ -117,7 +120,7 @@ func (b *budget) recordsOf(batch []*groupcommit.Update) []*record {
 }
 
 // propose runs the batch's decisions in turn. It returns what they changed, if
-// anything, and the updates that had no part in that.
+// anything, and the other updates that need the trip.
 func (b *budget) propose(batch []*groupcommit.Update, records []*record) (p *proposal, others []*groupcommit.Update) {
 	if !b.clock.usable() {
 		return nil, batch
@@ -128,6 +131,9 @@ func (b *budget) propose(batch []*groupcommit.Update, records []*record) (p *pro
 		if b.lostRaces > 0 && unread(u, records) || !p.apply(u, records) {
 			others = append(others, u)
 		}
+	}
+	if b.clock.distant() && b.lostRaces == 0 && !p.needsReading {
+		return nil, nil // a trip would hold up the grants that follow
 	}
 	if len(others) == len(batch) || p.blind {
 		return nil, batch

@@ -24,11 +24,13 @@ type clock struct {
 
 func (c *clock) usable() bool { return time.Since(c.heardAt) < clockLife }
 
+func (c *clock) distant() bool { return c.shortest >= minDistance }
+
 func (c *clock) arrival() (earliest, latest time.Time) {
 	// The server's clock has run at least this long, unless it is slower than ours.
 	elapsed := time.Since(c.heardAt)
 	earliest = c.serverAt.Add(elapsed - elapsed/2048)
-	if c.shortest >= minDistance {
+	if c.distant() {
 		// Without this, every slot of a full window would be taken a trip late.
 		earliest = earliest.Add(min(c.shortest, maxDistance) * 3 / 4)
 	}

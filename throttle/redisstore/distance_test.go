@@ -110,6 +110,35 @@ func TestDistantCallersDoNotTakeTurns(t *testing.T) {
 	assert.EqualValues(t, 100_000-3*callers*each, left[0].Remaining, "every refund has come back")
 }
 
+func TestDistantCallersShareAServersQuotaWithoutTakingTurns(t *testing.T) {
+	s := newSite(t)
+	const callers, each = 12, 30
+	scope := throttle.Scope{Host: "a.test", Route: "GET/secret-path"}
+	var remaining atomic.Int64
+	remaining.Store(1000)
+	ask := func(l *throttle.Limiter) {
+		d, err := l.WaitFor(t.Context(), throttle.Request{Scope: scope, Open: true})
+		assert.NoError(t, err)
+		quota := throttle.Quota{Name: "core", Limit: 1000, Remaining: remaining.Add(-1), Reset: time.Hour, Routed: true}
+		assert.NoError(t, d.Grant.Answer(t.Context(), throttle.Feedback{Quotas: []throttle.Quota{quota}}))
+		assert.NoError(t, d.Grant.End(t.Context()))
+	}
+	ask(s.caller("api", "9999/1h", throttle.Options{}))
+	race(callers, func(int) {
+		l := s.caller("api", "9999/1h", throttle.Options{})
+		for range each {
+			ask(l)
+		}
+	})
+	assert.Less(t, s.trips(), 2*callers*each*5/4, "a grant and its answer each take about one trip")
+
+	d, err := s.caller("api", "9999/1h", throttle.Options{}).Peek(t.Context(), throttle.Request{Scope: scope})
+	require.NoError(t, err)
+	assert.InDelta(t, remaining.Load(), d.LocalRoom, callers)
+	client := connect(t, s.server)
+	assert.NotContains(t, client.Get(t.Context(), client.Keys(t.Context(), "*:state").Val()[0]).Val(), "secret-path")
+}
+
 func TestDistantCallersOfUnequalCostsNeverOverspend(t *testing.T) {
 	s := newSite(t)
 	var events, spent atomic.Int64

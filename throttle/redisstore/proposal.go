@@ -17,6 +17,8 @@ const (
 	// Entries that a new version has not seen count as if they came after it.
 	// maxRedate bounds how much later that makes them.
 	maxRedate = 200 * time.Millisecond
+	// adviceLife is how old a copy may be and still answer an advisory update.
+	adviceLife = throttle.Recheck + 200*time.Millisecond
 	// expiryMargin is added to every expiry, so that none comes early.
 	expiryMargin = time.Second
 )
@@ -28,6 +30,8 @@ type proposal struct {
 	writes           []write // one for each record
 	// blind means that a change rests on a guess about a key, which no write would check.
 	blind bool
+	// needsReading means that some update cannot do with the copies as they are.
+	needsReading bool
 	// removed means that the budget's name is no longer to be listed.
 	removed bool
 }
@@ -68,6 +72,7 @@ func (p *proposal) apply(first *groupcommit.Update, records []*record) (changed 
 			key = p.writes[i].open(records[i])
 		}
 		rootChanged, keyChanged := u.Apply(&tx, &key)
+		p.needsReading = p.needsReading || !root.log.Advisory || p.earliest.Sub(records[i].seenAt) > adviceLife
 		if rootChanged {
 			changed, p.blind = true, p.blind || !keyChanged && records[i].seenAt.IsZero()
 			p.removed = tx.Removed

@@ -2,6 +2,8 @@ package feedback
 
 import (
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/cespare/xxhash/v2"
 )
@@ -40,6 +42,10 @@ type flights []flight
 func routeID(route string) int64 {
 	if route == "" {
 		return 0
+	}
+	if text, hashed := strings.CutPrefix(route, hashedRoute); hashed {
+		id, _ := strconv.ParseInt(text, 10, 64)
+		return id
 	}
 	return int64(xxhash.Sum64String(route)>>44) + 1
 }
