@@ -105,3 +105,28 @@ func ExampleLimiter_Take() {
 	// a false 1m0s
 	// b true 0s
 }
+
+// A grant reserves the most that the work may cost, and is settled at what it did.
+func ExampleGrant_Settle() {
+	ctx := context.Background()
+	limiter, err := throttle.New(spec.MustParse("5000 tokens/1m,2 at once"), throttle.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	d, err := limiter.WaitFor(ctx, throttle.Request{Open: true, Costs: []throttle.Cost{{Unit: "tokens", Amount: 4000}}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	show := func() {
+		left, err := limiter.Remaining(ctx, "")
+		fmt.Println(left[0].Remaining, left[1].Remaining, err)
+	}
+	show()
+	if err := d.Grant.Settle(ctx, throttle.Cost{Unit: "tokens", Amount: 300}); err != nil {
+		log.Fatal(err)
+	}
+	show()
+	// Output:
+	// 1000 1 <nil>
+	// 4700 2 <nil>
+}
