@@ -87,7 +87,7 @@ func (o *proxyOptions) run(cmd *cobra.Command, c *console.Console, args []string
 	}
 	sp.notices.logged = !c.Quiet
 	defer noteUnfound(c, sp.settle)
-	config, err := o.config(cmd.Context(), sp)
+	config, err := o.config(cmd, sp)
 	if err != nil {
 		return err
 	}
@@ -99,9 +99,10 @@ func isProgram(name string) bool {
 	return err == nil
 }
 
-func (o *proxyOptions) config(ctx context.Context, sp *spender) (config proxy.Config, err error) {
+func (o *proxyOptions) config(cmd *cobra.Command, sp *spender) (config proxy.Config, err error) {
 	o.pool.apply(&sp.pool)
 	config = proxy.Config{Console: sp.console, Pool: sp.pool, Pricer: sp.pricer, Describe: sp.describe}
+	config.SplitLanes = !cmd.Flags().Changed("jobs-per-key") // a cap that the user gave covers all callers
 	for _, given := range o.to {
 		to, err := fetch.ParseURL(given)
 		if err != nil {
@@ -120,7 +121,7 @@ func (o *proxyOptions) config(ctx context.Context, sp *spender) (config proxy.Co
 	}
 	config.Transport.Base.DisableCompression = true // the client and the server settle that
 	// A store that cannot be reached is an error now, not at the first request.
-	_, err = sp.pool.Limiter.Keys(ctx)
+	_, err = sp.pool.Limiter.Keys(cmd.Context())
 	return config, err
 }
 
@@ -175,7 +176,7 @@ func (o *proxyOptions) wrap(cmd *cobra.Command, c *console.Console, specArgs, ar
 	if o.pool.settings.JobsPerLane = 0; !cmd.Flags().Changed("queue") {
 		o.pool.settings.Queue = defaultQueue
 	}
-	config, err := o.config(cmd.Context(), sp)
+	config, err := o.config(cmd, sp)
 	if err != nil {
 		return err
 	}

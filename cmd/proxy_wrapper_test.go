@@ -78,3 +78,24 @@ func TestProxyExplainsBadUsage(t *testing.T) {
 		assert.Contains(t, got.stderr, want)
 	}
 }
+
+func TestAWrappedProgramPaysItsRealCosts(t *testing.T) {
+	t.Parallel()
+	server := serve(t, func(w http.ResponseWriter, r *http.Request, _ int) {
+		switch r.URL.Path {
+		case "/stream":
+			w.Header().Set("Content-Type", "text/event-stream")
+			say(w, "data: {\"used\": null}\n\ndata: {\"used\": 5}\n\ndata: [DONE]\n")
+		case "/failed":
+			w.WriteHeader(http.StatusNotFound)
+		default:
+			say(w, `{"used": 7}`)
+		}
+	})
+	onFilesAndRedis(t, func(t *testing.T, s *site) {
+		got := s.shell(`thr proxy '200 tokens/ever' --name llm --cost tokens=json:most --actual tokens=json:used --refund 404 --to ` + server.URL +
+			` -- curl -s -o /dev/null -o /dev/null -o /dev/null -w '%{http_code} ' -d '{"most": 120}' ` + server.URL + `/{whole,failed,stream}`)
+		assert.Equal(t, result{"200 404 200 ", "", 0}, got)
+		assert.Equal(t, 12, s.used("llm"))
+	})
+}

@@ -36,6 +36,9 @@ type Config struct {
 	Pool      pool.Settings
 	Pricer    *item.Pricer
 	Transport *httplimit.Transport
+	// SplitLanes gives each server and credential its own workers within a path
+	// or key, so that one whose quota is spent holds up no other.
+	SplitLanes bool
 	// Describe puts a refusal into words.
 	Describe func(throttle.Decision) string
 }
@@ -87,12 +90,7 @@ func (h *handler) limit(w http.ResponseWriter, r *http.Request, to route) {
 		return
 	}
 	request.Deadline = deadline
-	t := &task{Request: request, Lane: r.URL.Path}
-	if h.Pricer.By != nil {
-		t.Lane = request.Key
-	} else if len(h.To) > 1 {
-		t.Lane = to.url.Host + t.Lane
-	}
+	t := &task{Request: request, Lane: h.lane(r, request)}
 	if answer := h.await(r.Context(), t); answer.run {
 		h.forward(c, r, to, t, request)
 	} else {
@@ -108,8 +106,19 @@ func (h *handler) price(r *http.Request, to *url.URL, body []byte) (throttle.Req
 		return throttle.Request{}, fmt.Errorf("a body that gives a key or a cost can have at most %d MiB", h.bounds.body>>20)
 	}
 	request, err := h.Pricer.Price(new(item.OfRequest(to, string(body))))
-	request.Scope.Host = httplimit.HostOf(to)
+	request.Scope = httplimit.ScopeFor(r.Method, to, r.Header)
 	return request, err
+}
+
+func (h *handler) lane(r *http.Request, request throttle.Request) string {
+	lane := r.URL.Path
+	if h.Pricer.By != nil {
+		lane = request.Key
+	}
+	if h.SplitLanes {
+		return request.Scope.Host + " " + request.Scope.Credential + " " + lane
+	}
+	return lane
 }
 
 // forward sends a request whose turn has come.
@@ -132,9 +141,6 @@ func (h *handler) forward(c *client, r *http.Request, to route, t *task, request
 		}
 		to.mount.keepInside(resp.Header, to.url, r.Host)
 		return nil
-	}
-	if h.Transport.LimitedIf != nil {
-		r.Header.Del("Accept-Encoding") // the pattern is for plain text
 	}
 	if strings.EqualFold(r.Header.Get("Upgrade"), "h2c") {
 		// Later requests would pass inside the upgraded connection, uncounted.

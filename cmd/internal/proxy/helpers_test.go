@@ -134,7 +134,7 @@ func configure(t *testing.T, limit string, o throttle.Options, to ...string) Con
 	log := must(os.Create(filepath.Join(t.TempDir(), "stderr")))
 	t.Cleanup(func() { _ = log.Close() })
 	c := Config{
-		Console: &console.Console{Err: log}, Pricer: &item.Pricer{},
+		Console: &console.Console{Err: log}, Pricer: &item.Pricer{}, SplitLanes: true,
 		Pool:     pool.Settings{Limiter: limiter, Jobs: 512, Queue: 1000, Overflow: pool.Drop},
 		Describe: func(d throttle.Decision) string { return fmt.Sprint("spent: ", d.Window, d.Reason) },
 		Transport: &httplimit.Transport{

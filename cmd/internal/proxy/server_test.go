@@ -6,7 +6,9 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -114,4 +116,58 @@ func TestAChunkedBodyGivesItsCost(t *testing.T) {
 		return send(t.Context(), nil, http.MethodPost, proxy, io.MultiReader(strings.NewReader(body))).status
 	}
 	assert.Equal(t, []int{200, 429, 400, 400, 200}, []int{post(`{"n":3}`), post(`{"n":3}`), post(`{"n":6}`), post(`{"m":1}`), post(`{"n":2}`)})
+}
+
+func TestASpentCredentialHoldsUpNoOther(t *testing.T) {
+	server := plain(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Query().Get("api_key") == "spent" {
+			w.Header().Set("RateLimit", `"hour";r=0;t=3600`)
+		}
+	})
+	var waits atomic.Bool
+	waiting := func(throttle.Decision) { waits.Store(true) }
+	config := configure(t, "100/s", throttle.Options{Waiting: waiting}, server)
+	config.Pool.Waiting, config.Pool.JobsPerLane = waiting, 1
+	address, c := standIn(t, config, false)+"/items?api_key=", &http.Client{Timeout: 30 * time.Second}
+	require.Equal(t, 200, get(c, address+"spent").status)
+	go send(t.Context(), c, http.MethodGet, address+"spent", nil)
+	require.Eventually(t, waits.Load, 10*time.Second, time.Millisecond)
+	assert.Equal(t, 200, get(c, address+"fresh").status)
+}
+
+func TestARefusalThatNoWaitCuresComesAtOnce(t *testing.T) {
+	const noCredit = `{"error": {"code": "insufficient_quota", "message": "add funds"}}`
+	server := plain(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Query().Has("api_key") {
+			http.Error(w, noCredit, http.StatusTooManyRequests)
+		}
+	})
+	config := configure(t, "3/ever", throttle.Options{}, server)
+	proxy, c := standIn(t, config, false), &http.Client{Timeout: 30 * time.Second}
+	assert.Equal(t, noCredit+"\n", get(c, proxy+"?api_key=broke").body)
+	assert.Contains(t, get(c, proxy+"?api_key=broke").body, "add funds")
+	assert.Equal(t, []int{200, 200, 429}, statuses(c, proxy, proxy, proxy))
+	spent := get(c, proxy)
+	assert.Contains(t, spent.body, "3/ever")
+	assert.Equal(t, []string{"false", ""}, []string{spent.header.Get("X-Should-Retry"), spent.header.Get("Retry-After")})
+	assert.Equal(t, 1, strings.Count(said(config), "3/ever"))
+}
+
+func TestAStreamHoldsItsPlaceToTheEnd(t *testing.T) {
+	t.Parallel()
+	config := configure(t, "2 at once", throttle.Options{}, plain(t, echoLines))
+	config.Pool.MaxWait = new(400 * time.Millisecond)
+	proxy := standIn(t, config, false)
+	t.Run("open", func(t *testing.T) {
+		c := &http.Client{Transport: http.DefaultTransport}
+		converse(t, c, proxy, true)
+		converse(t, c, proxy, false)
+		assert.Equal(t, 429, get(nil, proxy).status)
+	})
+	t.Run("closed", func(t *testing.T) {
+		require.Eventually(t, func() bool {
+			d, err := config.Pool.Limiter.Peek(t.Context(), throttle.Request{Open: true})
+			return err == nil && d.Room == 2
+		}, 30*time.Second, 5*time.Millisecond)
+	})
 }
