@@ -18,6 +18,9 @@ const (
 	fairTries     = 3
 	maxBackOff    = 2 * time.Second
 	maxCachedKeys = 4096
+	// A process that has sent updates together within gatherMemory, over a trip of
+	// minGatherTrip or more, waits gatherTime for each batch to fill.
+	gatherMemory, minGatherTrip, gatherTime = 5 * time.Second, 10 * time.Millisecond, 500 * time.Microsecond
 )
 
 // A budget sends one name's updates to the server.
@@ -42,6 +45,7 @@ type budget struct {
 	// replaced means that the last one met another version of a record.
 	replaced   bool
 	stuckSince time.Time
+	sharedAt   time.Time // when a batch last held several updates
 }
 
 func newBudget(s *Store, name string) *budget {
@@ -57,6 +61,12 @@ func newBudget(s *Store, name string) *budget {
 			groupcommit.Fail(batch, err)
 		}
 	}
+	b.group.Gather = func() {
+		// An update that just misses a batch waits a whole trip, so a brief pause pays.
+		if b.clock.shortest >= minGatherTrip && time.Since(b.sharedAt) < gatherMemory {
+			time.Sleep(gatherTime)
+		}
+	}
 	return b
 }
 
@@ -69,6 +79,9 @@ func (b *budget) send(ctx context.Context, batch []*groupcommit.Update) error {
 	if extra := b.lostRaces - fairTries; extra > 1 {
 		// In a crowd this leaves the server and the processors to a few, who then win.
 		time.Sleep(rand.N(min(b.clock.trip/8<<min(extra, 16), maxBackOff) + 1))
+	}
+	if len(batch) > 1 {
+		b.sharedAt = time.Now()
 	}
 	records := b.recordsOf(batch)
 	p, others := b.propose(batch, records)

@@ -68,6 +68,9 @@ type Group struct {
 	// Send applies and saves a batch, and calls Retry or Fail on what it could not save.
 	Send func(context.Context, []*Update)
 
+	// Gather, if set, is called before a batch is taken, and may wait for more updates to join it.
+	Gather func()
+
 	mu      sync.Mutex
 	waiting []*Update
 	busy    bool
@@ -128,6 +131,11 @@ func (g *Group) do(u *Update) error {
 
 // takeLocked returns the next batch. Its sender is first in it.
 func (g *Group) takeLocked() []*Update {
+	if g.Gather != nil {
+		g.mu.Unlock()
+		g.Gather()
+		g.mu.Lock()
+	}
 	if g.shared {
 		// Callers that were just answered are about to ask again, and can share this trip.
 		g.mu.Unlock()
