@@ -24,9 +24,13 @@ func (s *splitter) rows() error {
 		} else if err != nil {
 			return err
 		}
+		spansLines := strings.Contains(r.text, "\n")
+		if s.yield == nil && !spansLines {
+			continue
+		}
 		cells, err := s.cells(r, h.separator)
 		switch {
-		case err != nil && strings.Contains(r.text, "\n"):
+		case err != nil && spansLines:
 			// Other rows may be inside it, so it cannot fail alone.
 			return s.failure(r.line, "%w", err)
 		case s.yield == nil:
