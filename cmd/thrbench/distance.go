@@ -47,6 +47,8 @@ func (b *bench) distanceRows() []row {
 	return append(rows,
 		racers("`wait 600/1h --no-wait`, of which 600 pass", 600, "wait", "600/1h", "--no-wait"),
 		racers("`wait 600/1h --no-wait` on one key, of which 600 pass", 600, "wait", "600/1h", "--no-wait", "--key", "k"),
+		racers("`exec '100 at once'`", 1000, "exec", "100 at once", "--", "true"),
+		racers("`exec` that settle a cost", 1000, "exec", "1M tokens/1h", "--cost", "tokens=900", "--actual", "tokens=json:@this", "--", "echo", "7"),
 		row{"Redis, 300 of `wait 20/1s`", 1, traffic, []side{{name: "thr", trial: b.waiters}}},
 	)
 }

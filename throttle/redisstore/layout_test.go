@@ -34,19 +34,24 @@ func restore(t *testing.T, client *redis.Client, file string) time.Time {
 	for key, value := range golden.Strings {
 		require.NoError(t, client.Set(t.Context(), key, value, 0).Err())
 	}
-	return time.Unix(golden.At, 0)
+	// On a machine whose clock is behind, its dates count as the present.
+	return time.Unix(min(golden.At, time.Now().Unix()), 0)
 }
 
 // Each golden copy holds 3 events of key a and 1 of key b, under 5 a key and 9 in all.
 func TestEveryLayoutOpensWhole(t *testing.T) {
 	t.Parallel()
-	for file, period := range map[string]string{"redis-v1.json": "1h"} {
+	for file, period := range map[string]string{"redis-v1.json": "1h", "redis-v2.json": "ever"} {
 		s := redistest.Start(t)
 		client := connect(t, s)
 		at := restore(t, client, file).Add(time.Second)
 		names, err := budget(t, s.URL(), "").Store.Names(t.Context())
 		require.NoError(t, err)
 		assert.Equal(t, []string{"golden"}, names, file)
+
+		keys := 0
+		require.NoError(t, budget(t, s.URL(), "").Store.Keys(t.Context(), "golden", func([]byte) { keys++ }))
+		assert.Equal(t, 2, keys, file)
 
 		var left []int
 		for _, key := range []string{"a", "b"} {
