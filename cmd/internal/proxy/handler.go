@@ -92,7 +92,7 @@ func (h *handler) limit(w http.ResponseWriter, r *http.Request, to route) {
 	request.Deadline = deadline
 	t := &task{Request: request, Lane: h.lane(r, request)}
 	if answer := h.await(r.Context(), t); answer.run {
-		h.forward(c, r, to, t, request)
+		h.forward(c, r, to, t)
 	} else {
 		h.refuse(c, r, request, answer)
 	}
@@ -122,7 +122,7 @@ func (h *handler) lane(r *http.Request, request throttle.Request) string {
 }
 
 // forward sends a request whose turn has come.
-func (h *handler) forward(c *client, r *http.Request, to route, t *task, request throttle.Request) {
+func (h *handler) forward(c *client, r *http.Request, to route, t *task) {
 	freeWorker := sync.OnceFunc(func() { close(t.Value.done) })
 	defer freeWorker()
 	var streaming *time.Timer
@@ -147,7 +147,8 @@ func (h *handler) forward(c *client, r *http.Request, to route, t *task, request
 		r.Header.Del("Upgrade")
 	}
 	r.Header.Del("Expect") // reading the body has answered it
-	call := &httplimit.Call{Request: request, Started: t.Started}
+	// The task's request now has the ticket with which the pool kept its turn.
+	call := &httplimit.Call{Request: t.Request, Started: t.Started}
 	proxy.ServeHTTP(c, r.WithContext(httplimit.WithCall(r.Context(), call)))
 }
 

@@ -171,3 +171,20 @@ func TestAStreamHoldsItsPlaceToTheEnd(t *testing.T) {
 		}, 30*time.Second, 5*time.Millisecond)
 	})
 }
+
+func TestARequestTakesTheTurnThatWasKeptForIt(t *testing.T) {
+	t.Parallel()
+	var behindItself atomic.Int64
+	waiting := func(d throttle.Decision) {
+		if d.Cause == throttle.Turn {
+			behindItself.Add(1)
+		}
+	}
+	proxy := standIn(t, configure(t, "1/50ms", throttle.Options{Waiting: waiting}, plain(t, echoURI)), false)
+	var wg sync.WaitGroup
+	for range 4 {
+		wg.Go(func() { assert.Equal(t, 200, get(nil, proxy).status) })
+	}
+	wg.Wait()
+	assert.Zero(t, behindItself.Load())
+}
