@@ -44,8 +44,8 @@ func (w *world) addBudgets(store, location string) {
 	add("refunds", 0, []check.Window{{Count: 4, Period: 2 * time.Second, Refunds: true}},
 		"4/2s", "--refund", fmt.Sprint(jobFailure, ",", httpFailure), "--retries", "1")
 	// The checker counts hundredths of a cent. The cap is met well before the run ends.
-	hundredths := 10*reserved + 10*int(w.span.Seconds())
+	hundredths := 10*reserved + 20*int(w.span.Seconds())
 	add("money", 0, []check.Window{{Count: hundredths, Reserved: reserved}},
-		fmt.Sprintf("%.4f usd/ever,2/1s", float64(hundredths)/1e4),
+		fmt.Sprintf("%.4f usd/ever,8/1s", float64(hundredths)/1e4),
 		"--cost", fmt.Sprintf("usd=%.4f", reserved/1e4), "--actual", "usd=json:cost*0.0001")
 }

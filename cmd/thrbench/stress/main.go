@@ -16,6 +16,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -81,8 +82,12 @@ func run(o options) (err error) {
 	}
 	w.summarise(h)
 	problems := h.Problems()
-	for _, problem := range problems[:min(len(problems), 30)] {
-		fmt.Println(problem)
+	shown := map[string]int{}
+	for _, problem := range problems {
+		kind, _, _ := strings.Cut(problem, ":")
+		if shown[kind]++; shown[kind] <= 8 {
+			fmt.Println(problem)
+		}
 	}
 	if len(problems) > 0 {
 		return fmt.Errorf("%d problems, with seed %d", len(problems), o.seed)

@@ -54,12 +54,13 @@ func (b *Batch) itemProblems(left bool) (problems []string) {
 		}
 	}
 	for _, item := range b.Items {
+		// A finished item's line is its id, page 1 and its digest.
 		sum := sha256.Sum256([]byte(item))
 		switch {
 		case left:
 		case !done[item]:
 			problems = append(problems, fmt.Sprintf("item lost: %s never did %q", b.Name, item))
-		case b.Journaled && !strings.Contains(b.Journal, fmt.Sprintf("\n%x\n", sum[:16])):
+		case b.Journaled && !strings.Contains(b.Journal, fmt.Sprintf(" 1 %x\n", sum[:16])):
 			problems = append(problems, fmt.Sprintf("journal incomplete: %s has no record of %q", b.Name, item))
 		}
 	}

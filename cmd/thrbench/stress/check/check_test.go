@@ -37,10 +37,10 @@ func keyed(key string, b *Batch) *Batch { b.Key = key; return b }
 func workers(n int, b *Batch) *Batch { b.Workers = n; return b }
 
 func journaled(items string, b *Batch) *Batch {
-	b.Journaled, b.Journal = true, "thr journal 1\n"
+	b.Journaled, b.Journal = true, "thr journal 2\n"
 	for _, item := range items {
 		sum := sha256.Sum256([]byte{byte(item)})
-		b.Journal += fmt.Sprintf("%x\n", sum[:16])
+		b.Journal += fmt.Sprintf("7 1 %x\n", sum[:16])
 	}
 	return b
 }
