@@ -99,3 +99,11 @@ func TestAWrappedProgramPaysItsRealCosts(t *testing.T) {
 		assert.Equal(t, 12, s.used("llm"))
 	})
 }
+
+func TestAWrappedCurlShowsOnlyTheServersHeaders(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.write(".curlrc", `write-out = "own settings"`)
+	got := s.shell(s.secure() + `CURL_HOME=$PWD thr proxy 9/s --to $U -- curl -sI --http1.1 $U`)
+	assert.Regexp(t, `(?s)^HTTP/1.1 200 OK.*own settings$`, got.stdout)
+}

@@ -68,7 +68,7 @@ func Wrap(ctx context.Context, c Config, environ []string) (_ *Wrapper, err erro
 	}
 	roots := readTrust(env)
 	if w.dir, err = os.MkdirTemp("", "thr-proxy-"); err == nil {
-		err = roots.write(w.dir, authority, &env)
+		err = errors.Join(roots.write(w.dir, authority, &env), env.hideTunnels(w.dir))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("write the trust bundle: %w", err)
