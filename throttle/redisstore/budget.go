@@ -76,7 +76,8 @@ func (b *budget) send(ctx context.Context, batch []*groupcommit.Update) error {
 	if !b.stuckSince.IsZero() && time.Since(b.stuckSince) > stuckTimeout {
 		return fmt.Errorf("%w: %s: budget %q took no write for %v", throttle.ErrUnavailable, b.store, b.name, stuckTimeout)
 	}
-	if extra := b.lostRaces - fairTries; extra > 1 {
+	claimed := b.root.claimant == b.id && b.root.claimedUntil > b.root.seenAt.UnixMicro()
+	if extra := b.lostRaces - fairTries; extra > 1 && !claimed {
 		// In a crowd this leaves the server and the processors to a few, who then win.
 		time.Sleep(rand.N(min(b.clock.trip/8<<min(extra, 16), maxBackOff) + 1))
 	}

@@ -42,7 +42,9 @@ type header struct {
 	version int64
 	// expiresMillis is zero if the record has no log: it is missing, damaged or of layout 1.
 	expiresMillis int64
-	size          int64 // of the snapshot
+	// claimant, in a root, is the only caller that may write before claimedUntil.
+	claimant, claimedUntil int64
+	size                   int64 // of the snapshot
 	// The log is kept from start to stop. The snapshot includes it up to folded.
 	start, folded, stop int64
 	// tally sums what this version's entries have spent.
@@ -56,7 +58,7 @@ func parseHeader(data []byte) (h header, rest []byte, ok bool) {
 	field := func(i int) int64 { return numberAt(data[len(magic)+8*i:]) }
 	h = header{
 		born: field(0), knows: field(1), version: field(2), changed: field(3), expiresMillis: field(4),
-		size: field(8), start: field(9), folded: field(10), stop: field(11),
+		claimant: field(6), claimedUntil: field(7), size: field(8), start: field(9), folded: field(10), stop: field(11),
 	}
 	for i := range h.tally {
 		h.tally[i] = field(12 + i)
