@@ -1,7 +1,10 @@
 package throttle
 
 import (
+	"slices"
+
 	"github.com/thr/thr/throttle/internal/feedback"
+	"github.com/thr/thr/throttle/internal/meter"
 	"github.com/thr/thr/throttle/internal/wire"
 )
 
@@ -105,11 +108,27 @@ type opened struct{ openGrant }
 
 func (*opened) kind() int { return kindOpened }
 func (f *opened) apply(v *view) {
+	o := f.openGrant
 	// Only now is it known where the counters have put the event.
-	if len(f.reserved) > 0 {
-		f.receipts = v.receipts()
+	if len(o.reserved) > 0 {
+		o.receipts = slices.DeleteFunc(v.receipts(), func(r receipt) bool { return r.perKey != (v.key != nil) })
 	}
-	v.root.putOpen(f.openGrant)
+	if v.key == nil {
+		v.root.putOpen(o)
+		return
+	}
+	// No lease is kept here. What a crash leaves behind goes after a day.
+	k := v.key.detail()
+	k.open = slices.DeleteFunc(k.open, func(old openGrant) bool { return old.id == o.id || old.at < o.at-meter.Day })
+	k.open = append(k.open[max(len(k.open)+1-maxReservations, 0):], o)
+}
+
+// dropOpen returns the grant's entry, which is zero if the key did not list it.
+func (k *keyState) dropOpen(id uint64) openGrant {
+	if k.keyDetail == nil {
+		return openGrant{}
+	}
+	return takeOpen(&k.open, id)
 }
 
 type renewed struct{ openGrant }
@@ -126,7 +145,13 @@ func (e *ending) fields(w *wire.Wire) {
 		receiptFields(w, &e.receipts)
 	}
 }
-func (e *ending) apply(v *view) { v.end(e) }
+func (e *ending) apply(v *view) {
+	if v.key == nil {
+		v.end(e)
+	} else {
+		v.settle(true, e, new(v.key.dropOpen(e.id)))
+	}
+}
 
 func receiptFields(w *wire.Wire, receipts *[]receipt) {
 	for i := range wire.List(w, receipts) {

@@ -40,9 +40,10 @@ type Grant struct {
 	generation   int64
 	receipts     []receipt
 	// entry is how the budget lists the grant. Its id is zero if it does not.
-	entry openGrant
-	lock  *os.File
-	ended atomic.Bool
+	entry       openGrant
+	listedInKey bool
+	lock        *os.File
+	ended       atomic.Bool
 }
 
 // A receipt says where one counter put a grant's cost.
@@ -166,7 +167,7 @@ func (g *Grant) end(ctx context.Context, actual []Cost) error {
 		return nil
 	}
 	e := ending{g.entry.id, g.at, g.generation, g.costs, actual, g.receipts}
-	a := access{key: g.key, keyed: g.keyed && len(actual) > 0, timed: g.timed}
+	a := access{key: g.key, keyed: g.keyed && len(actual) > 0 || g.listedInKey, timed: g.timed}
 	// The work is over, whatever became of its context.
 	return b.update(context.WithoutCancel(ctx), a, func(v *view) (change, error) {
 		if v.missing {
@@ -189,25 +190,33 @@ func (v *view) end(e *ending) {
 	if r.generation != e.generation {
 		return
 	}
+	v.settle(false, e, &entry)
 	if v.key != nil {
 		v.alignKey()
-		defer v.keepKeyLive()
+		if own := v.key.dropOpen(e.id); own.id != 0 {
+			entry = own
+			v.noteInKey(e)
+		}
+		v.settle(true, e, &entry)
+		v.keepKeyLive()
 	}
+}
+
+// settle moves a grant's costs in the key's counters, or the root's. entry is how that record listed it.
+func (v *view) settle(perKey bool, e *ending, entry *openGrant) {
 	receipts := slices.Concat(entry.receipts, e.receipts)
-	for _, perKey := range [...]bool{false, true} {
-		for i := range v.ledger(perKey) {
-			c := &v.ledger(perKey)[i]
-			inUnit := func(cost Cost) bool { return cost.Unit == c.Rule.Window.Unit }
-			if !slices.ContainsFunc(e.actual, inUnit) {
-				continue
-			}
-			j := slices.IndexFunc(receipts, func(x receipt) bool { return x.rule == c.Rule.ID && x.perKey == perKey })
-			switch reserved, actual := costAt(c.Rule, e.reserved), costAt(c.Rule, e.actual); {
-			case j < 0 && actual > reserved:
-				c.Settle(v.at, meter.Receipt{At: e.at}, reserved, actual)
-			case j >= 0 && (actual > reserved || slices.ContainsFunc(entry.reserved, inUnit) && v.keyLostAt == 0):
-				c.Settle(v.at, receipts[j].Receipt, reserved, actual)
-			}
+	for i := range v.ledger(perKey) {
+		c := &v.ledger(perKey)[i]
+		inUnit := func(cost Cost) bool { return cost.Unit == c.Rule.Window.Unit }
+		if !slices.ContainsFunc(e.actual, inUnit) {
+			continue
+		}
+		j := slices.IndexFunc(receipts, func(x receipt) bool { return x.rule == c.Rule.ID && x.perKey == perKey })
+		switch reserved, actual := costAt(c.Rule, e.reserved), costAt(c.Rule, e.actual); {
+		case j < 0 && actual > reserved:
+			c.Settle(v.at, meter.Receipt{At: e.at}, reserved, actual)
+		case j >= 0 && (actual > reserved || slices.ContainsFunc(entry.reserved, inUnit) && v.keyLostAt == 0):
+			c.Settle(v.at, receipts[j].Receipt, reserved, actual)
 		}
 	}
 }

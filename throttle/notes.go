@@ -71,6 +71,13 @@ func (v *view) note(f fact) {
 	}
 }
 
+// noteInKey records a change to the key. A key that is saved without any is replaced.
+func (v *view) noteInKey(f fact) {
+	if v.notes != nil && v.key != nil {
+		writeFact(&v.notes.key, f)
+	}
+}
+
 func writeFact(w *wire.Wire, f fact) {
 	w.Small(f.kind(), maxFactKind)
 	f.fields(w)
@@ -121,12 +128,16 @@ func (l *Limiter) noteGrant(v *view, req *Request, g *Grant, metServers bool) {
 	}
 	event := &spent{req.Costs}
 	v.note(event)
-	// A key that may be refunded is replaced, so that the grant's receipts for it are exact.
-	if v.key != nil && (g == nil || len(g.receipts) == 0) {
-		writeFact(&n.key, event)
-	}
+	v.noteInKey(event)
 	if g != nil && g.entry.id != 0 {
 		v.note(&opened{g.entry})
+	}
+	if g != nil && v.key != nil && len(g.entry.reserved) > 0 {
+		// The key keeps the receipts for its own counters. The grant's would not fit a log.
+		inKey := &opened{openGrant{id: g.entry.id, at: g.entry.at, reserved: g.entry.reserved}}
+		inKey.apply(v)
+		v.noteInKey(inKey)
+		g.listedInKey, g.receipts = true, slices.DeleteFunc(g.receipts, func(r receipt) bool { return r.perKey })
 	}
 	if metServers {
 		v.note(&sent{v.at.Now, *l.scoped(req)})

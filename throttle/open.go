@@ -68,10 +68,12 @@ func (r *root) putOpen(o openGrant) bool {
 }
 
 // dropOpen returns the grant's entry, which is zero if it was not listed.
-func (r *root) dropOpen(id uint64) (o openGrant) {
-	if i := slices.IndexFunc(r.open, func(o openGrant) bool { return o.id == id }); i >= 0 {
-		o = r.open[i]
-		r.open = slices.Delete(r.open, i, i+1)
+func (r *root) dropOpen(id uint64) openGrant { return takeOpen(&r.open, id) }
+
+func takeOpen(list *[]openGrant, id uint64) (o openGrant) {
+	if i := slices.IndexFunc(*list, func(o openGrant) bool { return o.id == id }); i >= 0 {
+		o = (*list)[i]
+		*list = slices.Delete(*list, i, i+1)
 	}
 	return o
 }

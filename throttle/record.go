@@ -152,7 +152,10 @@ func readSections(w *wire.Wire, read func(tag int) bool) (unknown []section, err
 
 func encodeKey(k *keyState) []byte {
 	w := wire.NewWriter(recordVersion, k.counters.Size()+96+len(k.detail().label))
-	for _, tag := range [...]int{tagHead, tagCounters, tagPressure, tagLabel} {
+	for _, tag := range [...]int{tagHead, tagCounters, tagPressure, tagLabel, tagOpen} {
+		if tag == tagOpen && len(k.open) == 0 {
+			continue
+		}
 		start := w.Begin(tag)
 		k.section(tag, &w, nil)
 		w.End(start)
@@ -170,6 +173,10 @@ func (k *keyState) section(tag int, w *wire.Wire, rules []*meter.Rule) bool {
 		k.gauge.fields(w)
 	case tagLabel:
 		w.Text(&k.label)
+	case tagOpen:
+		for i := range wire.List(w, &k.open) {
+			k.open[i].fields(w)
+		}
 	default:
 		return false
 	}

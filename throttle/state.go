@@ -50,8 +50,10 @@ type keyState struct {
 
 // A keyDetail is what a key of a private budget in memory does without.
 type keyDetail struct {
-	gauge   gauge
-	label   string
+	gauge gauge
+	label string
+	// open lists the grants that a log has settling in the key's counters.
+	open    []openGrant
 	unknown []section
 }
 
@@ -150,7 +152,7 @@ func (k *keyState) rewind(now int64) int64 {
 	if step > 0 {
 		k.counters.Shift(step, now)
 		k.detail().gauge.shift(step)
-		k.last, k.liveUntil = now, max(k.liveUntil-step, 0)
+		k.last, k.liveUntil, k.open = now, max(k.liveUntil-step, 0), nil
 	}
 	return step
 }
@@ -231,7 +233,7 @@ func (r *root) clone() root {
 func (k *keyState) clone() *keyState {
 	copied := *k
 	if copied.counters = k.counters.Clone(); k.keyDetail != nil {
-		copied.keyDetail = &keyDetail{k.gauge, k.label, slices.Clone(k.unknown)}
+		copied.keyDetail = &keyDetail{k.gauge, k.label, slices.Clone(k.open), slices.Clone(k.unknown)}
 	}
 	return &copied
 }

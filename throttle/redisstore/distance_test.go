@@ -1,6 +1,7 @@
 package redisstore_test
 
 import (
+	"cmp"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -60,7 +61,7 @@ func (s *site) drain(l *throttle.Limiter, req throttle.Request) (n int64) {
 // trips returns how many times the script has run.
 func (s *site) trips() (n int) {
 	stats := connect(s.T, s.server).InfoMap(s.Context(), "commandstats")
-	_, err := fmt.Sscanf(stats.Item("Commandstats", "cmdstat_evalsha"), "calls=%d", &n)
+	_, err := fmt.Sscanf(cmp.Or(stats.Item("Commandstats", "cmdstat_evalsha"), "calls=0"), "calls=%d", &n)
 	require.NoError(s, err)
 	return n
 }
@@ -78,6 +79,34 @@ func TestDistantRacersGetExactlyTheLimit(t *testing.T) {
 			})
 			assert.EqualValues(t, 60, won.Load(), "%s, keyed: %v", mode, keyed)
 		}
+	}
+}
+
+func TestDistantWaitersKeepASlidingWindow(t *testing.T) {
+	s := newSite(t)
+	const limit, period = 20, 200 * time.Millisecond
+	// Each slot was spent at some instant between these two.
+	type grant struct{ decided, confirmed time.Time }
+	var mu sync.Mutex
+	var grants []grant
+	race(10, func(int) {
+		l := s.caller("api", "20/200ms", throttle.Options{})
+		for range 10 {
+			d, err := l.WaitFor(t.Context(), throttle.Request{})
+			assert.NoError(t, err)
+			mu.Lock()
+			grants = append(grants, grant{d.At, time.Now()})
+			mu.Unlock()
+		}
+	})
+	for _, first := range grants {
+		within := 0
+		for _, g := range grants {
+			if !g.decided.Before(first.decided) && g.confirmed.Sub(first.decided) < period {
+				within++
+			}
+		}
+		require.LessOrEqual(t, within, limit)
 	}
 }
 
@@ -108,6 +137,29 @@ func TestDistantCallersDoNotTakeTurns(t *testing.T) {
 	left, err := l.Remaining(t.Context(), "")
 	require.NoError(t, err)
 	assert.EqualValues(t, 100_000-3*callers*each, left[0].Remaining, "every refund has come back")
+}
+
+func TestDistantCallersSettleUnderOneKeyWithoutTakingTurns(t *testing.T) {
+	s := newSite(t)
+	const callers, each = 12, 20
+	for _, mode := range []throttle.Mode{throttle.Sliding, throttle.Interval} {
+		open := func() *throttle.Limiter {
+			return s.caller(mode.String(), "50000 tokens/30d", throttle.Options{Mode: mode, Keyed: true})
+		}
+		before := s.trips()
+		race(callers, func(i int) {
+			l := open()
+			for range each {
+				d, err := l.Take(t.Context(), throttle.Request{Costs: tokens(int64(100 + i)), Open: true})
+				assert.True(t, err == nil && d.Allowed, err)
+				assert.NoError(t, d.Grant.Settle(t.Context(), tokens(3)...))
+			}
+		})
+		assert.Less(t, s.trips()-before, 2*callers*each*5/4, mode)
+		left, err := open().Remaining(t.Context(), "")
+		require.NoError(t, err)
+		assert.EqualValues(t, 50_000-3*callers*each, left[0].Remaining, mode)
+	}
 }
 
 func TestDistantCallersShareAServersQuotaWithoutTakingTurns(t *testing.T) {
