@@ -67,8 +67,8 @@ type Scope struct {
 	Credential string
 	// Key is set by a keyed limiter, to a hash of Request.Key.
 	Key string
-	// Route names a kind of request, for quotas that are Routed.
-	Route string
+	// Route is a hash that tells kinds of request apart, for quotas that are Routed.
+	Route int64
 }
 
 // An Answer is Feedback that came without a Grant.
@@ -97,6 +97,7 @@ func (b *Budget) observe(ctx context.Context, via access, a *feedback.Answer) (n
 	return now, e, err
 }
 
+// observe is the whole stored effect of an answer.
 func (v *view) observe(a *feedback.Answer) feedback.Effect {
 	e := v.root.servers.Observe(v.now(), a)
 	if e.Changed {

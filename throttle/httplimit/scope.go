@@ -10,6 +10,8 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/thr/thr/throttle"
 )
 
@@ -30,7 +32,9 @@ func ScopeOf(req *http.Request) throttle.Scope { return ScopeFor(req.Method, req
 
 // ScopeFor is ScopeOf for a request that has not been built yet.
 func ScopeFor(method string, u *url.URL, h http.Header) throttle.Scope {
-	return throttle.Scope{Host: HostOf(u), Credential: credentialOf(u, h), Route: cmp.Or(method, http.MethodGet) + routeOf(u.Path)}
+	// A path may hold a secret, so only a short hash of the route is kept.
+	route := xxhash.Sum64String(cmp.Or(method, http.MethodGet) + routeOf(u.Path))
+	return throttle.Scope{Host: HostOf(u), Credential: credentialOf(u, h), Route: int64(route>>44) + 1}
 }
 
 func credentialOf(u *url.URL, h http.Header) string {

@@ -91,15 +91,8 @@ func (b *block) refused(now int64, a *Answer, f flight) (idle int64) {
 	return idle
 }
 
-// backOff picks the wait before the next probe. It is a share of the block so
-// far, and so that share is also how far the block's end may be overshot.
-func (b *block) backOff(now int64, a *Answer, r *rate, everPassed bool) {
-	elapsed := now - b.firstAt
-	wait := int64(float64(elapsed) * r.backOffShare(elapsed))
-	if b.probes > 0 {
-		wait = min(wait, 2*(b.wait+b.took))
-	}
-	wait = max(wait, r.leastWait(elapsed, a.Outcome == Limited && a.Wait <= 0))
+// backOff sets the wait before the next probe.
+func (b *block) backOff(now int64, a *Answer, wait int64, everPassed bool) {
 	switch {
 	case a.Wait > 0:
 		// The stated wait has proved too short once it has been refused twice.

@@ -1,7 +1,9 @@
 package feedback
 
 import (
+	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -47,9 +49,10 @@ type contactName struct{ host, credential string }
 
 // An Open is a request that has not ended.
 type Open struct {
-	receipt    Receipt
-	key, route string
-	answered   bool
+	receipt  Receipt
+	key      string
+	route    int64
+	answered bool
 	// holds means that State lists it until it ends.
 	holds bool
 }
@@ -57,6 +60,10 @@ type Open struct {
 type contact struct {
 	open       []Open // in the order of their grants
 	unanswered int64
+	// sentAt is the latest grant, and took is the least time that a pass has taken, up to slowAnswer.
+	sentAt, took int64
+	// timing is the grant of a pass that has just been answered.
+	timing int64
 	// Scarce room is kept for one key until its request is granted, or until offerEnds.
 	offeredTo string
 	offerEnds int64
@@ -99,6 +106,10 @@ func (cs *Contacts) Check(v *Verdict, scope *Scope, unlimited bool) {
 	defer cs.mu.Unlock()
 	c, own := cs.getLocked(scope), allow(v.now)
 	flying := c.unanswered
+	if c.timing != 0 {
+		// Answers come without a time, so the next decision supplies it.
+		c.took, c.timing = min(cmp.Or(c.took, slowAnswer), max(v.now-c.timing, 1)), 0
+	}
 	switch {
 	case own.hold(c.until, 0):
 		own.Final, own.Reason = c.stopped, c.reason
@@ -116,8 +127,12 @@ func (cs *Contacts) Check(v *Verdict, scope *Scope, unlimited bool) {
 	case c.passedAt == 0 && flying > 0 && c.since(v.now-aloneTimeUnlimited) == flying:
 		own.share(0)
 	case unlimited:
-		n := float64(c.passed)
-		own.share(1 + int64(min(n/T.Ramp+n*n/T.Ramp2/T.Ramp2, 1e9)) + (flying - recent) - recent)
+		// Sent evenly, fewer are refused together when the limit is met.
+		window := c.window()
+		own.share(int64(math.Ceil(window)) + (flying - recent) - recent)
+		if gap := int64(float64(c.took) / window); gap >= 2*millisecond && flying > 0 && !own.hold(c.sentAt+gap, gap) {
+			own.Room = min(own.Room, max((v.now-c.sentAt)/gap, 1))
+		}
 	}
 	// Keys wait apart, and must not all take the same room before one of them is listed.
 	if own.Room > 0 && own.Room < maxDenials && v.Room > 0 {
@@ -128,6 +143,12 @@ func (cs *Contacts) Check(v *Verdict, scope *Scope, unlimited bool) {
 		}
 	}
 	v.add(&own, true)
+}
+
+// window is how many requests a slow start allows in flight.
+func (c *contact) window() float64 {
+	n := float64(c.passed)
+	return min(1+n/T.Ramp+n*n/T.Ramp2/T.Ramp2, 1e9)
 }
 
 // since counts the unanswered requests that were granted from a time on.
@@ -155,7 +176,7 @@ func (cs *Contacts) Open(scope *Scope, r Receipt) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	c := cs.getLocked(scope)
-	c.offerEnds = 0
+	c.offerEnds, c.sentAt = 0, r.Granted
 	i := len(c.open)
 	for i > 0 && c.open[i-1].receipt.Granted > r.Granted {
 		i--
@@ -228,7 +249,7 @@ func (c *contact) observe(now int64, a *Answer) {
 	switch a.Outcome {
 	case Passed:
 		c.passed, c.denials, c.failures, c.waits = c.passed+1, 0, 0, 0
-		if !c.stopped {
+		if c.timing = a.Receipt.Granted; !c.stopped {
 			c.until = 0
 		}
 	case Denied:

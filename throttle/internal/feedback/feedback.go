@@ -35,7 +35,10 @@ const (
 
 // A Scope says whose feedback applies to a request. An empty host or
 // credential matches any.
-type Scope struct{ Host, Credential, Key, Route string }
+type Scope struct {
+	Host, Credential, Key string
+	Route                 int64
+}
 
 // A Request is what feedback needs to know of one.
 type Request struct {
@@ -69,6 +72,17 @@ type Answer struct {
 
 // Speaks reports whether the answer says anything about limits.
 func (a *Answer) Speaks() bool { return a.Outcome.refused() || a.Wait > 0 || len(a.Quotas) > 0 }
+
+// Routine reports whether the answer is a pass from a server that is already
+// on record, and leaves room for more. A caller that has not yet seen it comes to no harm.
+func (a *Answer) Routine() bool {
+	for _, q := range a.Quotas {
+		if q.Remaining <= 0 {
+			return false
+		}
+	}
+	return a.Outcome == Passed && a.Wait == 0 && a.Receipt.Tracked && len(a.Others) == 0
+}
 
 // An Outcome is what became of a request.
 type Outcome uint8

@@ -1,12 +1,6 @@
 package feedback
 
-import (
-	"slices"
-	"strconv"
-	"strings"
-
-	"github.com/cespare/xxhash/v2"
-)
+import "slices"
 
 const (
 	maxFlights = 4096
@@ -37,18 +31,6 @@ const (
 
 // flights are in the order of their grants.
 type flights []flight
-
-// routeID keeps paths, which may hold secrets, out of the record.
-func routeID(route string) int64 {
-	if route == "" {
-		return 0
-	}
-	if text, hashed := strings.CutPrefix(route, hashedRoute); hashed {
-		id, _ := strconv.ParseInt(text, 10, 64)
-		return id
-	}
-	return int64(xxhash.Sum64String(route)>>44) + 1
-}
 
 // count returns how many flights from since on are at one of the stages.
 func (fs flights) count(since int64, stages ...stage) (n int64) {

@@ -2,64 +2,88 @@ package feedback
 
 // places is how many requests a server is found to take at once.
 //
-// A first refusal among other running requests is put down to crowding: the
-// limit is the crowd, less those that were refused. Now and then one more is
-// tried. A server that counts running requests refuses that trial at once, and
-// nothing else. Any other refusal is a doubt, and enough doubts leave the
-// server to the learned rate.
+// A server that counts running requests refuses those that set out in a larger
+// crowd than it is used to, and no others. Once that has happened at one size
+// twice in a row, a limit on the crowd replaces the learned rate. Now and then
+// one more is tried, which such a server refuses at once. Any other refusal is
+// a doubt, and enough doubts bring the rate back.
 type places struct {
 	// limit is zero if there is none. It is above proven during a trial.
+	// With no limit, proven is the largest crowd that passes as a rule.
 	limit, proven int64
-	// progress counts the requests that passed with every place taken.
+	// progress counts the requests that passed in a crowd larger than proven,
+	// or, between trials, with every place taken.
 	progress int64
-	// failures counts the trials in a row that were refused.
-	failures  int64
+	// signs counts the blocks in a row that point to a limit, and then the failed trials.
+	signs     int64
 	doubts    int64
 	changedAt int64
+	// rate is the learned rate that the limit replaced.
+	rate float64
 }
 
 const maxDoubts = 3
 
 func (p *places) set(now, limit, proven int64) {
 	p.limit, p.proven, p.progress, p.changedAt = limit, proven, 0, now
-	if limit < 1 || p.doubts >= maxDoubts {
-		*p = places{doubts: maxDoubts}
+}
+
+// suspect takes in the first refusal of a block while there is no limit.
+func (p *places) suspect(now int64, f flight, r *rate) {
+	switch {
+	case f.crowd < 2 || f.crowd <= p.proven:
+		p.signs = min(p.signs, 0)
+	case f.crowd == p.proven+1 || p.signs <= 0:
+		p.signs++
+	}
+	if p.proven, p.progress = f.crowd-1, 0; p.signs >= int64(T.Signs) {
+		p.rate, p.signs, p.doubts, r.limit = max(r.limit, r.reached), 0, 0, 0
+		p.set(now, p.proven, p.proven)
 	}
 }
 
-func (p *places) refused(now int64, f flight) {
+// refused takes in a refusal under the limit.
+func (p *places) refused(now int64, f flight, r *rate) {
 	switch trial := p.limit > p.proven; {
-	case p.doubts >= maxDoubts:
-	case p.limit == 0 && f.crowd < 2:
-	case p.limit == 0:
-		p.set(now, f.crowd-1, f.crowd-1)
-	case f.at < p.changedAt && p.failures > 0 && f.crowd > p.limit:
-		// It belongs to the trial that has just failed.
+	case f.at < p.changedAt && f.crowd > p.limit:
+		// It set out under the limit that has just been lowered.
 	case f.at < p.changedAt:
 		p.set(p.changedAt, p.limit-1, p.limit-1)
-	case trial && p.progress <= p.limit/2+1 && f.crowd > p.proven:
-		p.failures, p.doubts = p.failures+1, max(p.doubts-1, 0)
+	case trial && float64(p.progress) <= T.Prompt*float64(p.limit)+1 && f.crowd > p.proven:
+		p.signs, p.doubts = p.signs+1, max(p.doubts-1, 0)
 		p.set(now, p.proven, p.proven)
 	default:
-		if p.doubts++; p.failures == 0 {
+		if p.doubts++; p.signs == 0 {
 			p.doubts++
 		}
 		lower := min(p.limit-1, p.proven)
-		p.failures = 0
+		p.signs = 0
 		p.set(now, lower, lower)
+	}
+	if p.limit < 1 || p.doubts >= maxDoubts {
+		r.limit, r.reached, r.progress, r.confirmed = p.rate, p.rate, 0, 0
+		*p = places{signs: -2}
 	}
 }
 
 func (p *places) passed(now int64, f flight) {
-	if p.limit == 0 || f.at < p.changedAt || f.crowd < p.limit {
+	switch {
+	case p.limit == 0:
+		if f.crowd > p.proven {
+			if p.progress++; p.progress >= int64(T.Usual) {
+				p.proven, p.progress = p.proven+1+(f.crowd-p.proven)/2, 0
+			}
+		}
+		return
+	case f.at < p.changedAt || f.crowd < p.limit:
 		return
 	}
 	p.progress++
 	more := p.limit + 1 + p.limit/8
 	if p.limit > p.proven && p.progress >= 4*p.limit+4 {
-		p.failures = 0
+		p.signs = 0
 		p.set(now, more, p.limit)
-	} else if p.limit == p.proven && p.progress >= doubled(2*p.limit+4, 2*p.failures, 400*(more-p.limit)) {
+	} else if p.limit == p.proven && p.progress >= doubled(2*p.limit+4, 2*p.signs, 250*(more-p.limit)) {
 		p.set(now, more, p.limit)
 	}
 }

@@ -22,6 +22,8 @@ type quota struct {
 	fell, requests float64
 	// until is the end of a wait that a refusal brought, the last of so many in a row.
 	until, refusals int64
+	// headroom is left unspent, since others have been seen to take the last of it.
+	headroom float64
 	// surprises counts its refusals on routes that were not known to draw on it.
 	surprises int64
 
@@ -29,7 +31,7 @@ type quota struct {
 	window window
 }
 
-func (q *quota) mattersUntil() int64 { return max(q.resetAt, q.until) + answerTime }
+func (q *quota) mattersUntil() int64 { return max(q.resetAt+q.rebuildTime(), q.until) + answerTime }
 
 func (q *quota) shift(step int64) {
 	shift(step, &q.at, &q.resetAt, &q.until, &q.window.next, &q.window.markAt, &q.window.heldAt)
@@ -84,7 +86,7 @@ func (q *quota) check(v *Verdict, req *Request, answers bool, flying func(since 
 	if v.hold(q.until, margin) {
 		return
 	}
-	now, reserve := v.now, float64(req.Reserve(q.limit))
+	now, reserve := v.now, max(float64(req.Reserve(q.limit)), math.Round(q.headroom))
 	need, cost := q.costOf(req)
 	spare := q.level(now) - reserve - need
 	fit := func(spare float64) int64 { return 1 + int64(min(spare/max(cost, 1e-9), 1e15)) }
@@ -110,14 +112,22 @@ func (q *quota) check(v *Verdict, req *Request, answers bool, flying func(since 
 		v.share(0)
 	case now < q.resetAt && q.window.paced:
 		v.hold(min(q.resetAt, q.window.refilledAt(q, now, -spare)), margin)
-	case now < q.resetAt:
-		v.hold(q.resetAt, margin)
+	case v.hold(q.resetAt+q.rebuildTime(), margin):
 	case answers:
 		// A quota need not be full after its reset, so one request finds out.
 		v.share(max(fit(float64(q.remaining)-reserve-need), 1) - flying(now-answerTime))
 	case q.limit > 0 && q.unit == "":
 		v.share(max(q.limit-int64(reserve), 1) - flying(max(q.resetAt, now-arrivalTime)))
 	}
+}
+
+// rebuildTime is how long after its reset a sliding window takes to free the headroom.
+func (q *quota) rebuildTime() int64 {
+	short := min(math.Round(q.headroom), q.headroom+1-float64(q.remaining))
+	if q.limit <= 0 || short <= 0 || q.window.paced {
+		return 0
+	}
+	return int64(short / float64(q.limit) * float64(q.window.least))
 }
 
 func (q *quota) spend(now int64, req *Request) {
@@ -129,7 +139,7 @@ func (q *quota) spend(now int64, req *Request) {
 		// What overflowed while the bucket was full is gone.
 		q.owed = float64(q.remaining) + q.bucket.rate*seconds(now-q.at) - q.level(now)
 	}
-	q.owed += cost
+	q.owed, q.headroom = q.owed+cost, q.headroom*0.998
 	q.window.spend(q, now)
 }
 
@@ -153,7 +163,7 @@ func (q *quota) update(now int64, report *Quota, f flight, flying int64, inTurn 
 		latest = now+int64(report.Reset) > q.resetAt+second || remaining > q.remaining+flying+(f.number-q.number)
 	}
 	q.bucket.observe(report, f.at >= q.resetAt)
-	q.window.observe(q, report, f)
+	defer func() { q.window.paced = q.window.spent && q.bucket.rate == 0 && q.window.short() }()
 	if !latest {
 		q.owed = max(q.owed-q.usual(), 0)
 		return 0
@@ -195,7 +205,9 @@ func (q *quota) empty(report *Quota) bool {
 // refused obeys a refusal that this quota explains.
 func (q *quota) refused(now int64, f flight, stated int64) {
 	if f.at >= q.until {
-		q.refusals++
+		if q.refusals++; q.trusted {
+			q.headroom = min(1.5*q.headroom+max(q.usual(), 1), float64(max(q.limit, 0))/2)
+		}
 	}
 	wait := min(stated, longestRefusal)
 	if q.refusals > 2 {

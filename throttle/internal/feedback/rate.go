@@ -4,20 +4,26 @@ import "math"
 
 // A rate is what a server is found to take, when it does not say.
 //
-// A cycle runs from the end of one block to the end of the next. The requests
-// that passed in it, over its length, estimate the limit. The next cycle is
-// paced evenly: it starts just under the estimate, creeps up to it, and then
-// climbs ever faster until it is refused. The creep lasts longer each time that
-// an estimate is confirmed, and is counted in requests that waited for their
-// turn, so one rule serves any period, and nothing grows without demand.
+// A cycle runs from the end of one block to the end of the next. Its mean rate
+// is at most the limit, and the rate that it had reached is at least the limit.
+// The next cycle is paced evenly: it starts between the two, creeps up, and
+// then climbs ever faster until it is refused. The creep lasts longer each time
+// that an estimate is confirmed. It is counted in requests that waited for
+// their turn, so one rule serves any period, and nothing grows without demand.
 type rate struct {
 	spacer
 	// limit is the estimate, in requests a second. Zero means none.
 	limit float64
+	// floor is the mean of the latest long cycle. doubt is how far an estimate
+	// leans towards that mean, from 0 to 1.
+	floor, doubt float64
 	// confirmed counts the estimates in a row that agreed.
 	confirmed int64
 	// cost is what the last block cost, in requests.
 	cost int64
+	// depth is how many requests the server seems to remember. A rate that is
+	// too high may take that many to be refused.
+	depth float64
 	// progress counts the cycle's requests that waited for their turn.
 	progress  int64
 	changedAt int64
@@ -25,6 +31,8 @@ type rate struct {
 
 	// The cycle began at cycleAt, when so many requests had passed before.
 	cycleAt, passedBefore int64
+	// lately counts the requests of about the last second, fading.
+	lately float64
 	// Before the open block, the cycle had passed so many requests, and reached this rate.
 	passed  int64
 	reached float64
@@ -44,22 +52,24 @@ func (r *rate) learned() bool { return r.limit > 0 }
 
 func (r *rate) shift(step int64) { shift(step, &r.next, &r.changedAt, &r.cycleAt, &r.freeAt) }
 
+// lengths returns how many requests the creep lasts, and how many the climb takes to gain a tenth.
+func (r *rate) lengths() (creep, climb float64) {
+	sure := float64(r.confirmed) / 8
+	creep = T.Creep + (T.CreepMax-T.Creep)*sure
+	climb = T.Climb + (T.ClimbMax-T.Climb)*sure
+	paid := (T.Pay + (T.PayMax-T.Pay)*sure) * float64(r.cost-1)
+	return max(creep+paid, T.CreepDepth*r.depth), max(climb+T.ClimbPay*paid, T.ClimbDepth*r.depth)
+}
+
 // now returns the rate to send at.
 func (r *rate) now() float64 {
-	sure := float64(r.confirmed)
-	creep := min(T.Creep*math.Pow(T.CreepGrowth, sure), T.CreepMax)
-	climb := min(T.Climb*math.Pow(T.ClimbGrowth, sure), T.ClimbMax)
-	if r.confirmed > 0 {
-		creep *= 1 + T.CostShare*float64(r.cost-1)
-	}
-	// A refusal shows only after the requests that are in flight by then.
-	climb = max(climb, T.ClimbTime*r.limit)
+	creep, climb := r.lengths()
 	x := float64(r.progress)
 	if x < creep {
 		return r.limit * (1 - T.Under*(1-x/creep))
 	}
 	x = (x - creep) / climb
-	return r.limit * math.Exp(min(0.1*(T.Linear*x+x*x), 20))
+	return r.limit * math.Exp(min(0.1*(T.Linear*x+(1-T.Linear)*x*x*x), 20))
 }
 
 func (r *rate) gap() int64 { return timeFor(1, r.now()) }
@@ -82,10 +92,12 @@ func (r *rate) check(v *Verdict) {
 
 // count starts a cycle with the first request, and anew after a rest.
 func (r *rate) count(now, previous, passed int64, blocked bool) {
-	n := passed - r.passedBefore
-	rested := now-previous > max(2*second, 16*(previous-r.cycleAt)/max(n, 1))
+	var rested bool
 	if r.learned() {
-		rested = now-r.next > max(2*second, 4*r.gap())
+		rested = now-r.next > 2*second && now-r.next > 4*r.gap()
+	} else {
+		rested = now-previous > max(2*second, 16*(previous-r.cycleAt)/max(passed-r.passedBefore, 1))
+		r.lately = r.lately*math.Exp(-seconds(max(now-previous, 0))/T.Lately) + 1
 	}
 	if r.cycleAt == 0 || rested && !blocked {
 		r.cycleAt, r.passedBefore = now, passed
@@ -110,8 +122,9 @@ func (r *rate) spend(now int64, blocked bool) {
 	}
 }
 
-// interrupt notes where the cycle stood when a block opened.
-func (r *rate) interrupt(now int64, f flight, passed int64) {
+// interrupt notes where the cycle stood when a block opened at f. later
+// requests have been sent since.
+func (r *rate) interrupt(now int64, f flight, passed, later int64) {
 	r.passed, r.free = max(passed-r.passedBefore, 0), 0
 	if r.learned() {
 		r.reached = r.now()
@@ -119,6 +132,9 @@ func (r *rate) interrupt(now int64, f flight, passed int64) {
 	}
 	// Requests that set out together are spread over the time that an answer takes.
 	r.reached = float64(r.passed) / seconds(max(f.at-r.cycleAt, now-f.at, millisecond))
+	if lately := r.lately - float64(later+1); lately > 3 {
+		r.reached = max(r.reached, T.LatelyGain*lately/T.Lately)
+	}
 }
 
 // skip leaves a time without demand out of the cycle.
@@ -127,74 +143,111 @@ func (r *rate) skip(idle int64) { r.cycleAt += idle }
 // charge counts a late refusal against the last block.
 func (r *rate) charge() { r.cost++ }
 
-// backOffShare is smaller after a long cycle, which can afford more probes.
-func (r *rate) backOffShare(elapsed int64) float64 {
-	share := min(max(T.ProbeBudget/float64(r.passed+1), 0.125), T.ProbeShare)
-	if r.expects() && elapsed < 2*r.blocked {
-		return min(share, T.RefineShare)
-	}
-	return share
-}
-
 // expects reports whether the open block follows a burst like the last.
 func (r *rate) expects() bool { return r.suspect && r.passed <= 2*r.burst }
 
-// leastWait is the shortest wait that is worth a probe.
-func (r *rate) leastWait(elapsed int64, mayExpect bool) int64 {
+// wait returns how long to leave a server that has been refusing since a time.
+// Waits grow with the block, but stay a share of the cycle, since that is what
+// overshooting the block's end can waste. A long cycle can afford more probes.
+func (r *rate) wait(now, since int64) int64 {
+	elapsed, cycle := float64(now-since), float64(now-r.cycleAt)
 	switch {
 	case r.passed == 0 && !r.learned():
-		return second / 2
-	case !r.learned():
-		return min(timeFor(T.FirstWait*float64(r.passed), r.reached), second)
-	case r.expects() && mayExpect:
-		return max(r.blocked+int64(float64(r.blocked)*T.RefineShare)-elapsed, r.gap())
+		return max(int64(T.Grow*elapsed), second/2)
+	case r.expects() && elapsed < 2*float64(r.blocked):
+		return int64(max(float64(r.blocked)*(1+T.RefineShare)-elapsed, T.RefineShare*elapsed, float64(r.gap())))
 	}
-	return int64(T.LeastGaps * float64(r.gap()))
+	share := min(max(T.ProbeBudget/float64(r.passed+1), T.LeastShare), T.Grow)
+	least := max(T.LeastGaps*float64(timeFor(1, max(r.reached, 1e-6))), T.LeastCycle*min(cycle, r.depth*float64(timeFor(1, max(r.reached, 1e-6)))))
+	if !r.learned() {
+		least = min(max(least, T.FirstWait*cycle), float64(second))
+	}
+	return int64(max(min(T.Grow*elapsed, share*cycle), least))
 }
 
-// learn makes a new estimate from a cycle whose block is over.
-func (r *rate) learn(b *block) {
+// learn makes a new estimate from a cycle whose block is over. It reports
+// whether to start a new cycle: one that was too short to measure goes on.
+func (r *rate) learn(b *block) (measured bool) {
 	passed := float64(b.passedBefore - r.passedBefore)
-	blocked := seconds(b.passedAt - b.firstAt)
 	if passed < 1 || r.reached == 0 {
-		return
+		return true
 	}
 	// A lone refusal after many passes, at a rate that was not the pace's, is a stray.
-	if b.limited == 1 && !(r.learned() && r.waited) && (r.changedAt == 0 || passed > T.Stray) && !b.stated {
-		return
+	if b.limited == 1 && !(r.learned() && r.waited) && r.isStray(passed) && !b.stated {
+		return true
 	}
-	// The mean of a cycle that climbed is too low, so its last part is measured too.
-	recent := min(passed, T.Recent)
-	if b.heldAt == 0 {
+	blocked := seconds(b.passedAt - b.firstAt)
+	length := seconds(max(b.passedAt-r.cycleAt, 1))
+	cost := float64(b.limited)
+	switch {
+	case b.stated:
+		// A stated wait is rounded up to whole seconds.
+		spare := min(T.Rounding*min(seconds(b.passedAt-b.refusedAt), 1), blocked-1/r.reached)
+		cost += T.StatedCost * spare * r.reached
+		blocked, length = blocked-spare, length-spare
+	case b.heldAt == 0:
 		blocked = min(blocked, float64(b.limited)/r.reached)
 	}
-	whole := passed / seconds(max(b.passedAt-r.cycleAt, 1))
-	estimate := min(max(whole, recent/(recent/r.reached+blocked)), r.reached)
-
-	if estimate < r.reached/4 && blocked > 2 {
+	mean := min(passed/length, r.reached)
+	last := min(passed, max(T.Recent, T.RecentDepth*r.depth))
+	recent := max(mean, last/(last/r.reached+blocked))
+	if recent < r.reached/4 && blocked > 2 {
 		// One long block may be an outage, or the end of a quota that others had spent.
 		again := r.expects()
 		r.burst, r.burstRate, r.blocked, r.suspect = int64(passed), r.reached, b.lastAt-b.firstAt, !again
-		if !again {
-			r.limit, r.confirmed, r.progress = r.reached, 0, 0
-			return
+		if r.depth, r.confirmed, r.progress, r.cost, r.floor = passed, 0, 0, 1, 0; again {
+			r.limit = recent
+		} else {
+			r.limit = r.reached
 		}
-	} else if r.suspect || estimate > 2*r.limit {
+		return true
+	}
+	if r.suspect || recent > 2*r.limit {
 		r.burst, r.suspect = 0, false
 	}
+	if r.depth == 0 {
+		r.depth = min(passed, T.FirstDepth*r.reached)
+	} else if blocked*r.reached > T.LongBlock {
+		r.depth = min(max(passed, r.depth/1.5), r.depth*1.5)
+	}
+
+	estimate := recent - r.doubt*(recent-mean)
+	creep, _ := r.lengths()
+	early := r.learned() && float64(r.progress) < T.Early*creep
+	switch {
+	case !r.learned():
+		estimate = recent - T.FirstDoubt*(recent-mean)
+	case early && r.floor > 0 && r.floor < r.reached:
+		// The guess above the last mean was wrong, so that mean is the better guide.
+		estimate, r.doubt = max(min(estimate, r.floor/(1-T.Under)), mean*T.EarlyMean), r.doubt+(1-r.doubt)*T.DoubtUp
+	case !early:
+		r.doubt *= T.DoubtDown
+	}
 	if ratio := estimate / r.limit; 1/T.Agree < ratio && ratio < T.Agree {
-		r.confirmed = min(r.confirmed+1, 8)
+		if !early {
+			r.confirmed += int64(math.Ceil(float64(8-r.confirmed) * T.Confirm))
+		}
 	} else {
-		r.confirmed = 0
+		r.confirmed = int64(float64(r.confirmed) * T.Unconfirm)
 	}
-	r.limit, r.progress, r.cost = estimate, 0, b.limited
-	if b.stated {
-		r.cost += int64(T.StatedCost * blocked * estimate)
+	if r.floor = 0; !early && r.learned() {
+		r.floor = mean
 	}
+	if early {
+		cost += T.Carry * float64(r.cost)
+	}
+	r.limit, r.progress, r.cost = estimate, 0, int64(cost)
+	return !early || passed >= T.Measured
 }
 
-func (r *rate) startCycle(now int64, b *block) {
-	r.cycleAt, r.passedBefore, r.changedAt = b.passedAt, b.passedBefore, now
+func (r *rate) isStray(passed float64) bool {
+	return passed > T.Stray || r.changedAt == 0 && passed < 3
+}
+
+func (r *rate) resume(now int64, b *block, newCycle bool) {
+	if r.changedAt = now; newCycle {
+		r.cycleAt, r.passedBefore = b.passedAt, b.passedBefore
+	}
 	if r.learned() {
 		r.next = max(r.next, b.passedAt+r.gap())
 	}

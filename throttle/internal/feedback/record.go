@@ -18,10 +18,11 @@ func (st *State) Fields(w *wire.Wire) {
 func (s *server) fields(w *wire.Wire) {
 	w.Text(&s.host, &s.credential, &s.key)
 	w.Ints(&s.sent, &s.missed, &s.sentAt, &s.heardAt, &s.passedAt, &s.rate.cycleAt, &s.rate.passedBefore)
+	w.Float(&s.rate.lately)
 	if w.Flag(&s.spoke); !s.spoke {
 		*s = server{
 			host: s.host, credential: s.credential, key: s.key, sent: s.sent, missed: s.missed, sentAt: s.sentAt,
-			heardAt: s.heardAt, passedAt: s.passedAt, rate: rate{cycleAt: s.rate.cycleAt, passedBefore: s.rate.passedBefore},
+			heardAt: s.heardAt, passedAt: s.passedAt, rate: rate{cycleAt: s.rate.cycleAt, passedBefore: s.rate.passedBefore, lately: s.rate.lately},
 		}
 		return
 	}
@@ -30,7 +31,8 @@ func (s *server) fields(w *wire.Wire) {
 	s.block.fields(w)
 	s.rate.fields(w)
 	p := &s.places
-	w.Ints(&p.limit, &p.proven, &p.progress, &p.failures, &p.doubts, &p.changedAt)
+	w.Ints(&p.limit, &p.proven, &p.progress, &p.signs, &p.doubts, &p.changedAt)
+	w.Float(&p.rate)
 	for i := range wire.List(w, &s.quotas) {
 		s.quotas[i].fields(w)
 	}
@@ -56,7 +58,7 @@ func (b *block) fields(w *wire.Wire) {
 
 func (r *rate) fields(w *wire.Wire) {
 	w.Ints(&r.next, &r.confirmed, &r.cost, &r.progress, &r.changedAt, &r.passed, &r.burst, &r.blocked, &r.free, &r.freeAt)
-	floats(w, &r.limit, &r.reached, &r.burstRate)
+	floats(w, &r.limit, &r.floor, &r.doubt, &r.depth, &r.reached, &r.burstRate)
 	flags(w, &r.waited, &r.suspect)
 }
 
@@ -65,8 +67,8 @@ func (q *quota) fields(w *wire.Wire) {
 	w.Text(&q.name, &q.unit)
 	w.Ints(&q.limit, &q.remaining, &q.at, &q.number, &q.resetAt, &q.span, &q.until, &q.refusals, &q.surprises,
 		(*int64)(&b.kind), &b.used, &b.reset,
-		&win.next, &win.period, &win.markAt, &win.markNumber, &win.markUsed, &win.heldAt)
-	floats(w, &q.owed, &q.fell, &q.requests, &b.rate)
+		&win.next, &win.period, &win.least, &win.markAt, &win.markNumber, &win.markUsed, &win.heldAt)
+	floats(w, &q.owed, &q.headroom, &q.fell, &q.requests, &b.rate)
 	flags(w, &q.routed, &q.trusted, &q.resets, &win.spent, &win.paced)
 }
 
@@ -105,5 +107,39 @@ func (s *server) readVersion1(w *wire.Wire) {
 		if q := &s.quotas[i]; q.unit == "" {
 			q.owed = float64(len(s.flights))
 		}
+	}
+}
+
+// Fields reads or writes the scope.
+func (s *Scope) Fields(w *wire.Wire) {
+	w.Text(&s.Host, &s.Credential, &s.Key)
+	w.Ints(&s.Route)
+}
+
+// Fields reads or writes what State needs of the receipt.
+func (r *Receipt) Fields(w *wire.Wire) {
+	w.Ints(&r.Granted, &r.Number)
+	w.Flag(&r.Tracked)
+}
+
+// Fields reads or writes the answer.
+func (a *Answer) Fields(w *wire.Wire) {
+	a.Scope.Fields(w)
+	a.Receipt.Fields(w)
+	a.Outcome = Outcome(w.Small(int(a.Outcome), int(Lost)))
+	w.Ints(&a.Wait)
+	w.Text(&a.Reason)
+	for i := range wire.List(w, &a.Quotas) {
+		q := &a.Quotas[i]
+		w.Text(&q.Name, &q.Unit)
+		w.Ints(&q.Limit, &q.Remaining, (*int64)(&q.Reset), (*int64)(&q.Window))
+		flags(w, &q.Refills, &q.Routed)
+	}
+	for i := range wire.List(w, &a.Others) {
+		o := &a.Others[i]
+		o.receipt.Fields(w)
+		w.Text(&o.key)
+		w.Ints(&o.route)
+		w.Flag(&o.answered)
 	}
 }

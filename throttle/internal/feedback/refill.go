@@ -63,32 +63,35 @@ const shortWindow = 20 * second
 // from the mark on, the mark has left the window.
 type window struct {
 	spacer
-	// period is the window's length, or zero.
-	period int64
-	spent  bool // the quota has run out in this spell of work
-	paced  bool
+	// period is the window's length, or zero. least is what the server's own times imply.
+	period, least int64
+	spent         bool // the quota has run out in this spell of work
+	paced         bool
 	// The mark's grant and number, and what was in use then. At heldAt it still counted.
 	markAt, markNumber, markUsed, heldAt int64
 }
 
-func (w *window) observe(q *quota, report *Quota, f flight) {
+// observe takes in the report on a request that passed. Of the requests before
+// it, so many may not have reached the server yet.
+func (w *window) observe(report *Quota, f flight, late int64) {
 	used := report.Limit - max(report.Remaining, 0)
 	if report.Limit <= 0 || report.Unit != "" || f.number <= w.markNumber && w.markAt != 0 {
 		return
 	}
-	if w.markAt != 0 && used > f.number-w.markNumber {
-		w.heldAt = f.at
-	} else {
-		if w.markAt != 0 {
-			w.measure(w.heldAt-w.markAt, f.at-w.markAt)
-		}
+	// A reset is never further off than the window's length, but for rounding.
+	w.least = max(w.least, int64(report.Window), int64(report.Reset)-2*second)
+	switch since := f.number - w.markNumber; {
+	case w.markAt == 0:
+		w.markAt, w.markNumber, w.markUsed, w.heldAt = f.at, f.number, used, f.at
+	case used > since:
+		w.heldAt = max(w.heldAt, f.at)
+	case used+late <= since && f.at-w.markAt > 4*margin:
+		w.measure(w.heldAt-w.markAt, f.at-w.markAt)
 		w.markAt, w.markNumber, w.markUsed, w.heldAt = f.at, f.number, used, f.at
 	}
-	if report.Window > 0 {
-		w.period = max(w.period, int64(report.Window))
-	}
-	w.paced = w.spent && q.bucket.rate == 0 && 0 < w.period && w.period <= shortWindow
 }
+
+func (w *window) short() bool { return w.period > 0 && max(w.period, w.least) <= shortWindow }
 
 // measure takes in that the window is longer than least, and at most most.
 func (w *window) measure(least, most int64) {
@@ -96,11 +99,13 @@ func (w *window) measure(least, most int64) {
 		most = whole
 	}
 	if w.period == 0 || most < w.period || least > w.period+margin/2 {
-		w.period = most
+		w.period = max(most, w.least)
 	}
 }
 
-func (w *window) gap(q *quota) int64 { return (w.period + margin) / max(q.limit, 1) }
+func (w *window) gap(q *quota) int64 {
+	return int64(float64(w.period+margin) / max(float64(q.limit)-q.headroom, 1))
+}
 
 func (w *window) spend(q *quota, now int64) {
 	if w.paced && now-w.next > 2*w.period+2*second {

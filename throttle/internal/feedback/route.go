@@ -5,6 +5,8 @@ import "slices"
 const (
 	maxQuotas = 32
 	maxRoutes = 64
+	// maxNamesakes bounds the quotas that differ only in their limits.
+	maxNamesakes = 2
 	// maxSurprises is how many unknown routes may be refused by one quota
 	// before the rest are taken to draw on it too.
 	maxSurprises = 2
@@ -43,7 +45,7 @@ func (s *server) flying(i int, since int64) (n int64) {
 }
 
 func (s *server) checkQuotas(v *Verdict, req *Request, own bool) {
-	id, answers := routeID(req.Scope.Route), own && (req.Open || s.host != "")
+	id, answers := req.Scope.Route, own && (req.Open || s.host != "")
 	unknown, low := false, false
 	for i := range s.quotas {
 		q := &s.quotas[i]
@@ -106,7 +108,7 @@ func (s *server) observeQuotas(now int64, a *Answer, f flight) (fell int64, expl
 	}
 	for j := range a.Quotas {
 		report := &a.Quotas[j]
-		i := slices.IndexFunc(s.quotas, func(q quota) bool { return q.name == report.Name })
+		i := s.quotaOf(report)
 		if i < 0 {
 			continue
 		}
@@ -117,6 +119,9 @@ func (s *server) observeQuotas(now int64, a *Answer, f flight) (fell int64, expl
 		}
 		switch {
 		case !a.Outcome.refused():
+			passed := f
+			passed.number -= s.missed
+			q.window.observe(report, passed, s.flying(i, f.at-margin)-s.flying(i, f.at+1))
 			if q.trusted = true; f.at >= q.until {
 				q.refusals, q.surprises = 0, 0
 			}
@@ -130,14 +135,36 @@ func (s *server) observeQuotas(now int64, a *Answer, f flight) (fell int64, expl
 	return fell, explained
 }
 
+// quotaOf returns the index of a report's quota, or -1. Some servers show
+// whichever of several limits is nearest, under one name.
+func (s *server) quotaOf(report *Quota) int {
+	for i := range s.quotas {
+		if q := &s.quotas[i]; q.name == report.Name && q.limit == report.Limit {
+			return i
+		}
+	}
+	return -1
+}
+
 // quotaFor returns the index of a report's quota, or -1 if there is no room for it.
 func (s *server) quotaFor(now int64, report *Quota) int {
-	i := slices.IndexFunc(s.quotas, func(q quota) bool { return q.name == report.Name })
+	i := s.quotaOf(report)
 	if i >= 0 {
 		return i
 	}
-	fresh := quota{name: report.Name, unit: report.Unit, routed: report.Routed, resetAt: now}
-	if i = slices.IndexFunc(s.quotas, func(q quota) bool { return q.mattersUntil() <= now }); i >= 0 {
+	fresh := quota{name: report.Name, unit: report.Unit, limit: report.Limit, routed: report.Routed, resetAt: now}
+	namesakes := 0
+	for j := range s.quotas {
+		if q := &s.quotas[j]; q.name == report.Name {
+			if namesakes++; i < 0 || q.at < s.quotas[i].at {
+				i = j
+			}
+		}
+	}
+	if namesakes < maxNamesakes {
+		i = slices.IndexFunc(s.quotas, func(q quota) bool { return q.mattersUntil() <= now })
+	}
+	if i >= 0 {
 		s.quotas[i] = fresh
 		s.routes = slices.DeleteFunc(s.routes, func(r route) bool { return r.quotas&(1<<i) != 0 })
 	} else if len(s.quotas) < maxQuotas {

@@ -97,7 +97,7 @@ func (s *server) check(now int64, req *Request) Verdict {
 }
 
 func (s *server) spend(now int64, req *Request) {
-	f := flight{at: now, route: routeID(req.Scope.Route), stage: foreign}
+	f := flight{at: now, route: req.Scope.Route, stage: foreign}
 	if s.owns(&req.Scope) {
 		s.assumePassed(now)
 		s.rate.count(now, s.sentAt, s.sent-s.missed, s.block.open())
@@ -181,7 +181,7 @@ func (s *server) observe(now int64, a *Answer, blamed bool) (e Effect) {
 
 // land takes the answered request out of flight, and reports whether the budget had counted it.
 func (s *server) land(now int64, a *Answer) (f flight, counted bool) {
-	route, granted := routeID(a.Scope.Route), a.Receipt.Granted
+	route, granted := a.Scope.Route, a.Receipt.Granted
 	wasQuiet := !s.spoke
 	s.spoke = s.spoke || a.Speaks()
 	crowd := s.adopt(a.Others, wasQuiet) + 1
@@ -218,7 +218,7 @@ func (s *server) adopt(others []Open, wasQuiet bool) (n int64) {
 	others = slices.DeleteFunc(slices.Clone(others), func(o Open) bool { return s.key != "" && s.key != o.key })
 	for _, o := range others {
 		if s.spoke && (wasQuiet || !o.receipt.Tracked) {
-			f := flight{at: o.receipt.Granted, number: s.numberOf(o.receipt), route: routeID(o.route), crowd: int64(len(others)) + 1}
+			f := flight{at: o.receipt.Granted, number: s.numberOf(o.receipt), route: o.route, crowd: int64(len(others)) + 1}
 			if o.answered {
 				f.stage = answered
 			}
@@ -231,38 +231,39 @@ func (s *server) adopt(others []Open, wasQuiet bool) (n int64) {
 func (s *server) passed(now int64, f flight) {
 	s.passedAt = max(s.passedAt, f.at)
 	s.places.passed(now, f)
-	if !s.block.passed(f, f.number-1-s.missed) {
+	b := &s.block
+	if !b.passed(f, f.number-1-s.missed) {
 		return
 	}
-	if b := &s.block; b.limited > 0 && s.places.limit == 0 {
-		s.rate.learn(b)
-	}
-	s.rate.startCycle(now, &s.block)
-	s.block.close()
+	s.rate.resume(now, b, b.limited == 0 || s.places.limit > 0 || s.rate.learn(b))
+	b.close()
 }
 
 func (s *server) refused(now int64, a *Answer, f flight) {
-	b := &s.block
-	if a.Outcome == Limited && !s.rate.learned() {
-		s.places.refused(now, f)
+	b, r := &s.block, &s.rate
+	placed := s.places.limit > 0
+	if a.Outcome == Limited && placed {
+		s.places.refused(now, f, r)
 	}
 	if !b.open() {
 		// A request that set out before the last correction says little about the present rate.
-		if b.streak++; f.at <= s.rate.changedAt && b.streak < 2 && a.Wait <= 0 {
-			s.rate.charge()
+		if b.streak++; f.at <= r.changedAt && b.streak < 2 && a.Wait <= 0 {
+			r.charge()
 			return
 		}
 		b.start(now, f)
-		s.rate.interrupt(now, f, f.number-s.missed)
+		if r.interrupt(now, f, f.number-s.missed, s.sent-f.number); a.Outcome == Limited && !placed {
+			s.places.suspect(now, f, r)
+		}
 	} else if f.at >= b.passedAt {
 		b.streak++
 	}
-	s.rate.skip(b.refused(now, a, f))
+	r.skip(b.refused(now, a, f))
 	// With nothing passed lately to measure it against, even one refusal brings a wait.
-	if s.rate.passed == 0 && !s.rate.learned() {
+	if r.passed == 0 && !r.learned() {
 		b.streak = max(b.streak, 2)
 	}
 	if b.holds() && (f.at > b.heldAt || b.heldAt == 0) {
-		b.backOff(now, a, &s.rate, s.everPassed())
+		b.backOff(now, a, r.wait(now, b.firstAt), s.everPassed())
 	}
 }

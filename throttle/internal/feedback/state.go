@@ -115,7 +115,7 @@ func (st *State) Observe(now int64, a *Answer) (e Effect) {
 func (st *State) Release(now int64, scope *Scope, r Receipt) {
 	for i := range st.servers {
 		if s := &st.servers[i]; s.spoke && s.owns(scope) && !s.flights.remove(r.Granted, answered) &&
-			s.flights.find(r.Granted, routeID(scope.Route)) >= 0 {
+			s.flights.find(r.Granted, scope.Route) >= 0 {
 			s.observe(now, &Answer{Scope: *scope, Receipt: r, Outcome: Lost}, false)
 		}
 	}

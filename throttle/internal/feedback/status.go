@@ -24,7 +24,7 @@ func (st *State) Status(now int64) (hosts []HostStatus) {
 		if now >= s.mattersUntil() {
 			continue
 		}
-		h := HostStatus{Host: s.host, Credential: s.credential, Key: s.key, AtOnce: s.places.proven}
+		h := HostStatus{Host: s.host, Credential: s.credential, Key: s.key, AtOnce: min(s.places.limit, s.places.proven)}
 		if s.rate.learned() && !s.rate.suspect {
 			h.Rate = s.rate.now()
 		}
