@@ -11,8 +11,8 @@ import (
 	"strings"
 )
 
-// unpack returns a reader of what r holds under a Content-Encoding. It may read the start of r.
-func unpack(encoding string, r io.Reader) (io.Reader, error) {
+// Unpack returns a reader of what r holds under a Content-Encoding, gzip or deflate. It may read the start of r.
+func Unpack(encoding string, r io.Reader) (io.Reader, error) {
 	switch strings.ToLower(strings.TrimSpace(encoding)) {
 	case "identity":
 		return r, nil
@@ -24,7 +24,7 @@ func unpack(encoding string, r io.Reader) (io.Reader, error) {
 	return nil, fmt.Errorf("unknown Content-Encoding %q", encoding)
 }
 
-// unpackable returns h, or a copy that accepts only the encodings that unpack knows.
+// unpackable returns h, or a copy that accepts only the encodings that Unpack knows.
 func unpackable(h http.Header) http.Header {
 	accepted := strings.ToLower(strings.Join(h["Accept-Encoding"], ","))
 	if accepted == "" || accepted == "gzip" || accepted == "identity" {
@@ -47,7 +47,7 @@ func unpackStart(encoding string, start []byte) []byte {
 	if encoding == "" {
 		return start
 	}
-	r, err := unpack(encoding, bytes.NewReader(start))
+	r, err := Unpack(encoding, bytes.NewReader(start))
 	if err != nil {
 		return start
 	}
@@ -71,7 +71,7 @@ func newTap(encoding string, to io.Writer) *tap {
 	go func() {
 		defer close(done)
 		defer packed.Close() // a body that cannot be unpacked still goes to its reader
-		if plain, err := unpack(encoding, packed); err == nil {
+		if plain, err := Unpack(encoding, packed); err == nil {
 			_, _ = io.Copy(to, plain)
 		}
 	}()
