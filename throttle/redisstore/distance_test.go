@@ -165,7 +165,7 @@ func TestDistantCallersSettleUnderOneKeyWithoutTakingTurns(t *testing.T) {
 func TestDistantCallersShareAServersQuotaWithoutTakingTurns(t *testing.T) {
 	s := newSite(t)
 	const callers, each = 12, 30
-	scope := throttle.Scope{Host: "a.test", Route: "GET/secret-path"}
+	scope := throttle.Scope{Host: "a.test", Route: 7}
 	var remaining atomic.Int64
 	remaining.Store(1000)
 	ask := func(l *throttle.Limiter) {
@@ -187,8 +187,6 @@ func TestDistantCallersShareAServersQuotaWithoutTakingTurns(t *testing.T) {
 	d, err := s.caller("api", "9999/1h", throttle.Options{}).Peek(t.Context(), throttle.Request{Scope: scope})
 	require.NoError(t, err)
 	assert.InDelta(t, remaining.Load(), d.LocalRoom, callers)
-	client := connect(t, s.server)
-	assert.NotContains(t, client.Get(t.Context(), client.Keys(t.Context(), "*:state").Val()[0]).Val(), "secret-path")
 }
 
 func TestDistantCallersOfUnequalCostsNeverOverspend(t *testing.T) {

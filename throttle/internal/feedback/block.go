@@ -28,6 +28,8 @@ type block struct {
 	// heldAt is when the latest wait began, wait is its length, and probes
 	// counts the waits.
 	heldAt, wait, probes int64
+	// crowd is the smallest that a refused request set out in.
+	crowd int64
 	// took is how long the latest refusal took to come.
 	took int64
 	// longest is the longest block that has closed.
@@ -54,6 +56,10 @@ func (s *server) checkBlock(v *Verdict, own, open bool) {
 			v.Final, v.Reason = true, because("every request has been refused for 15 minutes", b.reason)
 		}
 	}
+	if b.open() && own && b.crowd > 1 && !s.rate.learned() && s.places.limit == 0 {
+		// Until more is known, no request sets out in a crowd like one that was refused.
+		v.share(max(b.crowd-b.limited, 1) - s.running(v.now))
+	}
 	if b.holds() && own && (open || s.host != "" || b.probes > 1) {
 		v.share(1 - s.flights.count(max(b.heldAt+1, v.now-b.probeTime()), awaited, unreported))
 	}
@@ -68,16 +74,20 @@ func because(cause, words string) string {
 }
 
 func (b *block) start(now int64, f flight) {
-	b.firstAt, b.openedAt = f.at, now
+	b.firstAt, b.openedAt, b.crowd = f.at, now, f.crowd
 }
+
+// idle reports whether a late probe means that there was no demand. Work that
+// was refused in bulk is more likely to have been held by its own spec.
+func (b *block) idle() bool { return b.heldAt != 0 && b.limited-b.probes < 3 }
 
 // refused returns for how long nobody had tried the server, which is no part of the block.
 func (b *block) refused(now int64, a *Answer, f flight) (idle int64) {
-	if b.heldAt != 0 && f.at-b.until > second {
+	if b.idle() && f.at-b.until > second {
 		idle = f.at - b.until
 		b.firstAt += idle
 	}
-	b.firstAt, b.lastAt = min(b.firstAt, f.at), max(b.lastAt, f.at)
+	b.firstAt, b.lastAt, b.crowd = min(b.firstAt, f.at), max(b.lastAt, f.at), min(b.crowd, f.crowd)
 	b.refusedAt, b.took, b.reason = now, now-f.at, a.Reason[:min(len(a.Reason), maxReason)]
 	if a.Outcome == Limited {
 		b.limited++
@@ -128,7 +138,7 @@ func (b *block) passed(f flight, passedBefore int64) bool {
 	}
 	if b.streak = 0; b.passedAt == 0 {
 		b.passedAt, b.passedBefore = f.at, passedBefore
-		if b.heldAt != 0 && f.at > b.until {
+		if b.idle() && f.at > b.until {
 			b.passedAt = max(b.until, b.lastAt+1) // nobody may have tried for a while
 		}
 		if !b.stated {

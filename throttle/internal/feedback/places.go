@@ -28,16 +28,17 @@ func (p *places) set(now, limit, proven int64) {
 	p.limit, p.proven, p.progress, p.changedAt = limit, proven, 0, now
 }
 
-// suspect takes in the first refusal of a block while there is no limit.
-func (p *places) suspect(now int64, f flight, r *rate) {
-	switch {
-	case f.crowd < 2 || f.crowd <= p.proven:
-		p.signs = min(p.signs, 0)
-	case f.crowd == p.proven+1 || p.signs <= 0:
-		p.signs++
+// suspect takes in a block that has closed while there is no limit. It points
+// to one if it refused only a crowd that has seldom passed, and either the last
+// block did too, or it is the first and refused next to nothing.
+func (p *places) suspect(now int64, b *block, r *rate, first bool) {
+	mild := first && float64(b.limited) <= 1+T.Mild*float64(b.crowd)
+	again := b.crowd == p.proven+1 && float64(p.progress) < T.Usual && 4*p.progress < r.passed
+	if p.proven, p.progress = b.crowd-1, 0; p.proven < 1 || !mild && !again {
+		return
 	}
-	if p.proven, p.progress = f.crowd-1, 0; p.signs >= int64(T.Signs) {
-		p.rate, p.signs, p.doubts, r.limit = max(r.limit, r.reached), 0, 0, 0
+	if p.signs++; p.signs > 0 {
+		p.rate, p.signs, p.doubts, r.limit = r.limit, 0, 0, 0
 		p.set(now, p.proven, p.proven)
 	}
 }
@@ -61,8 +62,9 @@ func (p *places) refused(now int64, f flight, r *rate) {
 		p.set(now, lower, lower)
 	}
 	if p.limit < 1 || p.doubts >= maxDoubts {
-		r.limit, r.reached, r.progress, r.confirmed = p.rate, p.rate, 0, 0
-		*p = places{signs: -2}
+		r.limit, r.progress, r.confirmed = p.rate, 0, 0
+		r.reached = max(r.reached, p.rate)
+		*p = places{signs: -1}
 	}
 }
 
@@ -70,9 +72,7 @@ func (p *places) passed(now int64, f flight) {
 	switch {
 	case p.limit == 0:
 		if f.crowd > p.proven {
-			if p.progress++; p.progress >= int64(T.Usual) {
-				p.proven, p.progress = p.proven+1+(f.crowd-p.proven)/2, 0
-			}
+			p.progress++
 		}
 		return
 	case f.at < p.changedAt || f.crowd < p.limit:

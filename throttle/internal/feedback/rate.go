@@ -27,12 +27,15 @@ type rate struct {
 	// progress counts the cycle's requests that waited for their turn.
 	progress  int64
 	changedAt int64
+	rising    bool // the cycle is the first that is paced
 	waited    bool // the latest request did
 
 	// The cycle began at cycleAt, when so many requests had passed before.
 	cycleAt, passedBefore int64
-	// lately counts the requests of about the last second, fading.
-	lately float64
+	// Until a rate is learned, recent counts the requests that were not refused.
+	// lastSecond is how many of those went in the second before the latest refusal.
+	recent     tally
+	lastSecond float64
 	// Before the open block, the cycle had passed so many requests, and reached this rate.
 	passed  int64
 	reached float64
@@ -65,6 +68,10 @@ func (r *rate) lengths() (creep, climb float64) {
 func (r *rate) now() float64 {
 	creep, climb := r.lengths()
 	x := float64(r.progress)
+	if rise := T.RiseLength * r.limit; r.rising && x < rise {
+		// A sliding window frees its slots as slowly as the slow start filled them.
+		return r.limit * (1 - T.Under) * (T.RiseFrom + (1-T.RiseFrom)*x/rise)
+	}
 	if x < creep {
 		return r.limit * (1 - T.Under*(1-x/creep))
 	}
@@ -97,7 +104,7 @@ func (r *rate) count(now, previous, passed int64, blocked bool) {
 		rested = now-r.next > 2*second && now-r.next > 4*r.gap()
 	} else {
 		rested = now-previous > max(2*second, 16*(previous-r.cycleAt)/max(passed-r.passedBefore, 1))
-		r.lately = r.lately*math.Exp(-seconds(max(now-previous, 0))/T.Lately) + 1
+		r.recent.add(now, 1)
 	}
 	if r.cycleAt == 0 || rested && !blocked {
 		r.cycleAt, r.passedBefore = now, passed
@@ -122,9 +129,8 @@ func (r *rate) spend(now int64, blocked bool) {
 	}
 }
 
-// interrupt notes where the cycle stood when a block opened at f. later
-// requests have been sent since.
-func (r *rate) interrupt(now int64, f flight, passed, later int64) {
+// interrupt notes where the cycle stood when a block opened at f.
+func (r *rate) interrupt(now int64, f flight, passed int64) {
 	r.passed, r.free = max(passed-r.passedBefore, 0), 0
 	if r.learned() {
 		r.reached = r.now()
@@ -132,9 +138,19 @@ func (r *rate) interrupt(now int64, f flight, passed, later int64) {
 	}
 	// Requests that set out together are spread over the time that an answer takes.
 	r.reached = float64(r.passed) / seconds(max(f.at-r.cycleAt, now-f.at, millisecond))
-	if lately := r.lately - float64(later+1); lately > 3 {
-		r.reached = max(r.reached, T.LatelyGain*lately/T.Lately)
+}
+
+// refused takes a request off the tally.
+func (r *rate) refused(f flight) {
+	if !r.learned() {
+		r.recent.add(f.at, -1)
+		if r.lastSecond = r.recent.secondTo(f.at); r.lastSecond > 4 {
+			r.reached = max(r.reached, r.lastSecond)
+		}
+		return
 	}
+	// Until the next estimate, each refusal takes a turn away, so that about as much is sent as passes.
+	r.next += int64(T.Brake * float64(r.gap()))
 }
 
 // skip leaves a time without demand out of the cycle.
@@ -215,6 +231,9 @@ func (r *rate) learn(b *block) (measured bool) {
 	creep, _ := r.lengths()
 	early := r.learned() && float64(r.progress) < T.Early*creep
 	switch {
+	case !r.learned() && blocked < 1 && r.lastSecond > 4:
+		// A limit that lets go so soon is most likely one for each second.
+		estimate, cost = max(mean, T.FirstGain*r.lastSecond), cost-T.FirstFree*float64(b.limited-1)
 	case !r.learned():
 		estimate = recent - T.FirstDoubt*(recent-mean)
 	case early && r.floor > 0 && r.floor < r.reached:
@@ -236,6 +255,7 @@ func (r *rate) learn(b *block) (measured bool) {
 	if early {
 		cost += T.Carry * float64(r.cost)
 	}
+	r.rising = !r.learned() && !b.stated && blocked < 1
 	r.limit, r.progress, r.cost = estimate, 0, int64(cost)
 	return !early || passed >= T.Measured
 }

@@ -18,11 +18,11 @@ func (st *State) Fields(w *wire.Wire) {
 func (s *server) fields(w *wire.Wire) {
 	w.Text(&s.host, &s.credential, &s.key)
 	w.Ints(&s.sent, &s.missed, &s.sentAt, &s.heardAt, &s.passedAt, &s.rate.cycleAt, &s.rate.passedBefore)
-	w.Float(&s.rate.lately)
+	s.rate.recent.fields(w)
 	if w.Flag(&s.spoke); !s.spoke {
 		*s = server{
 			host: s.host, credential: s.credential, key: s.key, sent: s.sent, missed: s.missed, sentAt: s.sentAt,
-			heardAt: s.heardAt, passedAt: s.passedAt, rate: rate{cycleAt: s.rate.cycleAt, passedBefore: s.rate.passedBefore, lately: s.rate.lately},
+			heardAt: s.heardAt, passedAt: s.passedAt, rate: rate{cycleAt: s.rate.cycleAt, passedBefore: s.rate.passedBefore, recent: s.rate.recent},
 		}
 		return
 	}
@@ -49,17 +49,24 @@ func (s *server) fields(w *wire.Wire) {
 	}
 }
 
+func (t *tally) fields(w *wire.Wire) {
+	w.Ints(&t.latest)
+	for i := range t.counts {
+		w.Ints(&t.counts[i])
+	}
+}
+
 func (b *block) fields(w *wire.Wire) {
 	w.Ints(&b.until, &b.firstAt, &b.lastAt, &b.openedAt, &b.refusedAt, &b.passedAt, &b.passedBefore,
-		&b.limited, &b.streak, &b.heldAt, &b.wait, &b.probes, &b.took, &b.longest)
+		&b.limited, &b.streak, &b.heldAt, &b.wait, &b.probes, &b.took, &b.longest, &b.crowd)
 	w.Text(&b.reason)
 	w.Flag(&b.stated)
 }
 
 func (r *rate) fields(w *wire.Wire) {
 	w.Ints(&r.next, &r.confirmed, &r.cost, &r.progress, &r.changedAt, &r.passed, &r.burst, &r.blocked, &r.free, &r.freeAt)
-	floats(w, &r.limit, &r.floor, &r.doubt, &r.depth, &r.reached, &r.burstRate)
-	flags(w, &r.waited, &r.suspect)
+	floats(w, &r.limit, &r.floor, &r.doubt, &r.depth, &r.lastSecond, &r.reached, &r.burstRate)
+	flags(w, &r.waited, &r.rising, &r.suspect)
 }
 
 func (q *quota) fields(w *wire.Wire) {

@@ -53,6 +53,8 @@ func (s *server) mattersUntil() int64 {
 	switch {
 	case s.rate.learned() || s.places.limit > 0:
 		until = max(until, s.activeAt()+memory)
+	case s.block.open():
+		until = max(until, max(s.block.refusedAt, s.block.until)+2*day)
 	case s.block.refusedAt != 0:
 		// The next refusal is measured against this one.
 		until = max(until, max(s.block.refusedAt, s.block.until)+hour+2*s.block.longest)
@@ -235,14 +237,19 @@ func (s *server) passed(now int64, f flight) {
 	if !b.passed(f, f.number-1-s.missed) {
 		return
 	}
-	s.rate.resume(now, b, b.limited == 0 || s.places.limit > 0 || s.rate.learn(b))
+	newCycle := true
+	if b.limited > 0 && s.places.limit == 0 {
+		first := !s.rate.learned()
+		newCycle = s.rate.learn(b)
+		s.places.suspect(now, b, &s.rate, first)
+	}
+	s.rate.resume(now, b, newCycle)
 	b.close()
 }
 
 func (s *server) refused(now int64, a *Answer, f flight) {
 	b, r := &s.block, &s.rate
-	placed := s.places.limit > 0
-	if a.Outcome == Limited && placed {
+	if a.Outcome == Limited && s.places.limit > 0 {
 		s.places.refused(now, f, r)
 	}
 	if !b.open() {
@@ -252,12 +259,11 @@ func (s *server) refused(now int64, a *Answer, f flight) {
 			return
 		}
 		b.start(now, f)
-		if r.interrupt(now, f, f.number-s.missed, s.sent-f.number); a.Outcome == Limited && !placed {
-			s.places.suspect(now, f, r)
-		}
+		r.interrupt(now, f, f.number-s.missed)
 	} else if f.at >= b.passedAt {
 		b.streak++
 	}
+	r.refused(f)
 	r.skip(b.refused(now, a, f))
 	// With nothing passed lately to measure it against, even one refusal brings a wait.
 	if r.passed == 0 && !r.learned() {

@@ -2,11 +2,95 @@ package feedback
 
 // T holds the constants of learning.
 var T = struct {
-	Creep, CreepMax, Climb, ClimbMax, Pay, PayMax, ClimbPay, CreepDepth, ClimbDepth, Under, Linear           float64
-	Lately, LatelyGain, Grow, RefineShare, ProbeBudget, LeastShare, LeastGaps, LeastCycle, FirstWait         float64
-	Rounding, StatedCost, Recent, RecentDepth, FirstDepth, LongBlock, Early, FirstDoubt, EarlyMean           float64
-	DoubtUp, DoubtDown, Agree, Confirm, Unconfirm, Carry, Measured, Stray, Signs, Prompt, Usual, Ramp, Ramp2 float64
-}{80, 250, 100, 180, 15, 100, 0.3, 1, 2, 0.04, 0.5,
-	0.5, 1, 1, 0.25, 30, 0.1, 1, 0.05, 0.1,
-	0.9, 1, 30, 0.5, 2, 8, 0.4, 0.2, 0.9,
-	0.5, 0.9, 1.08, 0.5, 0.3, 0.5, 20, 100, 2, 0.5, 6, 8, 32}
+	Creep       float64
+	CreepMax    float64
+	Climb       float64
+	ClimbMax    float64
+	Pay         float64
+	PayMax      float64
+	ClimbPay    float64
+	CreepDepth  float64
+	ClimbDepth  float64
+	Under       float64
+	Linear      float64
+	FirstGain   float64
+	FirstFree   float64
+	Grow        float64
+	RefineShare float64
+	ProbeBudget float64
+	LeastShare  float64
+	LeastGaps   float64
+	LeastCycle  float64
+	FirstWait   float64
+	Rounding    float64
+	StatedCost  float64
+	Recent      float64
+	RecentDepth float64
+	FirstDepth  float64
+	LongBlock   float64
+	Early       float64
+	FirstDoubt  float64
+	EarlyMean   float64
+	DoubtUp     float64
+	DoubtDown   float64
+	Agree       float64
+	Confirm     float64
+	Unconfirm   float64
+	Carry       float64
+	Measured    float64
+	Stray       float64
+	Mild        float64
+	Prompt      float64
+	Usual       float64
+	Ramp        float64
+	Ramp2       float64
+	Brake       float64
+	RiseLength  float64
+	RiseFrom    float64
+}{
+	Creep:       52.7,
+	CreepMax:    816,
+	Climb:       92.9,
+	ClimbMax:    175,
+	Pay:         23.5,
+	PayMax:      62.3,
+	ClimbPay:    0.227,
+	CreepDepth:  1.12,
+	ClimbDepth:  3.2,
+	Under:       0.0277,
+	Linear:      0.483,
+	FirstGain:   0.948,
+	FirstFree:   0.881,
+	Grow:        0.976,
+	RefineShare: 0.237,
+	ProbeBudget: 45.3,
+	LeastShare:  0.165,
+	LeastGaps:   1.2,
+	LeastCycle:  0.0241,
+	FirstWait:   0.0974,
+	Rounding:    0.93,
+	StatedCost:  1.11,
+	Recent:      53,
+	RecentDepth: 0.46,
+	FirstDepth:  2.62,
+	LongBlock:   7.08,
+	Early:       0.299,
+	FirstDoubt:  0.126,
+	EarlyMean:   0.924,
+	DoubtUp:     0.402,
+	DoubtDown:   0.867,
+	Agree:       1.14,
+	Confirm:     0.734,
+	Unconfirm:   0.282,
+	Carry:       0.458,
+	Measured:    16.6,
+	Stray:       77,
+	Mild:        0.142,
+	Prompt:      0.226,
+	Usual:       9.72,
+	Ramp:        10,
+	Ramp2:       48,
+	Brake:       1.75,
+	RiseLength:  0.96,
+	RiseFrom:    0.804,
+}
