@@ -95,6 +95,8 @@ func (q *quota) check(v *Verdict, req *Request, answers bool, flying func(since 
 		q.window.check(v, q.window.gap(q))
 	}
 	switch rate := q.bucket.rate; {
+	case rate > 0 && q.bucket.kind == presumed && soon && float64(q.remaining)-q.owed < reserve+need:
+		v.share(0) // the answers may show that it is a window after all
 	case rate > 0:
 		// The margin's worth of refill stays unspent, unless the bucket is too small for that.
 		short := min(rate*seconds(margin), max(float64(q.limit)-reserve-need, 0)/2) - spare
@@ -127,7 +129,7 @@ func (q *quota) rebuildTime() int64 {
 	if q.limit <= 0 || short <= 0 || q.window.paced {
 		return 0
 	}
-	return int64(short / float64(q.limit) * float64(q.window.least))
+	return int64(short / float64(q.limit) * float64(q.window.least()))
 }
 
 func (q *quota) spend(now int64, req *Request) {
@@ -158,12 +160,11 @@ func (q *quota) update(now int64, report *Quota, f flight, flying int64, inTurn 
 	// before the reset, the lowest is the latest.
 	latest := inTurn || f.at >= q.resetAt || remaining <= q.remaining
 	if refills {
-		latest = inTurn || f.number > q.number
+		latest = inTurn || f.number > q.number || remaining < q.remaining && f.at >= q.at-4*margin
 	} else if !latest && report.Reset > 0 && f.number > q.number {
 		latest = now+int64(report.Reset) > q.resetAt+second || remaining > q.remaining+flying+(f.number-q.number)
 	}
 	q.bucket.observe(report, f.at >= q.resetAt)
-	defer func() { q.window.paced = q.window.spent && q.bucket.rate == 0 && q.window.short() }()
 	if !latest {
 		q.owed = max(q.owed-q.usual(), 0)
 		return 0

@@ -19,6 +19,10 @@ type rate struct {
 	floor, doubt float64
 	// confirmed counts the estimates in a row that agreed.
 	confirmed int64
+	// fallen is for how many more cycles to look out for a limit that has fallen to come back.
+	fallen int64
+	// proven is the last estimate that was confirmed, outside those cycles.
+	proven float64
 	// cost is what the last block cost, in requests.
 	cost int64
 	// depth is how many requests the server seems to remember. A rate that is
@@ -61,7 +65,11 @@ func (r *rate) lengths() (creep, climb float64) {
 	creep = T.Creep + (T.CreepMax-T.Creep)*sure
 	climb = T.Climb + (T.ClimbMax-T.Climb)*sure
 	paid := (T.Pay + (T.PayMax-T.Pay)*sure) * float64(r.cost-1)
-	return max(creep+paid, T.CreepDepth*r.depth), max(climb+T.ClimbPay*paid, T.ClimbDepth*r.depth)
+	creep, climb = max(creep+paid, T.CreepDepth*r.depth), max(climb+T.ClimbPay*paid, T.ClimbDepth*r.depth)
+	if r.fallen > 0 {
+		return min(creep, T.FallenCreep+T.FallenPay*paid), T.FallenClimb * climb
+	}
+	return creep, climb
 }
 
 // now returns the rate to send at.
@@ -141,10 +149,10 @@ func (r *rate) interrupt(now int64, f flight, passed int64) {
 }
 
 // refused takes a request off the tally.
-func (r *rate) refused(f flight) {
+func (r *rate) refused(now int64, f flight) {
 	if !r.learned() {
 		r.recent.add(f.at, -1)
-		if r.lastSecond = r.recent.secondTo(f.at); r.lastSecond > 4 {
+		if r.lastSecond = r.recent.secondTo(f.at); r.lastSecond > 4 && now-f.at < second {
 			r.reached = max(r.reached, r.lastSecond)
 		}
 		return
@@ -207,7 +215,7 @@ func (r *rate) learn(b *block) (measured bool) {
 	mean := min(passed/length, r.reached)
 	last := min(passed, max(T.Recent, T.RecentDepth*r.depth))
 	recent := max(mean, last/(last/r.reached+blocked))
-	if recent < r.reached/4 && blocked > 2 {
+	if recent < r.reached/4 && blocked > 2+2*seconds(b.took) {
 		// One long block may be an outage, or the end of a quota that others had spent.
 		again := r.expects()
 		r.burst, r.burstRate, r.blocked, r.suspect = int64(passed), r.reached, b.lastAt-b.firstAt, !again
@@ -231,9 +239,12 @@ func (r *rate) learn(b *block) (measured bool) {
 	creep, _ := r.lengths()
 	early := r.learned() && float64(r.progress) < T.Early*creep
 	switch {
-	case !r.learned() && blocked < 1 && r.lastSecond > 4:
+	case !r.learned() && blocked < 1 && r.lastSecond > 4 && b.took < second:
 		// A limit that lets go so soon is most likely one for each second.
 		estimate, cost = max(mean, T.FirstGain*r.lastSecond), cost-T.FirstFree*float64(b.limited-1)
+		if b.stated {
+			estimate, cost = max(mean, T.FirstStated*r.lastSecond), cost*T.FirstStatedCost
+		}
 	case !r.learned():
 		estimate = recent - T.FirstDoubt*(recent-mean)
 	case early && r.floor > 0 && r.floor < r.reached:
@@ -242,12 +253,30 @@ func (r *rate) learn(b *block) (measured bool) {
 	case !early:
 		r.doubt *= T.DoubtDown
 	}
+	if b.stated {
+		estimate *= T.StatedGain
+	}
 	if ratio := estimate / r.limit; 1/T.Agree < ratio && ratio < T.Agree {
 		if !early {
 			r.confirmed += int64(math.Ceil(float64(8-r.confirmed) * T.Confirm))
 		}
 	} else {
 		r.confirmed = int64(float64(r.confirmed) * T.Unconfirm)
+	}
+	switch fell := estimate < T.Fell*r.proven; {
+	case !fell:
+		if r.fallen = 0; r.confirmed > 0 || r.proven == 0 && !early && r.learned() {
+			r.proven = estimate
+		}
+	case r.fallen == 0:
+		r.fallen = 16
+	default:
+		if r.fallen--; r.fallen == 0 {
+			r.proven = 0
+		}
+	}
+	if ratio := estimate / r.limit; ratio < 0.7 {
+		r.depth *= math.Pow(ratio, T.DepthFollow)
 	}
 	if r.floor = 0; !early && r.learned() {
 		r.floor = mean

@@ -64,8 +64,8 @@ func (b *block) fields(w *wire.Wire) {
 }
 
 func (r *rate) fields(w *wire.Wire) {
-	w.Ints(&r.next, &r.confirmed, &r.cost, &r.progress, &r.changedAt, &r.passed, &r.burst, &r.blocked, &r.free, &r.freeAt)
-	floats(w, &r.limit, &r.floor, &r.doubt, &r.depth, &r.lastSecond, &r.reached, &r.burstRate)
+	w.Ints(&r.next, &r.confirmed, &r.fallen, &r.cost, &r.progress, &r.changedAt, &r.passed, &r.burst, &r.blocked, &r.free, &r.freeAt)
+	floats(w, &r.limit, &r.floor, &r.proven, &r.doubt, &r.depth, &r.lastSecond, &r.reached, &r.burstRate)
 	flags(w, &r.waited, &r.rising, &r.suspect)
 }
 
@@ -74,7 +74,7 @@ func (q *quota) fields(w *wire.Wire) {
 	w.Text(&q.name, &q.unit)
 	w.Ints(&q.limit, &q.remaining, &q.at, &q.number, &q.resetAt, &q.span, &q.until, &q.refusals, &q.surprises,
 		(*int64)(&b.kind), &b.used, &b.reset,
-		&win.next, &win.period, &win.least, &win.markAt, &win.markNumber, &win.markUsed, &win.heldAt)
+		&win.next, &win.period, &win.longest, &win.lead, &win.markAt, &win.markNumber, &win.markUsed, &win.heldAt)
 	floats(w, &q.owed, &q.headroom, &q.fell, &q.requests, &b.rate)
 	flags(w, &q.routed, &q.trusted, &q.resets, &win.spent, &win.paced)
 }

@@ -2,6 +2,9 @@ package feedback
 
 import "time"
 
+// rounding is how far off a reset may be: it and the server's clock both come in whole seconds.
+const rounding = 2 * second
+
 // A bucket is what is known of a quota whose reset means "full again". Its
 // time to reset grows with its use, where a window's stays put or shrinks.
 type bucket struct {
@@ -25,16 +28,15 @@ func (b *bucket) observe(report *Quota, afterReset bool) {
 	if report.Limit <= 0 || used <= 0 || reset <= 0 || report.Reset > MaxServerWait {
 		return
 	}
-	// Resets are mostly rounded to seconds, at both ends.
-	grain := 2 * second
+	grain := rounding
 	if report.Refills && report.Reset%time.Second != 0 {
 		grain = 0
 	}
 	switch {
-	case b.used == 0 || used < b.used || afterReset:
+	case b.used == 0 || used <= b.used || afterReset:
 		b.used, b.reset = used, reset
 	case used <= 2*b.used || b.kind == resetting && !report.Refills:
-	case reset > b.reset+b.reset/2+grain:
+	case reset > b.reset+b.reset/2+grain && reset/used < 2*(b.reset+grain)/b.used:
 		b.kind = refilling
 	case reset <= b.reset && reset > 2*grain:
 		b.kind = resetting
@@ -63,12 +65,14 @@ const shortWindow = 20 * second
 // from the mark on, the mark has left the window.
 type window struct {
 	spacer
-	// period is the window's length, or zero. least is what the server's own times imply.
-	period, least int64
-	spent         bool // the quota has run out in this spell of work
-	paced         bool
+	// period is the window's length, or zero. longest is the furthest reset stated.
+	period, longest int64
+	spent           bool // the quota has run out in this spell of work
+	paced           bool
 	// The mark's grant and number, and what was in use then. At heldAt it still counted.
 	markAt, markNumber, markUsed, heldAt int64
+	// lead is how long before the mark a fixed window may have begun.
+	lead int64
 }
 
 // observe takes in the report on a request that passed. Of the requests before
@@ -78,28 +82,49 @@ func (w *window) observe(report *Quota, f flight, late int64) {
 	if report.Limit <= 0 || report.Unit != "" || f.number <= w.markNumber && w.markAt != 0 {
 		return
 	}
-	// A reset is never further off than the window's length, but for rounding.
-	w.least = max(w.least, int64(report.Window), int64(report.Reset)-2*second)
+	w.longest = max(w.longest, int64(report.Reset), int64(report.Window)+rounding*min(int64(report.Window), 1))
 	switch since := f.number - w.markNumber; {
 	case w.markAt == 0:
-		w.markAt, w.markNumber, w.markUsed, w.heldAt = f.at, f.number, used, f.at
 	case used > since:
 		w.heldAt = max(w.heldAt, f.at)
-	case used+late <= since && f.at-w.markAt > 4*margin:
+		return
+	case used+late > since || f.at-w.markAt <= 4*margin:
+		return
+	default:
 		w.measure(w.heldAt-w.markAt, f.at-w.markAt)
-		w.markAt, w.markNumber, w.markUsed, w.heldAt = f.at, f.number, used, f.at
+		// If the window is nearly empty, it may be a fixed one that began before the new mark.
+		if w.lead = f.at - w.heldAt; used > 1+report.Limit/4 {
+			w.lead = 0
+		}
+	}
+	w.markAt, w.markNumber, w.markUsed, w.heldAt = f.at, f.number, used, f.at
+}
+
+// least is the shortest window that fits the server's own times.
+func (w *window) least() int64 { return max(w.longest-rounding, 0) }
+
+// pace starts or stops the pacing, after a request that was granted at a time.
+func (w *window) pace(q *quota, at int64) {
+	was := w.paced
+	// Resets that are all under a second are not rounded, and can simply be waited for.
+	short := w.period > 0 && max(w.period, w.least()) <= shortWindow && (w.longest == 0 || w.longest > 3*second/4)
+	if w.paced = w.spent && q.bucket.rate == 0 && short; w.paced && !was {
+		w.next = at + w.gap(q)
 	}
 }
 
-func (w *window) short() bool { return w.period > 0 && max(w.period, w.least) <= shortWindow }
-
 // measure takes in that the window is longer than least, and at most most.
 func (w *window) measure(least, most int64) {
+	// Windows are mostly whole seconds long.
 	if whole := (most + margin/2) / second * second; whole > 0 && whole > least-margin/2 {
 		most = whole
+	} else if whole += second; w.period == 0 && most < second || whole <= most+w.lead {
+		most = whole
+	} else {
+		most += w.lead
 	}
 	if w.period == 0 || most < w.period || least > w.period+margin/2 {
-		w.period = max(most, w.least)
+		w.period = max(most, w.least())
 	}
 }
 
@@ -109,12 +134,10 @@ func (w *window) gap(q *quota) int64 {
 
 func (w *window) spend(q *quota, now int64) {
 	if w.paced && now-w.next > 2*w.period+2*second {
-		w.spent, w.paced = w.next == 0, w.next == 0
+		w.spent, w.paced = false, false
 	}
 	if w.paced {
 		w.spacer.spend(now, w.gap(q))
-	} else {
-		w.next = 0
 	}
 }
 

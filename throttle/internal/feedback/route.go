@@ -97,7 +97,13 @@ func (s *server) observeQuotas(now int64, a *Answer, f flight) (fell int64, expl
 	}
 	for i := range s.quotas {
 		if q := &s.quotas[i]; reported&(1<<i) == 0 && s.draws(f.route, i) {
-			if q.owed = max(q.owed-q.usual(), 0); f.at >= q.resetAt && a.Outcome == Passed && f.stage == awaited {
+			if j := slices.IndexFunc(a.Quotas, func(shown Quota) bool { return shown.Name == q.name }); j >= 0 && a.Outcome == Passed {
+				// It was drawn on too, but has at least as much left as its namesake.
+				q.owed -= max(float64(a.Quotas[j].Remaining-s.flying(i, 0))-q.level(now), 0)
+			} else {
+				q.owed = max(q.owed-q.usual(), 0)
+			}
+			if f.at >= q.resetAt && a.Outcome == Passed && f.stage == awaited {
 				q.resetAt, q.until = 1, 0 // the server no longer reports it
 			}
 		}
@@ -122,6 +128,7 @@ func (s *server) observeQuotas(now int64, a *Answer, f flight) (fell int64, expl
 			passed := f
 			passed.number -= s.missed
 			q.window.observe(report, passed, s.flying(i, f.at-margin)-s.flying(i, f.at+1))
+			q.window.pace(q, f.at)
 			if q.trusted = true; f.at >= q.until {
 				q.refusals, q.surprises = 0, 0
 			}

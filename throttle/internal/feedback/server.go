@@ -263,7 +263,7 @@ func (s *server) refused(now int64, a *Answer, f flight) {
 	} else if f.at >= b.passedAt {
 		b.streak++
 	}
-	r.refused(f)
+	r.refused(now, f)
 	r.skip(b.refused(now, a, f))
 	// With nothing passed lately to measure it against, even one refusal brings a wait.
 	if r.passed == 0 && !r.learned() {
