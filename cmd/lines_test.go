@@ -112,3 +112,13 @@ func TestALineCountsFromWhenItIsRead(t *testing.T) {
 	readLine(t, out)
 	assert.GreaterOrEqual(t, time.Since(start), 300*time.Millisecond)
 }
+
+func TestLatestHoldsLinesBackFromABusyReader(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux reports what is unread")
+	}
+	t.Parallel()
+	r := newSite(t).shell(`mkfifo done; { for i in 1 2 3 4 5; do echo $i; sleep 0.1; done; sleep 0.5; echo >done; } |
+		thr 1000/s --latest -q | { read -r <done; cat; }`)
+	assert.Regexp(t, `^1\n(\d\n){0,2}5\n$`, r.stdout)
+}

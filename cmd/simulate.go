@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -152,6 +153,9 @@ func (f *simulateFlags) play(ctx context.Context, c *console.Console, sc *scenar
 	if err := simulation.Play(ctx, source, runs); err != nil {
 		// The events so far are written, so that the output ends on a whole line.
 		return cmp.Or(err, out.buffer.Flush())
+	}
+	if f.pricer.MissedAll() {
+		c.Note(fmt.Sprintf("--by %s matched no arrival, so all shared one key", f.pricer.By))
 	}
 	return out.finish(runs)
 }

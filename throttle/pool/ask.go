@@ -60,15 +60,8 @@ func (p *Pool[T]) offerLocked(t *Task[T], now int64) {
 		p.discardLocked(t, Late, d)
 		return
 	}
-	if c.Skip != nil && c.Skip(t) {
-		p.discardLocked(t, Skipped, throttle.Decision{})
-		return
-	}
-	if c.Gate != nil {
-		if wait := c.Gate(t, p.hostRunning[t.Request.Scope.Host]); wait > 0 {
-			p.holdLocked(t, now, &throttle.Decision{Wait: wait, Local: true, Cause: throttle.Server})
-			return
-		}
+	if c.Before != nil {
+		c.Before(t)
 	}
 	if a.room.take(&t.Request, now) {
 		p.adoptLocked(t, now)
@@ -108,10 +101,12 @@ func (p *Pool[T]) gatherLocked(first *Task[T], now int64) {
 	a.tasks, a.requests, a.ahead = append(a.tasks[:0], first), a.requests[:0], a.ahead[:0]
 	if most := min(a.batchSize, p.freeLocked()); most > 1 {
 		for e := range p.queue.Following(&first.entry) {
-			if _, closed := p.closedLanes[e.Value.Lane]; closed || len(a.tasks) == most || c.Skip != nil && c.Skip(e.Value) {
+			if _, closed := p.closedLanes[e.Value.Lane]; closed || len(a.tasks) == most {
 				break
 			}
-			a.tasks = append(a.tasks, e.Value)
+			if a.tasks = append(a.tasks, e.Value); c.Before != nil {
+				c.Before(e.Value)
+			}
 		}
 	}
 	for i, t := range a.tasks {
@@ -144,7 +139,7 @@ func (p *Pool[T]) adoptLocked(t *Task[T], now int64) {
 
 // batchSize returns how many tasks to ask about at a time, after an answer that took so long.
 func (c *Config[T]) batchSize(took time.Duration) int {
-	if took < slowAnswer || c.Gate != nil {
+	if took < slowAnswer {
 		return 1
 	}
 	most := int64(maxBatch)
@@ -189,7 +184,7 @@ func (p *Pool[T]) obeyLocked(t *Task[T], d *throttle.Decision, now int64, stale 
 		}
 		p.startLocked(t, now)
 		return true
-	case !d.Allowed && c.DropRefused:
+	case !d.Allowed && c.DropRefused && !awaitsAnswers(d):
 		p.discardLocked(t, Refused, *d)
 	case !d.Allowed && d.Misses(t.Request.Deadline):
 		p.giveUpLocked(t, *d)
@@ -201,6 +196,11 @@ func (p *Pool[T]) obeyLocked(t *Task[T], d *throttle.Decision, now int64, stale 
 		p.holdLocked(t, now, d)
 	}
 	return false
+}
+
+// awaitsAnswers reports whether d only waits for what a server is about to say, and not for its rate.
+func awaitsAnswers(d *throttle.Decision) bool {
+	return d.Cause == throttle.Server && d.Wait <= d.Slack && !d.Final
 }
 
 // holdLocked makes t wait as d says.

@@ -49,7 +49,6 @@ const (
 	Overflowed               // the queue was full
 	Late                     // no slot would come in time, or ever
 	Stopped                  // the pool was stopped
-	Skipped                  // by Config.Skip
 	Replaced                 // by a newer task of its lane, under Latest
 	Failed                   // the limiter could not decide; see Task.Err
 )
@@ -116,11 +115,9 @@ type Config[T any] struct {
 	// Independent suits a server: a late task or a store that fails ends only
 	// the task at hand, never its lane or the pool.
 	Independent bool
-	// Skip, if set, is asked about a task before its slot is asked for. It must
-	// not call the pool.
-	Skip func(*Task[T]) bool
-	// Gate, if set, may hold back a lane while so many tasks are running for its host.
-	Gate func(t *Task[T], running int) time.Duration
+	// Before, if set, may change the Request of a task that is about to be asked
+	// about. It must not call the pool.
+	Before func(*Task[T])
 	// Idle, if set, is called whenever there is nothing to start.
 	Idle func()
 }

@@ -117,8 +117,8 @@ func (p *Pool[T]) recheckLocked(now int64) bool {
 		return false
 	}
 	req := e.Value.Request
-	if now <= a.heldUntil {
-		req.Ticket = nil
+	if req.Ticket = nil; now > a.heldUntil {
+		req.Ticket = a.ticket
 	}
 	p.mu.Unlock()
 	d, err := p.config.Limiter.Peek(p.ctx, req)

@@ -63,7 +63,6 @@ type Pool[T any] struct {
 	// heldByHost holds the tasks that wait for a host's answers.
 	heldByHost   map[string]map[*Task[T]]bool
 	laneStarting map[string]int
-	hostRunning  map[string]int
 
 	bytes             int // of the waiting tasks
 	running, starting int
@@ -82,7 +81,7 @@ func New[T any](ctx context.Context, config Config[T]) *Pool[T] {
 		config: config, kick: make(chan struct{}, 1), done: make(chan struct{}), handoff: make(chan *Task[T]),
 		asker:   asker[T]{ticket: throttle.NewTicket()},
 		delayed: map[*Task[T]]*time.Timer{}, closedLanes: map[string]throttle.Decision{}, newest: map[string]*Task[T]{},
-		heldByHost: map[string]map[*Task[T]]bool{}, laneStarting: map[string]int{}, hostRunning: map[string]int{},
+		heldByHost: map[string]map[*Task[T]]bool{}, laneStarting: map[string]int{},
 	}
 	p.queue.Jobs = p.config.jobsOf
 	p.changed.L, p.answered.L = &p.mu, &p.mu
@@ -217,6 +216,16 @@ func (p *Pool[T]) Withdraw(t *Task[T]) bool {
 	p.forgetLocked(t)
 	p.wakeLocked()
 	return true
+}
+
+// Nudge has the pool ask again now for all that it holds back. Call it after
+// ending a grant that outlived its task's Run.
+func (p *Pool[T]) Nudge() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.queue.RetryAll()
+	p.progress++
+	p.wakeLocked()
 }
 
 // Stop starts nothing more. Running tasks finish, and the rest go to NotRun.

@@ -1,6 +1,7 @@
 package pool_test
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -49,7 +50,7 @@ func (c trial) run(t *testing.T) string {
 		config := pool.Config[string]{Settings: c.config, Start: c.start, Independent: c.independent}
 		config.Limiter = l
 		config.NotRun = func(t *task, why pool.Reason, _ throttle.Decision) {
-			note(t.Value + ":" + []string{"refused", "overflowed", "late", "stopped", "skipped", "replaced", "failed"}[why])
+			note(t.Value + ":" + []string{"refused", "overflowed", "late", "stopped", "replaced", "failed"}[why])
 		}
 		config.Run = func(task *task) pool.Next {
 			if c.start == pool.Due {
@@ -142,7 +143,7 @@ func TestSchedules(t *testing.T) {
 		},
 		"due starts no more than there are slots": {
 			trial{spec: "2/1s", config: config{Jobs: 9, Queue: 9}, start: pool.Due, tasks: "a1 b1 a2 b2 a3"},
-			"a1@0.1 a2@1.2 a3@2.3 b1@0.1 b2@1.2",
+			"a1@0.1 a2@1.2 a3@2.3 b1@0.1 b2@1.3",
 		},
 		"a reset wakes every key": {
 			trial{spec: "1/1h", options: keyed, config: config{Queue: 9}, tasks: "a1 a2 b1 b2", during: func(l *throttle.Limiter, _ *pool.Pool[string]) {
@@ -179,6 +180,16 @@ func TestSchedules(t *testing.T) {
 		"so is a key's": {
 			trial{spec: "1 at once", options: keyed, work: 1003 * time.Millisecond, config: config{Jobs: 9, Queue: 9}, tasks: "a1 a2 b1"},
 			"a1@0 a2@1.003 b1@0",
+		},
+		"a nudge finds a place that was freed outside the pool": {
+			trial{spec: "1 at once", config: config{Queue: 1}, during: func(l *throttle.Limiter, p *pool.Pool[string]) {
+				d, err := l.Take(t.Context(), throttle.Request{Open: true})
+				assert.NoError(t, errors.Join(err, p.Submit(&task{Value: "a1", Request: throttle.Request{Open: true}})))
+				time.Sleep(3 * time.Millisecond)
+				assert.NoError(t, d.Grant.End(t.Context()))
+				p.Nudge()
+			}},
+			"a1@0.003",
 		},
 		"a key that is spent for good is left": {
 			trial{spec: "1/ever", options: keyed, config: config{Queue: 9}, tasks: "a1 a2 a3 b1"},

@@ -3,13 +3,18 @@ package pool
 import (
 	"context"
 	"time"
+
+	"github.com/thr/thr/throttle"
 )
 
 func (p *Pool[T]) startLocked(t *Task[T], now int64) {
 	p.queue.Start(&t.entry)
 	p.dequeuedLocked(t)
 	p.running++
-	p.hostRunning[t.Request.Scope.Host]++
+	if p.config.Start == Due && t.Request.Ticket != nil {
+		// The task takes its own slot, and a ticket serves one waiter at a time.
+		p.asker.ticket = throttle.NewTicket()
+	}
 	p.startedAt = now
 	if p.config.Start == InTurn || p.config.Start == Due {
 		t.starting = true
@@ -62,9 +67,6 @@ func (p *Pool[T]) work(t *Task[T]) {
 	p.startedLocked(t)
 	p.queue.End(&t.entry)
 	p.progress++
-	if p.hostRunning[host]--; p.hostRunning[host] == 0 {
-		delete(p.hostRunning, host)
-	}
 	for held := range p.heldByHost[host] {
 		p.queue.Retry(&held.entry)
 	}

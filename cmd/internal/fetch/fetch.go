@@ -80,12 +80,11 @@ func (f *Fetcher) Configure(c *pool.Config[batch.Job[Work]]) {
 		return
 	}
 	// A waiting item must not be held back for a token that has since been renewed.
-	c.Skip = func(t *task) bool {
+	c.Before = func(t *task) {
 		job, headers := &t.Value, f.Builder.headers.current(rereadEvery)
 		if w := cmp.Or(job.Work.started, &work{}); job.Work.headers != headers && w.redirects == 0 && f.open(job, w, headers) == nil {
 			t.Request.Scope = w.request.scope()
 		}
-		return false
 	}
 }
 

@@ -57,15 +57,17 @@ func (q *queue) comesFirst() bool {
 	case <-q.pool.Stopping():
 		return true
 	default:
-		return q.held.Load() > 0 || q.readerIsBusy()
+		return q.held.Load() > 0 || q.followsPause()
 	}
 }
 
-// readerIsBusy reports whether earlier output lies unread. More lines would only
-// go stale behind it, where they can no longer be replaced.
-func (q *queue) readerIsBusy() bool {
-	const prompt = 50 * time.Millisecond
-	return q.reader != nil && q.filter.lineOut.quietFor() > prompt && q.reader.Unread() > 0
+// readerPause is how long output may lie unread before its reader counts as busy.
+const readerPause = 50 * time.Millisecond
+
+// followsPause reports whether the next line should be watched until it is read.
+// Within a burst lines are not, since that would take longer than writing them.
+func (q *queue) followsPause() bool {
+	return q.reader != nil && q.filter.lineOut.quietFor() > readerPause
 }
 
 func (q *queue) submit(l *line, req throttle.Request) error {
@@ -85,12 +87,14 @@ func (q *queue) submit(l *line, req throttle.Request) error {
 }
 
 func (q *queue) run(t *pool.Task[waiter]) pool.Next {
-	f, busy := q.filter, q.readerIsBusy()
+	f, watched := q.filter, q.followsPause()
 	defer q.held.Add(-1)
 	f.Progress.Spent(t.Request.Costs)
 	err := errors.Join(f.lineOut.write(line{text: t.Value.text}), f.lineOut.flushOld())
-	if err == nil && busy {
-		t.Started()
+	if err == nil && watched {
+		// Lines written behind this one would go stale where they can no longer be
+		// replaced. Started lets the pool replace them.
+		defer time.AfterFunc(readerPause, t.Started).Stop()
 		if err = f.lineOut.flush(); err == nil {
 			unread := backlog{pipe: q.reader, allowance: 1}
 			unread.wrote(len(t.Value.text), 1)

@@ -3,6 +3,7 @@
 package chart
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -34,9 +35,12 @@ func (k kind) isLevel() bool { return k >= remaining }
 type strip struct {
 	kind   kind
 	label  string
-	top    int64
-	values []int64
+	top    float64
+	values []float64
 }
+
+// height returns a value as a share of the strip's top.
+func (s strip) height(value float64) float64 { return value / cmp.Or(s.top, 1) }
 
 // A panel is one run.
 type panel struct {
@@ -53,7 +57,7 @@ type layout struct {
 
 func newLayout(runs []*simulation.Run, maxColumns int) layout {
 	l := layout{axis: newAxis(runs, maxColumns)}
-	tops := map[kind]int64{}
+	tops := map[kind]float64{}
 	for _, r := range runs {
 		columns := r.Timeline.Columns(l.step)
 		p := panel{heading: heading(r), strips: l.events(r, columns)}
@@ -61,9 +65,9 @@ func newLayout(runs []*simulation.Run, maxColumns int) layout {
 			tops[s.kind] = max(tops[s.kind], slices.Max(s.values))
 		}
 		for i, h := range r.Windows {
-			left := series(columns, func(b simulation.Bin) int64 { return max(b.Left[i], 0) })
+			left := series(columns, func(b simulation.Bin) float64 { return b.Left[i] })
 			// A bucket may hold more than its window's count.
-			p.strips = append(p.strips, strip{remaining, text.Printable(h.Name), max(h.Window.Count, slices.Max(left)), left})
+			p.strips = append(p.strips, strip{remaining, text.Printable(h.Name), max(float64(h.Window.Count)+float64(h.Window.Millionths)/1e6, slices.Max(left)), left})
 		}
 		l.panels = append(l.panels, p)
 	}
@@ -81,13 +85,13 @@ func newLayout(runs []*simulation.Run, maxColumns int) layout {
 func (l *layout) events(r *simulation.Run, columns []simulation.Bin) []strip {
 	if !r.Queued {
 		return []strip{
-			{kind: allowed, label: "allowed", values: series(columns, func(b simulation.Bin) int64 { return b.Allowed })},
-			{kind: denied, label: "denied", values: series(columns, func(b simulation.Bin) int64 { return b.Denied })},
+			{kind: allowed, label: "allowed", values: series(columns, func(b simulation.Bin) float64 { return float64(b.Allowed) })},
+			{kind: denied, label: "denied", values: series(columns, func(b simulation.Bin) float64 { return float64(b.Denied) })},
 		}
 	}
-	var sum int64
-	total := strip{kind: done, label: "done", values: series(columns, func(b simulation.Bin) int64 {
-		sum += b.Allowed
+	var sum float64
+	total := strip{kind: done, label: "done", values: series(columns, func(b simulation.Bin) float64 {
+		sum += float64(b.Allowed)
 		return sum
 	})}
 	if r.Takes > 0 {
@@ -96,8 +100,8 @@ func (l *layout) events(r *simulation.Run, columns []simulation.Bin) []strip {
 	return []strip{total, {kind: waiting, label: "waiting", values: r.Timeline.Backlog(l.step)}}
 }
 
-func series(columns []simulation.Bin, of func(simulation.Bin) int64) []int64 {
-	values := make([]int64, len(columns))
+func series(columns []simulation.Bin, of func(simulation.Bin) float64) []float64 {
+	values := make([]float64, len(columns))
 	for i, b := range columns {
 		values[i] = of(b)
 	}
@@ -130,9 +134,12 @@ func (l *layout) caption() string {
 }
 
 // short writes a scale's top in at most six characters.
-func short(n int64) string {
-	if n < 100_000 {
-		return humanize.Comma(n)
+func short(n float64) string {
+	switch {
+	case n < 100:
+		return humanize.FtoaWithDigits(n, 3)
+	case n < 100_000:
+		return humanize.Comma(int64(n))
 	}
-	return strings.ReplaceAll(humanize.SIWithDigits(float64(n), 1, ""), " ", "")
+	return strings.ReplaceAll(humanize.SIWithDigits(n, 1, ""), " ", "")
 }

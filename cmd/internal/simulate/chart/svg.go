@@ -91,7 +91,7 @@ func (c *canvas) strip(s strip) {
 	fmt.Fprintf(&c.body, "<path class=\"grid\" d=\"M%[1]d %[2]gh%[4]d\"/><path class=\"base\" d=\"M%[1]d %[3]gh%[4]d\"/>\n", plotLeft, c.y, base, plotWidth)
 	var path strings.Builder
 	for i, value := range s.values {
-		x, height := plotLeft+float64(i)*c.column, stripHeight*float64(value)/float64(max(s.top, 1))
+		x, height := plotLeft+float64(i)*c.column, stripHeight*s.height(value)
 		switch {
 		case !s.kind.isLevel() && value > 0:
 			// The least height keeps one event in a million visible.

@@ -65,7 +65,7 @@ func (t Terminal) Draw(out io.Writer, title string, runs []*simulation.Run) erro
 func (t Terminal) strip(b *strings.Builder, s strip, labelWidth int, compact bool) {
 	rows, levels := 3, textureOf(s.kind).levels
 	switch {
-	case s.top <= 1:
+	case s.top == 0 || s.top == 1:
 		rows = 1
 	case compact:
 		rows = 2
@@ -79,7 +79,7 @@ func (t Terminal) strip(b *strings.Builder, s strip, labelWidth int, compact boo
 		cells := make([]rune, len(s.values))
 		for i, value := range s.values {
 			// Rounding up keeps one event in a million visible.
-			height := int(math.Ceil(float64(value) * float64(rows*steps) / float64(max(s.top, 1))))
+			height := int(math.Ceil(s.height(value * float64(rows*steps))))
 			cells[i] = levels[min(max(height-row*steps, 0), steps)]
 		}
 		fmt.Fprintf(b, "%-*s %*s %s%s\n", labelWidth, label, scaleWidth, scale, edge, t.paint(s.kind, strings.TrimRight(string(cells), " ")))

@@ -135,6 +135,6 @@ func TestTimelineShowsRefillsWhileIdle(t *testing.T) {
 	arrivals := []arrival.Arrival{{At: start}, {At: start}, {At: start}, {At: start + int64(4*time.Hour)}}
 	r, _ := play(t, simulation.Settings{Limiter: limiter(t, "2/1h", throttle.Options{Mode: throttle.Burst}), Timeline: true}, arrivals)
 	require.Equal(t, []simulation.Bin{
-		{Arrived: 3, Allowed: 2, Denied: 1, Left: []int64{0}}, {Left: []int64{1}}, {Left: []int64{2}}, {Left: []int64{2}}, {Arrived: 1, Allowed: 1, Left: []int64{1}},
+		{Arrived: 3, Allowed: 2, Denied: 1, Left: []float64{0}}, {Left: []float64{1}}, {Left: []float64{2}}, {Left: []float64{2}}, {Arrived: 1, Allowed: 1, Left: []float64{1}},
 	}, r.Timeline.Columns(time.Hour))
 }

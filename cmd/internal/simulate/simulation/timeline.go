@@ -17,7 +17,7 @@ type Bin struct {
 	Arrived, Allowed, Denied int64
 	// Left is the least that remained of each window. For a window per key, it
 	// follows the keys as they are used.
-	Left []int64
+	Left []float64
 }
 
 func (b *Bin) absorb(other Bin) {
@@ -63,7 +63,7 @@ func (t *Timeline) Columns(width time.Duration) []Bin {
 }
 
 // Backlog returns the most items that were waiting in each of those columns.
-func (t *Timeline) Backlog(width time.Duration) (most []int64) {
+func (t *Timeline) Backlog(width time.Duration) (most []float64) {
 	var waiting int64
 	for group := range slices.Chunk(t.bins, int(int64(width)/t.width)) {
 		var peak int64
@@ -71,7 +71,7 @@ func (t *Timeline) Backlog(width time.Duration) (most []int64) {
 			waiting += b.Arrived - b.Allowed - b.Denied
 			peak = max(peak, waiting)
 		}
-		most = append(most, peak)
+		most = append(most, float64(peak))
 	}
 	return most
 }
@@ -117,14 +117,16 @@ func (t *Timeline) reach(ctx context.Context, now int64) error {
 		if err := t.sample(ctx, at); err != nil {
 			return err
 		}
-		b := Bin{Left: make([]int64, t.windows)}
+		b := Bin{Left: make([]float64, t.windows)}
 		for i, w := range t.left {
-			b.Left[i] = w.Remaining
+			b.Left[i] = left(w)
 		}
 		t.bins = append(t.bins, b)
 	}
 	return nil
 }
+
+func left(w throttle.Remainder) float64 { return float64(w.Remaining) + float64(w.Millionths)/million }
 
 func (t *Timeline) sample(ctx context.Context, at int64) (err error) {
 	t.left, err = t.limiter.AppendRemainingAt(ctx, t.left[:0], time.Unix(0, at), t.key)
@@ -147,7 +149,7 @@ func (t *Timeline) add(ctx context.Context, e *Event) error {
 	t.key = e.Key
 	err := t.sample(ctx, e.Decided)
 	for i, w := range t.left {
-		b.Left[i] = min(b.Left[i], w.Remaining)
+		b.Left[i] = min(b.Left[i], left(w))
 	}
 	return err
 }
