@@ -124,11 +124,16 @@ func (h *handler) lane(r *http.Request, request throttle.Request) string {
 // forward sends a request whose turn has come.
 func (h *handler) forward(c *client, r *http.Request, to route, t *task) {
 	freeWorker := sync.OnceFunc(func() { close(t.Value.done) })
-	defer freeWorker()
 	var streaming *time.Timer
 	defer func() {
 		if streaming != nil {
 			streaming.Stop()
+		}
+		select {
+		case <-t.Value.done:
+			h.pool.Nudge() // the pool has not seen this grant end
+		default:
+			freeWorker()
 		}
 	}()
 	proxy := h.relay(h.Transport, to)
