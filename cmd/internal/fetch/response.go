@@ -2,7 +2,6 @@ package fetch
 
 import (
 	"bytes"
-	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
@@ -52,25 +51,30 @@ func statusError(status int, limited bool) error {
 }
 
 // unpacked returns the body of a server that packs it without being asked to.
+// One in an encoding that thr does not know stays as it is.
 func unpacked(resp *http.Response) io.Reader {
-	if !strings.EqualFold(resp.Header.Get("Content-Encoding"), "gzip") || resp.StatusCode == http.StatusPartialContent {
+	encoding := strings.ToLower(resp.Header.Get("Content-Encoding"))
+	if !slices.Contains([]string{"gzip", "x-gzip", "deflate"}, encoding) || resp.StatusCode == http.StatusPartialContent {
 		return resp.Body
 	}
-	return &gunzipper{packed: resp.Body}
+	return &unpacker{encoding: encoding, packed: resp.Body}
 }
 
-type gunzipper struct {
-	packed io.Reader
-	plain  *gzip.Reader
+// An unpacker starts at the first Read, so that a bad start is a read error too.
+type unpacker struct {
+	encoding      string
+	packed, plain io.Reader
 }
 
-func (g *gunzipper) Read(p []byte) (n int, err error) {
-	if g.plain == nil {
-		if g.plain, err = gzip.NewReader(g.packed); err != nil {
+func (u *unpacker) Read(p []byte) (int, error) {
+	if u.plain == nil {
+		plain, err := httplimit.Unpack(u.encoding, u.packed)
+		if err != nil {
 			return 0, err
 		}
+		u.plain = plain
 	}
-	return g.plain.Read(p)
+	return u.plain.Read(p)
 }
 
 // explain adds the server's reason to a failure, or under Explain the start of the
