@@ -330,3 +330,8 @@ func BenchmarkStrictServer(b *testing.B) {
 		}
 	}
 }
+
+func TestDropKeepsWhatTheRateAllows(t *testing.T) {
+	server := serve(t, func(http.ResponseWriter, *http.Request, int) {})
+	assert.Contains(t, newSite(t).thr(strings.Repeat(server.list("/x"), 39), "urls", "20/1h", "--drop").stderr, "20 done, 19 dropped")
+}

@@ -64,7 +64,8 @@ type Outcome struct {
 	Left bool
 }
 
-// An Output is written whole, in its turn, and then closed.
+// An Output is written whole, in its turn, and then closed. WriteOut may be
+// called again if it fails.
 type Output interface {
 	WriteOut(stdout, stderr io.Writer) error
 	Close()

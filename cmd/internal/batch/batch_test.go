@@ -81,7 +81,10 @@ func resume(t *testing.T, dir, words string, jobs int, run func(string) batch.Ou
 	require.NoError(t, err)
 	a := &action{run: run}
 	_, err = batch.Run(t.Context(), s, a)
-	require.NoError(t, errors.Join(err, s.Journal.Close(), out.Close(), messages.Close()))
+	require.NoError(t, errors.Join(s.Journal.Close(), out.Close(), messages.Close()))
+	if err != nil {
+		a.ran = append(a.ran, "(error)")
+	}
 	written, err := os.ReadFile(out.Name())
 	require.NoError(t, err)
 	return strings.Join(a.ran, " "), strings.TrimSpace(string(written))
@@ -124,4 +127,17 @@ func TestDeniedItemsGoLastInARerun(t *testing.T) {
 	resume(t, dir, "a b", 1, deny)
 	ran, _ := resume(t, dir, "a b c", 1, echo)
 	assert.Equal(t, "c b a", ran)
+}
+
+func TestOutputThatCannotBeKeptIsStillWrittenAndRecorded(t *testing.T) {
+	dir := t.TempDir()
+	obstacle := filepath.Join(dir, "journal.waiting")
+	ran, output := resume(t, dir, "a b", 1, func(text string) batch.Outcome {
+		assert.NoError(t, os.WriteFile(obstacle, nil, 0o600))
+		return echo(text)
+	})
+	assert.Equal(t, []string{"a (error)", "a"}, []string{ran, output})
+	require.NoError(t, os.Remove(obstacle))
+	ran, _ = resume(t, dir, "a b", 1, echo)
+	assert.Equal(t, "b", ran)
 }

@@ -18,6 +18,7 @@ const (
 type entry struct {
 	output  Output
 	kept    *journal.Kept // in place of output, if there is a journal
+	unkept  *journal.Step // to be recorded once output is written
 	failure string
 	count   count
 	more    bool // another entry of the item follows
@@ -69,21 +70,23 @@ func (e *emitter) awaitRoom(index int64) {
 }
 
 // putStep hands in the entry of a step that has ended. With a journal its output
-// is kept first, so that a crash no longer repeats it.
+// is kept first, so that a crash no longer repeats it. If it cannot be kept, the
+// run stops, and the finished work is still written and recorded in its turn.
 func (e *emitter) putStep(index int64, step journal.Step, x entry) {
 	if e.Journal != nil {
-		output := x.output
 		kept, err := e.Journal.Keep(step, x.failure != "", func(stdout, stderr io.Writer) error {
-			if output == nil {
+			if x.output == nil {
 				return nil
 			}
-			defer output.Close()
-			return output.WriteOut(stdout, stderr)
+			return x.output.WriteOut(stdout, stderr)
 		})
-		if x.output, x.kept, x.size = nil, kept, 0; err != nil {
-			e.mu.Lock()
-			e.failLocked(err)
-			e.mu.Unlock()
+		if err != nil {
+			if e.abort(err); x.failure == "" {
+				x.unkept = new(step)
+			}
+		} else if x.kept, x.size = kept, 0; x.output != nil {
+			x.output.Close()
+			x.output = nil
 		}
 	}
 	e.put(index, x)
@@ -130,6 +133,9 @@ func (e *emitter) writeLocked(x entry) {
 	}
 	if x.output != nil {
 		x.output.Close()
+	}
+	if x.unkept != nil && !e.closed {
+		e.failLocked(e.Journal.Record(*x.unkept))
 	}
 	switch {
 	case x.count != uncounted && e.closed:
