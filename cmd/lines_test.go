@@ -3,6 +3,7 @@
 package cmd_test
 
 import (
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"os"
@@ -13,6 +14,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/thr/thr/throttle/redisstore/redistest"
+	"github.com/thr/thr/throttle/redisstore/redistest/relay"
 )
 
 func TestLinesPassEveryByte(t *testing.T) {
@@ -121,4 +125,18 @@ func TestLatestHoldsLinesBackFromABusyReader(t *testing.T) {
 	r := newSite(t).shell(`mkfifo done; { for i in 1 2 3 4 5; do echo $i; sleep 0.1; done; sleep 0.5; echo >done; } |
 		thr 1000/s --latest -q | { read -r <done; cat; }`)
 	assert.Regexp(t, `^1\n(\d\n){0,2}5\n$`, r.stdout)
+}
+
+func TestLinesTakeManySlotsInATripToADistantStore(t *testing.T) {
+	t.Parallel()
+	far, err := relay.Start(fmt.Sprint("127.0.0.1:", redistest.Start(t).Port), 10*time.Millisecond)
+	require.NoError(t, err)
+	defer func() { assert.NoError(t, far.Close()) }()
+	input := numbers(400)
+	for i, flags := range []string{"150/100ms", "600B/100ms", "150/100ms --by json:none"} {
+		before := far.Bytes()
+		r := newSite(t).thr(input, append(strings.Fields(flags), "--store", far.URL(), "--name", fmt.Sprint(i), "-q")...)
+		assert.Equal(t, result{input, "", 0}, r, flags)
+		assert.Less(t, far.Bytes()-before, int64(50_000), "%s: a trip for each line takes more than that", flags)
+	}
 }

@@ -75,6 +75,9 @@ type Pool[T any] struct {
 
 // New starts a pool. When ctx ends, the pool stops.
 func New[T any](ctx context.Context, config Config[T]) *Pool[T] {
+	if config.Start == Inline {
+		config.Jobs = maxBatch // one runs at a time, so this only sizes a question
+	}
 	config.Jobs = min(max(config.Jobs, 1), MaxJobs)
 	config.JobsPerLane = cmp.Or(config.JobsPerLane, config.Jobs)
 	p := &Pool[T]{

@@ -33,7 +33,7 @@ type line struct {
 
 // releaseEach decides the first lines of data, each by its own key and cost.
 func (f *filter) releaseEach(data []byte) (end int, err error) {
-	allowed, err := f.backlog.await(f.ctx)
+	allowed, err := f.awaitReader()
 	if err == nil {
 		err = f.lineOut.flushOld()
 	}
@@ -48,17 +48,21 @@ func (f *filter) releaseEach(data []byte) (end int, err error) {
 	end = f.gather(data, allowed, now.UnixNano())
 	for lines, requests := f.batch.lines, f.batch.requests; len(lines) > 0; {
 		n, err := f.decide(lines, requests, now.UnixNano())
-		if errors.Is(err, throttle.ErrCost) && f.limitChanged() {
+		switch {
+		case err == nil:
+		case !errors.Is(err, throttle.ErrCost):
+			return 0, err
+		case f.limitChanged():
 			// The rest are priced again, under the new limit.
 			f.place.Line = lines[n].number - 1
 			return cap(data) - cap(lines[n].text), err
-		} else if errors.Is(err, throttle.ErrCost) {
+		default:
 			f.reject(lines[n].number, err)
 			n++
-		} else if err != nil {
-			return 0, err
 		}
-		lines, requests = lines[n:], requests[n:]
+		if lines, requests = lines[n:], requests[n:]; f.Pool.DropRefused {
+			lines, requests = f.dropRefused(lines, requests, now.UnixNano())
+		}
 	}
 	return end, nil
 }
@@ -101,6 +105,23 @@ func (f *filter) gather(data []byte, allowed, now int64) (end int) {
 	}
 	f.Progress.Dropped.Add(skipped)
 	return end
+}
+
+// dropRefused takes out the lines whose keys have been refused since they were gathered.
+func (f *filter) dropRefused(lines []line, requests []throttle.Request, now int64) ([]line, []throttle.Request) {
+	kept := 0
+	for i := range lines {
+		if now < lines[i].key.refusedUntil {
+			f.keys.dropped(lines[i].key)
+			continue
+		}
+		if kept < i {
+			lines[kept], requests[kept] = lines[i], requests[i]
+		}
+		kept++
+	}
+	f.Progress.Dropped.Add(int64(len(lines) - kept))
+	return lines[:kept], requests[:kept]
 }
 
 // decide settles the first of the lines, and returns how many. An ErrCost is about the line after those.

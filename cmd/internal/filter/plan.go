@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -35,6 +36,8 @@ type plan struct {
 	// each is the cost of one line, if all cost the same.
 	each  []throttle.Cost
 	fixed bool
+	// perSecond is how many such lines, or under byBytes how many bytes, the windows allow in the long run.
+	perSecond float64
 	// smallest is the window with the lowest count, and shortest the least period.
 	smallest spec.Window
 	shortest time.Duration
@@ -43,6 +46,10 @@ type plan struct {
 	// lockstep is made at the first line, if needsLockstep: the budget's mode is known by then.
 	lockstep      *lockstep
 	needsLockstep bool
+	// trip is how long the store last took to grant a batch.
+	trip time.Duration
+	// Until slowReaderUntil, no slots are taken ahead of the reader.
+	slowReaderUntil time.Time
 }
 
 func (f *filter) makePlan() (err error) {
@@ -72,13 +79,14 @@ func (f *filter) makePlan() (err error) {
 			return err
 		}
 		allowance /= max(throttle.Request{Costs: p.each}.Cost(p.smallest.Unit), 1)
+		p.perSecond = perSecond(windows, p.each)
 	}
 	switch {
 	case f.queue != nil || f.Pricer.By != nil:
 		p.method = byLine
 	case p.fixed:
 	case inBytes == len(windows) && !f.Pool.DropRefused && len(costs) == 1 && costs[0].Unit == spec.Bytes && costs[0].IsSize():
-		p.method = byBytes
+		p.method, p.perSecond = byBytes, perSecond(windows, []throttle.Cost{{Unit: spec.Bytes, Amount: 1}})
 	default:
 		p.method = byLine
 	}
@@ -87,6 +95,16 @@ func (f *filter) makePlan() (err error) {
 	f.keys.forgetRefusals()
 	f.boundBacklog(allowance)
 	return nil
+}
+
+func perSecond(windows []spec.Window, each []throttle.Cost) float64 {
+	rate := math.Inf(1)
+	for _, w := range windows {
+		if cost := (throttle.Request{Costs: each}).Cost(w.Unit); cost > 0 && w.Timed() {
+			rate = min(rate, float64(w.Count)/float64(cost)/w.Period.Seconds())
+		}
+	}
+	return rate
 }
 
 // wholeCosts returns what each line is charged. Events and bytes round up for
@@ -111,7 +129,7 @@ func (f *filter) boundBacklog(allowance int64) {
 	}
 	if p.Widen(); allowance < pipe.Capacity && f.queue == nil {
 		f.backlog = &backlog{pipe: p, allowance: max(allowance, 1)}
-		f.needsLockstep = allowance <= 1
+		f.needsLockstep = allowance <= 1 && f.method == byCount
 	}
 }
 
