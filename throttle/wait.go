@@ -10,6 +10,9 @@ import (
 // it notices a reset, a pause or a change of the clock, and keeps its ticket.
 const Recheck = 500 * time.Millisecond
 
+// remoteAskers is how many waiters share a round trip. Their tickets keep them in order.
+const remoteAskers = 32
+
 // Wait blocks until it has taken a slot, or ctx ends. If no slot can come
 // before ctx's deadline it returns a *RefusedError at once. An error means
 // that nothing was spent.
@@ -33,12 +36,16 @@ func (l *Limiter) await(ctx context.Context, req Request, peek bool) (Decision, 
 	if err != nil || d.Allowed {
 		return d, err
 	}
-	// One goroutine of each queue asks the budget; the rest sleep behind it.
+	// The goroutines at the front of a queue ask the budget; the rest sleep behind them.
 	name := queueName{host: req.Scope.Host}
 	if l.published.Load().keyed {
 		name.key = req.Key
 	}
-	defer l.queues.join(ctx, name, req.Deadline)()
+	askers := 1
+	if _, remote := l.budget.Store.(BatchStore); remote {
+		askers = remoteAskers
+	}
+	defer l.queues.join(ctx, name, askers, req.Deadline)()
 	if req.Ticket == nil {
 		req.Ticket = NewTicket()
 	}
@@ -106,14 +113,14 @@ type waitQueue struct {
 }
 
 // join blocks until the caller is at the front, or out of time.
-func (ls *waitQueues) join(ctx context.Context, name queueName, deadline time.Time) (leave func()) {
+func (ls *waitQueues) join(ctx context.Context, name queueName, askers int, deadline time.Time) (leave func()) {
 	ls.mu.Lock()
 	l := ls.open[name]
 	if l == nil {
 		if ls.open == nil {
 			ls.open = map[queueName]*waitQueue{}
 		}
-		l = &waitQueue{front: make(chan struct{}, 1)}
+		l = &waitQueue{front: make(chan struct{}, askers)}
 		ls.open[name] = l
 	}
 	l.waiters++
