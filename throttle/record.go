@@ -34,7 +34,7 @@ type section struct {
 }
 
 func encodeRoot(r *root) []byte {
-	w := wire.NewWriter(recordVersion, r.counters.Size()+384+16*len(r.tickets)+96*len(r.open))
+	w := wire.NewWriter(recordVersion, r.counters.Size()+256+16*len(r.tickets)+96*len(r.open))
 	for _, s := range [...]struct {
 		tag     int
 		present bool

@@ -105,7 +105,7 @@ func (g Ledger) Clone() Ledger {
 // Size is about how many bytes Fields writes.
 func (g Ledger) Size() (size int) {
 	for i := range g {
-		size += 112 + g[i].log.size()
+		size += 64 + g[i].log.size()
 	}
 	return size
 }
