@@ -14,6 +14,10 @@ type Template struct {
 	args []*item.Template
 	// append means that there are no marks, so the item is the last argument.
 	append bool
+	// written is the command as it was given, and shellFrom the first of its arguments
+	// that ssh or watch may hand to a shell, or zero.
+	written   []string
+	shellFrom int
 }
 
 // A CodeError means that a mark would put items into a script.
@@ -34,13 +38,19 @@ func ParseTemplate(argv []string, marks item.Marks, appendItem bool) (*Template,
 	if marks.Whole == "" {
 		return nil, errors.New("the mark of -I must not be empty")
 	}
-	t := &Template{append: appendItem}
+	t := &Template{append: appendItem, written: argv}
 	for _, arg := range argv {
 		parsed, err := item.ParseTemplate(arg, item.Argument, marks)
 		if err != nil {
 			return nil, err
 		}
 		t.args, t.append = append(t.args, parsed), t.append && !parsed.Marked()
+	}
+	for i, program := range argv {
+		if kind := kindOf(program); (kind == "ssh" || kind == "watch") && (i == 0 || launches(argv[0])) {
+			t.shellFrom = i + 1
+			break
+		}
 	}
 	return t, t.checkCode(argv, marks.Whole)
 }
@@ -92,12 +102,28 @@ func (t *Template) Fill(it *item.Item) ([]string, error) {
 	if t.append {
 		argv = append(argv, it.Text)
 	}
-	for _, arg := range argv {
+	for i, arg := range argv {
 		if err := checkArgument(arg); err != nil {
 			return nil, err
 		}
+		if t.shellFrom > 0 && i >= t.shellFrom && t.marked(i) && t.addsSyntax(i, arg) {
+			return nil, fmt.Errorf("%s hands its arguments to a shell, which would run part of this item as code; pass it with --stdin", t.written[t.shellFrom-1])
+		}
 	}
 	return argv, nil
+}
+
+// addsSyntax reports whether filling argument i brought in characters that a shell acts on.
+func (t *Template) addsSyntax(i int, filled string) bool {
+	var written string
+	if i < len(t.written) {
+		written = t.written[i]
+	}
+	special := "\n;&|<>()$`\\\"'*?"
+	if !strings.ContainsAny(written, `"'`) {
+		special += " \t"
+	}
+	return strings.ContainsFunc(special, func(r rune) bool { return strings.Count(filled, string(r)) > strings.Count(written, string(r)) })
 }
 
 func checkArgument(arg string) error {

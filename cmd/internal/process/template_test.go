@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/thr/thr/cmd/internal/item"
 )
@@ -43,5 +44,22 @@ func TestDefaultNames(t *testing.T) {
 		"deno run --allow-net template.go jobs.go": "template.go", "awk -f template.go jobs.go": "template.go",
 	} {
 		assert.Equal(t, want, Name(strings.Fields(command)), command)
+	}
+}
+
+func TestAnItemAddsNoSyntaxToARemoteShell(t *testing.T) {
+	for command, passes := range map[string]map[string]bool{
+		"ssh|{}|uptime; date": {"me@host-1": true},
+		"ssh|h|rm /x/{}":      {"a.txt": true, "a; reboot": false, "a b": false, "$(id)": false},
+		"ssh|h|rm '{}'":       {"a b": true, "a'; reboot; '": false},
+		"timeout|5|ssh|h|rm":  {"a": true, "*": false},
+		"echo|ssh|{}":         {"a; b": true},
+	} {
+		template, err := ParseTemplate(strings.Split(command, "|"), item.Marks{Whole: "{}"}, true)
+		require.NoError(t, err)
+		for text, want := range passes {
+			_, err := template.Fill(&item.Item{Text: text})
+			assert.Equal(t, want, err == nil, "%s with %s", command, text)
+		}
 	}
 }
