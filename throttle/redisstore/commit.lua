@@ -73,14 +73,13 @@ local function visit(i, holds)
   -- Either way, the entries that the caller has not seen stay.
   local writes = saved and new_version
   local claims = not saved and free and claim > 0 and i == 1 and expires > 0
-  local snapshot, log, extends = ARGV[3 * i], nil, false
+  local snapshot, entry, log, extends = ARGV[3 * i], '', nil, false
   if writes and new_version ~= 0 then
     log, extends, expires = unseen, true, max(now_ms + life, unseen ~= '' and expires or 0)
     born, knows, version, start = born == 0 and now or born, max(knows, restored), new_version, position
     t1, t2, t3, t4, t5 = 0, 0, 0, 0, 0
   elseif writes then
-    local entry = ARGV[3 * i + 1]
-    entry = pack('<I4c0d', #entry, entry, now)
+    entry = pack('<I4c0d', #ARGV[3 * i + 1], ARGV[3 * i + 1], now)
     if snapshot ~= '' and unseen and position > folded then
       -- The snapshot now includes more of the log. Some of that stays, for callers that are a little behind.
       start = max(start, position - 2 * #snapshot - 1024)
@@ -88,7 +87,7 @@ local function visit(i, holds)
     else
       call('APPEND', key, entry)
     end
-    stop, unseen, extends = stop + #entry, unseen and unseen .. entry, now_ms + life > expires
+    stop, extends = stop + #entry, now_ms + life > expires
     expires = extends and now_ms + life + 1000 or expires
     t1, t2, t3, t4, t5 = t1 + add1, t2 + add2, t3 + add3, t4 + add4, t5 + add5
   elseif claims then
@@ -121,13 +120,15 @@ local function visit(i, holds)
     end
   end
 
+  -- Lua reads through every string that it makes, so the reply is joined only once.
+  local outcome = i == 1 and pack('<dB', now, saved and 1 or 0) or ''
   if unseen then
-    return saved, head .. pack('<i4i4', -1, #unseen) .. unseen .. rest
+    return saved, outcome .. head .. pack('<i4i4', -1, #unseen + #entry) .. unseen .. entry .. rest
   end
   snapshot = bare or size > 0 and call('GETRANGE', key, HEADER_SIZE, HEADER_SIZE + size - 1) or ''
   log = folded < stop and call('GETRANGE', key, offset + folded, '-1') or ''
-  return saved, head .. pack('<i4i4', #snapshot, #log) .. snapshot .. log .. rest
+  return saved, outcome .. head .. pack('<i4i4', #snapshot, #log) .. snapshot .. log .. rest
 end
 
-local saved, records = visit(1, earliest <= now and now <= latest)
-return records and struct.pack('<dB', now, saved and 1 or 0) .. records or redis.error_reply('THRNEWER layout')
+local _, reply = visit(1, earliest <= now and now <= latest)
+return reply or redis.error_reply('THRNEWER layout')

@@ -100,6 +100,9 @@ func TestAResetOrARemovalIsNoLoss(t *testing.T) {
 func TestAServerShortOfReplicasIsWaitedFor(t *testing.T) {
 	t.Parallel()
 	s := redistest.Start(t, "min-replicas-to-write 1")
+	if connect(t, s).Eval(t.Context(), "return redis.call('SET', KEYS[1], 1)", []string{"probe"}).Err() == nil {
+		t.Skip("before Redis 7, scripts write without replicas")
+	}
 	l, warned := warning(limiter(t, s.URL(), "api", "1/1h"))
 	done := make(chan error, 1)
 	go func() { done <- l.Wait(t.Context()) }()
