@@ -9,6 +9,7 @@ import (
 	"net/http/cgi"
 	"os"
 	"os/exec"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -88,5 +89,26 @@ func TestRealClientsAreLimitedUnmodified(t *testing.T) {
 			assert.Equal(t, "1\n2\n3\n4\n", string(out), stderr.String())
 			assert.GreaterOrEqual(t, reached.Load(), int64(3))
 		})
+	}
+}
+
+func TestAClientsOwnSettingsDoNotExemptIt(t *testing.T) {
+	for _, client := range [][]string{{"curl", "-fsS"}, {"wget", "-qO-"}} {
+		if _, err := exec.LookPath(client[0]); err != nil {
+			continue
+		}
+		w, server := newWorld(t), plain(t, func(rw http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(rw, r.UserAgent()) })
+		w.write(".curlrc", "noproxy = \"*\"\nuser-agent = mine\n")
+		w.write(".wgetrc", "use_proxy = off\nno_proxy = 127.0.0.1\nuser_agent = mine\npassword = hunter2")
+		wrapper := w.wrap(impatient(t, "1/1h", server))
+		for _, want := range []string{"mine", ""} {
+			cmd := exec.CommandContext(t.Context(), client[0], client[1], server)
+			cmd.Env = wrapper.Env
+			out, _ := cmd.Output()
+			assert.Equal(t, want, string(out), client[0])
+		}
+		if runtime.GOOS == "linux" {
+			assert.Error(t, exec.Command("grep", "-r", "hunter2", wrapper.dir).Run(), "a password is in the temporary folder")
+		}
 	}
 }

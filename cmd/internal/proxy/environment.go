@@ -5,8 +5,6 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
-	"os"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -84,23 +82,4 @@ func (e environment) upstream() func(*url.URL) (*url.URL, error) {
 		return func(*url.URL) (*url.URL, error) { return outer, nil }
 	}
 	return config.ProxyFunc()
-}
-
-// hideTunnels keeps the answer to CONNECT out of curl -i and -D, where a script
-// would take it for the server's. It writes curl's settings into dir.
-func (e *environment) hideTunnels(dir string) error {
-	settings := "suppress-connect-headers\n"
-	places := [...][2]string{
-		{"CURL_HOME", ".curlrc"}, {"XDG_CONFIG_HOME", "curlrc"}, {"XDG_CONFIG_HOME", ".curlrc"},
-		{"HOME", ".curlrc"}, {"HOME", ".config/curlrc"}, {"APPDATA", "_curlrc"},
-	}
-	for _, place := range places {
-		own := filepath.Join(e.get(place[0]), place[1])
-		if _, err := os.Stat(own); err == nil && e.get(place[0]) != "" {
-			settings += `config = "` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(own) + "\"\n"
-			break
-		}
-	}
-	e.set("CURL_HOME", dir)
-	return os.WriteFile(filepath.Join(dir, ".curlrc"), []byte(settings), 0o600)
 }

@@ -15,6 +15,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/thr/thr/cmd/internal/console"
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/throttle"
@@ -58,7 +60,9 @@ type handler struct {
 	pool    *pool.Pool[*visit]
 	buffers buffers
 	held    atomic.Int64 // bytes of request bodies
-	told    atomic.Pointer[string]
+	// room is reserved for bodies that must be held whole, before they are read.
+	room *semaphore.Weighted
+	told atomic.Pointer[string]
 }
 
 // A route is where one request goes.
@@ -71,7 +75,7 @@ type route struct {
 }
 
 func newHandler(ctx context.Context, c Config, b bounds) *handler {
-	return &handler{Config: c, bounds: b, pool: newPool(ctx, c.Pool)}
+	return &handler{Config: c, bounds: b, pool: newPool(ctx, c.Pool), room: semaphore.NewWeighted(b.bodies)}
 }
 
 // limit forwards the request once it has a slot.
@@ -79,7 +83,17 @@ func (h *handler) limit(w http.ResponseWriter, r *http.Request, to route) {
 	deadline := h.Pool.DeadlineFrom(time.Now())
 	c := newClient(w, h.bounds.stall)
 	defer c.allowWrite() // for what net/http writes last
+	reserved, ok := h.reserve(r, deadline)
+	if !ok {
+		c.unread = r.ProtoMajor == 1
+		w.Header().Set("Retry-After", "1")
+		h.answer(c, r, http.StatusTooManyRequests, "no room for the body in time")
+		return
+	}
 	body, release, err := h.receive(c, r, h.Pricer.NeedsBody())
+	used := min(reserved, int64(len(body)))
+	h.room.Release(reserved - used)
+	defer h.room.Release(used)
 	defer release()
 	var request throttle.Request
 	if err == nil {

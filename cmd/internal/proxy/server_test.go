@@ -188,3 +188,38 @@ func TestARequestTakesTheTurnThatWasKeptForIt(t *testing.T) {
 	wg.Wait()
 	assert.Zero(t, behindItself.Load())
 }
+
+func TestBodiesThatGiveACostWaitForRoom(t *testing.T) {
+	t.Parallel()
+	body := `{"pad":"` + strings.Repeat("x", 900_000) + `","n":1}`
+	consume := func(_ http.ResponseWriter, r *http.Request) {
+		n, _ := io.Copy(io.Discard, r.Body)
+		assert.EqualValues(t, len(body), n)
+	}
+	priced := func(to string) Config {
+		config := configure(t, "20/100ms", throttle.Options{}, to)
+		config.Pricer.Costs = []item.Cost{must(item.ParseCost("json:n"))}
+		return config
+	}
+	var wg sync.WaitGroup
+	post := func(c *http.Client, address string, body io.Reader) {
+		wg.Go(func() {
+			got := send(t.Context(), c, http.MethodPost, address, body)
+			assert.Equal(t, 200, got.status, got.body)
+		})
+	}
+	proxy := standIn(t, priced(plain(t, consume)), false)
+	for range 60 {
+		post(nil, proxy, strings.NewReader(body))
+	}
+
+	// Bodies of unknown length take the most room, and these share one HTTP/2 connection.
+	w := newWorld(t)
+	w.serve("https://api.test", consume)
+	c := clientOf(w.wrap(priced("https://api.test")))
+	require.Equal(t, 200, send(t.Context(), c, http.MethodPost, "https://api.test", strings.NewReader(body)).status)
+	for range 20 {
+		post(c, "https://api.test", io.MultiReader(strings.NewReader(body)))
+	}
+	wg.Wait()
+}

@@ -12,12 +12,6 @@ import (
 	"strings"
 )
 
-// systemBundles are where systems keep their roots. The first that exists counts.
-var systemBundles = [...]string{
-	"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem",
-	"/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", "/etc/ssl/cert.pem", "/usr/local/etc/ssl/cert.pem",
-}
-
 // bundleVariables each name a file that replaces some client's roots.
 var bundleVariables = [...]string{
 	"CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO", "AWS_CA_BUNDLE", "CARGO_HTTP_CAINFO", "DENO_CERT", "PIP_CERT",
@@ -28,38 +22,20 @@ var bundleVariables = [...]string{
 type trust struct {
 	// roots maps a variable to the files or folders that it stands for.
 	roots map[string][]string
-	// wgetSettings and wgetRoots come from the user's wgetrc.
-	wgetSettings []byte
-	wgetRoots    string
+	// system is the file of the system's roots, and wget that which the user's wgetrc adds.
+	system, wget string
 }
 
 // readTrust gives each client the roots that it would use without thr. A client
 // that was given few is not slowed by the system's many, nor made to trust them.
-func readTrust(env environment) *trust {
-	var system string
-	for _, path := range systemBundles {
-		if _, err := os.Stat(path); err == nil {
-			system = path
-			break
-		}
-	}
+func readTrust(env environment, system, wget string) *trust {
 	general := []string{system, env.get("SSL_CERT_FILE")}
-	t := &trust{roots: map[string][]string{"SSL_CERT_FILE": general, "NODE_EXTRA_CA_CERTS": {env.get("NODE_EXTRA_CA_CERTS")}}}
+	t := &trust{system: system, wget: wget, roots: map[string][]string{"SSL_CERT_FILE": general, "NODE_EXTRA_CA_CERTS": {env.get("NODE_EXTRA_CA_CERTS")}}}
 	// These two clients read a second variable.
 	second := map[string]string{"CURL_CA_BUNDLE": "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE": "CURL_CA_BUNDLE"}
 	for _, name := range bundleVariables {
 		if t.roots[name] = general; cmp.Or(env.get(name), env.get(second[name])) != "" {
 			t.roots[name] = []string{cmp.Or(env.get(name), env.get(second[name]))}
-		}
-	}
-
-	t.wgetSettings, _ = os.ReadFile(cmp.Or(env.get("WGETRC"), filepath.Join(env.get("HOME"), ".wgetrc"))) // most users have none
-	for line := range strings.Lines(string(t.wgetSettings)) {
-		name, value, _ := strings.Cut(line, "=")
-		if strings.EqualFold(strings.NewReplacer("_", "", "-", "").Replace(strings.TrimSpace(name)), "cacertificate") {
-			if t.wgetRoots = strings.TrimSpace(value); strings.HasPrefix(t.wgetRoots, "~/") {
-				t.wgetRoots = env.get("HOME") + t.wgetRoots[1:]
-			}
 		}
 	}
 	return t
@@ -68,12 +44,12 @@ func readTrust(env environment) *trust {
 // pool returns the roots by which thr checks servers: those that any of the
 // clients has. It is nil if they are only the system's.
 func (t *trust) pool() *x509.CertPool {
-	own := []string{t.wgetRoots}
+	own := []string{t.wget}
 	for _, paths := range t.roots {
 		own = append(own, paths...)
 	}
 	own = slices.DeleteFunc(own, func(path string) bool {
-		return path == "" || path == os.Getenv("SSL_CERT_FILE") || slices.Contains(systemBundles[:], path)
+		return path == "" || path == os.Getenv("SSL_CERT_FILE") || path == t.system
 	})
 	if len(own) == 0 {
 		return nil
@@ -86,10 +62,10 @@ func (t *trust) pool() *x509.CertPool {
 	return roots
 }
 
-// write puts the bundles into dir, and names them in env.
-func (t *trust) write(dir string, authority []byte, env *environment) error {
+// write puts the bundles into dir, and names them in env. wget has no variable
+// for its bundle, so that is returned.
+func (t *trust) write(dir string, authority []byte, env *environment) (wget string, err error) {
 	written := map[string]string{}
-	var err error
 	bundle := func(roots []string) string {
 		key := strings.Join(roots, "\x00")
 		if written[key] == "" {
@@ -101,10 +77,8 @@ func (t *trust) write(dir string, authority []byte, env *environment) error {
 	for name, roots := range t.roots {
 		env.set(name, bundle(roots))
 	}
-	// wget has no variable for this. Its last setting counts, and adds to the system's roots.
-	settings := fmt.Appendf(t.wgetSettings, "\nca_certificate = %s\n", bundle([]string{t.wgetRoots}))
-	env.set("WGETRC", filepath.Join(dir, "wgetrc"))
-	return cmp.Or(err, os.WriteFile(env.get("WGETRC"), settings, 0o600))
+	wget = bundle([]string{t.wget})
+	return wget, err
 }
 
 // readRoots returns each certificate in the files and folders once, and none

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -22,10 +23,11 @@ const (
 // client has left only once the body is read, and only a body that is held
 // whole can be priced or sent again.
 type upload struct {
-	handler *handler
-	client  *client
-	paused  chan struct{} // closed when reading first stops, at the end or for lack of room
-	done    chan struct{}
+	handler  *handler
+	client   *client
+	reserved bool          // it has room of its own
+	paused   chan struct{} // closed when reading first stops, at the end or for lack of room
+	done     chan struct{}
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -34,13 +36,31 @@ type upload struct {
 	err     error // io.EOF at the body's end
 }
 
+// reserve waits until there is room for a body that gives a key or a cost. Taking
+// it all at once keeps half-read bodies from waiting for each other.
+func (h *handler) reserve(r *http.Request, deadline time.Time) (size int64, ok bool) {
+	if r.ContentLength == 0 || !h.Pricer.NeedsBody() {
+		return 0, true
+	}
+	if size = h.bounds.body; r.ContentLength > 0 {
+		size = min(size, r.ContentLength)
+	}
+	ctx := r.Context()
+	if !deadline.IsZero() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, deadline.Add(queueGrace))
+		defer cancel()
+	}
+	return size, h.room.Acquire(ctx, size) == nil
+}
+
 // receive replaces the request's body, and returns it if it is held whole.
 // With needed, it waits for a slow one. release must be called before the handler returns.
 func (h *handler) receive(c *client, r *http.Request, needed bool) (whole []byte, release func(), err error) {
 	if r.ContentLength == 0 {
 		return nil, func() {}, nil
 	}
-	u := &upload{handler: h, client: c, paused: make(chan struct{}), done: make(chan struct{}), room: h.bounds.body}
+	u := &upload{handler: h, client: c, reserved: needed, paused: make(chan struct{}), done: make(chan struct{}), room: h.bounds.body}
 	u.changed.L = &u.mu
 	go u.fill(r.Body)
 	var timeUp <-chan time.Time
@@ -77,7 +97,7 @@ func (u *upload) fill(body io.Reader) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	for u.err == nil {
-		if held := int64(u.ahead.Len()); held > u.room || held > 0 && h.held.Load() > h.bounds.bodies {
+		if held := int64(u.ahead.Len()); held > u.room || held > 0 && !u.reserved && h.held.Load() > h.bounds.bodies {
 			pause()
 			u.changed.Wait()
 			continue

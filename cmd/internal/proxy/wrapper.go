@@ -17,6 +17,12 @@ import (
 	"github.com/thr/thr/throttle/httplimit"
 )
 
+// An HTTP/2 client may have so many requests on one connection, each with so many bytes unread.
+const (
+	maxStreams   = 250
+	streamWindow = 256 << 10
+)
+
 // A Wrapper is the HTTP proxy of one command. It opens the command's
 // connections to the named servers, and passes all others on untouched.
 type Wrapper struct {
@@ -36,6 +42,7 @@ type Wrapper struct {
 	seen     sightings
 
 	dir          string
+	wgetrc       *os.File
 	stop         context.CancelFunc
 	outer, inner *http.Server
 	running      requests
@@ -59,19 +66,12 @@ func Wrap(ctx context.Context, c Config, environ []string) (_ *Wrapper, err erro
 	defer func() {
 		if err != nil {
 			stop()
-			err = errors.Join(err, os.RemoveAll(w.dir))
+			err = errors.Join(err, w.removeFiles())
 		}
 	}()
 	authority, err := w.name(c.To)
 	if err != nil {
 		return nil, fmt.Errorf("make a certificate: %w", err)
-	}
-	roots := readTrust(env)
-	if w.dir, err = os.MkdirTemp("", "thr-proxy-"); err == nil {
-		err = errors.Join(roots.write(w.dir, authority, &env), env.hideTunnels(w.dir))
-	}
-	if err != nil {
-		return nil, fmt.Errorf("write the trust bundle: %w", err)
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -84,6 +84,10 @@ func Wrap(ctx context.Context, c Config, environ []string) (_ *Wrapper, err erro
 	w.base = &mount{to: &url.URL{Scheme: first.Scheme, Host: first.Host}, at: "/" + rand.Text(), key: rand.Text()}
 	env.useProxy(w.self.String(), hostsOf(c.To))
 	env.set("THR_URL", "http://"+w.self.Host+w.base.at+strings.TrimSuffix(first.EscapedPath(), "/"))
+	roots, err := w.writeFiles(&env, authority)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("write the trust bundle: %w", err), listener.Close())
+	}
 	w.Env = env
 
 	named := c.Transport.Base
@@ -99,12 +103,38 @@ func Wrap(ctx context.Context, c Config, environ []string) (_ *Wrapper, err erro
 	return w, nil
 }
 
+// writeFiles writes the bundles and the clients' settings, and names them in env.
+func (w *Wrapper) writeFiles(env *environment, authority []byte) (roots *trust, err error) {
+	if w.dir, err = os.MkdirTemp("", "thr-proxy-"); err != nil {
+		return nil, err
+	}
+	system, err := systemBundle(w.dir)
+	if err != nil {
+		return nil, err
+	}
+	own := readWgetrc(*env)
+	roots = readTrust(*env, system, own.roots(env.get("HOME")))
+	bundle, err := roots.write(w.dir, authority, env)
+	if err != nil {
+		return nil, err
+	}
+	w.wgetrc, err = env.configureWget(w.dir, own, bundle)
+	return roots, errors.Join(err, env.configureCurl(w.dir))
+}
+
+func (w *Wrapper) removeFiles() error {
+	_ = w.wgetrc.Close() // it may not have been made
+	return os.RemoveAll(w.dir)
+}
+
 func (w *Wrapper) serve(ctx context.Context, listener net.Listener) {
 	w.opened = handover{ctx, listener.Addr(), make(chan net.Conn)}
 	base := func(net.Listener) context.Context { return ctx }
 	w.outer = &http.Server{Handler: w.running.count(w.serveProxy), BaseContext: base, ErrorLog: silent(), ReadHeaderTimeout: clientTimeout}
 	w.inner = &http.Server{
 		Handler: w.running.count(w.serveOpened), BaseContext: base, ErrorLog: silent(),
+		// Bodies that wait unread must not use up the window that all of a connection's streams share.
+		HTTP2: &http.HTTP2Config{MaxConcurrentStreams: maxStreams, MaxReceiveBufferPerStream: streamWindow, MaxReceiveBufferPerConnection: 2 * maxStreams * streamWindow},
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
 			if secure, ok := conn.(*tls.Conn); ok {
 				conn = secure.NetConn()
@@ -120,7 +150,7 @@ func (w *Wrapper) serve(ctx context.Context, listener net.Listener) {
 // Close ends every connection, and removes the trust bundle.
 func (w *Wrapper) Close() error {
 	w.stop()
-	err := errors.Join(w.outer.Close(), w.inner.Close(), os.RemoveAll(w.dir))
+	err := errors.Join(w.outer.Close(), w.inner.Close(), w.removeFiles())
 	w.running.wait()
 	w.others.CloseIdleConnections()
 	return errors.Join(err, w.pool.Wait())

@@ -112,7 +112,7 @@ func TestNoKeyIsWrittenAndTheBundleGoes(t *testing.T) {
 	}
 	general := string(must(os.ReadFile(env.get("SSL_CERT_FILE"))))
 	assert.Contains(t, general, own)
-	assert.Contains(t, general, string(readRoots(systemBundles[:1])))
+	assert.Contains(t, general, string(readRoots([]string{must(systemBundle(w.dir))})))
 	settings := string(must(os.ReadFile(env.get("WGETRC"))))
 	assert.Contains(t, settings, "tries = 7\n")
 	_, wgetRoots, _ := strings.Cut(settings, "\nca_certificate = ")
