@@ -20,6 +20,7 @@ import (
 const (
 	urlRetries = 3
 	stallTime  = 30 * time.Second
+	csvHint    = "for CSV, add --input csv"
 )
 
 type urlsOptions struct {
@@ -103,12 +104,13 @@ func (o *urlsOptions) run(cmd *cobra.Command, c *console.Console, args []string)
 		return withHint(errors.New("@- and the items cannot both come from standard input"), "name a file of items")
 	}
 	o.request.Stdin, sp.settle.Accept = c.In, o.accept
+	o.request.Fields = o.input == item.JSONValues || in.HasCSV(item.Format{Kind: o.input, Detect: true, NUL: o.nul})
 	defer noteUnfound(c, sp.settle)
 	builder, err := fetch.NewBuilder(o.request)
 	if err != nil {
 		return err
 	}
-	s := o.settings(sp, o.checkFirst(c, builder.Format(), o.source(in, builder.Format())))
+	s := o.settings(sp, o.checkLines(c, builder.Format(), o.source(in, builder.Format())))
 	inFlight, cutOff := context.WithCancel(cmd.Context())
 	defer cutOff()
 	f := &fetch.Fetcher{
@@ -132,33 +134,33 @@ func (o *urlsOptions) run(cmd *cobra.Command, c *console.Console, args []string)
 	return err
 }
 
-// checkFirst looks at the first item, in case CSV is being read as lines.
-func (o *urlsOptions) checkFirst(c *console.Console, format item.Format, source batch.Source) batch.Source {
-	checked := o.input != item.ByExtension || o.nul
+// checkLines looks at plain items, in case CSV is being read as lines. It only notes
+// a comma in a URL, since it may belong there.
+func (o *urlsOptions) checkLines(c *console.Console, format item.Format, source batch.Source) batch.Source {
+	if o.input != item.ByExtension || o.nul {
+		return source
+	}
+	first, noted, isURL := true, false, format.Comments
 	return func(yield func(item.Item) error) error {
 		return source(func(it item.Item) error {
-			if !checked && !it.IsObject() && it.Err == nil {
-				if err := checkLine(c, format, it); err != nil {
-					return withHint(err, "for CSV, add --input csv")
-				}
+			path, _, _ := strings.Cut(it.Text, "?")
+			switch {
+			case it.IsObject() || it.Err != nil:
+			case first && !isURL && len(format.Columns) > 0:
+				return withHint(fmt.Errorf("{%s} names a column or a field, and the input is plain lines", format.Columns[0]), csvHint)
+			case first && isURL && isHeader(path):
+				return withHint(errors.New("the input starts with a header, not a URL"), csvHint)
+			case !noted && isURL && strings.ContainsAny(path, ",;"):
+				noted = true
+				c.Note(it.Place() + " is read as one URL; if it has columns, add --input csv (--input lines hides this note)")
 			}
-			checked = true
+			first = false
 			return yield(it)
 		})
 	}
 }
 
-// checkLine only notes a comma in a URL, since it may belong there.
-func checkLine(c *console.Console, format item.Format, it item.Item) error {
-	path, _, _ := strings.Cut(it.Text, "?")
-	cells := strings.FieldsFunc(strings.ToLower(path), func(r rune) bool { return strings.ContainsRune(",;\t\" ", r) })
-	switch isURL := format.Comments; {
-	case !isURL && len(format.Columns) > 0:
-		return fmt.Errorf("{%s} names a column or a field, and the input is plain lines", format.Columns[0])
-	case isURL && len(cells) > 1 && slices.Contains(cells, "url") && !strings.Contains(path, "/"):
-		return errors.New("the input starts with a header, not a URL")
-	case isURL && strings.ContainsAny(path, ",;"):
-		c.Note(it.Place() + " is read as one URL; if it has columns, add --input csv (--input lines hides this note)")
-	}
-	return nil
+func isHeader(line string) bool {
+	cells := strings.FieldsFunc(strings.ToLower(line), func(r rune) bool { return strings.ContainsRune(",;\t\" ", r) })
+	return len(cells) > 1 && slices.Contains(cells, "url") && !strings.Contains(line, "/")
 }

@@ -4,6 +4,7 @@ package cmd_test
 
 import (
 	"compress/gzip"
+	"crypto/sha256"
 	"encoding/json"
 	"encoding/pem"
 	"fmt"
@@ -334,4 +335,19 @@ func BenchmarkStrictServer(b *testing.B) {
 func TestDropKeepsWhatTheRateAllows(t *testing.T) {
 	server := serve(t, func(http.ResponseWriter, *http.Request, int) {})
 	assert.Contains(t, newSite(t).thr(strings.Repeat(server.list("/x"), 39), "urls", "20/1h", "--drop").stderr, "20 done, 19 dropped")
+}
+
+func TestAListOfURLsNamedCSVIsStillAList(t *testing.T) {
+	server := serve(t, func(w http.ResponseWriter, r *http.Request, _ int) { say(w, r.RequestURI) })
+	s := newSite(t)
+	s.write("urls.csv", server.list("/a /b?box=1,2 /c,First"))
+	s.write("journal", fmt.Sprintf("thr journal 1\n%.16x\n", sha256.Sum256([]byte(server.URL+"/a"))))
+	r := s.thr("", "urls", "9/s", "--resume", "journal", "urls.csv")
+	assert.Equal(t, result{"/b?box=1,2\n/c,First\n", r.stderr, 0}, r)
+	assert.Regexp(t, "line 3 .*--input", r.stderr)
+
+	s.write("urls.csv", server.list("/a?box=1,2,3"))
+	r = s.thr("", "urls", "9/s", "urls.csv")
+	assert.Equal(t, result{"", r.stderr, 125}, r)
+	assert.Contains(t, r.stderr, "--input lines")
 }

@@ -26,6 +26,8 @@ const (
 type Flags struct {
 	To, Method, Agent string
 	Headers, Data     []string
+	// Fields means that the items are known to be rows or objects, so {name} is a mark.
+	Fields bool
 	// Stdin is what @- reads.
 	Stdin *os.File
 }
@@ -40,14 +42,17 @@ type Builder struct {
 	to       *item.Template
 	base     address // --to, if it has no marks
 	resolver resolver
+	secrets  flagSecrets
 }
 
 // NewBuilder reads the files that the flags name, and finds the marks.
 func NewBuilder(f Flags) (b *Builder, err error) {
-	// Without --to a plain item is the URL, and is of no use in a mark.
-	marks := item.Marks{Names: item.NamesInObjects}
+	var marks item.Marks
+	if f.To != "" || f.Fields {
+		marks.Names = item.AllNames
+	}
 	if f.To != "" {
-		marks = item.Marks{Whole: "{}", Names: item.AllNames}
+		marks.Whole = "{}" // otherwise a plain item is the URL, and is of no use in a mark
 	}
 	b = &Builder{method: strings.TrimSpace(f.Method), bodyType: formType}
 	b.headers = headerSource{given: f.Headers, agent: f.Agent, marks: marks, stdin: f.Stdin}
@@ -57,18 +62,24 @@ func NewBuilder(f Flags) (b *Builder, err error) {
 	if err := b.setData(f, marks); err != nil {
 		return nil, fmt.Errorf("-d: %w", err)
 	}
-	if f.To == "" {
-		return b, nil
-	}
-	if b.to, err = item.ParseTemplate(strings.TrimSpace(f.To), item.URL, marks); !strings.Contains(f.To, "://") {
-		err = errNotURL
-	} else if err == nil {
-		b.base, err = resolve("", f.To)
-	}
-	if err != nil {
+	if err := b.setTo(f.To, marks); err != nil {
 		return nil, fmt.Errorf("--to: %w", err)
 	}
+	b.secrets = findSecrets(b.base, b.data)
 	return b, nil
+}
+
+func (b *Builder) setTo(to string, marks item.Marks) (err error) {
+	switch {
+	case to == "":
+		return nil
+	case !strings.Contains(to, "://"):
+		return errNotURL
+	}
+	if b.to, err = item.ParseTemplate(strings.TrimSpace(to), item.URL, marks); err == nil {
+		b.base, err = resolve("", to)
+	}
+	return err
 }
 
 func (b *Builder) setData(f Flags, marks item.Marks) (err error) {
@@ -107,10 +118,10 @@ func (b *Builder) setData(f Flags, marks item.Marks) (err error) {
 // placeOf says how the values in a body are escaped.
 func placeOf(body, contentType string, marks item.Marks) item.Place {
 	switch contentType = strings.ToLower(contentType); {
-	case strings.Contains(contentType, "json"):
-		return item.JSON
-	case strings.Contains(contentType, "xml"), strings.Contains(contentType, "html"):
-		return item.XML
+	case strings.HasPrefix(contentType, "multipart/"):
+		return item.Multipart
+	case item.PlaceOfType(contentType) != item.Argument:
+		return item.PlaceOfType(contentType)
 	case item.IsJSON(body, marks):
 		return item.JSON
 	case contentType == "" || strings.HasPrefix(contentType, formType):
@@ -183,7 +194,7 @@ func (b *Builder) urlIn(it *item.Item) (string, error) {
 		}
 		return given, nil
 	}
-	if b.to != nil && slices.ContainsFunc(b.templates(), func(t *item.Template) bool { return t.Uses("url") }) {
+	if b.to != nil && b.uses("url") {
 		return "", nil
 	}
 	given, err := stringField(it, "url")
@@ -191,6 +202,20 @@ func (b *Builder) urlIn(it *item.Item) (string, error) {
 		return "", errors.New(`the item has no "url"`)
 	}
 	return given, err
+}
+
+// uses reports whether a mark stands for the named field, which makes it data.
+func (b *Builder) uses(name string) bool {
+	return slices.ContainsFunc(b.templates(), func(t *item.Template) bool { return t.Uses(name) })
+}
+
+// hasOwnURL reports whether an object says where it goes, and so is a request.
+func (b *Builder) hasOwnURL(it *item.Item) bool {
+	if b.to.Marked() {
+		return false
+	}
+	given, _ := b.urlIn(it) // addressOf has reported any error
+	return given != ""
 }
 
 func stringField(it *item.Item, name string) (string, error) {
@@ -236,11 +261,11 @@ func (b *Builder) build(it *item.Item, to address, set *headerSet) (r request, e
 			r.body, bodyType = &filled, b.bodyType
 		}
 	}
-	// The fields of an item that fills the URL or the body are data, and a column
-	// named "method" must not decide what is done. -X says that a body is meant.
+	// An item that only fills the URL or the body is data, and a column named
+	// "method" must not decide what is done. -X says that a body is meant.
 	isData := b.to.Marked() || b.body != nil
-	if it.IsObject() && !isData {
-		if err := r.setFrom(it); err != nil {
+	if it.IsObject() && (!isData || b.hasOwnURL(it)) {
+		if err := r.setFrom(it, b.uses("method")); err != nil {
 			return r, err
 		}
 	}
@@ -264,9 +289,12 @@ func (b *Builder) build(it *item.Item, to address, set *headerSet) (r request, e
 }
 
 // setFrom applies an object's method and headers.
-func (r *request) setFrom(it *item.Item) error {
-	method, err := stringField(it, "method")
-	r.method = cmp.Or(method, r.method)
+func (r *request) setFrom(it *item.Item, methodIsData bool) (err error) {
+	if !methodIsData {
+		var method string
+		method, err = stringField(it, "method")
+		r.method = cmp.Or(method, r.method)
+	}
 	switch headers := it.Field("headers"); {
 	case err != nil || headers.Type == gjson.Null || it.Row:
 	case !headers.IsObject():

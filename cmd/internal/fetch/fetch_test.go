@@ -90,6 +90,7 @@ func must[T any](value T, err error) T {
 // run fetches the items, and waits for no slot.
 func (s *site) run(items string, o options) (stdout, stderr string) {
 	o.To = strings.ReplaceAll(o.To, "$U", s.url)
+	o.Fields = o.Fields || strings.HasSuffix(o.name, ".csv")
 	builder, limit := must(fetch.NewBuilder(o.Flags)), must(spec.Parse(cmp.Or(o.spec, "unlimited")))
 	limiter := must(throttle.New(limit, throttle.Options{}))
 	f := &fetch.Fetcher{
@@ -165,6 +166,9 @@ func TestItemsBecomeRequests(t *testing.T) {
 		{"a", `{"custom_id":"r1","method":"POST","url":"/v1/chat","body":{"n":1}}`, fetch.Flags{To: "$U"}, `POST /v1/chat application/json {"n":1}`},
 		{"a", `{"url":"http://long.test/"}`, fetch.Flags{To: "$U/short", Data: []string{`{"u":{url}}`}}, `POST /short application/json {"u":"http://long.test/"}`},
 		{"a", `{"id":3,"body":[1]}`, fetch.Flags{To: "$U/{id}", Method: "put"}, "PUT /3 application/json [1]"},
+		{"a", `{"url":"$U/g","id":7,"method":"PUT","headers":{"X-A":"h "}}`, fetch.Flags{Data: []string{`{"query":"{viewer{id}}"}`}}, `PUT /g happlication/x-www-form-urlencoded {"query":"{viewer{id}}"}`},
+		{"a", `{"url":"$U/g","id":7,"method":"PUT","headers":{"X-A":"h"}}`, fetch.Flags{Fields: true, Data: []string{`{"id":{id}}`}}, `PUT /g happlication/json {"id":7}`},
+		{"a.csv", "url,method\n$U/pay,card\n", fetch.Flags{Data: []string{"by={method}"}}, "POST /pay application/x-www-form-urlencoded by=card"},
 		{"a", "$U/a\n", fetch.Flags{Data: []string{"{viewer{login}} {}"}, Headers: []string{"Content-Type:"}}, "POST /a  {viewer{login}} {}"},
 	} {
 		out, said := s.run(c.items, options{Flags: c.flags, name: c.name})
@@ -280,4 +284,20 @@ func TestADryRunShowsValuesAndHidesSecrets(t *testing.T) {
   {"password":"…","q":"1600 Amphitheatre Pkwy\u001b"}
 `, out)
 	assert.Zero(t, s.requests.Load())
+}
+
+func TestRecordsHoldNoCredentialOfTheFlags(t *testing.T) {
+	s := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		w.Header().Set("Link", "</p?"+r.URL.Query().Encode()+">")
+		w.WriteHeader(http.StatusBadRequest)
+		say(w, "%s %s %s %s", r.URL.Query().Encode(), strings.ReplaceAll(r.RequestURI, "/", `\/`), r.Header.Get("Authorization"), body)
+	})
+	flags := fetch.Flags{To: "$U/p?q={q}&author=ann&key=hunter/2+=", Headers: []string{"Authorization: Bearer {auth.token}"}, Data: []string{"pass=hunter4"}}
+	out, said := s.run(`{"q":"mine","auth":{"user":"me","token":"hunter3"},"more":[1,{}]}`, options{Flags: flags, json: true})
+	assert.NotContains(t, out+said, "hunter")
+	assert.Contains(t, out, `"item":{"q":"mine","auth":{"user":"me","token":"…"},"more":[1,{}]},"url":"$U/p?q=mine&author=ann&key=…"`)
+
+	out, _ = s.run("ann hunter3", options{Flags: fetch.Flags{To: "$U/{field:1}", Headers: []string{"X-Api-Key: {field:2}"}}, json: true})
+	assert.Contains(t, out, `"item":"ann …"`)
 }

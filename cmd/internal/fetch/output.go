@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"cmp"
 	"encoding/json"
 	"io"
 	"net/http"
@@ -66,13 +67,15 @@ func (f *Fetcher) outputOf(job *batch.Job[Work], r *reply, failure error) (batch
 
 func (f *Fetcher) recordOf(job *batch.Job[Work], r *reply, failure error) *jsonRecord {
 	j := &jsonRecord{Line: job.Line, Status: r.status, File: r.file, ErrorBody: r.errorBody}
+	set, given := cmp.Or(job.Work.headers, f.Builder.headers.current(rereadEvery)), &f.Builder.secrets
+	own := set.secretValues(&job.Item)
 	if job.Err == nil && job.IsObject() && gjson.Valid(job.Text) {
 		if j.ID = json.RawMessage(job.Field("id").Raw); len(j.ID) == 0 {
 			j.ID = json.RawMessage(job.Field("custom_id").Raw)
 		}
-		j.Item = f.publicFields(job.Text)
+		j.Item = publicFields(job.Text, set.marked, own)
 	} else if job.Err == nil && !job.IsObject() && f.Builder.fills() {
-		j.Item = item.AppendJSONString(nil, strings.ToValidUTF8(job.Text, "\uFFFD"))
+		j.Item = item.AppendJSONString(nil, strings.ToValidUTF8(hide(job.Text, own), "\uFFFD"))
 	}
 	var secrets []string
 	if w := job.Work.started; w != nil && w.page.address != "" {
@@ -90,11 +93,13 @@ func (f *Fetcher) recordOf(job *batch.Job[Work], r *reply, failure error) *jsonR
 		}
 	}
 	// Servers quote a request's credentials back, in errors and in the next page's URL.
-	j.ErrorBody, secrets = hide(j.ErrorBody, secrets), slices.DeleteFunc(secrets, func(s string) bool { return text.Redact(s) == s })
+	known := slices.Concat(given.values, own)
+	j.ErrorBody = hide(j.ErrorBody, slices.Concat(secrets, known))
+	secrets = append(slices.DeleteFunc(secrets, func(s string) bool { return text.Redact(s) == s }), known...)
 	for name, value := range j.Headers {
 		j.Headers[name] = hide(value, secrets)
 	}
-	if job.Pages > 0 {
+	if j.URL = given.inURL.Replace(j.URL); job.Pages > 0 {
 		j.URL = hide(j.URL, secrets)
 	}
 	if failure != nil {
@@ -107,8 +112,7 @@ func (f *Fetcher) recordOf(job *batch.Job[Work], r *reply, failure error) *jsonR
 
 // publicFields returns an object without its headers, the fields that fill a
 // header with a credential, or the user part of its URL.
-func (f *Fetcher) publicFields(object string) json.RawMessage {
-	marked := f.Builder.headers.current(rereadEvery).marked
+func publicFields(object string, marked []markedHeader, secrets []string) json.RawMessage {
 	out := []byte{'{'}
 	gjson.Parse(object).ForEach(func(name, value gjson.Result) bool {
 		isSecret := func(m markedHeader) bool { return m.template.Uses(name.Str) && text.IsSecretName(m.name) }
@@ -125,7 +129,7 @@ func (f *Fetcher) publicFields(object string) json.RawMessage {
 		if len(out) > 1 {
 			out = append(out, ',')
 		}
-		out = append(append(append(out, name.Raw...), ':'), value.Raw...)
+		out = appendPublic(append(append(out, name.Raw...), ':'), value, secrets)
 		return true
 	})
 	return append(out, '}')

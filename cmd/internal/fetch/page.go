@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strconv"
+	"slices"
 	"strings"
 
 	"github.com/cespare/xxhash/v2"
@@ -34,24 +34,26 @@ func (f *Fetcher) readPage(w *work, header http.Header, body []byte) (p page, er
 			return p, errors.New("the body is not JSON")
 		}
 	}
-	records, empty := content.Text, blank
+	parsed := gjson.Parse(content.Text)
+	bare := blank || isBare(parsed) && gjson.Valid(content.Text)
 	if f.Pick != nil {
-		if p.value, err = f.pick(&content, blank || w.number > 1); err != nil {
+		if p.value, err = f.pick(&content, bare); err != nil {
 			return p, err
 		}
-		records = string(p.value)
-		empty = records == "[]" || records == "null"
-	} else if f.Next != nil && !blank {
-		empty = isEmpty(gjson.Parse(records), f.Next.step > 0)
 	}
-	if f.Next == nil || empty {
+	if f.Next == nil || bare {
+		return p, nil
+	}
+	// Counting has no other end than an empty page. A server that gives the token may have more after one.
+	counting, lists := f.Next.step > 0, listsIn(parsed)
+	empty := len(lists) > 0 && !slices.ContainsFunc(lists, hasMembers)
+	if f.Pick != nil {
+		empty = string(p.value) == "[]" && !f.Pick.LooksThroughMembers(&content)
+	}
+	if empty && counting {
 		return p, nil
 	}
 
-	sum := xxhash.Sum64String(records)
-	if !w.see(sum) {
-		return p, errors.New("the page repeats an earlier one; check --next")
-	}
 	asked := w.page
 	if f.Next.name == "" {
 		asked.address = w.request.address // a link is relative to where it was found
@@ -60,15 +62,30 @@ func (f *Fetcher) readPage(w *work, header http.Header, body []byte) (p page, er
 	if f.pagesRead.Store(true); named {
 		f.tokenNamed.Store(true)
 	}
-	if err != nil || token == "" {
+	if err != nil {
 		return p, err
+	}
+	isNew := token != "" && w.see(xxhash.Sum64String("token "+token))
+	if empty && !isNew {
+		return p, nil // some servers end with the token that they were given
+	}
+	// Where the lists are the content, a time or a page number beside them must not hide a repeat.
+	sum := xxhash.Sum64String(content.Text)
+	if slices.ContainsFunc(lists, hasMembers) && (bytes.HasPrefix(p.value, []byte("[")) || counting && slices.ContainsFunc(lists, isBare)) {
+		sum = sumOf(lists)
+	}
+	if !w.see(sum) {
+		return p, errors.New("the page repeats an earlier one; check --next")
+	}
+	if token == "" {
+		return p, nil
 	}
 	if f.Next.name == "" {
 		p.next = bookmark(&w.first, sum, token)
 	} else {
 		p.next = fmt.Sprintf("%x %s", sum, token)
 	}
-	if !w.see(xxhash.Sum64String("token " + token)) {
+	if !isNew {
 		p.stop = errors.New("the server gave the same next page twice")
 	}
 	return p, nil
@@ -81,15 +98,15 @@ func (f *Fetcher) nextSelector() *item.Selector {
 	return f.Next.selector
 }
 
-// pick returns the part as compact JSON. Servers may leave the list out of a last,
-// empty page, so mayEnd allows that unless the body tells of an error.
-func (f *Fetcher) pick(body *item.Item, mayEnd bool) ([]byte, error) {
+// pick returns the part as compact JSON. Under --next, a null or a bare body is an
+// empty page. Any other body that lacks the part may be a failure, and is not the end.
+func (f *Fetcher) pick(body *item.Item, bare bool) ([]byte, error) {
 	value := f.Pick.Value(body)
 	failed := func() bool { return body.Field("error").Type != gjson.Null || body.Field("errors").Type != gjson.Null }
 	switch {
 	case value.Type == gjson.Null && failed():
 		return nil, fmt.Errorf("nothing at %s, and the body reports an error", f.Pick)
-	case value.Type == gjson.Null && f.Next != nil && (mayEnd || value.Exists()):
+	case value.Type == gjson.Null && f.Next != nil && (bare || value.Exists()):
 		return []byte("[]"), nil
 	case !value.Exists():
 		return nil, fmt.Errorf("nothing at %s", f.Pick)
@@ -99,24 +116,56 @@ func (f *Fetcher) pick(body *item.Item, mayEnd bool) ([]byte, error) {
 	return compact.Bytes(), err
 }
 
-// isEmpty reports whether a body is an empty array. Counting has no other end, so
-// there an object is empty too if all of its arrays are.
-func isEmpty(body gjson.Result, counting bool) bool {
-	var lists, full int
-	var visit func(_, v gjson.Result) bool
-	visit = func(_, v gjson.Result) bool {
-		switch {
-		case v.IsArray():
-			if lists++; v.Get("0").Exists() {
-				full++
-			}
-		case v.IsObject() && counting:
-			v.ForEach(visit)
-		}
-		return full == 0
+// isBare reports whether JSON holds no value at all, as in [] or {"data": []}.
+func isBare(value gjson.Result) bool {
+	bare := value.Type == gjson.JSON
+	if bare {
+		value.ForEach(func(_, member gjson.Result) bool {
+			bare = value.IsObject() && isBare(member)
+			return bare
+		})
 	}
-	visit(body, body)
-	return lists > 0 && full == 0
+	return bare
+}
+
+func hasMembers(list gjson.Result) bool { return !isBare(list) }
+
+// aboutPaging names the fields that describe a page, and are there on an empty one too.
+var aboutPaging = []string{"links", "link", "meta", "metadata", "pagination", "paging", "pager"}
+
+// listsIn returns a body's outermost arrays, other than those about paging.
+func listsIn(body gjson.Result) []gjson.Result {
+	lists, aside := findLists(body)
+	if len(lists) == 0 {
+		return aside // they are the content after all
+	}
+	return lists
+}
+
+func findLists(value gjson.Result) (lists, aside []gjson.Result) {
+	if value.IsArray() {
+		return []gjson.Result{value}, nil
+	}
+	if value.IsObject() {
+		value.ForEach(func(name, member gjson.Result) bool {
+			inner, innerAside := findLists(member)
+			if aside = append(aside, innerAside...); slices.Contains(aboutPaging, strings.ToLower(strings.Trim(name.Str, "_@"))) {
+				aside = append(aside, inner...)
+			} else {
+				lists = append(lists, inner...)
+			}
+			return true
+		})
+	}
+	return lists, aside
+}
+
+func sumOf(lists []gjson.Result) uint64 {
+	sum := xxhash.New()
+	for _, list := range lists {
+		_, _ = sum.WriteString(list.Raw)
+	}
+	return sum.Sum64()
 }
 
 // lines returns what was picked as JSON lines: an array's members, or else itself.
@@ -142,44 +191,4 @@ func (w *work) see(sum uint64) bool {
 	}
 	w.seen[sum] = true
 	return true
-}
-
-// A bookmark is a token as the journal stores it, after the checksum of the page
-// that gave it. Servers repeat a request's credentials in the next URL, so what
-// a URL shares with the item's first request is stored by name.
-func bookmark(first *request, sum uint64, token string) string {
-	return strconv.FormatUint(sum, 16) + " " + strings.NewReplacer(sharedParts(first, false)...).Replace(token)
-}
-
-// openBookmark undoes bookmark, with the credentials of today's first request.
-func openBookmark(first *request, mark string) (sum uint64, token string) {
-	digits, token, _ := strings.Cut(mark, " ")
-	sum, _ = strconv.ParseUint(digits, 16, 64) // a bad one only misses a repeat
-	return sum, strings.NewReplacer(sharedParts(first, true)...).Replace(token)
-}
-
-// sharedParts lists each part of a request that may be secret with its name, or the reverse.
-func sharedParts(first *request, reverse bool) (pairs []string) {
-	add := func(name, part string) {
-		if name = "\x00" + name + "\x00"; reverse {
-			pairs = append(pairs, name, part)
-		} else if len(part) >= 6 {
-			pairs = append(pairs, part, name)
-		}
-	}
-	_, _, _, path, query := first.address.parts()
-	for i, segment := range strings.Split(path, "/") {
-		add(fmt.Sprint("/", i), segment)
-	}
-	for pair := range strings.SplitSeq(strings.TrimPrefix(query, "?"), "&") {
-		name, value, _ := strings.Cut(pair, "=")
-		add("?"+name, value)
-		add("?"+name+" plain", unescape(value))
-	}
-	for name := range first.header {
-		if words := strings.Fields(first.header.Get(name)); len(words) > 0 {
-			add(name, words[len(words)-1])
-		}
-	}
-	return pairs
 }

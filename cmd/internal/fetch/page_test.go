@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
+	"os"
+	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -115,4 +118,60 @@ func TestPagesEnd(t *testing.T) {
 	}
 	out, _ := s.run("$U/numbers?owner=a", options{next: "page=+1", json: true})
 	assert.Equal(t, "[1,2,3,4]", gjson.Get(out, "..#.page").Raw, "an object whose lists are empty is the last page")
+}
+
+// book serves the bodies as pages, each with a link to the next.
+func book(t *testing.T, bodies ...string) *site {
+	return serve(t, func(w http.ResponseWriter, r *http.Request) {
+		n, _ := strconv.Atoi(cmp.Or(r.URL.Query().Get("page"), "1"))
+		if n < len(bodies) {
+			w.Header().Set("Link", fmt.Sprintf("<?page=%d>; rel=next", n+1))
+		}
+		say(w, "%s", strings.ReplaceAll(bodies[min(n, len(bodies))-1], "$N", strconv.Itoa(n)))
+	})
+}
+
+func TestOnlyTheLastPageEndsAnItem(t *testing.T) {
+	for _, c := range []struct {
+		next, pick, bodies, said string
+		requests                 int
+	}{
+		{"link", "json:#(n>1)#", `[{"n":2}] [{"n":0}] [{"n":1}] [{"n":3}]`, "^$", 4},
+		{"page=+1", "json:data.#(n>1)#", `{"data":[{"n":0}]} {"data":[{"n":3}]} {"data":[],"n":3}`, "^$", 3},
+		{"page=json:next", "json:data", `{"data":[],"next":2} {"data":[],"next":3} {"data":[1],"next":4} {"data":[],"next":4}`, "^$", 4},
+		{"link", "json:data", `{"data":[1]} {"data":[]} {"data":[2]}`, "^$", 2},
+		{"link", "json:data", `{"data":[1]} {"status":"fail"} {"data":[2]}`, "page 2: nothing at json:data", 2},
+		{"link", "json:#.type", `[{"id":1,"type":"a"}] [{"id":2,"type":"a"}]`, "^$", 2},
+		{"link", "json:total", `{"data":[1],"total":2} {"data":[2],"total":2}`, "^$", 2},
+		{"page=+1", "json:data", `{"data":[1],"time":$N}`, "page 2: the page repeats", 2},
+		{"page=+1", "", `{"data":[1],"links":[$N]} {"data":[],"current_page":$N,"links":[$N]}`, "^$", 2},
+		{"page=+1", "", `{"links":[1]} {"links":[2]} {"links":[],"page":$N}`, "^$", 3},
+		{"page=+1", "", `{"rows":[1],"columns":["a"]} {"rows":[],"columns":["a"],"page":$N}`, "page 3: the page repeats", 3},
+	} {
+		s := book(t, strings.Fields(c.bodies)...)
+		_, said := s.run("$U/", options{next: c.next, pick: c.pick, spec: "9/1d"})
+		assert.Regexp(t, c.said, said, c.bodies)
+		assert.EqualValues(t, c.requests, s.requests.Load(), c.bodies)
+	}
+}
+
+func TestABookmarkKeepsTheQueryAndNoCredential(t *testing.T) {
+	const query = "key=Zk3/q9Xw+Pl7Rt==&state=opened&state=closed"
+	for _, spelling := range []string{"Zk3/q9Xw+Pl7Rt==", "Zk3%2Fq9Xw+Pl7Rt%3D%3D", "Zk3%2fq9Xw%2bPl7Rt%3d%3d", "Zk3/q9Xw%20Pl7Rt%3D%3D"} {
+		link := "/?page=2&state=opened&state=closed&key=" + spelling
+		s := serve(t, func(w http.ResponseWriter, r *http.Request) {
+			if !r.URL.Query().Has("page") {
+				w.Header().Set("Link", "<"+link+">; rel=next")
+			}
+			say(w, "%s", r.URL.Query().Encode())
+		})
+		o := options{next: "link", resume: true, spec: "1/1d"}
+		s.run("$U/?"+query, o)
+		out, _ := s.run("$U/?"+query, o)
+		assert.Equal(t, must(url.Parse(link)).Query().Encode(), out)
+		assert.NotContains(t, s.read("journal"), "q9Xw", spelling)
+		if runtime.GOOS != "windows" {
+			assert.EqualValues(t, 0o600, must(os.Stat(s.path("journal"))).Mode())
+		}
+	}
 }

@@ -104,28 +104,6 @@ func (r *request) moveTo(next address) {
 	r.address = next
 }
 
-// credentials returns the words of the request's user part and headers that may be secret.
-func (r *request) credentials() []string {
-	password, _ := r.address.url().User.Password()
-	words := strings.Fields(password)
-	for _, name := range slices.Sorted(maps.Keys(r.header)) {
-		if !slices.Contains(plainHeaders, name) {
-			words = append(words, strings.Fields(strings.Join(r.header[name], " "))...)
-		}
-	}
-	return words
-}
-
-// hide replaces the secrets that a server quotes back.
-func hide(said string, secrets []string) string {
-	for _, word := range secrets {
-		if len(word) >= 4 {
-			said = strings.ReplaceAll(said, word, "…")
-		}
-	}
-	return said
-}
-
 // describe writes the request for --dry-run. Of the headers that may hold a
 // credential, it shows those in filled.
 func (r *request) describe(filled []markedHeader) string {

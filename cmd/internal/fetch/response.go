@@ -87,7 +87,7 @@ func (f *Fetcher) explain(failure error, reason string, req *http.Request, r *re
 	if f.Explain {
 		reason = httplimit.WithoutEchoes(r.errorBody, req)
 	}
-	if reason == "" || strings.Contains(failure.Error(), reason) {
+	if reason = hide(reason, f.Builder.secrets.values); reason == "" || strings.Contains(failure.Error(), reason) {
 		return failure
 	}
 	return fmt.Errorf("%w: %s", failure, text.Brief(reason))

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/thr/thr/cmd/internal/text"
 )
 
 // rows reads CSV, and sends each row as a JSON object named by the header.
@@ -25,7 +27,7 @@ func (s *splitter) rows() error {
 			return err
 		}
 		spansLines := strings.Contains(r.text, "\n")
-		if s.yield == nil && !spansLines {
+		if s.yield == nil && !spansLines && !h.guessed {
 			continue
 		}
 		cells, err := s.cells(r, h.separator)
@@ -33,6 +35,9 @@ func (s *splitter) rows() error {
 		case err != nil && spansLines:
 			// Other rows may be inside it, so it cannot fail alone.
 			return s.failure(r.line, "%w", err)
+		case err == nil && s.Kind != CSV && h.splitsQuery(r, cells):
+			return text.WithHint(s.failure(r.line, "the file has no header, and %q may belong to the URL's query", h.separator),
+				"add --input lines if each line is one URL, or --input csv if it has columns")
 		case s.yield == nil:
 			continue
 		case err == nil && (len(cells) == 0 || h.repeatedIn(cells) || s.Comments && len(cells) == 1 && r.text[0] == '#'):
@@ -41,7 +46,9 @@ func (s *splitter) rows() error {
 			err = fmt.Errorf("the row has %d cells, and the header on line %d has %d; put quotes around a cell that holds %q", len(cells), h.line, len(h.names), h.separator)
 		}
 		it := Item{Text: "{}", Row: true, File: s.item.File, Line: r.line, Err: err}
-		if err == nil {
+		if err == nil && h.guessed && len(h.names) == 1 {
+			it.Text, it.Row = cells[0], false // a list of URLs is the same under any name
+		} else if err == nil {
 			s.scratch = h.appendObject(s.scratch[:0], cells, strings.Count(r.text, string(h.separator))+1)
 			it.Text = string(s.scratch)
 		}
@@ -90,6 +97,9 @@ func (s *splitter) nextLine() ([]byte, error) {
 		line, err := s.readLine()
 		if len(line) == 0 || err != nil && !errors.Is(err, io.EOF) {
 			return nil, err
+		}
+		if len(line) > MaxSize {
+			return nil, s.failure(s.item.Line+1, "the row is %w", ErrTooLong)
 		}
 		s.rest = bytes.TrimRight(line[:len(line)-1], "\r")
 		if last := line[len(line)-1]; last != '\n' && last != '\r' {
@@ -177,4 +187,11 @@ func (h *header) appendObject(out []byte, cells []string, width int) []byte {
 // repeatedIn recognises the header of a second file that was joined to the first.
 func (h *header) repeatedIn(cells []string) bool {
 	return len(cells) > 1 && slices.Equal(cells, h.names)
+}
+
+// splitsQuery reports whether a row without a header was divided within its URL's query.
+func (h *header) splitsQuery(r record, cells []string) bool {
+	at := slices.Index(h.names, "url")
+	return h.guessed && h.separator != '\t' && at+1 < len(cells) &&
+		strings.Contains(cells[at], "?") && strings.Contains(r.text, cells[at]+string(h.separator))
 }

@@ -3,8 +3,10 @@ package item
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"html"
 	"net/url"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -22,6 +24,7 @@ const (
 	Form                  // a body of name=value pairs
 	JSON                  // marks stand inside strings, or for whole values
 	XML
+	Multipart // marks stand in a part's headers or its content
 )
 
 var (
@@ -58,30 +61,74 @@ func IsJSON(text string, marks Marks) bool {
 func (t *Template) chooseEscapes() error {
 	var before strings.Builder // the literal text so far
 	var scanner jsonScanner
+	hasParameters := slices.ContainsFunc(t.pieces, func(p piece) bool { return p.escape == nil && strings.Contains(p.text, "=") })
 	for i := range t.pieces {
-		p := &t.pieces[i]
-		switch {
-		case p.escape == nil:
+		p, place := &t.pieces[i], t.place
+		if p.escape == nil {
 			before.WriteString(p.text)
-			for _, c := range []byte(p.text) {
-				scanner.step(c)
-			}
-		case t.place == URL:
+			scanner.scan(p.text)
+			continue
+		}
+		if place == Multipart {
+			place, scanner = placeInPart(before.String(), t.boundary)
+		}
+		switch {
+		case place == URL:
 			if _, rest, _ := strings.Cut(before.String(), "://"); !strings.ContainsAny(strings.TrimLeft(rest, `/\`), "/?#") {
 				return errors.New(p.text + " could change the server; a mark may stand only in the path or the query")
 			}
 			p.escape = inURL
-		case t.place == JSON && scanner.escaped:
+		case place == JSON && scanner.escaped:
 			return errors.New(p.text + " follows a backslash")
-		case t.place == JSON && scanner.inString:
+		case place == JSON && scanner.inString:
 			p.escape = inString
-		case t.place == JSON && p.selector == nil:
+		case place == JSON && p.selector == nil:
 			p.escape = nil // JSON's own empty object
+		case place == Header && scanner.inString && t.place == Multipart:
+			p.escape = inHeader(`"\`)
+		case place == Header && scanner.inString:
+			p.escape = inHeader(`"\;`) // quotes do not protect a cookie
+		case place == Header && (hasParameters || t.place == Multipart):
+			p.escape = inHeader("\";, \t")
 		default:
-			p.escape = [...]escape{Argument: asIs, Header: inHeader, Form: inForm, JSON: asJSON, XML: inXML}[t.place]
+			p.escape = [...]escape{Argument: asIs, Header: inHeader(""), Form: inForm, JSON: asJSON, XML: inXML}[place]
 		}
 	}
 	return nil
+}
+
+// boundaryIn returns the line that starts the first part of a multipart body.
+func boundaryIn(body string) string {
+	for line := range strings.Lines(body) {
+		if strings.HasPrefix(line, "--") {
+			return strings.TrimSpace(line)
+		}
+	}
+	return ""
+}
+
+// placeInPart says what the start of a multipart body leads up to.
+func placeInPart(before, boundary string) (place Place, scanner jsonScanner) {
+	part := strings.ReplaceAll(before[max(strings.LastIndex(before, boundary), 0):], "\r", "")
+	head, content, inContent := strings.Cut(part, "\n\n")
+	if !inContent {
+		scanner.scan(head)
+		return Header, scanner
+	}
+	scanner.scan(content)
+	_, contentType, _ := strings.Cut(strings.ToLower(head), "\ncontent-type:")
+	return PlaceOfType(contentType[:indexOrEnd(contentType, ";\n")]), scanner
+}
+
+// PlaceOfType returns JSON or XML for their media types in lower case, and otherwise Argument.
+func PlaceOfType(contentType string) Place {
+	switch {
+	case strings.Contains(contentType, "json"):
+		return JSON
+	case strings.Contains(contentType, "xml"), strings.Contains(contentType, "html"):
+		return XML
+	}
+	return Argument
 }
 
 func asIs(out []byte, v value) ([]byte, error) { return append(out, v.text...), nil }
@@ -97,11 +144,17 @@ func inXML(out []byte, v value) ([]byte, error) {
 	return append(out, html.EscapeString(v.text)...), nil
 }
 
-func inHeader(out []byte, v value) ([]byte, error) {
-	if !httpguts.ValidHeaderFieldValue(v.text) {
-		return nil, errors.New("a header cannot hold a line break or another control character")
+// inHeader refuses the characters that would end the value, since headers share no way to escape them.
+func inHeader(ends string) escape {
+	return func(out []byte, v value) ([]byte, error) {
+		if !httpguts.ValidHeaderFieldValue(v.text) {
+			return nil, errors.New("a header cannot hold a line break or another control character")
+		}
+		if at := strings.IndexAny(v.text, ends); at >= 0 {
+			return nil, fmt.Errorf("the value holds %q, which would end it in this header", v.text[at])
+		}
+		return append(out, v.text...), nil
 	}
-	return append(out, v.text...), nil
 }
 
 func inString(out []byte, v value) ([]byte, error) {

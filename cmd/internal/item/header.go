@@ -25,6 +25,8 @@ type header struct {
 	line      int64
 	// ambiguous means that another separator gives as many columns.
 	ambiguous bool
+	// guessed means that the file has no header, and its URLs were found by their look.
+	guessed bool
 }
 
 // findHeader reads past any titles. The header is the first row that has all of
@@ -55,8 +57,9 @@ func (s *splitter) findHeader() (*header, error) {
 			continue
 		case link >= 0 && best == nil && slices.Equal(s.Columns, []string{"url"}):
 			// A list of URLs needs no header.
-			s.held, h.names = seen[len(seen)-1:], make([]string, strings.Count(r.text, string(h.separator))+1)
-			h.names[link] = "url"
+			quoted := strings.Count(strings.Join(h.names, ""), string(h.separator))
+			s.held, h.names = seen[len(seen)-1:], make([]string, strings.Count(r.text, string(h.separator))-quoted+1)
+			h.names[link], h.guessed = "url", true
 			return h, s.checkHeader(h)
 		case len(s.Columns) > 0 && h.lacks(s.Columns) == "", len(s.Columns) == 0 && len(h.names) > 1 && setApart:
 			return h, s.checkHeader(h)

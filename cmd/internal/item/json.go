@@ -33,6 +33,12 @@ func (s *jsonScanner) step(c byte) {
 	}
 }
 
+func (s *jsonScanner) scan(text string) {
+	for _, c := range []byte(text) {
+		s.step(c)
+	}
+}
+
 // startsAsJSON looks at the first text of the input. A line such as
 // "[draft] title" is not JSON.
 func (s *splitter) startsAsJSON() bool {

@@ -43,7 +43,8 @@ func kindOf(name string) Kind {
 	}[strings.ToLower(strings.TrimSpace(name))]
 }
 
-// A Format says how input divides into items. The zero value reads lines as text.
+// A Format says how input divides into items. The zero value reads lines as text:
+// in any usual line ending, without blank ones, a byte order mark or surrounding spaces.
 type Format struct {
 	// Kind is what --input gave.
 	Kind Kind
@@ -55,10 +56,6 @@ type Format struct {
 
 	// NUL ends items with a zero byte rather than a newline, and keeps them as they are.
 	NUL bool
-	// Raw keeps every byte, the terminator included. Otherwise blank items are
-	// skipped, and lines are read as text: in any usual line ending, without a
-	// byte order mark or surrounding spaces.
-	Raw bool
 	// Files keeps the spaces of a line that names an existing file.
 	Files bool
 	// Comments skips lines that start with "#", and lets plain lines stand between JSON values.
@@ -78,6 +75,11 @@ func (f Format) kindOf(path string) Kind {
 		return kindOf(strings.TrimPrefix(filepath.Ext(path), "."))
 	}
 	return f.Kind
+}
+
+// HasCSV reports whether any of the files is read as CSV.
+func (in *Input) HasCSV(f Format) bool {
+	return slices.ContainsFunc(in.paths, func(path string) bool { return f.kindOf(path) == CSV })
 }
 
 // Read calls yield with each item, as soon as it is whole, until yield returns
@@ -103,7 +105,7 @@ func (in *Input) Read(f Format, yield func(Item) error) error {
 func (f Format) reading(path string, yield func(Item) error) func(string, io.Reader) error {
 	return func(name string, r io.Reader) error {
 		s := &splitter{Format: f, yield: yield, item: Item{File: name}, path: path}
-		if f.Raw || f.NUL {
+		if f.NUL {
 			s.in = bufio.NewReaderSize(r, bufferSize)
 			return s.lines()
 		}
@@ -176,27 +178,41 @@ func (s *splitter) line() (more bool, err error) {
 	return more, s.emit(line)
 }
 
-// readLine keeps only enough of a line to show that it is too long.
-func (s *splitter) readLine() ([]byte, error) {
-	line, err := s.in.ReadSlice(s.Terminator())
-	if errors.Is(err, bufio.ErrBufferFull) {
-		line = slices.Clone(line)
-	}
-	for errors.Is(err, bufio.ErrBufferFull) {
-		var more []byte
-		if more, err = s.in.ReadSlice(s.Terminator()); len(line) <= MaxSize {
-			line = append(line, more...)
+// longestName is more than any system allows a path.
+const longestName = 8 << 10
+
+// readLine reads up to a terminator, and keeps only enough of a line to show that it
+// is too long. Lines that end in CR come several at a time, since a CR may also be
+// part of a file's name.
+func (s *splitter) readLine() (line []byte, err error) {
+	for {
+		chunk, err := s.in.Peek(max(s.in.Buffered(), 1))
+		end := bytes.IndexByte(chunk, s.Terminator())
+		if end < 0 && !s.NUL {
+			if last := bytes.LastIndexByte(bytes.TrimRight(chunk, "\r"), '\r'); last >= 0 && len(line)+last > longestName {
+				end = len(bytes.TrimRight(chunk[:last], "\r"))
+			}
+		}
+		if end >= 0 {
+			chunk = chunk[:end+1]
+		}
+		_, _ = s.in.Discard(len(chunk)) // it is buffered
+		if end >= 0 && line == nil {
+			return chunk, nil
+		}
+		if len(line) <= MaxSize {
+			line = append(line, chunk...)
+		}
+		if end >= 0 || err != nil {
+			return line, err
 		}
 	}
-	return line, err
 }
 
 func (s *splitter) emit(line []byte) error {
 	switch {
 	case len(line) > MaxSize:
 		return s.send(line[:200], ErrTooLong)
-	case s.Raw:
-		return s.send(line, nil)
 	case s.NUL:
 		return s.send(bytes.TrimSuffix(line, []byte{0}), nil)
 	case s.Files:

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -121,4 +122,39 @@ func TestTheNameOfAnExistingFileIsNotTrimmed(t *testing.T) {
 	got, err := read(t, "names", name+" \n"+name+" \r\n"+name+"  \n", item.Format{Files: true})
 	require.NoError(t, err)
 	assert.Equal(t, []string{name + " ", name + " ", name}, got)
+}
+
+func TestURLsWithoutAHeader(t *testing.T) {
+	format := item.Format{Detect: true, Comments: true, Columns: []string{"url"}}
+	got, err := read(t, "urls.csv", "http://a.test/a\r\n# note\r\nhttp://a.test/b?box=1,2\r\n\"http://a.test/c,d\"\r\n", format)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"http://a.test/a", "http://a.test/b?box=1,2", "http://a.test/c,d"}, got)
+
+	for _, content := range []string{"http://a.test/a?box=1,2,3\n", "http://a.test/a?x=1;y=2\n", "http://a.test/a,First\nhttp://a.test/b?box=1,2\n"} {
+		got, err = read(t, "urls.csv", content, format)
+		require.ErrorContains(t, err, "may belong to the URL's query", content)
+		assert.Empty(t, got)
+		_, err = read(t, "urls.csv", content, item.Format{Kind: item.CSV, Columns: format.Columns})
+		require.NoError(t, err, content)
+	}
+	got, err = read(t, "urls.csv", "\"http://a.test/a?box=1,2\",First\n", format)
+	require.NoError(t, err)
+	assert.Equal(t, []string{`{"url":"http://a.test/a?box=1,2","column 2":"First"}`}, got)
+}
+
+func TestAFileWithCREndingsMayBeLongerThanAnItem(t *testing.T) {
+	const rows = item.MaxSize/1000 + 100
+	path := filepath.Join(t.TempDir(), "rows")
+	require.NoError(t, os.WriteFile(path, []byte("a\r"+strings.Repeat(strings.Repeat("x", 998)+"\r\r", rows)), 0o600))
+	for kind, want := range map[item.Kind]int{item.CSV: rows, item.Lines: rows + 1} {
+		in, err := item.NewInput([]string{path}, nil)
+		require.NoError(t, err)
+		count, last := 0, item.Item{}
+		require.NoError(t, in.Read(item.Format{Kind: kind}, func(it item.Item) error {
+			count, last = count+1, it
+			return it.Err
+		}))
+		assert.Equal(t, want, count)
+		assert.EqualValues(t, 2*rows, last.Line)
+	}
 }

@@ -87,8 +87,12 @@ func (s *Selector) OfBody() bool {
 // IsJSON reports whether the selector reads JSON.
 func (s *Selector) IsJSON() bool { return s.kind == selectJSON }
 
-// Pick is Of for a piece of text, such as a response's body.
-func (s *Selector) Pick(text string) (string, bool) { return s.Of(&Item{Text: text}) }
+// LooksThroughMembers reports whether the selector filters or maps an array of the
+// item's that has members, as json:data.#(open==true)# does.
+func (s *Selector) LooksThroughMembers(it *Item) bool {
+	array, _, found := strings.Cut(s.path, "#")
+	return found && gjson.Get(it.data(), array+"#").Int() > 0
+}
 
 // Of returns the part, and whether the item has it. A JSON null counts as
 // missing. The part may share memory with the item.

@@ -33,7 +33,7 @@ func TestSelectors(t *testing.T) {
 	} {
 		s, err := item.ParseSelector(c.selector)
 		require.NoError(t, err)
-		got, found := s.Pick(c.item)
+		got, found := s.Of(&item.Item{Text: c.item})
 		assert.Equal(t, c.want, got, "%s of %q", c.selector, c.item)
 		assert.Equal(t, c.want != "", found, "%s of %q", c.selector, c.item)
 	}

@@ -14,9 +14,8 @@ type Names uint8
 
 // The ways to read {name}.
 const (
-	NoNames        Names = iota // it is text
-	NamesInObjects              // it is text, unless the item is a row or an object
-	AllNames                    // it is a mark, and fails an item that is a plain line
+	NoNames  Names = iota // it is text
+	AllNames              // it is a mark, and fails an item that is a plain line
 )
 
 // Marks says which marks a template has, beside {field:N} and {json:PATH}.
@@ -30,8 +29,10 @@ type Marks struct {
 // for its place. A Template is safe for concurrent use.
 type Template struct {
 	pieces []piece
-	names  Names
 	place  Place
+	// boundary divides the parts of a Multipart, and stands so many times in its text.
+	boundary   string
+	boundaries int
 }
 
 // A piece is literal text, or a mark as it was written.
@@ -49,7 +50,7 @@ var markPattern = sync.OnceValue(func() *regexp.Regexp {
 
 // ParseTemplate finds the marks in text, which is for the given place.
 func ParseTemplate(text string, place Place, marks Marks) (*Template, error) {
-	t := &Template{names: marks.Names, place: place}
+	t := &Template{place: place}
 	literal := 0
 	for at := 0; at < len(text); {
 		mark, err := marks.at(text, at, place)
@@ -65,6 +66,10 @@ func ParseTemplate(text string, place Place, marks Marks) (*Template, error) {
 		literal = at
 	}
 	t.pieces = append(t.pieces, piece{text: text[literal:]})
+	if place == Multipart {
+		t.boundary = boundaryIn(text)
+		t.boundaries = strings.Count(text, t.boundary)
+	}
 	return t, t.chooseEscapes()
 }
 
@@ -118,6 +123,19 @@ func (t *Template) Uses(name string) bool {
 	return slices.ContainsFunc(t.pieces, func(p piece) bool { return p.selector != nil && strings.EqualFold(p.selector.path, name) })
 }
 
+// Values returns what the marks stand for in an item, before it is escaped.
+func (t *Template) Values(it *Item) (values []string) {
+	for _, p := range t.pieces {
+		if p.escape == nil {
+			continue
+		}
+		if v, err := p.valueIn(it, t.place); err == nil {
+			values = append(values, v.text)
+		}
+	}
+	return values
+}
+
 func (p *piece) named() bool { return p.selector != nil && p.selector.kind == selectName }
 
 // Fill returns the text for an item. Its errors quote no value.
@@ -129,7 +147,7 @@ func (t *Template) Fill(it *Item) (string, error) {
 	var starts []int // of the values in a URL
 	for i := range t.pieces {
 		p := &t.pieces[i]
-		if p.escape == nil || t.names == NamesInObjects && p.named() && !it.IsObject() {
+		if p.escape == nil {
 			out = append(out, p.text...)
 			continue
 		}
@@ -147,6 +165,9 @@ func (t *Template) Fill(it *Item) (string, error) {
 		}
 	}
 	filled := string(out)
+	if t.boundary != "" && strings.Count(filled, t.boundary) > t.boundaries {
+		return "", errors.New("a value holds the boundary of the multipart body; choose a longer boundary")
+	}
 	return filled, checkSegments(filled, starts)
 }
 

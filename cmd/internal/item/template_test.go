@@ -3,7 +3,10 @@ package item_test
 import (
 	"encoding/json"
 	"encoding/xml"
+	"io"
 	"math/rand/v2"
+	"mime/multipart"
+	"net/http"
 	"net/url"
 	"strings"
 	"testing"
@@ -57,7 +60,7 @@ func TestMarks(t *testing.T) {
 // whole, and finds nothing else changed.
 func TestAValueNeverLeavesItsPlace(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	parts := []string{".", "..", "/", `\`, "?", "#", "&", "=", "+", "%", "%2e", "@", ":", `"`, "'", "{v}", "{}", "}", ",", " ", "\r\n", "\t", "\x00", "<", "]]>", "ö", "\u2028", "1", "e", "true"}
+	parts := []string{".", "..", "/", `\`, "?", "#", "&", "=", "+", "%", "%2e", "@", ":", `"`, "'", "{v}", "{}", "}", ",", " ", "\r\n", "\t", "\x00", "<", "]]>", "ö", "\u2028", "1", "e", "true", ";", "--", "B", "\r\n--B\r\n\r\n"}
 	for range 3000 {
 		var v string
 		for range random.IntN(5) {
@@ -104,6 +107,38 @@ func TestAValueNeverLeavesItsPlace(t *testing.T) {
 			require.Equal(t, v, inside)
 		}
 
+		if header, err := fill("u={v}; b=1", item.Header, row); err == nil {
+			require.Len(t, strings.FieldsFunc(header, func(r rune) bool { return strings.ContainsRune(";, ", r) }), 2)
+			cookies := (&http.Request{Header: http.Header{"Cookie": {header}}}).Cookies()
+			require.Equal(t, "b=1", cookies[len(cookies)-1].String())
+		} else {
+			require.True(t, strings.ContainsAny(v, "\";, \t\r\n\x00"), "%q", v)
+		}
+		checkMultipart(t, row, v)
+
 		require.Equal(t, "-x="+v, filled("-x={v}", item.Argument))
+	}
+}
+
+func checkMultipart(t *testing.T, row item.Item, v string) {
+	const head = "--B\r\nContent-Disposition: form-data; name="
+	for text, want := range map[string][2]string{
+		`"a"` + "\r\n\r\n{v}{v}.": {"a", v + v + "."},
+		`"a{v}"` + "\r\n\r\n.":    {"a" + v, "."},
+		`"a"` + "\r\nContent-Type: application/json\r\n\r\n" + `{"v":"{v}"}`: {"a", row.Text},
+	} {
+		body, err := fill(head+text+"\r\n--B--\r\n", item.Multipart, row)
+		if err != nil {
+			require.True(t, strings.Contains(v+v, "--B") || want[1] == "." && strings.ContainsAny(v, "\"\\\r\n\x00"), "%q: %v", v, err)
+			continue
+		}
+		parts := multipart.NewReader(strings.NewReader(body), "B")
+		part, err := parts.NextPart()
+		require.NoError(t, err)
+		content, err := io.ReadAll(part)
+		require.NoError(t, err)
+		require.Equal(t, want, [2]string{part.FormName(), string(content)})
+		_, err = parts.NextPart()
+		require.Equal(t, io.EOF, err)
 	}
 }

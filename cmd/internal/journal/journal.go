@@ -73,7 +73,7 @@ type Journal struct {
 // Open creates or reads a journal. If another run has it, Open calls waiting
 // and waits for that run to end.
 func Open(ctx context.Context, path string, waiting func()) (*Journal, error) {
-	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o666)
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, fmt.Errorf("journal: %w", err)
 	}

@@ -68,6 +68,7 @@ func (j *Journal) load(writing bool) error {
 	case !strings.HasPrefix(heading, title):
 		return errors.New("not a thr journal, so it is left alone; name a new file")
 	case heading == title+"1" && writing:
+		_ = j.file.Chmod(0o600) // it will now hold cursors; only its owner can do this
 		if _, err := j.file.WriteAt([]byte(version), int64(bytes.LastIndexByte(first, '1'))); err != nil {
 			return err
 		}

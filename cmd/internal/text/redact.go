@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"unicode/utf8"
@@ -14,10 +15,21 @@ import (
 var patterns = sync.OnceValue(func() (p struct{ user, parameter, field, name, pair *regexp.Regexp }) {
 	p.user = regexp.MustCompile(`(://)[^\s"]*@|^[^\s/@":]+:[^\s"/]*@`)
 	p.parameter = regexp.MustCompile(`[?&][^\s=&?"]+=[^\s&"]+`)
-	p.field = regexp.MustCompile(`(?i)((?:authorization|cookie|passw\w*|secret|token|api.?key)"?\s*[:=]\s*"?|bearer\s+)[^",;&]+`)
-	const name = `[\w-]*(?:auth\w*|cookie|passw\w*|pwd|secret|token|key|sig|signature|session|credentials?|appid|app_id)`
+	p.field = regexp.MustCompile(`(?i)((?:authorization|cookie|passw\w*|\bpass|pwd|secret|token|api.?key)"?\s*[:=]\s*"?|bearer\s+)[^",;&]+`)
+	const name = `(?:[\w-]*(?:auth(?:oriz\w*|entic\w*|[_-]?code|_\w+)?|cookie|pass(?:w\w*|phrase|code)?|pwd|secret|token|key|sig|signature|` +
+		`session|session_?id|credentials?|appid|app_id|jwt)|(?:[\w-]*[_-])?(?:pw|pin|otp))`
 	p.name = regexp.MustCompile(`(?i)^` + name + `$`)
-	p.pair = regexp.MustCompile(`(?i)((?:^|[?&\s])` + name + `=|"` + name + `"\s*:\s*")(?:[^"&\\]|\\.)+`)
+	// Each form is two groups: what leads to the value, and the value.
+	p.pair = regexp.MustCompile(`(?i)` + strings.Join([]string{
+		`((?:^|[?&;\s.\[]|%5B)` + name + `(?:\]|%5D)?=)((?:[^"&\\]|\\.)+)`, // a query, a form or an option
+		`(name="` + name + `"\r?\n(?:.+\n)*?\r?\n)([^\r\n]+)`,              // a part of a multipart body
+		`(\b` + name + `\\"\s*:\s*\\"|\b` + name + `\s*:\s*\\")([^"\\]+)`,  // JSON or GraphQL within a JSON string
+		`(\b` + name + `["']?\s*[:=]\s*")((?:[^"\\]|\\.)+)`,
+		`(\b` + name + `["']?\s*[:=]\s*')([^']+)`,
+		`(\b` + name + `["']\s*:\s*)(-?\d[\w.+-]*|\[[^\]]*\]?)`, // a number or a list
+		`((?m:^)[ \t]*` + name + `:[ \t]+)([^\r\n]+)`,           // YAML or a header
+		`(<(?:\w+:)?` + name + `(?:\s[^<>]*)?>)([^<]+)`,
+	}, "|"))
 	return p
 })
 
@@ -29,7 +41,31 @@ func Redact(s string) string { return hideRandom(hideValues(s), 8) }
 
 // Mask is Redact for text that is shown so that its values can be checked. It
 // keeps the query values whose names tell of no secret.
-func Mask(s string) string { return hideRandom(patterns().pair.ReplaceAllString(s, "$1…"), 12) }
+func Mask(s string) string {
+	var out strings.Builder
+	kept := 0
+	for _, at := range secretSpans(s) {
+		out.WriteString(s[kept:at[0]] + "…")
+		kept = at[1]
+	}
+	return hideRandom(out.String()+s[kept:], 12)
+}
+
+// Secrets returns the values in s whose names tell of a credential.
+func Secrets(s string) (values []string) {
+	for _, at := range secretSpans(s) {
+		values = append(values, s[at[0]:at[1]])
+	}
+	return values
+}
+
+func secretSpans(s string) (spans [][2]int) {
+	for _, groups := range patterns().pair.FindAllStringSubmatchIndex(s, -1) {
+		groups = slices.DeleteFunc(groups, func(at int) bool { return at < 0 })
+		spans = append(spans, [2]int(groups[len(groups)-2:]))
+	}
+	return spans
+}
 
 // IsSecretName reports whether the name of a header or a field tells of a credential.
 func IsSecretName(name string) bool { return patterns().name.MatchString(name) }

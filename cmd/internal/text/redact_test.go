@@ -53,3 +53,15 @@ func TestLabelsHideTokensAndStayDistinct(t *testing.T) {
 		}
 	}
 }
+
+func TestMaskHidesValuesByTheirNames(t *testing.T) {
+	for _, form := range []string{
+		"user=me&pass=%s&n=1", "user[password]=%s", "user%%5Bpw%%5D=%s", "--passphrase=%s", `{"pin": "%s"}`, `{"password":"a&%s"}`,
+		`{"token":%s}`, `{"api_key":["%s"]}`, `{'secret': '%s'}`, `{"q":"login(password: \"%s\")"}`, `{"v":"{\"token\":\"%s\"}"}`,
+		"<a:Password type='x'>%s</a:Password>", "user: me\npassword: %s\n", "Content-Disposition: form-data; name=\"pwd\"\r\n\r\n%s\r\n",
+	} {
+		assert.NotContains(t, text.Mask(fmt.Sprintf(form, "12345678")), "1234", form)
+	}
+	const harmless = `?author=ann&shipping=2 {"max_tokens":200,"spin":"up"}`
+	assert.Equal(t, harmless, text.Mask(harmless))
+}
