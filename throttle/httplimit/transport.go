@@ -118,6 +118,9 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		if result.Response != nil {
 			Discard(result.Response)
 		}
+		if deadline := call.Request.Deadline; result.Limited && !deadline.IsZero() {
+			result.After = min(result.After, time.Until(deadline))
+		}
 		select {
 		case <-time.After(result.After):
 		case <-ctx.Done():
@@ -226,8 +229,3 @@ func permanent(err error) bool {
 	var dns *net.DNSError
 	return errors.As(err, &certificate) || errors.As(err, &notTLS) || errors.As(err, &dns) && dns.IsNotFound
 }
-
-// Gate holds nothing back.
-//
-// Deprecated: the limiter's own answer covers it.
-func (t *Transport) Gate(string, int, time.Duration) time.Duration { return 0 }

@@ -1,5 +1,7 @@
 package feedback
 
+import "cmp"
+
 // unclearTime is how long a piece of work may be the only one refused, when
 // those that passed went at the same moment, before it is blamed.
 const unclearTime = 2 * minute
@@ -59,14 +61,17 @@ func (p *Patience) Refused(r *Refusal) (blamed bool) {
 	return p.accompanied && alone && beyond > unclearTime
 }
 
-// Aside returns how long the work should stand aside, so that other work is the next probe.
+// Aside returns how long the work should stand aside, so that other work is the
+// next probe. Every other wait, and any long one, is left to the limiter, which
+// announces it and holds it against deadlines.
 func (p *Patience) Aside() int64 {
-	if p.refusals < 2 {
+	wait := p.last.Until - p.last.Heard
+	if p.refusals < 2 || wait >= minute || p.overtaken == 0 && p.refusals%2 == 1 {
 		return 0
 	}
-	own := doubled(second/2, p.refusals-2, minute)
-	if stated := p.last.Stated; stated > 0 {
-		own = min(own, doubled(stated, p.refusals-2, minute))
+	var own int64
+	if p.overtaken > 0 {
+		own = doubled(min(cmp.Or(p.last.Stated, second), second/2), p.refusals-2, minute)
 	}
-	return max(own, p.last.Until-p.last.Heard+answerPoll)
+	return max(own, wait+answerPoll)
 }
