@@ -210,13 +210,13 @@ func TestWorkFailsOnlyIfItIsRefusedWhileOtherWorkPasses(t *testing.T) {
 func TestTheNumberInFlightIsLearned(t *testing.T) {
 	for _, limit := range []string{"unlimited", "100/s"} {
 		var running atomic.Int64
-		withRig(t, limit, func(w http.ResponseWriter, _ *http.Request, _ int) {
+		withRig(t, limit, func(w http.ResponseWriter, _ *http.Request, nth int) {
 			defer running.Add(-1)
 			if running.Add(1) > 2 {
 				answer(w, 429, "")
 				return
 			}
-			time.Sleep(200 * time.Millisecond)
+			time.Sleep(time.Duration(190+nth%21) * time.Millisecond)
 		}, func(t *testing.T, r *rig) {
 			assert.Equal(t, 600, r.together(4, 600, "GET /x"))
 			assert.Less(t, r.elapsed(), 75*time.Second, "the server's own pace is a minute")

@@ -16,7 +16,9 @@ const (
 	aloneTime, aloneTimeUnlimited = 300 * millisecond, 2 * second
 	// slowAnswer is when a request that has not been refused is taken to have passed.
 	slowAnswer = second
-	offerTime  = 100 * millisecond
+	// passesPerPlace is how many passes let one more request fly in a slow start.
+	passesPerPlace = 10
+	offerTime      = 100 * millisecond
 	// maxDenials in a row stop a server, so that an expired token does not burn the quota.
 	maxDenials = 10
 	// stopTime is how long a server stays stopped for a process that keeps running.
@@ -106,6 +108,9 @@ func (cs *Contacts) Check(v *Verdict, scope *Scope, unlimited bool) {
 	defer cs.mu.Unlock()
 	c, own := cs.getLocked(scope), allow(v.now)
 	flying := c.unanswered
+	if c.sentAt == 0 {
+		c.passed = v.quietPasses // an earlier run has done that much of the slow start
+	}
 	if c.timing != 0 {
 		// Answers come without a time, so the next decision supplies it.
 		c.took, c.timing = min(cmp.Or(c.took, slowAnswer), max(v.now-c.timing, 1)), 0
@@ -147,8 +152,8 @@ func (cs *Contacts) Check(v *Verdict, scope *Scope, unlimited bool) {
 
 // window is how many requests a slow start allows in flight.
 func (c *contact) window() float64 {
-	n := float64(c.passed)
-	return min(1+n/T.Ramp+n*n/T.Ramp2/T.Ramp2, 1e9)
+	n := float64(c.passed) / passesPerPlace
+	return min(1+n+n*n/50, 1e9)
 }
 
 // since counts the unanswered requests that were granted from a time on.

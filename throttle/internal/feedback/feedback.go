@@ -120,6 +120,8 @@ type Verdict struct {
 	now int64
 	// informed means that a quota or a learned limit governs the request, so it needs no slow start.
 	informed bool
+	// quietPasses is how many requests the host has taken without a word.
+	quietPasses int64
 }
 
 func allow(now int64) Verdict { return Verdict{Room: math.MaxInt64, Due: now, now: now} }

@@ -3,23 +3,22 @@ package feedback
 // places is how many requests a server is found to take at once.
 //
 // A server that counts running requests refuses those that set out in a larger
-// crowd than it is used to, and no others. Once that has happened at one size
-// twice in a row, a limit on the crowd replaces the learned rate. Now and then
-// one more is tried, which such a server refuses at once. Any other refusal is
-// a doubt, and enough doubts bring the rate back.
+// crowd than it takes, and no others. When a block looks like that, a limit on
+// the crowd replaces the learned rate. Now and then one more is tried, which
+// such a server refuses at once. Any other refusal is a doubt, and enough
+// doubts bring the rate back.
 type places struct {
-	// limit is zero if there is none. It is above proven during a trial.
-	// With no limit, proven is the largest crowd that passes as a rule.
+	// limit is zero if there is none. It is above proven during a trial. With no
+	// limit, proven is one less than the crowd that was last refused.
 	limit, proven int64
-	// progress counts the requests that passed in a crowd larger than proven,
-	// or, between trials, with every place taken.
+	// progress counts the requests that passed with every place taken, or with
+	// no limit, in a crowd above proven.
 	progress int64
-	// signs counts the blocks in a row that point to a limit, and then the failed trials.
-	signs     int64
+	// failures counts the trials in a row that were refused.
+	failures int64
+	// doubts also counts, with no limit, the signs of one that are still to be ignored.
 	doubts    int64
 	changedAt int64
-	// rate is the learned rate that the limit replaced.
-	rate float64
 }
 
 const maxDoubts = 3
@@ -28,44 +27,52 @@ func (p *places) set(now, limit, proven int64) {
 	p.limit, p.proven, p.progress, p.changedAt = limit, proven, 0, now
 }
 
-// suspect takes in a block that has closed while there is no limit. It points
-// to one if it refused only a crowd that has seldom passed, and either the last
-// block did too, or it is the first and refused next to nothing.
-func (p *places) suspect(now int64, b *block, r *rate, first bool) {
-	mild := first && float64(b.limited) <= 1+T.Mild*float64(b.crowd)
-	again := b.crowd == p.proven+1 && float64(p.progress) < T.Usual && 4*p.progress < r.passed
-	if p.proven, p.progress = b.crowd-1, 0; p.proven < 1 || !mild && !again {
-		return
+// suspect takes in a block that has closed while there is no limit, and reports
+// whether to set one. A first block points to a limit if it refused next to
+// nothing, or came with the first crowd. A later one does if it refused the
+// same crowd as the last, and that has seldom passed since.
+func (p *places) suspect(now int64, b *block, passed int64, first bool) bool {
+	crowd := float64(b.crowd)
+	sign := first && (float64(b.limited) <= 1+T.Mild*crowd || float64(passed) < T.Sudden*crowd) ||
+		b.crowd == p.proven+1 && float64(p.progress) < T.Usual && 4*p.progress < passed
+	if p.proven, p.progress = b.crowd-1, 0; p.proven < 1 || !sign {
+		return false
 	}
-	if p.signs++; p.signs > 0 {
-		p.rate, p.signs, p.doubts, r.limit = r.limit, 0, 0, 0
-		p.set(now, p.proven, p.proven)
+	if p.doubts > 0 {
+		p.doubts--
+		return false
 	}
+	p.set(now, p.proven, p.proven)
+	return true
 }
 
-// refused takes in a refusal under the limit.
-func (p *places) refused(now int64, f flight, r *rate) {
+// refused takes in a refusal under the limit. If that ends the limit, it
+// returns how many requests were passing at once.
+func (p *places) refused(now int64, f flight, b *block) (passing float64) {
 	switch trial := p.limit > p.proven; {
-	case f.at < p.changedAt && f.crowd > p.limit:
+	case p.failures == 0 && b.limited >= 2:
+		p.doubts = maxDoubts
+	case f.at <= p.changedAt && f.crowd > p.limit:
 		// It set out under the limit that has just been lowered.
 	case f.at < p.changedAt:
 		p.set(p.changedAt, p.limit-1, p.limit-1)
-	case trial && float64(p.progress) <= T.Prompt*float64(p.limit)+1 && f.crowd > p.proven:
-		p.signs, p.doubts = p.signs+1, max(p.doubts-1, 0)
+	case trial && (p.failures > 0 || float64(p.progress) <= T.Prompt*float64(p.limit)+1) && f.crowd > p.proven:
+		p.failures, p.doubts = p.failures+1, max(p.doubts-1, 0)
 		p.set(now, p.proven, p.proven)
 	default:
-		if p.doubts++; p.signs == 0 {
+		if p.doubts++; p.failures == 0 {
 			p.doubts++
 		}
-		lower := min(p.limit-1, p.proven)
-		p.signs = 0
-		p.set(now, lower, lower)
+		if !trial {
+			p.failures, p.proven = min(p.failures, 1), p.proven-1
+		}
+		p.set(now, p.proven, p.proven)
 	}
-	if p.limit < 1 || p.doubts >= maxDoubts {
-		r.limit, r.progress, r.confirmed = p.rate, 0, 0
-		r.reached = max(r.reached, p.rate)
-		*p = places{signs: -1}
+	if p.limit > 0 && p.doubts < maxDoubts {
+		return 0
 	}
+	passing, *p = max(float64(p.proven), 0.5), places{doubts: 1}
+	return passing
 }
 
 func (p *places) passed(now int64, f flight) {
@@ -79,11 +86,10 @@ func (p *places) passed(now int64, f flight) {
 		return
 	}
 	p.progress++
-	more := p.limit + 1 + p.limit/8
-	if p.limit > p.proven && p.progress >= 4*p.limit+4 {
-		p.signs = 0
-		p.set(now, more, p.limit)
-	} else if p.limit == p.proven && p.progress >= doubled(2*p.limit+4, 2*p.signs, 250*(more-p.limit)) {
-		p.set(now, more, p.limit)
+	if p.limit > p.proven && float64(p.progress) >= T.Trial*float64(p.limit+1) {
+		p.failures = 0
+		p.set(now, p.limit+1+p.limit/8, p.limit)
+	} else if p.limit == p.proven && p.progress >= doubled(2*p.limit+4, 2*p.failures, int64(T.TrialMax)) {
+		p.set(now, p.limit+1, p.limit)
 	}
 }

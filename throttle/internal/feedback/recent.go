@@ -1,12 +1,12 @@
 package feedback
 
-const tick = second / 10
+const tick = second / 20
 
-// A tally counts the requests of the last second or two, by tenths of a second.
+// A tally counts the requests of a little over the last second, by ticks.
 type tally struct {
 	// counts[0] is of the tick that has this number, and the rest go back from there.
 	latest int64
-	counts [16]int64
+	counts [28]int64
 }
 
 func (t *tally) add(at, n int64) {

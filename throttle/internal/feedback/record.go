@@ -17,12 +17,15 @@ func (st *State) Fields(w *wire.Wire) {
 
 func (s *server) fields(w *wire.Wire) {
 	w.Text(&s.host, &s.credential, &s.key)
-	w.Ints(&s.sent, &s.missed, &s.sentAt, &s.heardAt, &s.passedAt, &s.rate.cycleAt, &s.rate.passedBefore)
-	s.rate.recent.fields(w)
+	c := &s.rate.cycle
+	w.Ints(&s.sent, &s.missed, &s.sentAt, &s.heardAt, &s.passedAt, &c.start, &c.passedBefore)
+	c.recent.fields(w)
 	if w.Flag(&s.spoke); !s.spoke {
-		*s = server{
-			host: s.host, credential: s.credential, key: s.key, sent: s.sent, missed: s.missed, sentAt: s.sentAt,
-			heardAt: s.heardAt, passedAt: s.passedAt, rate: rate{cycleAt: s.rate.cycleAt, passedBefore: s.rate.passedBefore, recent: s.rate.recent},
+		if w.Reading {
+			// The record that was read before may have left the rest behind.
+			s.slowest, s.refusedKey, s.flights, s.quotas, s.routes = 0, "", nil, nil, nil
+			s.block, s.places = block{}, places{}
+			s.rate = rate{cycle: cycle{start: c.start, passedBefore: c.passedBefore, recent: c.recent}}
 		}
 		return
 	}
@@ -31,8 +34,7 @@ func (s *server) fields(w *wire.Wire) {
 	s.block.fields(w)
 	s.rate.fields(w)
 	p := &s.places
-	w.Ints(&p.limit, &p.proven, &p.progress, &p.signs, &p.doubts, &p.changedAt)
-	w.Float(&p.rate)
+	w.Ints(&p.limit, &p.proven, &p.progress, &p.failures, &p.doubts, &p.changedAt)
 	for i := range wire.List(w, &s.quotas) {
 		s.quotas[i].fields(w)
 	}
@@ -64,9 +66,10 @@ func (b *block) fields(w *wire.Wire) {
 }
 
 func (r *rate) fields(w *wire.Wire) {
-	w.Ints(&r.next, &r.confirmed, &r.fallen, &r.cost, &r.progress, &r.changedAt, &r.passed, &r.burst, &r.blocked, &r.free, &r.freeAt)
-	floats(w, &r.limit, &r.floor, &r.proven, &r.doubt, &r.depth, &r.lastSecond, &r.reached, &r.burstRate)
-	flags(w, &r.waited, &r.rising, &r.suspect)
+	c, b := &r.cycle, &r.burst
+	w.Ints(&r.next, &r.progress, &r.watching, &c.passed, &c.changedAt, &b.size, &b.blocked, &b.free, &b.freeAt)
+	floats(w, &r.limit, &r.sure, &r.cost, &r.depth, &r.former, &c.reached, &c.floor, &c.doubt, &c.lastSecond, &b.rate)
+	flags(w, &r.waited, &r.first, &b.unconfirmed)
 }
 
 func (q *quota) fields(w *wire.Wire) {

@@ -88,7 +88,7 @@ func (s *server) everPassed() bool {
 func (s *server) check(now int64, req *Request) Verdict {
 	v := allow(now)
 	own := s.owns(&req.Scope)
-	v.informed = len(s.quotas) > 0 || s.rate.learned() && !s.rate.suspect || s.places.limit > 0
+	v.informed = len(s.quotas) > 0 || s.rate.learned() && !s.rate.burst.unconfirmed || s.places.limit > 0
 	s.checkBlock(&v, own, req.Open)
 	s.rate.check(&v)
 	if s.places.limit > 0 && own && (req.Open || req.Scope.Host != "") {
@@ -102,7 +102,7 @@ func (s *server) spend(now int64, req *Request) {
 	f := flight{at: now, route: req.Scope.Route, stage: foreign}
 	if s.owns(&req.Scope) {
 		s.assumePassed(now)
-		s.rate.count(now, s.sentAt, s.sent-s.missed, s.block.open())
+		s.rate.count(now, s.activeAt(), s.sent-s.missed, s.block.open())
 		s.sent, s.sentAt = s.sent+1, now
 		if f.number, f.stage = s.sent, unreported; req.Open {
 			f.stage = awaited
@@ -198,7 +198,7 @@ func (s *server) land(now int64, a *Answer) (f flight, counted bool) {
 		f.at, f.stage = now, unreported
 	}
 	if counted = granted != 0 || wasQuiet && s.sentAt > s.heardAt; !counted {
-		s.rate.count(now, s.sentAt, s.sent-s.missed, s.block.open())
+		s.rate.count(now, s.activeAt(), s.sent-s.missed, s.block.open())
 		s.sent, s.sentAt = s.sent+1, now
 		f.number = s.sent
 	}
@@ -237,25 +237,29 @@ func (s *server) passed(now int64, f flight) {
 	if !b.passed(f, f.number-1-s.missed) {
 		return
 	}
-	newCycle := true
 	if b.limited > 0 && s.places.limit == 0 {
 		first := !s.rate.learned()
-		newCycle = s.rate.learn(b)
-		s.places.suspect(now, b, &s.rate, first)
+		s.rate.learn(b)
+		if s.places.suspect(now, b, s.rate.cycle.passed, first) {
+			s.rate = rate{}
+		}
 	}
-	s.rate.resume(now, b, newCycle)
+	s.rate.resume(now, b)
 	b.close()
 }
 
 func (s *server) refused(now int64, a *Answer, f flight) {
 	b, r := &s.block, &s.rate
 	if a.Outcome == Limited && s.places.limit > 0 {
-		s.places.refused(now, f, r)
+		if passing := s.places.refused(now, f, b); passing > 0 {
+			r.limit = passing / seconds(max(s.slowest, millisecond))
+			r.cycle.reached = max(r.cycle.reached, r.limit)
+		}
 	}
 	if !b.open() {
 		// A request that set out before the last correction says little about the present rate.
-		if b.streak++; f.at <= r.changedAt && b.streak < 2 && a.Wait <= 0 {
-			r.charge()
+		if b.streak++; f.at <= r.cycle.changedAt && b.streak < 2 && a.Wait <= 0 {
+			r.cost++
 			return
 		}
 		b.start(now, f)
@@ -264,9 +268,9 @@ func (s *server) refused(now int64, a *Answer, f flight) {
 		b.streak++
 	}
 	r.refused(now, f)
-	r.skip(b.refused(now, a, f))
+	r.cycle.start += b.refused(now, a, f)
 	// With nothing passed lately to measure it against, even one refusal brings a wait.
-	if r.passed == 0 && !r.learned() {
+	if r.cycle.passed == 0 && !r.learned() {
 		b.streak = max(b.streak, 2)
 	}
 	if b.holds() && (f.at > b.heldAt || b.heldAt == 0) {

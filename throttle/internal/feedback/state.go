@@ -50,7 +50,11 @@ func (st *State) MattersUntil() (until int64) {
 func (st *State) Check(now int64, req *Request) Verdict {
 	v := allow(now)
 	for i := range st.servers {
-		if s := &st.servers[i]; s.spoke && s.appliesTo(&req.Scope) && now < s.mattersUntil() {
+		switch s := &st.servers[i]; {
+		case !s.appliesTo(&req.Scope) || now >= s.mattersUntil():
+		case !s.spoke:
+			v.quietPasses = max(v.quietPasses, s.sent)
+		default:
 			own := s.check(now, req)
 			v.add(&own, s.key != "" || s.host != "" && req.Scope.Host != "")
 		}

@@ -25,8 +25,8 @@ func (st *State) Status(now int64) (hosts []HostStatus) {
 			continue
 		}
 		h := HostStatus{Host: s.host, Credential: s.credential, Key: s.key, AtOnce: min(s.places.limit, s.places.proven)}
-		if s.rate.learned() && !s.rate.suspect {
-			h.Rate = s.rate.now()
+		if s.rate.learned() && !s.rate.burst.unconfirmed {
+			h.Rate = s.rate.pace()
 		}
 		until := s.block.until
 		for j := range s.quotas {
