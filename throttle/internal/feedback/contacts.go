@@ -1,31 +1,13 @@
 package feedback
 
 import (
-	"cmp"
-	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"sync"
 )
 
-const (
-	// maxContacts bounds the servers remembered, beyond those with open requests.
-	maxContacts = 10_000
-	// A first request goes alone for this long, or for longer if there is no spec to go by.
-	aloneTime, aloneTimeUnlimited = 300 * millisecond, 2 * second
-	// slowAnswer is when a request that has not been refused is taken to have passed.
-	slowAnswer = second
-	// passesPerPlace is how many passes let one more request fly in a slow start.
-	passesPerPlace = 10
-	offerTime      = 100 * millisecond
-	// maxDenials in a row stop a server, so that an expired token does not burn the quota.
-	maxDenials = 10
-	// stopTime is how long a server stays stopped for a process that keeps running.
-	stopTime = minute
-	// After maxFailures server errors in a row, requests go one by one, ever further apart.
-	maxFailures, longestFailureWait = 8, 5 * second
-)
+// maxContacts bounds the servers remembered, beyond those with open requests.
+const maxContacts = 10_000
 
 // Contacts is what one process has seen of each server, quiet ones included.
 // None of it is stored: a rerun starts afresh. It is safe for concurrent use.
@@ -55,6 +37,8 @@ type Open struct {
 	key      string
 	route    int64
 	answered bool
+	// after is the latest grant that was known to have passed when it set out.
+	after int64
 	// holds means that State lists it until it ends.
 	holds bool
 }
@@ -70,7 +54,9 @@ type contact struct {
 	offeredTo string
 	offerEnds int64
 	passed    int64
-	passedAt  int64
+	// passedAt is the latest grant that passed. followedAt is the latest whose
+	// answer came before another request set out and passed.
+	passedAt, followedAt int64
 	// denials and failures are counted in a row, as are the waits that failures brought.
 	denials, failures, waits int64
 	until                    int64
@@ -97,63 +83,6 @@ func (cs *Contacts) getLocked(scope *Scope) *contact {
 	c := &contact{}
 	cs.known[contactName{strings.Clone(name.host), strings.Clone(name.credential)}] = c
 	return c
-}
-
-// Check adds the process's own holds to v.
-func (cs *Contacts) Check(v *Verdict, scope *Scope, unlimited bool) {
-	if scope.Host == "" {
-		return
-	}
-	cs.mu.Lock()
-	defer cs.mu.Unlock()
-	c, own := cs.getLocked(scope), allow(v.now)
-	flying := c.unanswered
-	if c.sentAt == 0 {
-		c.passed = v.quietPasses // an earlier run has done that much of the slow start
-	}
-	if c.timing != 0 {
-		// Answers come without a time, so the next decision supplies it.
-		c.took, c.timing = min(cmp.Or(c.took, slowAnswer), max(v.now-c.timing, 1)), 0
-	}
-	switch {
-	case own.hold(c.until, 0):
-		own.Final, own.Reason = c.stopped, c.reason
-	case c.failures >= maxFailures:
-		own.share(1 - c.since(v.now-longestFailureWait))
-	case c.denials > 0:
-		own.share(max(maxDenials-c.denials, 1) - flying)
-	}
-	switch recent := c.since(v.now - slowAnswer); {
-	case !cs.slowly || v.informed:
-	case c.passedAt == 0 && !unlimited:
-		if c.since(v.now-aloneTime) == flying {
-			own.share(1 - flying)
-		}
-	case c.passedAt == 0 && flying > 0 && c.since(v.now-aloneTimeUnlimited) == flying:
-		own.share(0)
-	case unlimited:
-		// Sent evenly, fewer are refused together when the limit is met.
-		window := c.window()
-		own.share(int64(math.Ceil(window)) + (flying - recent) - recent)
-		if gap := int64(float64(c.took) / window); gap >= 2*millisecond && flying > 0 && !own.hold(c.sentAt+gap, gap) {
-			own.Room = min(own.Room, max((v.now-c.sentAt)/gap, 1))
-		}
-	}
-	// Keys wait apart, and must not all take the same room before one of them is listed.
-	if own.Room > 0 && own.Room < maxDenials && v.Room > 0 {
-		if v.now >= c.offerEnds {
-			c.offeredTo, c.offerEnds = strings.Clone(scope.Key), v.now+offerTime
-		} else if c.offeredTo != scope.Key {
-			own.share(0)
-		}
-	}
-	v.add(&own, true)
-}
-
-// window is how many requests a slow start allows in flight.
-func (c *contact) window() float64 {
-	n := float64(c.passed) / passesPerPlace
-	return min(1+n+n*n/50, 1e9)
 }
 
 // since counts the unanswered requests that were granted from a time on.
@@ -186,7 +115,7 @@ func (cs *Contacts) Open(scope *Scope, r Receipt) {
 	for i > 0 && c.open[i-1].receipt.Granted > r.Granted {
 		i--
 	}
-	c.open, c.unanswered = slices.Insert(c.open, i, Open{receipt: r, key: scope.Key, route: scope.Route}), c.unanswered+1
+	c.open, c.unanswered = slices.Insert(c.open, i, Open{receipt: r, key: scope.Key, route: scope.Route, after: c.passedAt}), c.unanswered+1
 }
 
 // Observe takes in the first answer to an open request. Unless that is a pass
@@ -225,9 +154,12 @@ func (cs *Contacts) Observe(a *Answer, report func() (now int64, e Effect, err e
 	}
 	if i >= 0 {
 		c.open[i].answered, c.open[i].holds, c.unanswered = true, e.Holds, c.unanswered-1
+		if a.Outcome == Passed {
+			c.followedAt = max(c.followedAt, c.open[i].after)
+		}
 	}
 	c.observe(max(now, a.Receipt.Granted), a)
-	e.Refusal.PassedAt = max(e.Refusal.PassedAt, c.passedAt)
+	e.Refusal.PassedAt, e.Refusal.FollowedAt = max(e.Refusal.PassedAt, c.passedAt), c.followedAt
 	return e, err
 }
 
@@ -247,29 +179,4 @@ func (cs *Contacts) Close(scope *Scope, r Receipt) (listed bool) {
 		c.unanswered--
 	}
 	return o.holds || !o.answered && o.receipt.Tracked
-}
-
-func (c *contact) observe(now int64, a *Answer) {
-	stop := func(reason string) { c.until, c.stopped, c.reason = now+stopTime, true, reason }
-	switch a.Outcome {
-	case Passed:
-		c.passed, c.denials, c.failures, c.waits = c.passed+1, 0, 0, 0
-		if c.timing = a.Receipt.Granted; !c.stopped {
-			c.until = 0
-		}
-	case Denied:
-		if c.denials++; c.denials >= maxDenials {
-			stop(because(fmt.Sprintf("%s denied %d requests in a row; check the credentials", a.Scope.Host, maxDenials), a.Reason))
-		}
-	case Exhausted:
-		stop(because(a.Scope.Host+" refuses for a reason that waiting will not cure", a.Reason))
-	case Failed:
-		if c.failures++; c.failures >= maxFailures && now >= c.until {
-			c.waits++
-			c.until, c.stopped, c.reason = now+doubled(second/10, c.waits-1, longestFailureWait), false, a.Reason
-		}
-	default:
-		return
-	}
-	c.passedAt = max(c.passedAt, a.Receipt.Granted)
 }

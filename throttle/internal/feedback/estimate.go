@@ -52,7 +52,7 @@ func (r *rate) interrupt(now int64, f flight, passed int64) {
 func (r *rate) refused(now int64, f flight) {
 	if r.learned() {
 		// Until the next estimate, refusals take turns away, so that no more is sent than passes.
-		r.next += int64(T.Brake * float64(r.gap()))
+		r.next += int64(brake * float64(r.gap()))
 		return
 	}
 	c := &r.cycle
@@ -74,6 +74,11 @@ func (r *rate) learn(b *block) {
 		c.reached = max(c.reached, passed/seconds(max(b.lastAt-c.start, b.took, millisecond)))
 	}
 	mean, last, blocked := c.measure(b, passed)
+	if c.floor > 0 && passed < tinyShare*r.remembered() {
+		// So short a cycle is the last one's aftermath, and only shows that its mean was the better guess.
+		r.limit, r.progress, c.floor, c.doubt = min(c.floor/(1-under), r.limit), 0, 0, c.doubt+(1-c.doubt)*doubtGain
+		return
+	}
 	if last < c.reached/4 && blocked > 2+2*seconds(b.took) {
 		r.learnBurst(b, last, passed)
 		return
@@ -81,33 +86,39 @@ func (r *rate) learn(b *block) {
 	if r.burst.unconfirmed || last > 2*r.limit {
 		r.burst = burst{}
 	}
-	first, early := !r.learned(), r.learned() && float64(r.progress) < T.Early*r.creep()
+	r.estimate(b, passed, mean, last, blocked)
+}
+
+// estimate picks the new limit, from what measure returned.
+func (r *rate) estimate(b *block, passed, mean, last, blocked float64) {
+	c := &r.cycle
+	first, early := !r.learned(), r.learned() && float64(r.progress) < earlyShare*r.creep()
 	estimate, cost := last-c.doubt*(last-mean), float64(b.limited-1)
 	switch {
 	case first && blocked < 1 && c.lastSecond > 0:
 		// A limit that lets go so soon is most likely one for each second.
-		if estimate, cost = max(mean, T.FirstGain*c.lastSecond), 0; b.stated {
-			estimate = max(mean, T.FirstStated*c.lastSecond)
+		if estimate, cost = max(mean, firstShare*c.lastSecond), 0; b.stated {
+			estimate = max(mean, firstStatedShare*c.lastSecond)
 		}
 	case early && 0 < c.floor && c.floor < c.reached:
 		// The guess above the last mean was wrong, as it is for a bucket that has saved up.
-		estimate = max(min(estimate, c.floor/(1-T.Under)), mean*T.EarlyMean)
-		c.doubt += (1 - c.doubt) * T.DoubtUp
+		estimate = max(min(estimate, c.floor/(1-under)), mean)
+		c.doubt += (1 - c.doubt) * doubtGain
 	case !early:
-		c.doubt *= T.DoubtDown
+		c.doubt *= doubtFade
 	}
 	if rest := r.remembered() - passed; rest > 0 && blocked*c.reached > passed {
 		// So short a cycle shows only a gap in what a window remembers.
-		estimate = max(estimate, T.Pooled*r.remembered()/(rest/r.limit+passed/mean))
+		estimate = max(estimate, pooledShare*r.remembered()/(rest/r.limit+passed/mean))
 	}
 	if r.depth == 0 {
-		r.depth = min(passed/estimate, T.FirstDepth)
-	} else if !early && c.reached > (1+T.Over)*mean && mean < T.Agree*r.limit {
-		r.depth = min(r.depth*(1+T.Deeper), passed/mean) // the climb went far before it was refused
+		r.depth = min(passed/estimate, firstDepth)
+	} else if !early && c.reached > overshoot*mean && mean < agreement*r.limit {
+		r.depth = min(2*r.depth, passed/mean) // the climb went far before it was refused
 	}
 	if b.stated {
 		// The next block would cost such a wait again, so keep further from it.
-		estimate, cost = estimate*T.StatedGain, cost+T.StatedCost*min(seconds(b.until-b.refusedAt), 1)*c.reached
+		estimate, cost = estimate*statedShare, cost+statedCost*min(seconds(b.until-b.refusedAt), 1)*c.reached
 	}
 	if c.floor = 0; !early && !first {
 		c.floor = mean
@@ -123,8 +134,10 @@ func (r *rate) isStray(b *block, passed float64) bool {
 	if b.limited > 1 || b.stated {
 		return false
 	}
-	paced := r.learned() && r.waited
-	return passed > T.Stray && (!paced || r.remembered() > T.StrayDepth || float64(r.progress) < T.StrayCreep*r.creep()) || r.cycle.changedAt == 0 && passed < 3
+	if passed <= strayAfter {
+		return r.cycle.changedAt == 0 && passed < 3 // too few to measure
+	}
+	return !r.learned() || !r.waited || float64(r.progress) < strayShare*r.creep() || r.remembered() > strayAfter
 }
 
 // measure returns the cycle's mean rate, the mean that it would have had at its
@@ -135,7 +148,7 @@ func (c *cycle) measure(b *block, passed float64) (mean, last, blocked float64) 
 	case b.stated:
 		// A stated wait is rounded up to whole seconds.
 		rounded := max(min(seconds(b.passedAt-b.refusedAt), 1, blocked-1/c.reached), 0)
-		blocked, length = blocked-rounded, length-rounded
+		blocked, length = blocked-rounded, max(length-rounded, length/100)
 	case b.heldAt == 0:
 		blocked = min(blocked, float64(b.limited)/c.reached)
 	}
@@ -159,13 +172,13 @@ const watchedCycles = 16
 
 // compare weighs a new estimate against those before it.
 func (r *rate) compare(estimate float64, early bool) {
-	if ratio := estimate / r.limit; ratio < 1/T.Agree || ratio > T.Agree {
+	if ratio := estimate / r.limit; ratio < 1/agreement || ratio > agreement {
 		r.sure = 0
 	} else if !early {
-		r.sure += (1 - r.sure) * T.Confirm
+		r.sure += (1 - r.sure) * sureGain
 	}
 	switch {
-	case estimate >= T.Fell*r.former:
+	case estimate >= fallen*r.former:
 		if r.watching = 0; r.sure > 0 || r.former == 0 && r.cycle.floor > 0 {
 			r.former = estimate
 		}

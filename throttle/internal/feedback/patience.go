@@ -13,7 +13,10 @@ type Refusal struct {
 	Stated, Until int64
 	// PassedAt is the latest grant that passed, and Missed counts those that did not.
 	PassedAt, Missed int64
-	LongestBlock     int64
+	// FollowedAt is the latest grant whose pass was followed by another.
+	FollowedAt   int64
+	Overloaded   bool
+	LongestBlock int64
 }
 
 // Patience tells work that a server refuses from a server that refuses all
@@ -27,6 +30,8 @@ type Patience struct {
 	overtaken int
 	// accompanied means that other work passed while it was being refused.
 	accompanied bool
+	// shared counts the times in a row that other work was refused between two of its refusals.
+	shared int64
 }
 
 // Refused takes in a refusal, and reports whether the work itself is to
@@ -42,9 +47,14 @@ func (p *Patience) Refused(r *Refusal) (blamed bool) {
 		p.Counted++
 		return false
 	}
-	overtaken, alone := r.PassedAt >= last.Heard, r.Missed-last.Missed <= 1
+	// Work that set out just after it may have arrived first, but hardly two in turn.
+	overtaken := r.PassedAt >= last.Heard || r.FollowedAt > last.Granted && r.PassedAt-last.Granted > 5*millisecond
+	alone := r.Missed-last.Missed <= 1
 	if overtaken {
 		p.overtaken++
+	}
+	if p.shared++; alone {
+		p.shared = 0
 	}
 	p.accompanied = p.accompanied || r.PassedAt >= last.Granted
 	if overtaken || alone && p.accompanied || p.overtaken > 1 {
@@ -62,16 +72,20 @@ func (p *Patience) Refused(r *Refusal) (blamed bool) {
 }
 
 // Aside returns how long the work should stand aside, so that other work is the
-// next probe. Every other wait, and any long one, is left to the limiter, which
-// announces it and holds it against deadlines.
+// next probe. If it may be the only work, every other wait and any long one is
+// left to the limiter, which announces it and holds it against deadlines.
 func (p *Patience) Aside() int64 {
-	wait := p.last.Until - p.last.Heard
-	if p.refusals < 2 || wait >= minute || p.overtaken == 0 && p.refusals%2 == 1 {
+	wait := max(p.last.Until-p.last.Heard, 0) + answerPoll
+	switch {
+	case p.refusals < 2:
 		return 0
+	case p.overtaken > 0 && wait < minute:
+		return max(wait, doubled(min(cmp.Or(p.last.Stated, second), second/2), p.refusals-2, minute))
+	case p.shared > 0 && !p.last.Overloaded:
+		// Waits double with each probe, so it takes this long to let a few others have one.
+		return min(doubled(wait, 2*p.shared, 64*wait), wait+minute)
+	case p.refusals%2 == 0 && wait < minute:
+		return wait
 	}
-	var own int64
-	if p.overtaken > 0 {
-		own = doubled(min(cmp.Or(p.last.Stated, second), second/2), p.refusals-2, minute)
-	}
-	return max(own, wait+answerPoll)
+	return 0
 }

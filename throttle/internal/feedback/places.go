@@ -33,8 +33,8 @@ func (p *places) set(now, limit, proven int64) {
 // same crowd as the last, and that has seldom passed since.
 func (p *places) suspect(now int64, b *block, passed int64, first bool) bool {
 	crowd := float64(b.crowd)
-	sign := first && (float64(b.limited) <= 1+T.Mild*crowd || float64(passed) < T.Sudden*crowd) ||
-		b.crowd == p.proven+1 && float64(p.progress) < T.Usual && 4*p.progress < passed
+	sign := first && (float64(b.limited) <= 1+mildShare*crowd || float64(passed) < suddenCrowds*crowd) ||
+		b.crowd == p.proven+1 && p.progress < seldom && 4*p.progress < passed
 	if p.proven, p.progress = b.crowd-1, 0; p.proven < 1 || !sign {
 		return false
 	}
@@ -52,11 +52,11 @@ func (p *places) refused(now int64, f flight, b *block) (passing float64) {
 	switch trial := p.limit > p.proven; {
 	case p.failures == 0 && b.limited >= 2:
 		p.doubts = maxDoubts
-	case f.at <= p.changedAt && f.crowd > p.limit:
+	case f.at <= p.changedAt && f.crowd > p.limit && (p.doubts == 0 || f.at == p.changedAt):
 		// It set out under the limit that has just been lowered.
 	case f.at < p.changedAt:
 		p.set(p.changedAt, p.limit-1, p.limit-1)
-	case trial && (p.failures > 0 || float64(p.progress) <= T.Prompt*float64(p.limit)+1) && f.crowd > p.proven:
+	case trial && (p.failures > 0 || float64(p.progress) <= promptShare*float64(p.limit)+1) && f.crowd > p.proven:
 		p.failures, p.doubts = p.failures+1, max(p.doubts-1, 0)
 		p.set(now, p.proven, p.proven)
 	default:
@@ -86,10 +86,10 @@ func (p *places) passed(now int64, f flight) {
 		return
 	}
 	p.progress++
-	if p.limit > p.proven && float64(p.progress) >= T.Trial*float64(p.limit+1) {
+	if p.limit > p.proven && p.progress >= trialRounds*(p.limit+1) {
 		p.failures = 0
 		p.set(now, p.limit+1+p.limit/8, p.limit)
-	} else if p.limit == p.proven && p.progress >= doubled(2*p.limit+4, 2*p.failures, int64(T.TrialMax)) {
+	} else if p.limit == p.proven && p.progress >= doubled(2*p.limit+4, 2*p.failures, longestTrialGap) {
 		p.set(now, p.limit+1, p.limit)
 	}
 }

@@ -61,26 +61,26 @@ func (r *rate) remembered() float64 { return r.depth * r.limit }
 
 // creep returns for how many requests the pace stays under the estimate.
 func (r *rate) creep() float64 {
-	paid := (T.Pay + (T.PayMax-T.Pay)*r.sure) * r.cost
+	paid := (leastPay + (mostPay-leastPay)*r.sure) * r.cost
 	if r.watching > 0 {
-		return T.FallenCreep + T.FallenPay*paid
+		return watchCreep + watchPay*paid
 	}
-	return max(T.Creep+(T.CreepMax-T.Creep)*r.sure+paid, T.CreepDepth*r.remembered())
+	return max(leastCreep+(mostCreep-leastCreep)*r.sure+paid, creepDepths*r.remembered())
 }
 
 // pace returns the rate to send at.
 func (r *rate) pace() float64 {
 	x, creep := float64(r.progress), r.creep()
-	switch rise := T.RiseLength * r.limit; {
+	switch rise := riseTime * r.limit; {
 	case r.first && x < rise:
 		// A sliding window frees its slots as slowly as the slow start filled them.
-		return r.limit * (1 - T.Under) * (T.RiseFrom + (1-T.RiseFrom)*x/rise)
+		return r.limit * (1 - under) * (riseFrom + (1-riseFrom)*x/rise)
 	case x < creep:
-		return r.limit * (1 - T.Under*(1-x/creep))
+		return r.limit * (1 - under*(1-x/creep))
 	}
 	// The first climb gains a tenth.
-	x = (x - creep) / max(T.Climb, T.ClimbDepth*r.remembered())
-	return r.limit * math.Exp(min(0.1*(T.Linear*x+(1-T.Linear)*x*x*x), 20))
+	x = (x - creep) / max(leastClimb, climbDepths*r.remembered())
+	return r.limit * math.Exp(min(0.1*(steady*x+(1-steady)*x*x*x), 20))
 }
 
 func (r *rate) gap() int64 { return timeFor(1, r.pace()) }
@@ -127,12 +127,12 @@ func (r *rate) wait(now, since int64) int64 {
 	case c.reached == 0:
 		return max(now-since, second/2)
 	case r.expects() && elapsed < 2*before:
-		return int64(max(before*(1+T.RefineShare)-elapsed, T.RefineShare*elapsed, float64(r.gap())))
+		return int64(max(before*(1+refineShare)-elapsed, refineShare*elapsed, float64(r.gap())))
 	}
-	least := T.LeastGaps * float64(timeFor(1, c.reached))
+	least := float64(timeFor(1, c.reached))
 	if !r.learned() {
-		least = min(max(least, T.FirstWait*length), float64(second))
+		least = min(max(least, firstWaitShare*length), float64(second))
 	}
-	share := max(T.ProbeBudget/float64(c.passed+1), T.LeastShare)
+	share := max(probeBudget/float64(c.passed+1), leastWaitShare)
 	return int64(max(min(elapsed, share*length), least))
 }

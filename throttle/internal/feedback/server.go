@@ -160,6 +160,8 @@ func (s *server) observe(now int64, a *Answer, blamed bool) (e Effect) {
 	}
 	switch {
 	case lost:
+	case !s.spoke:
+		s.passedAt = max(s.passedAt, f.at)
 	case !a.Outcome.refused():
 		s.slowest = max(s.slowest-s.slowest/16, now-f.at)
 		s.passed(now, f)
@@ -176,7 +178,7 @@ func (s *server) observe(now int64, a *Answer, blamed bool) (e Effect) {
 	e.Changed = s.spoke || a.Receipt.Granted == 0
 	e.Refusal = Refusal{
 		Granted: f.at, Heard: now, Stated: a.Wait, Until: max(s.block.until, s.rate.next),
-		PassedAt: s.passedAt, Missed: s.missed, LongestBlock: s.block.longest,
+		PassedAt: s.passedAt, Missed: s.missed, LongestBlock: s.block.longest, Overloaded: a.Outcome == Overloaded,
 	}
 	return e
 }

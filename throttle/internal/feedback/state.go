@@ -127,25 +127,27 @@ func (st *State) Release(now int64, scope *Scope, r Receipt) {
 
 // open returns the record of the scope's host, and that of its key if it has one.
 func (st *State) open(now int64, scope *Scope) (host, key *server) {
-	keys := []string{"", scope.Key}
-	if scope.Key == "" {
-		keys = keys[:1]
+	if scope.Key != "" {
+		st.record(now, scope, scope.Key)
 	}
-	find := func(key string) int {
-		return slices.IndexFunc(st.servers, func(s server) bool { return s.key == key && s.owns(scope) })
+	// Making the second record may move the first.
+	if host = st.record(now, scope, ""); scope.Key != "" {
+		key = st.record(now, scope, scope.Key)
 	}
-	for _, key := range keys {
-		if find(key) < 0 {
-			st.makeRoom(now, scope)
-			st.servers = append(st.servers, server{
-				host: strings.Clone(scope.Host), credential: strings.Clone(scope.Credential), key: strings.Clone(key), heardAt: now,
-			})
+	return host, key
+}
+
+func (st *State) record(now int64, scope *Scope, key string) *server {
+	for i := range st.servers {
+		if s := &st.servers[i]; s.key == key && s.owns(scope) {
+			return s
 		}
 	}
-	if scope.Key != "" {
-		key = &st.servers[find(scope.Key)]
-	}
-	return &st.servers[find("")], key
+	st.makeRoom(now, scope)
+	st.servers = append(st.servers, server{
+		host: strings.Clone(scope.Host), credential: strings.Clone(scope.Credential), key: strings.Clone(key), heardAt: now,
+	})
+	return &st.servers[len(st.servers)-1]
 }
 
 // makeRoom drops a record if there are too many: the quiet one that has been
@@ -164,7 +166,7 @@ func (st *State) makeRoom(now int64, keep *Scope) {
 			leaving = i
 		}
 	}
-	if quiet >= maxQuiet || len(st.servers) >= maxServers {
+	if leaving >= 0 && (quiet >= maxQuiet || len(st.servers) >= maxServers) {
 		st.servers = slices.Delete(st.servers, leaving, leaving+1)
 	}
 }
@@ -182,5 +184,11 @@ func (s *server) worth(now int64) int64 {
 	if !s.spoke {
 		return 0
 	}
-	return max(s.block.until, now)
+	until := max(s.block.until, now)
+	for i := range s.quotas {
+		if q := &s.quotas[i]; q.remaining <= 0 {
+			until = max(until, q.resetAt)
+		}
+	}
+	return until
 }
