@@ -1,0 +1,55 @@
+//go:build linux
+
+package main
+
+import (
+	"slices"
+	"testing"
+)
+
+func mustRun(t *testing.T, cells []cell) []result {
+	t.Helper()
+	results, err := run(cells)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return results
+}
+
+func TestEachRowMeetsItsTargetInAMinute(t *testing.T) {
+	for _, r := range rows {
+		var cells []cell
+		for seed := range uint64(5) {
+			cells = append(cells, minute(r, 20, seed))
+		}
+		if middle := mustRun(t, cells)[2]; middle.miss(r) > 1 {
+			t.Errorf("%s: the median is %s", r, middle.score)
+		}
+	}
+}
+
+func TestMostOfTheGridMeetsItsTarget(t *testing.T) {
+	var cells []cell
+	for i, c := range slices.DeleteFunc(grid(1), func(c cell) bool { return c.count > 50 }) {
+		if i%7 == 0 {
+			cells = append(cells, c)
+		}
+	}
+	results := mustRun(t, cells)
+	if worst := results[0]; worst.miss(worst.row) > 3 {
+		t.Errorf("%s: %s", worst.cell, worst.score)
+	}
+	if r := results[len(results)/5]; r.miss(r.row) > 1 {
+		t.Errorf("over a fifth of %d cells miss their target, such as %s: %s", len(results), r.cell, r.score)
+	}
+}
+
+func TestACorrectSpecIsNeverRefused(t *testing.T) {
+	for _, r := range rows {
+		c := minute(r, 20, 1)
+		c.twist = rightSpec
+		if got := mustRun(t, []cell{c})[0]; got.refused > 0 || got.miss(r) > 1 {
+			t.Errorf("%s: %s", r, got.score)
+		}
+	}
+}
