@@ -139,12 +139,12 @@ func (f *budgetFlags) open(cmd *cobra.Command, c *console.Console, s spec.Spec, 
 }
 
 // takeSlot waits for the one slot of a command without items.
-func (sp *spender) takeSlot(ctx context.Context, open bool) (*throttle.Grant, error) {
-	req, err := sp.pricer.Price(&item.Item{})
+func (sp *spender) takeSlot(ctx context.Context, req throttle.Request) (*throttle.Grant, error) {
+	priced, err := sp.pricer.Price(&item.Item{})
 	if err != nil {
 		return nil, err
 	}
-	req.Deadline, req.Open = sp.pool.DeadlineFrom(time.Now()), open
+	req.Key, req.Costs, req.Deadline = priced.Key, priced.Costs, sp.pool.DeadlineFrom(time.Now())
 	d, err := sp.pool.Limiter.WaitFor(ctx, req)
 	return d.Grant, err
 }

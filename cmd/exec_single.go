@@ -24,7 +24,7 @@ func (o *execOptions) runOne(ctx context.Context, sp *spender, s *process.Settin
 	}
 	if process.CanReplace && s.Retries.Limited == 0 && s.Timeout == 0 && !s.JSON && o.limitedIf == nil && sp.settle.Empty() {
 		// Only the budget knows whether its limit has places, which thr must stay to hold.
-		switch _, err := o.firstSlot(ctx, sp, false); {
+		switch _, err := o.firstSlot(ctx, sp, throttle.Request{CanHold: true}); {
 		case err == nil:
 			return process.Replace(s.Path, s.Argv)
 		case !errors.Is(err, throttle.ErrNoHolder):
@@ -35,9 +35,9 @@ func (o *execOptions) runOne(ctx context.Context, sp *spender, s *process.Settin
 	return runAttached(ctx, sp.console, s, func(ctx context.Context) (*throttle.Grant, error) {
 		if !ran {
 			ran = true
-			return o.firstSlot(ctx, sp, true)
+			return o.firstSlot(ctx, sp, throttle.Request{Open: true})
 		}
-		grant, err := sp.takeSlot(ctx, true)
+		grant, err := sp.takeSlot(ctx, throttle.Request{Open: true})
 		return grant, sp.explain(err)
 	})
 }
@@ -47,15 +47,15 @@ const maxSkipWait = 5 * time.Minute
 
 // firstSlot is takeSlot under --skip too. A schedule has jitter, so a slot that
 // is within 5% of its period is waited for, where skipping would lose a whole run.
-func (o *execOptions) firstSlot(ctx context.Context, sp *spender, open bool) (*throttle.Grant, error) {
-	grant, err := sp.takeSlot(ctx, open)
+func (o *execOptions) firstSlot(ctx context.Context, sp *spender, req throttle.Request) (*throttle.Grant, error) {
+	grant, err := sp.takeSlot(ctx, req)
 	refusal, refused := errors.AsType[*throttle.RefusedError](err)
 	if !refused || !o.skip {
 		return grant, sp.explain(err)
 	}
 	if d := refusal.Decision; d.Cause == throttle.Spent && d.Window.Zone == nil && d.Wait <= min(d.Window.Period/20, maxSkipWait) {
 		sp.pool.MaxWait = new(d.Wait + throttle.Recheck)
-		if grant, err = sp.takeSlot(ctx, open); !errors.As(err, &refusal) {
+		if grant, err = sp.takeSlot(ctx, req); !errors.As(err, &refusal) {
 			return grant, sp.explain(err)
 		}
 	}

@@ -28,7 +28,7 @@ const (
 type notices struct {
 	mu      sync.Mutex
 	reasons map[string]time.Time // until when
-	// The waits for a place have been unbroken from busySince to busyAt.
+	// The waits for running work have been unbroken from busySince to busyAt.
 	busySince, busyAt time.Time
 	// logged means that they are explained off a terminal too.
 	logged bool
@@ -38,13 +38,14 @@ type notices struct {
 func (sp *spender) waiting(d throttle.Decision) {
 	sp.progress.Waiting(d)
 	c, n := sp.console, &sp.notices
-	if d.Cause != throttle.Busy && (!c.Verbose && d.Wait < noticeAfter || d.Wait < 10*time.Millisecond) {
+	onWork := d.Cause == throttle.Busy || d.Cause == throttle.Reserved
+	if !onWork && (!c.Verbose && d.Wait < noticeAfter || d.Wait < 10*time.Millisecond) {
 		return
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if d.Cause == throttle.Busy {
-		// Nobody knows when a place will be free, so it is the time so far that counts.
+	if onWork {
+		// Nobody knows when running work will end, so it is the time so far that counts.
 		if d.At.Sub(n.busyAt) > time.Second {
 			n.busySince = d.At
 		}
@@ -75,7 +76,7 @@ func (sp *spender) hint(d throttle.Decision) string {
 	if sp.budget == nil {
 		return ""
 	}
-	name := process.Describe([]string{sp.budget.Name})
+	name := process.Quote(sp.budget.Name)
 	switch {
 	case d.Cause == throttle.Server && !d.Final:
 		return "thr status shows what the server said"
@@ -83,7 +84,7 @@ func (sp *spender) hint(d throttle.Decision) string {
 		return ""
 	case d.Cause == throttle.Busy:
 		return fmt.Sprintf("thr status %s shows who holds the places", name)
-	case d.Final:
+	case d.Final && d.Cause == throttle.Spent:
 		return fmt.Sprintf("raise the cap, or start afresh with thr reset %s", name)
 	case d.Origin == throttle.Remembered:
 		return fmt.Sprintf("a budget remembers every window that callers have brought; only thr set %s SPEC loosens it", name)
@@ -105,6 +106,8 @@ func (sp *spender) describe(d throttle.Decision) string {
 	switch d.Cause {
 	case throttle.Busy:
 		return fmt.Sprintf("%s has no free place (%s)", subject, d.Window)
+	case throttle.Reserved:
+		return fmt.Sprintf("%s is spent (%s), unless running work gives some back", subject, d.Window)
 	case throttle.Spent:
 		if d.Final {
 			return fmt.Sprintf("%s is spent (%s)", subject, d.Window)
@@ -124,6 +127,9 @@ func (sp *spender) describe(d throttle.Decision) string {
 	case throttle.Pressured:
 		return fmt.Sprintf("%s is under pressure (--yield-at), next look %s", subject, text.In(d.Wait))
 	case throttle.Crowded:
+		if d.Final {
+			return subject + " has all the keys it may (--max-keys), and under N/ever none of them expires"
+		}
 		return fmt.Sprintf("%s has all the keys it may (--max-keys), room %s", subject, text.In(d.Wait))
 	}
 	return fmt.Sprintf("%s has its next slot kept for an earlier waiter; try again %s", subject, text.In(d.Wait))

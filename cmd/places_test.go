@@ -32,7 +32,7 @@ func TestSixteenProcessesNeverRunFourAtOnce(t *testing.T) {
 func TestACommandThatOutlivesAKilledThrKeepsItsPlace(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	holder, out := s.start(nil, "exec", "1 at once", "--name", "n", "--", "sh", "-c", "sleep 60 & echo $!; wait")
+	holder, out := s.start(nil, "exec", "1 at once", "--name", "n", "--", "sh", "-c", "exec 3>&1 4>&1; sleep 60 & echo $!; wait")
 	orphan, err := strconv.Atoi(readLine(t, out))
 	require.NoError(t, err)
 	require.NoError(t, holder.Process.Kill())

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/thr/thr/cmd/internal/console"
+	"github.com/thr/thr/throttle"
 )
 
 func newWait(c *console.Console) *cobra.Command {
@@ -28,7 +29,7 @@ within --max-wait, and that nothing was spent.`,
 			}
 			sp, err := f.openAlone(cmd, c, args)
 			if err == nil {
-				_, err = sp.takeSlot(cmd.Context(), false)
+				_, err = sp.takeSlot(cmd.Context(), throttle.Request{})
 				err = sp.explain(err)
 			}
 			return err

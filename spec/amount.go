@@ -40,7 +40,9 @@ func (s *scanner) amount() (a amount, err *Error) {
 	if isSize, err := a.setSize(digits, word); isSize {
 		return a, err
 	}
-	return a, a.setUnit(digits, s.longerUnit(strings.ToLower(word)))
+	word = s.longerUnit(strings.ToLower(word))
+	ahead := *s
+	return a, a.setUnit(digits, word, ahead.divider())
 }
 
 // countDigits takes commas for thousands only where a word follows, as in
@@ -74,7 +76,7 @@ func (s *scanner) countDigits() (string, *Error) {
 
 // unitWord reads the next word as it was written, unless it starts the rest of the window.
 func (s *scanner) unitWord() string {
-	if ahead := *s; ahead.divider() || ahead.atOnce() {
+	if ahead := *s; ahead.divider() || ahead.atOnce() && !ahead.divider() {
 		return ""
 	}
 	ahead := *s
@@ -93,7 +95,7 @@ func (s *scanner) longerUnit(first string) string {
 	case second == "tokens":
 		*s = ahead
 		return first + "-tokens"
-	case first == "api" && second != "":
+	case first == "api" && second != "" && Unit(second) == "":
 		*s = ahead
 		return second
 	}
@@ -149,8 +151,9 @@ func (a *amount) setSize(digits, word string) (isSize bool, err *Error) {
 	return true, nil
 }
 
-func (a *amount) setUnit(digits, word string) *Error {
-	if what, per, found := strings.Cut(word, "p"); found && len(per) == 1 && lengthOf(per) > 0 {
+// setUnit reads RPM and the like as a rate, unless a period follows.
+func (a *amount) setUnit(digits, word string, hasPeriod bool) *Error {
+	if what, per, found := strings.Cut(word, "p"); found && !hasPeriod && len(per) == 1 && lengthOf(per) > 0 {
 		unit, known := map[string]string{"r": "", "q": "", "t": "tokens", "it": "input-tokens", "ot": "output-tokens"}[what]
 		switch {
 		case word == "tps":

@@ -72,10 +72,14 @@ func (l *Limiter) judge(s *view, req *Request, most int64, v *verdict) {
 	for i := range l.bound.checks {
 		own := &l.bound.checks[i]
 		cost := costAt(own.rule, req.Costs)
-		if cost == 0 {
-			continue
-		}
 		c := &s.ledger(own.perKey)[l.counters[i]]
+		if cost == 0 {
+			// Work that reserves nothing may still cost something, so it waits for a debt to pass.
+			if !req.Open || c.UsedAt(now) <= own.rule.Capacity {
+				continue
+			}
+			cost = 1
+		}
 		if n, due := c.Fit(now, meter.Ask{Cost: cost, Limit: own.limit, Most: most}); n > 0 {
 			v.fits(n, own.perKey)
 		} else {
@@ -84,7 +88,7 @@ func (l *Limiter) judge(s *view, req *Request, most int64, v *verdict) {
 	}
 	v.hold(r.pausedUntil, 0, Paused, nil)
 	if k := s.key; k != nil && k.liveUntil <= now && v.hold(r.keys.due(now, l.maxKeys), 0, Crowded, nil) {
-		v.local = true
+		v.local, v.final = true, v.final || v.due >= meter.MaxInstant
 	}
 	if req.meetsServers(r) {
 		server := l.serverVerdict(r, now, l.scoped(req))
@@ -117,7 +121,7 @@ func (v *verdict) refuse(s *view, req *Request, own *check, c *meter.Counter, du
 		cause, due = Busy, v.now+placePoll
 	case due > v.now+refundPoll+slack && len(s.root.open) > 0 && own.rule.HasSlots() &&
 		c.UsedAt(v.now)-s.root.refundable(own, req.Key)+costAt(own.rule, req.Costs) <= own.limit:
-		due, slack = v.now+refundPoll, 0
+		cause, due, slack = Reserved, v.now+refundPoll, 0
 	case due == meter.Never:
 		v.final = true
 	}

@@ -212,8 +212,10 @@ func (v *view) settle(perKey bool, e *ending, entry *openGrant) {
 			continue
 		}
 		j := slices.IndexFunc(receipts, func(x receipt) bool { return x.rule == c.Rule.ID && x.perKey == perKey })
+		// A cap that was set while the grant ran took its reservation over from the history.
+		inherited := c.Rule.Kind == meter.Ever && !perKey && v.now()-e.at < meter.Day && v.root.rules.hasHistory(c.Rule.Window.Unit)
 		switch reserved, actual := costAt(c.Rule, e.reserved), costAt(c.Rule, e.actual); {
-		case j < 0 && actual > reserved:
+		case j < 0 && (actual > reserved || inherited && slices.ContainsFunc(entry.reserved, inUnit)):
 			c.Settle(v.at, meter.Receipt{At: e.at}, reserved, actual)
 		case j >= 0 && (actual > reserved || slices.ContainsFunc(entry.reserved, inUnit) && v.keyLostAt == 0):
 			c.Settle(v.at, receipts[j].Receipt, reserved, actual)

@@ -185,10 +185,19 @@ func (b *Budget) Set(ctx context.Context, to Limit) error {
 	}
 	return b.update(ctx, access{}, func(v *view) (change, error) {
 		r := v.root
+		replaced := r.limit
 		r.limit = limit{Set, to.mode(), terms}
 		r.revision++
 		b.layout++
 		_, err := b.listLocked(v, withMargins(terms, Set, DefaultMargin))
+		// A new rule has taken over the spending of one that differs only in its count.
+		// Keys take theirs over as they are used, so their rules stay until they lapse.
+		r.rules.drop(func(i int) bool {
+			old := r.rules.rules[i]
+			return replaced.has(old) && !r.limit.has(old) &&
+				slices.ContainsFunc(terms, func(t term) bool { return !t.perKey && t.rule.CountsLike(old) })
+		})
+		r.realign(v.now())
 		return commanded, err
 	})
 }

@@ -2,6 +2,7 @@ package throttle_test
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -157,4 +158,48 @@ func TestALaterSectionIsKeptUnlessItIsRequired(t *testing.T) {
 	addSection(41)
 	_, err := l.Take(t.Context(), throttle.Request{})
 	assert.ErrorIs(t, err, throttle.ErrNewerFormat)
+}
+
+func TestACostInAnyUnitLeavesTheBudgetWhole(t *testing.T) {
+	store := newSteppingStore()
+	set(t, &throttle.Budget{Store: store}, "8/1h")
+	for _, unit := range []string{"gb", "m", "s3", "rpm", "€", "concurrent", "a b", "tokens"} {
+		budget := &throttle.Budget{Store: store, Warn: func(message string) { t.Error(message) }}
+		assert.True(t, take(t, withoutSpec(t, budget), throttle.Request{Costs: []throttle.Cost{{Unit: unit, Amount: 1}}}).Allowed, unit)
+	}
+	assert.False(t, withoutSpec(t, &throttle.Budget{Store: store}).Allow())
+}
+
+func TestALimitCanBeSetAgainAndAgain(t *testing.T) {
+	onEveryStore(t, func(t *testing.T, open opener) {
+		budget := open("a")
+		set(t, budget, "1/s,1 usd/ever")
+		running := take(t, withoutSpec(t, open("a")), reserve(usd(t, "0.9"))).Grant
+		for i := range 100 {
+			set(t, budget, fmt.Sprintf("%[1]d/s,%[1]d usd/ever", 2+i))
+		}
+		assert.Equal(t, "0.9 usd", status(t, budget).Windows[1].Spent.String())
+		require.NoError(t, running.Settle(t.Context(), usd(t, "0.01")))
+		if budget.Store != nil {
+			assert.Equal(t, "0.01 usd", status(t, budget).Windows[1].Spent.String(), "a raised cap still gets the refund")
+		}
+	})
+}
+
+func TestANewBucketStartsAsEmptyAsTheOld(t *testing.T) {
+	budget, now := &throttle.Budget{}, epoch
+	require.True(t, newLimiter(t, "1000/2m", throttle.Options{Budget: budget}).AllowAt(now))
+	l := newLimiter(t, "10/1m", throttle.Options{Budget: budget, Mode: throttle.Bucket})
+	for range 600 {
+		for now = now.Add(time.Second); l.AllowAt(now); {
+			continue
+		}
+	}
+	assert.False(t, newLimiter(t, "10/1m", throttle.Options{Budget: budget, Mode: throttle.Bucket, Margin: throttle.DefaultMargin}).AllowAt(now))
+}
+
+func TestKeysThatNeverExpireEndTheWaitForRoom(t *testing.T) {
+	l := newLimiter(t, "1/ever", throttle.Options{Keyed: true, MaxKeys: 1})
+	require.True(t, l.AllowKey("a"))
+	assert.True(t, take(t, l, throttle.Request{Key: "b"}).Final)
 }

@@ -65,16 +65,23 @@ func (l *listing) prune(now int64, limit *limit) error {
 	if len(l.rules) > maxRules {
 		idle = 2 * markEvery
 	}
-	for i := len(l.rules) - 1; i >= 0; i-- {
-		if r := l.rules[i]; now-l.usedAt[i] > r.Span()+idle && r.Kind != meter.History && (!limit.has(r) || l.latest(r.Shape) != i) {
-			l.rules, l.usedAt = slices.Delete(l.rules, i, i+1), slices.Delete(l.usedAt, i, i+1)
-		}
-	}
+	l.drop(func(i int) bool {
+		r := l.rules[i]
+		return now-l.usedAt[i] > r.Span()+idle && r.Kind != meter.History && (!limit.has(r) || l.latest(r.Shape) != i)
+	})
 	if len(l.rules) > maxRules+maxHistories {
 		l.rules, l.usedAt = l.rules[:maxRules], l.usedAt[:maxRules]
 		return errTooManyRules
 	}
 	return nil
+}
+
+func (l *listing) drop(unwanted func(i int) bool) {
+	for i := len(l.rules) - 1; i >= 0; i-- {
+		if unwanted(i) {
+			l.rules, l.usedAt = slices.Delete(l.rules, i, i+1), slices.Delete(l.usedAt, i, i+1)
+		}
+	}
 }
 
 // latest returns the index of the rule of a shape that was used last, or -1.
@@ -111,6 +118,11 @@ func (l *listing) span() (span int64) {
 		}
 	}
 	return span
+}
+
+// hasHistory reports whether the last day's spending in a unit is kept.
+func (l *listing) hasHistory(unit string) bool {
+	return slices.ContainsFunc(l.rules, func(r *meter.Rule) bool { return r.Kind == meter.History && r.Window.Unit == unit })
 }
 
 func (l *listing) hasKind(kind meter.Kind) bool {

@@ -21,6 +21,9 @@ type Request struct {
 	Scope Scope
 	// Open asks for a Grant, which the caller must end.
 	Open bool
+	// CanHold makes a request that is not Open fail with ErrNoHolder if any of the
+	// budget's callers counts places, so that it can ask again as one that is.
+	CanHold bool
 	// Ticket, if set, keeps a refused caller's turn. Get one from NewTicket, and
 	// ask again with the same.
 	Ticket *Ticket
@@ -43,6 +46,7 @@ const (
 	Pressured                  // pressure is at the level to yield at
 	Crowded                    // the most keys allowed are live
 	Busy                       // every place for running work is held
+	Reserved                   // a window is full, but running work may give some of it back
 )
 
 // A Decision is the answer to a Request. Being told to wait is no error.
@@ -56,7 +60,7 @@ type Decision struct {
 	// short wait for answers that are on their way.
 	Slack time.Duration
 	Cause Cause
-	// Window is the one that is full, if Cause is Spent or Busy. Do not change it.
+	// Window is the one that is full, if Cause is Spent, Busy or Reserved. Do not change it.
 	Window *spec.Window
 	Origin Origin
 	// Local means the request's own key or host is held back, so others may go.

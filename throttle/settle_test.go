@@ -217,3 +217,15 @@ func TestAForecastFollowsRealCosts(t *testing.T) {
 		assert.Equal(t, 2*time.Minute, got)
 	})
 }
+
+func TestALooserCallersRefundFillsNoBucket(t *testing.T) {
+	onEveryStore(t, func(t *testing.T, open opener) {
+		strict := newLimiter(t, "2/1h", throttle.Options{Mode: throttle.Bucket, Budget: open("a")})
+		require.Equal(t, 2, drain(t, strict, throttle.Request{}))
+		loose := newLimiter(t, "100/s", throttle.Options{Refundable: true, Budget: open("a")})
+		for range 3 {
+			require.NoError(t, take(t, loose, throttle.Request{Open: true}).Grant.Refund(t.Context()))
+		}
+		assert.False(t, strict.Allow())
+	})
+}

@@ -167,6 +167,10 @@ func (r *root) reset(now int64) {
 	for i := range r.open {
 		r.open[i].reserved = nil
 	}
+	// Nothing else would ever let a cap go that is no longer in the limit.
+	for _, l := range [...]*listing{&r.rules, &r.keyRules} {
+		l.drop(func(i int) bool { return l.rules[i].Kind == meter.Ever && !r.limit.has(l.rules[i]) })
+	}
 	r.realign(now)
 }
 

@@ -48,7 +48,7 @@ func exists(path string) bool {
 
 // remove takes the lock file last: once it is gone, others may start afresh.
 func remove(dir string) {
-	paths, _ := listDir(dir, func(name string) bool { return name != lockName })
+	paths, _ := listDir(dir, func(name string) bool { return name != lockName && !isNewHolder(dir, name) })
 	for _, path := range append(paths, filepath.Join(dir, lockName), dir) {
 		if os.Remove(path) != nil {
 			return

@@ -181,7 +181,7 @@ func (p *Progress) wait(now time.Time, brief bool) string {
 	defer p.mu.Unlock()
 	left := p.retryAt.Sub(now)
 	// Nobody knows when a place will be free, so the refusal is repeated every moment.
-	if p.refusal.Cause == throttle.Busy && left > -throttle.Recheck {
+	if (p.refusal.Cause == throttle.Busy || p.refusal.Cause == throttle.Reserved) && left > -throttle.Recheck {
 		return "waiting for a place (" + Reason(p.refusal) + ")"
 	}
 	if left < 100*time.Millisecond {
@@ -207,7 +207,7 @@ func (p *Progress) end(now time.Time, brief bool) string {
 // Reason names what holds a request back.
 func Reason(d throttle.Decision) string {
 	switch d.Cause {
-	case throttle.Spent, throttle.Busy:
+	case throttle.Spent, throttle.Busy, throttle.Reserved:
 		return d.Window.String()
 	case throttle.Paused:
 		return "paused"

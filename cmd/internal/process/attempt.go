@@ -65,7 +65,7 @@ func (s *Settings) attempt(cmd *command, job *batch.Job[Work], grant *throttle.G
 	job.Work.attempts++
 	exit, err := s.Children.run(cmd)
 	outcome := s.outcomeOf(&exit, err, &job.Work, grant, last)
-	ending := settle.Ending{Status: exit.Status, Failed: err != nil || exit.Status != 0, Whole: err == nil && exit.Signal == 0 && exit.Timeout == 0 && !exit.ended}
+	ending := settle.Ending{Status: exit.Status, Failed: err != nil || exit.Status != 0, Whole: err == nil && exit.Status == 0 && !exit.ended}
 	outcome.Fatal = errors.Join(outcome.Fatal, costs.End(context.Background(), grant, ending))
 
 	if outcome.Output = out; s.JSON {
@@ -136,25 +136,6 @@ func (t *tail) match(pattern *regexp.Regexp) (line string, found bool) {
 	}
 	line, _, _ = strings.Cut(string(t.data[bytes.LastIndexByte(t.data[:at[0]], '\n')+1:]), "\n")
 	return text.Brief(strings.TrimSpace(line)), true
-}
-
-// Describe writes a command as a shell would read it, without what may be a credential.
-func Describe(argv []string) string {
-	words := make([]string, len(argv))
-	for i, arg := range argv {
-		option := argv[max(i-1, 0)]
-		switch {
-		case option == "-u" || option == "--user" || strings.HasPrefix(option, "-") && text.IsSecretName(strings.TrimLeft(option, "-")):
-			arg = "…"
-		case !strings.Contains(arg, "://") || strings.ContainsAny(arg, "@ "):
-			arg = text.Redact(arg) // a plain URL keeps its harmless values, so that they can be checked
-		}
-		words[i] = text.Printable(text.Mask(arg))
-		if arg == "" || strings.Trim(words[i], "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=:,./@%") != "" {
-			words[i] = "'" + strings.ReplaceAll(words[i], "'", `'\''`) + "'"
-		}
-	}
-	return strings.Join(words, " ")
 }
 
 type jsonRecord struct {

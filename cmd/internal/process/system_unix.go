@@ -21,13 +21,20 @@ func Replace(path string, argv []string) error {
 	return startError(argv[0], syscall.Exec(path, argv, os.Environ()))
 }
 
-// inherited holds the descriptors from 3 on that thr was started with, up to the first gap.
+// firstLockDescriptor is past those that shell scripts redirect.
+const firstLockDescriptor = 10
+
+// inherited holds what thr was started with from descriptor 3 on, up to a gap that can take a lock.
 var inherited = sync.OnceValue(func() (files []*os.File) {
 	for fd := uintptr(3); ; fd++ {
-		if flags, err := unix.FcntlInt(fd, unix.F_GETFD, 0); err != nil || flags&unix.FD_CLOEXEC != 0 {
+		switch flags, err := unix.FcntlInt(fd, unix.F_GETFD, 0); {
+		case err == nil && flags&unix.FD_CLOEXEC == 0:
+			files = append(files, os.NewFile(fd, "inherited"))
+		case fd < firstLockDescriptor:
+			files = append(files, nil)
+		default:
 			return files
 		}
-		files = append(files, os.NewFile(fd, "inherited"))
 	}
 })
 

@@ -69,7 +69,8 @@ func (c *Counter) bucketSpend(at Moment, cost int64, owed bool) {
 	switch missing, lacks := c.missing(at.Now-r.Margin), c.missing(at.Late); {
 	case lacks+cost > r.Capacity && !owed:
 		// Callers with looser specs can empty the bucket, but put it in no debt.
-		c.used, c.mark = max(lacks, r.Capacity), at.Late
+		// What they did not pay cannot be told from what was paid, so no earlier receipt holds.
+		c.used, c.mark, c.log.start = max(lacks, r.Capacity), at.Late, at.Late+1
 		return
 	case lacks == 0:
 		// A full bucket gains nothing, even while a margin hides that it is full.

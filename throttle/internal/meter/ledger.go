@@ -52,14 +52,14 @@ func (g Ledger) seed(r *Rule, now int64) Counter {
 		if s.Window.Unit != r.Window.Unit || s.Kind == Spacing || s.Kind == Places || s.Kind == Ever && r.Kind != Ever {
 			continue
 		}
-		if (r.Kind == Interval || r.Kind == Fixed) && s.Kind == r.Kind && s.Ticks == r.Ticks && samePeriod(s, r) {
+		if (r.Kind == Interval || r.Kind == Fixed) && s.CountsLike(r) || r.isBucket() && s.Shape == r.Shape {
 			same := source.clone()
 			same.Rule = r
 			return same
 		}
-		// A log that spans the rule knows the date of every event that matters. The
-		// other counters know only a total, so the fullest of them is taken.
-		spans := (s.Kind == Sliding || s.Kind == History) && s.Period >= r.Span()-r.Margin
+		// A log that spans the rule knows the date of every event that matters, though
+		// not to a bucket, which remembers until it is full. Otherwise the fullest is taken.
+		spans := (s.Kind == Sliding || s.Kind == History) && s.Period >= r.Span()-r.Margin && !r.isBucket()
 		if spans && (dated == nil || dated.Rule.Kind == History || s.Kind == Sliding && s.Period < dated.Rule.Period) {
 			dated = source
 		}

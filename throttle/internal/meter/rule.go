@@ -73,7 +73,11 @@ func NewRule(w spec.Window, kind Kind, margin, burst int64) *Rule {
 	r.grain = max((r.Capacity+logEntries-1)/logEntries, 1)
 
 	var fields wire.Wire
-	fields.Text(new(w.String()))
+	if kind == History {
+		fields.Text(&w.Unit) // a cost's unit need not be one that a spec can spell
+	} else {
+		fields.Text(new(w.String()))
+	}
 	r.definition = append([]byte{byte(kind)}, fields.Written()...)
 	r.Shape = xxhash.Sum64(r.definition) + uint64(burst)
 	if fields.Ints(&margin); burst > 0 {
@@ -120,8 +124,12 @@ func (r *Rule) isBucket() bool { return r.Kind == Burst || r.Kind == Bucket }
 
 // Covers reports whether obeying r is enough to obey other.
 func (r *Rule) Covers(other *Rule) bool {
-	return r.Kind == other.Kind && r.Window.Unit == other.Window.Unit && samePeriod(r, other) &&
-		r.Ticks == other.Ticks && r.Capacity <= other.Capacity && r.refill <= other.refill
+	return r.CountsLike(other) && r.Capacity <= other.Capacity && r.refill <= other.refill
+}
+
+// CountsLike reports whether two rules differ only in how much they allow, and in margin.
+func (r *Rule) CountsLike(other *Rule) bool {
+	return r.Kind == other.Kind && r.Window.Unit == other.Window.Unit && r.Ticks == other.Ticks && samePeriod(r, other)
 }
 
 func samePeriod(a, b *Rule) bool {
@@ -177,8 +185,11 @@ func parseRule(definition []byte) *Rule {
 	if w.Ints(&margin); w.More() {
 		w.Ints(&burst)
 	}
+	if kind == History && w.Finish() == nil {
+		return NewHistory(text)
+	}
 	s, err := spec.Parse(text)
-	if err != nil || w.Finish() != nil || len(s.Windows) != 1 || kind > History || margin < 0 || margin > int64(spec.MaxPeriod) || burst < 0 || burst > spec.MaxCount {
+	if err != nil || w.Finish() != nil || len(s.Windows) != 1 || kind >= History || margin < 0 || margin > int64(spec.MaxPeriod) || burst < 0 || burst > spec.MaxCount {
 		return nil
 	}
 	if window := s.Windows[0]; window.Ever == (kind == Ever) && window.AtOnce == (kind == Places) {
