@@ -58,7 +58,7 @@ var canonicalForms = map[string]string{
 	"40,000 input tokens per minute":                      "40000 input-tokens/1m",
 	"450 requests per 15-minute window":                   "450/15m",
 	"50 requests in a rolling 30 seconds":                 "50/30s",
-	"90k tpm/1m": "90000 tpm/1m",
+	"90k tpm/1m":                                          "90000 tpm/1m",
 	"100 in/s":                                            "100 in/1s",
 	"0.5 usd/1d":                                          "0.5 usd/1d",
 	"1.2345678 usd/day@UTC":                               "1.234567 usd/1d@UTC",

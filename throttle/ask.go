@@ -7,8 +7,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
-
-	"github.com/thr/thr/throttle/internal/meter"
 )
 
 // An outcome is a verdict with what came of it.
@@ -35,37 +33,37 @@ func newOutcome(req *Request, peek bool) outcome {
 // errNeedsLock asks for a decision again, once the caller has a lock to hold its place by.
 var errNeedsLock = errors.New("a lock is needed")
 
-// decide puts one request to the budget, and returns the public answer.
-func (l *Limiter) decide(ctx context.Context, a *access, req *Request, peek bool) (Decision, error) {
+// decide puts one request to the budget, and fills in the zero d.
+func (l *Limiter) decide(ctx context.Context, a *access, req *Request, peek bool, d *Decision) error {
 	out := newOutcome(req, peek)
 	err := l.ask(ctx, a, req, &out)
 	if err != nil && errors.Is(err, errNeedsLock) {
 		locker := l.budget.Store.(Locker)
 		if out.lock, err = locker.Lock(l.budget.Name, out.id); err != nil {
-			return Decision{}, err
+			return err
 		}
 		if err = l.ask(ctx, a, req, &out); err != nil || out.grant == nil {
 			locker.Unlock(out.lock)
 		}
 	}
 	if err != nil {
-		return Decision{}, err
+		return err
 	}
-	return l.conclude(a, req, &out), nil
+	l.conclude(a, req, &out, d)
+	return nil
 }
 
 // conclude hands over what came of a request, once that is on record.
-func (l *Limiter) conclude(a *access, req *Request, out *outcome) Decision {
+func (l *Limiter) conclude(a *access, req *Request, out *outcome, d *Decision) {
 	if req.Ticket != nil {
 		req.Ticket.number.Store(out.ticket)
 	}
-	d := out.decision()
+	out.fill(d)
 	if d.Revision, d.Grant = out.revision, out.grant; d.Grant != nil {
 		d.Grant.timed = a.timed
 		l.budget.leases.add(d.Grant)
 		d.Grant.openAtServer()
 	}
-	return d
 }
 
 // ask decides a request on the budget's state. In memory it allocates nothing.
@@ -138,8 +136,11 @@ func (l *Limiter) decideLocked(v *view, req *Request, out *outcome) (did change,
 	switch {
 	case out.peek:
 		most = math.MaxInt64
-	case l.bound.places != nil && !req.Open:
+	case req.Open:
+	case l.bound.places != nil:
 		return unchanged, &NoHolderError{l.bound.places.Window}
+	case req.CanHold && r.countsPlaces():
+		return unchanged, ErrNoHolder
 	}
 	if len(r.open) > 0 && l.budget.dropAbandonedLocked(v, l.bound.places != nil) {
 		did = changed
@@ -166,10 +167,11 @@ func (l *Limiter) decideLocked(v *view, req *Request, out *outcome) (did change,
 // grantLocked spends an allowed request.
 func (l *Limiter) grantLocked(v *view, req *Request, out *outcome) error {
 	r := v.root
-	_, locks := l.budget.Store.(Locker)
-	place := req.Open && (r.rules.hasKind(meter.Places) || r.keyRules.hasKind(meter.Places))
-	if place && locks && out.lock == nil {
-		return errNeedsLock
+	place := req.Open && r.countsPlaces()
+	if place && out.lock == nil {
+		if _, locks := l.budget.Store.(Locker); locks {
+			return errNeedsLock
+		}
 	}
 	v.gauge(req.Costs, l.gauged)
 	v.spend(req.Costs)

@@ -46,18 +46,23 @@ func (v *verdict) hold(due, slack int64, cause Cause, c *check) bool {
 	return true
 }
 
-func (v *verdict) decision() Decision {
-	d := Decision{Allowed: v.allowed(), At: meter.Time(v.now)}
-	if d.Allowed {
+// fill writes the verdict into a zero Decision, which is too large to copy for every event.
+func (v *verdict) fill(d *Decision) {
+	if d.Allowed, d.At = v.allowed(), meter.Time(v.now); d.Allowed {
 		d.Room, d.LocalRoom = v.room, v.localRoom
-		return d
+		return
 	}
 	d.Wait, d.Slack = time.Duration(min(v.due-v.now, meter.MaxSpan)), time.Duration(v.due-v.firm)
 	d.Cause, d.Local, d.Final, d.Reason = v.cause, v.local, v.final, v.reason
 	if v.check != nil {
 		d.Window, d.Origin = &v.check.rule.Window, v.check.origin
 	}
-	return d
+}
+
+func (v *verdict) misses(deadline time.Time) bool {
+	var d Decision
+	v.fill(&d)
+	return d.Misses(deadline)
 }
 
 // judge is the decision: how many copies of req may go, up to most. It looks at

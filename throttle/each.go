@@ -35,8 +35,8 @@ func (l *Limiter) decideEach(ctx context.Context, reqs []Request, into []Decisio
 		}
 	}
 	for i := range reqs {
-		d, err := l.decide(ctx, &access{}, &reqs[i], peek)
-		if err != nil {
+		var d Decision
+		if err := l.decide(ctx, &access{}, &reqs[i], peek, &d); err != nil {
 			return into, err
 		}
 		if into = append(into, d); !d.Allowed {
@@ -59,7 +59,8 @@ func (l *Limiter) askMemory(reqs []Request, into []Decision, peek bool) []Decisi
 		if a.key = req.Key; req.Open || req.Ticket != nil || l.askLocked(&a, req, &out) != nil {
 			break
 		}
-		if into = append(into, l.conclude(&a, req, &out)); !out.allowed() {
+		into = append(into, Decision{})
+		if l.conclude(&a, req, &out, &into[len(into)-1]); !out.allowed() {
 			break
 		}
 	}
@@ -113,7 +114,8 @@ func (l *Limiter) askBatch(ctx context.Context, store BatchStore, reqs []Request
 		b.warn(warnings[i])
 	}
 	for i := 0; i < n && l.accept(&outs[i], decided); i++ {
-		into = append(into, l.conclude(&access{}, &reqs[i], &outs[i]))
+		into = append(into, Decision{})
+		l.conclude(&access{}, &reqs[i], &outs[i], &into[len(into)-1])
 	}
 	return into, nil
 }

@@ -160,16 +160,19 @@ func (l *Limiter) allow(a *access) bool {
 }
 
 // Take spends req if every window allows it now, and otherwise says when to ask again.
-func (l *Limiter) Take(ctx context.Context, req Request) (Decision, error) {
-	return l.decide(ctx, &access{}, &req, false)
+func (l *Limiter) Take(ctx context.Context, req Request) (d Decision, err error) {
+	err = l.decide(ctx, &access{}, &req, false, &d)
+	return d, err
 }
 
 // TakeAt is Take at the instant t.
-func (l *Limiter) TakeAt(ctx context.Context, t time.Time, req Request) (Decision, error) {
-	return l.decide(ctx, &access{at: meter.Instant(t), timed: true}, &req, false)
+func (l *Limiter) TakeAt(ctx context.Context, t time.Time, req Request) (d Decision, err error) {
+	err = l.decide(ctx, &access{at: meter.Instant(t), timed: true}, &req, false, &d)
+	return d, err
 }
 
 // Peek is Take without the spending. It also says how much room there is.
-func (l *Limiter) Peek(ctx context.Context, req Request) (Decision, error) {
-	return l.decide(ctx, &access{}, &req, true)
+func (l *Limiter) Peek(ctx context.Context, req Request) (d Decision, err error) {
+	err = l.decide(ctx, &access{}, &req, true, &d)
+	return d, err
 }

@@ -64,7 +64,7 @@ func (f *Folder) Key(root, record []byte, log []Entry) ([]byte, error) {
 	if b.scratch.generation != b.root.generation {
 		return record, nil // it is void, and so are its entries
 	}
-	// The root is only lent, and its time must not date the key's events.
+	// The root only lists the rules here, and its time must not date the key's events.
 	b.root.last = b.scratch.last
 	if err := fold(&view{root: &b.root, key: &b.scratch}, log); err != nil {
 		return damaged(err)

@@ -114,6 +114,10 @@ func (r *root) listing(perKey bool) *listing {
 	return &r.rules
 }
 
+func (r *root) countsPlaces() bool {
+	return r.rules.hasKind(meter.Places) || r.keyRules.hasKind(meter.Places)
+}
+
 func (r *root) realign(now int64) { r.counters.Align(r.rules.rules, now, r.lostAt) }
 
 // setBack returns by how much the clock was set back since last, if by over a second.

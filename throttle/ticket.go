@@ -141,7 +141,7 @@ func (l *Limiter) keepTurn(s *view, req *Request, out *outcome) bool {
 	switch {
 	case v.allowed() && out.peek:
 		return false // it stays, for the Take that follows
-	case v.allowed() || v.decision().Misses(req.Deadline):
+	case v.allowed() || v.misses(req.Deadline):
 		number := out.ticket
 		out.ticket = 0
 		return r.dropTicket(number, v.now)

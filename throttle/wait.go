@@ -68,7 +68,8 @@ func (l *Limiter) try(ctx context.Context, req *Request, peek bool) (Decision, e
 	if err := ctx.Err(); err != nil {
 		return Decision{}, err
 	}
-	d, err := l.decide(ctx, &access{}, req, peek)
+	var d Decision
+	err := l.decide(ctx, &access{}, req, peek, &d)
 	if err != nil || d.Allowed {
 		return d, err
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/thr/thr/cmd"
-"github.com/thr/thr/cmd/internal/help"
+	"github.com/thr/thr/cmd/internal/help"
 )
 
 func main() {
