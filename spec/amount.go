@@ -123,8 +123,8 @@ func (a *amount) setSize(digits, word string) (isSize bool, err *Error) {
 	if end < 0 {
 		return false, nil
 	}
-	size, sizeErr := humanize.ParseBytes("1" + lower[:end+1])
-	if sizeErr != nil {
+	size, _ := humanize.ParseBytes("1" + lower[:end+1]) // zero for a word that is no size
+	if size == 0 {
 		return false, nil
 	}
 	bits := false

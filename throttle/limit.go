@@ -149,7 +149,8 @@ func (l *limit) remember(brought []term, mode Mode) (changed bool, err error) {
 		if len(terms) >= maxRules {
 			return changed, errTooManyRules
 		}
-		l.terms, l.mode, changed = append(terms, b), mode, true
+		terms = append(terms, b)
+		l.terms, l.mode, changed = terms, mode, true
 	}
 	return changed, nil
 }

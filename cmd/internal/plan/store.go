@@ -71,7 +71,7 @@ func stateFolder() (dir string, err error) {
 		dir, err = atHome(".local/state/thr")
 	}
 	if service := filepath.SplitList(os.Getenv("STATE_DIRECTORY")); len(service) > 0 && (err != nil || !writable(dir)) {
-		return filepath.Join(service[0], "thr"), nil
+		dir, err = filepath.Join(service[0], "thr"), nil
 	}
 	return dir, err
 }

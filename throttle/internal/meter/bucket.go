@@ -19,16 +19,11 @@ func (c *Counter) bucketFit(now int64, a Ask) (n, due int64) {
 	mark := Time(c.mark + r.Margin)
 	bucket := rate.NewLimiter(rate.Limit(float64(r.refill)/time.Duration(r.Period).Seconds()), int(a.Limit))
 	// Debts and queues can be larger than the bucket, which ReserveN would refuse.
-	reserve := func(amount int64) time.Duration {
-		bucket.SetBurstAt(mark, int(max(amount, a.Limit)))
-		return bucket.ReserveN(mark, int(amount)).DelayFrom(mark)
+	all := c.used + need
+	if all > a.Limit {
+		bucket.SetBurstAt(mark, int(all))
 	}
-	reserve(c.used)
-	if a.Most > 1 {
-		bucket.SetBurstAt(mark, int(a.Limit))
-		n = (int64(bucket.TokensAt(Time(max(now, c.mark+r.Margin)))) - a.Ahead) / a.Cost
-	}
-	if wait := reserve(need); wait > 0 {
+	if wait := bucket.ReserveN(mark, int(all)).DelayFrom(mark); wait > 0 {
 		due = min(c.mark+r.Margin, MaxInstant) + exact(wait)
 	}
 	if need > a.Limit {
@@ -36,6 +31,10 @@ func (c *Counter) bucketFit(now int64, a Ask) (n, due int64) {
 	}
 	if due > now {
 		return 0, due
+	}
+	if a.Most > 1 {
+		tokens := min(bucket.TokensAt(Time(max(now, c.mark+r.Margin)))+float64(need), float64(a.Limit))
+		n = (int64(tokens) - a.Ahead) / a.Cost
 	}
 	return min(max(n, 1), a.Most), now
 }
