@@ -2,48 +2,18 @@ package throttle
 
 import (
 	"errors"
-	"time"
 
+	"github.com/thr/thr/throttle/internal/factlog"
 	"github.com/thr/thr/throttle/internal/meter"
 	"github.com/thr/thr/throttle/internal/wire"
 )
-
-// A Log comes with a Record from a store that can append a change instead of
-// replacing the record, so that callers far from it need not take turns.
-//
-// The update is decided on a copy that may lack the latest entries. The store
-// saves it only if the record has not been replaced meanwhile, and those
-// entries have together spent no more than Room. They stay, after the change.
-type Log struct {
-	// Entry is the change that was made to Data, for a Folder to make again.
-	// Entries can be joined, and one that is appended twice can only waste slots.
-	// Without one, Data replaces the record.
-	Entry       []byte
-	Spent, Room Tally
-	// Advisory means that an update which saves nothing can do with a recent copy.
-	Advisory bool
-
-	// Lost is set by the store. It is an earlier copy of the record, of which
-	// the store has forgotten what came after LostAfter.
-	Lost      []byte
-	LostAfter time.Time
-}
-
-// A Tally holds amounts that a store adds up and compares, each on its own.
-type Tally [5]int64
-
-// An Entry is a change that a store has appended.
-type Entry struct {
-	At   time.Time // on the store's clock
-	Data []byte
-}
 
 // A Folder adds entries to the record that they were appended to. If either is
 // damaged, so is the result. The zero value is ready, for one goroutine at a time.
 type Folder struct{ buffers Budget }
 
 // Root folds entries into a root record.
-func (f *Folder) Root(record []byte, log []Entry) ([]byte, error) {
+func (f *Folder) Root(record []byte, log []factlog.Entry) ([]byte, error) {
 	b := &f.buffers
 	if err := b.decodeRootLocked(record); err != nil {
 		return damaged(err)
@@ -56,7 +26,7 @@ func (f *Folder) Root(record []byte, log []Entry) ([]byte, error) {
 }
 
 // Key folds entries into the record of one of root's keys.
-func (f *Folder) Key(root, record []byte, log []Entry) ([]byte, error) {
+func (f *Folder) Key(root, record []byte, log []factlog.Entry) ([]byte, error) {
 	b := &f.buffers
 	if err := errors.Join(b.decodeRootLocked(root), decodeKey(record, &b.root.keyRules, &b.scratch)); err != nil {
 		return damaged(err)
@@ -72,7 +42,7 @@ func (f *Folder) Key(root, record []byte, log []Entry) ([]byte, error) {
 	return encodeKey(&b.scratch), nil
 }
 
-func fold(v *view, log []Entry) error {
+func fold(v *view, log []factlog.Entry) error {
 	var w wire.Wire
 	// Most facts are of one kind, whose memory is used again.
 	event := &spent{}

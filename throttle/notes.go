@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/thr/thr/spec"
+	"github.com/thr/thr/throttle/internal/factlog"
 	"github.com/thr/thr/throttle/internal/feedback"
 	"github.com/thr/thr/throttle/internal/meter"
 	"github.com/thr/thr/throttle/internal/wire"
@@ -14,14 +15,14 @@ import (
 // in each unit. Units past the last place share it, which errs on the safe side.
 const tallyOfGrants = 0
 
-var unbounded = Tally{math.MaxInt64, math.MaxInt64, math.MaxInt64, math.MaxInt64, math.MaxInt64}
+var unbounded = factlog.Tally{math.MaxInt64, math.MaxInt64, math.MaxInt64, math.MaxInt64, math.MaxInt64}
 
 // notes describe an update, for a store that keeps a Log. An update that notes
 // anything must note all that it does, or else call replace.
 type notes struct {
 	root, key     wire.Wire
-	spent         Tally
-	room, keyRoom Tally
+	spent         factlog.Tally
+	room, keyRoom factlog.Tally
 	// keyLiveUntil is the key's group of live keys before the update.
 	keyLiveUntil int64
 	// advisory marks a Peek that was allowed. The Take that follows has the last word.
@@ -52,14 +53,14 @@ func (v *view) fillLogs(tx *Tx) {
 	}
 	if outlast(&tx.Root, max(r.rules.span(), r.keyRules.span())); tx.Key.Save {
 		outlast(&tx.Key, r.keyRules.span())
-		*tx.Key.Log = Log{Entry: n.key.Written(), Spent: n.spent, Room: n.keyRoom}
+		*tx.Key.Log = factlog.Log{Entry: n.key.Written(), Spent: n.spent, Room: n.keyRoom}
 		// Replacing the key lets only one caller move it, so it is counted once.
 		if k := v.key; k.liveUntil != n.keyLiveUntil {
 			tx.Key.Log.Entry = nil
 			v.note(&keyMoved{n.keyLiveUntil, k.counters.IdleAt(), v.at.Now})
 		}
 	}
-	if *tx.Root.Log = (Log{Spent: n.spent, Room: n.room}); !n.replaced {
+	if *tx.Root.Log = (factlog.Log{Spent: n.spent, Room: n.room}); !n.replaced {
 		tx.Root.Log.Entry = n.root.Written()
 	}
 }
@@ -99,11 +100,11 @@ func (r *root) tallyOf(unit string) int {
 			continue
 		}
 		if rule.Window.Unit == unit {
-			return min(place, len(Tally{})-1)
+			return min(place, len(factlog.Tally{})-1)
 		}
 		place++
 	}
-	return len(Tally{}) - 1
+	return len(factlog.Tally{}) - 1
 }
 
 // tallied returns a cost in millionths, or whole where the unit has no fractions.

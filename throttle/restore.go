@@ -1,11 +1,12 @@
 package throttle
 
 import (
+	"github.com/thr/thr/throttle/internal/factlog"
 	"github.com/thr/thr/throttle/internal/meter"
 )
 
 // restoreRootLocked adds to the root what its store has lost, and reports whether there was any.
-func (b *Budget) restoreRootLocked(log *Log, v *view) bool {
+func (b *Budget) restoreRootLocked(log *factlog.Log, v *view) bool {
 	var earlier Budget
 	if log == nil || log.Lost == nil || earlier.decodeRootLocked(log.Lost) != nil || earlier.root.removed {
 		return false
@@ -39,7 +40,7 @@ func (b *Budget) restoreRootLocked(log *Log, v *view) bool {
 }
 
 // restoreKey is restoreRootLocked for the key.
-func (v *view) restoreKey(log *Log) bool {
+func (v *view) restoreKey(log *factlog.Log) bool {
 	var lost keyState
 	r, k := v.root, v.key
 	if log == nil || log.Lost == nil || decodeKey(log.Lost, &r.keyRules, &lost) != nil {

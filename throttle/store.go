@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"github.com/thr/thr/throttle/internal/factlog"
 	"time"
 )
 
@@ -54,8 +55,8 @@ type Record struct {
 	// Expires. A key is saved only along with its root.
 	Save    bool
 	Expires time.Time
-	// Log is nil unless the store can append changes.
-	Log *Log
+	// Log is set only by the Redis store, which can append changes.
+	Log *factlog.Log
 }
 
 var (

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/thr/thr/throttle"
+	"github.com/thr/thr/throttle/internal/factlog"
 	"github.com/thr/thr/throttle/internal/groupcommit"
 )
 
@@ -175,7 +176,7 @@ func (b *budget) learn(records []*record, p *proposal, r *reply) error {
 		}
 		fold := b.folder.Root
 		if i > 0 {
-			fold = func(key []byte, log []throttle.Entry) ([]byte, error) { return b.folder.Key(b.root.data, key, log) }
+			fold = func(key []byte, log []factlog.Entry) ([]byte, error) { return b.folder.Key(b.root.data, key, log) }
 		}
 		if err := records[i].learn(n, r.at, fold); err != nil {
 			return err

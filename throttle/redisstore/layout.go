@@ -8,7 +8,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/thr/thr/throttle"
+	"github.com/thr/thr/throttle/internal/factlog"
 )
 
 // The keys of a budget follow its prefix.
@@ -48,7 +48,7 @@ type header struct {
 	// The log is kept from start to stop. The snapshot includes it up to folded.
 	start, folded, stop int64
 	// tally sums what this version's entries have spent.
-	tally throttle.Tally
+	tally factlog.Tally
 }
 
 func parseHeader(data []byte) (h header, rest []byte, ok bool) {
@@ -68,7 +68,7 @@ func parseHeader(data []byte) (h header, rest []byte, ok bool) {
 
 // parseRecord splits a whole record into its snapshot and the entries to fold in.
 // It is not ok if it has been ended, or is damaged.
-func parseRecord(data []byte) (snapshot []byte, log []throttle.Entry, ok bool) {
+func parseRecord(data []byte) (snapshot []byte, log []factlog.Entry, ok bool) {
 	h, rest, framed := parseHeader(data)
 	if !framed {
 		return data, nil, true
@@ -82,13 +82,13 @@ func parseRecord(data []byte) (snapshot []byte, log []throttle.Entry, ok bool) {
 }
 
 // parseLog appends the entries in data, each a length, a body and a date.
-func parseLog(data []byte, log []throttle.Entry) ([]throttle.Entry, bool) {
+func parseLog(data []byte, log []factlog.Entry) ([]factlog.Entry, bool) {
 	for len(data) >= 4 {
 		end := 4 + int64(binary.LittleEndian.Uint32(data))
 		if end+8 > int64(len(data)) {
 			break
 		}
-		log = append(log, throttle.Entry{At: time.UnixMicro(numberAt(data[end:])), Data: data[4:end]})
+		log = append(log, factlog.Entry{At: time.UnixMicro(numberAt(data[end:])), Data: data[4:end]})
 		data = data[end+8:]
 	}
 	return log, len(data) == 0

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/thr/thr/throttle"
+	"github.com/thr/thr/throttle/internal/factlog"
 	"github.com/thr/thr/throttle/internal/groupcommit"
 )
 
@@ -43,8 +44,8 @@ type write struct {
 	// Otherwise entry is appended.
 	version     int64
 	entry       []byte
-	spent, room throttle.Tally
-	log         throttle.Log // lent to each update in turn
+	spent, room factlog.Tally
+	log         factlog.Log // lent to each update in turn
 }
 
 // newID returns a random number that Lua can hold, and that is not zero.
@@ -92,7 +93,7 @@ func indexOf(records []*record, key string) int {
 
 // open returns the record for the next update to decide on.
 func (w *write) open(r *record) throttle.Record {
-	w.log = throttle.Log{}
+	w.log = factlog.Log{}
 	if r.lost != nil && !w.Save {
 		w.log.Lost, w.log.LostAfter = r.lost.data, time.UnixMicro(r.remembersUntil(r.lost))
 	}
@@ -134,7 +135,7 @@ func (w *write) arguments(request []byte, r *record, now time.Time) (completed, 
 	switch unfolded, limit := r.stop-r.folded, max(r.size, minLog); {
 	case w.version != 0:
 		if snapshot = w.Data; now.Sub(r.seenAt) > maxRedate {
-			w.room = throttle.Tally{}
+			w.room = factlog.Tally{}
 		}
 	case unfolded > 2*limit, unfolded > limit && rand.N(16) == 0:
 		// Chance keeps a crowd from all sending the same snapshot.

@@ -3,7 +3,7 @@ package redisstore
 import (
 	"time"
 
-	"github.com/thr/thr/throttle"
+	"github.com/thr/thr/throttle/internal/factlog"
 )
 
 // restoreWithin is how old a copy may be and still be put back. The script
@@ -24,7 +24,7 @@ type record struct {
 }
 
 // learn takes in what the server said at an instant. fold adds entries to a snapshot.
-func (r *record) learn(n *news, at time.Time, fold func([]byte, []throttle.Entry) ([]byte, error)) error {
+func (r *record) learn(n *news, at time.Time, fold func([]byte, []factlog.Entry) ([]byte, error)) error {
 	next := record{id: r.id, key: r.key, header: n.header, data: r.data, lastDate: r.lastDate, seenAt: at, lost: r.lost}
 	if n.snapshot != nil {
 		next.data, next.lastDate = n.snapshot, 0

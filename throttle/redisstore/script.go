@@ -10,7 +10,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/thr/thr/throttle"
+	"github.com/thr/thr/throttle/internal/factlog"
 	"github.com/thr/thr/throttle/internal/wire"
 )
 
@@ -33,7 +33,7 @@ type reply struct {
 	at      time.Time
 	saved   bool
 	records []news
-	entries []throttle.Entry // of all the records
+	entries []factlog.Entry // of all the records
 }
 
 // news brings the copy of one record up to date.
@@ -41,7 +41,7 @@ type news struct {
 	header
 	// snapshot, unless nil, replaces the copy. It is empty if there is no record.
 	snapshot []byte
-	log      []throttle.Entry
+	log      []factlog.Entry
 	// damaged means that the log is not as its header says.
 	damaged bool
 }
