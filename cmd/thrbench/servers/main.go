@@ -4,16 +4,20 @@
 // the limit, and how often it is refused. It prints Markdown.
 //
 //	go -C cmd/thrbench run ./servers          a seeded grid of servers, on a fake clock
-//	go -C cmd/thrbench run ./servers -real    the command and its peers, for a minute each
+//	go -C cmd/thrbench run ./servers -real    the command and its peers, a minute each
 package main
 
 import (
 	"cmp"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
 	"regexp"
+	"runtime"
+	"runtime/debug"
 	"slices"
+	"sync"
 )
 
 func main() {
@@ -23,7 +27,7 @@ func main() {
 	only := flag.String("only", "", "run only the cells, or with -real the clients, that match `REGEX`")
 	worst := flag.Int("worst", 10, "list the `N` worst cells")
 	minutes := flag.Int("minutes", 0, "in place of the grid, run the rows of -real on the fake clock, with `N` seeds each")
-	real := flag.Bool("real", false, "run the command and its peers on the real clock")
+	onClock := flag.Bool("real", false, "run the command and its peers on the real clock")
 	count := flag.Float64("count", 20, "with -real or -minutes, the servers take `N` requests a second")
 	thr := flag.String("thr", "", "with -real, measure the command at `PATH`")
 	flag.Parse()
@@ -31,12 +35,13 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	if *real {
+	if *onClock {
 		if err := compare(pattern, *count, *seed, *thr); err != nil {
 			log.Fatal(err)
 		}
 		return
 	}
+	debug.SetGCPercent(1600) // the heap is tiny, and every decision writes a record
 	cells := grid(*seed)
 	if *minutes > 0 {
 		cells = nil
@@ -57,16 +62,30 @@ type result struct {
 }
 
 // run returns the cells' results, worst first.
-func run(cells []cell) (results []result, err error) {
-	for _, c := range cells {
-		s, err := simulate(c)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", c, err)
+func run(cells []cell) ([]result, error) {
+	results, failures := make([]result, len(cells)), make([]error, len(cells))
+	inTurns(runtime.GOMAXPROCS(0), len(cells), func(i int) {
+		results[i].cell = cells[i]
+		if results[i].score, failures[i] = simulate(cells[i]); failures[i] != nil {
+			failures[i] = fmt.Errorf("%s: %w", cells[i], failures[i])
 		}
-		results = append(results, result{c, s})
-	}
+	})
 	slices.SortStableFunc(results, func(a, b result) int { return cmp.Compare(b.miss(b.row), a.miss(a.row)) })
-	return results, nil
+	return results, errors.Join(failures...)
+}
+
+// inTurns calls do with each number below n, so many at once.
+func inTurns(atOnce, n int, do func(i int)) {
+	turns := make(chan struct{}, atOnce)
+	var wg sync.WaitGroup
+	for i := range n {
+		turns <- struct{}{}
+		wg.Go(func() {
+			do(i)
+			<-turns
+		})
+	}
+	wg.Wait()
 }
 
 func report(results []result, worst int) {

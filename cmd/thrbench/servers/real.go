@@ -27,18 +27,22 @@ import (
 // A client sends requests to a URL, 16 at a time, until ctx ends.
 type client struct {
 	name string
-	run  func(ctx context.Context, dir, url string) error
+	// It meets so many rows at once, each for so many seconds.
+	rows    int
+	seconds float64
+	run     func(ctx context.Context, dir, url string) error
 }
 
 func clients(thr string) []client {
 	return []client{
-		{"thr urls unlimited", program(thr, "urls", "unlimited")},
-		{"AWS adaptive", awsAdaptive},
-		{"parallel --delay auto", program("parallel", "--will-cite", "-j16", "--delay", "0.1auto", "curl", "-fs")},
+		{"thr urls unlimited", len(rows), 60, program(thr, "urls", "unlimited")},
+		{"AWS adaptive", len(rows), 60, awsAdaptive},
+		// Each copy needs over half a processor, so more at once would measure the machine.
+		{"parallel --delay auto (15 s)", 2, 15, program("parallel", "--will-cite", "-j16", "--delay", "0.1auto", "curl", "-fs")},
 	}
 }
 
-// compare runs each client in turn against all the rows side by side.
+// compare runs each client in turn against the rows, side by side.
 func compare(only *regexp.Regexp, count float64, seed uint64, thr string) error {
 	ctx, stop := rig.Interruptible()
 	defer stop()
@@ -60,15 +64,14 @@ func compare(only *regexp.Regexp, count float64, seed uint64, thr string) error 
 		}
 		table[0], table[1] = table[0]+" "+c.name+" |", table[1]+" --- |"
 		failures := make([]error, len(rows))
-		var wg sync.WaitGroup
-		for i, r := range rows {
-			wg.Go(func() {
-				var s score
-				s, failures[i] = measure(ctx, dir, c, minute(r, count, seed+uint64(i)))
-				table[2+i] += fmt.Sprintf(" %s |", s)
-			})
-		}
-		if wg.Wait(); errors.Join(failures...) != nil {
+		inTurns(c.rows, len(rows), func(i int) {
+			var s score
+			at := minute(rows[i], count, seed+uint64(i))
+			at.length = c.seconds
+			s, failures[i] = measure(ctx, dir, c, at)
+			table[2+i] += fmt.Sprintf(" %s |", s)
+		})
+		if errors.Join(failures...) != nil {
 			return fmt.Errorf("%s: %w", c.name, errors.Join(failures...))
 		}
 	}

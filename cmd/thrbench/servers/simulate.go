@@ -104,11 +104,12 @@ func (w *world) dispatch(p *process) {
 	}
 }
 
-// arrive hands a request to the server. A refusal takes as long as a success.
+// arrive hands a request to the server. A refusal takes as long as a success,
+// and the process takes up to 3 ms to read either.
 func (w *world) arrive(p *process, g *throttle.Grant) {
 	header := http.Header{}
 	status := w.server.Arrive(secondsOf(w.now), header)
-	w.after(span(w.cell.latency)+time.Microsecond, func() {
+	w.after(span(w.cell.latency+0.003*w.random.Float64()), func() {
 		ctx := context.Background()
 		if w.err = g.Answer(ctx, httplimit.ReadHeaders(status, header, w.now)); w.err == nil {
 			w.err = g.End(ctx)

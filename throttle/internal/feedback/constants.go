@@ -68,9 +68,9 @@ const (
 	// its crowd, and sudden if fewer than so many crowds had passed.
 	mildShare, suddenCrowds = 0.08, 1.6
 	// A crowd has seldom passed if it has done so fewer times than this.
-	seldom = 6
-	// A trial fails promptly within this share of one round, and succeeds after trialRounds.
-	promptShare, trialRounds = 0.6, 2
+	seldom = 16
+	// A trial fails promptly within promptRounds of its places, and succeeds after trialRounds.
+	promptRounds, trialRounds = 1.6, 4
 	// longestTrialGap is the most requests between trials.
 	longestTrialGap = 290
 )

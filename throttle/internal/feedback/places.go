@@ -56,14 +56,14 @@ func (p *places) refused(now int64, f flight, b *block) (passing float64) {
 		// It set out under the limit that has just been lowered.
 	case f.at < p.changedAt:
 		p.set(p.changedAt, p.limit-1, p.limit-1)
-	case trial && (p.failures > 0 || float64(p.progress) <= promptShare*float64(p.limit)+1) && f.crowd > p.proven:
+	case trial && (p.failures > 0 || float64(p.progress) <= promptRounds*float64(p.limit)+1) && f.crowd > p.proven:
 		p.failures, p.doubts = p.failures+1, max(p.doubts-1, 0)
 		p.set(now, p.proven, p.proven)
 	default:
-		if p.doubts++; p.failures == 0 {
-			p.doubts++
-		}
-		if !trial {
+		if p.doubts++; !trial {
+			if p.failures == 0 && b.open() {
+				p.doubts++
+			}
 			p.failures, p.proven = min(p.failures, 1), p.proven-1
 		}
 		p.set(now, p.proven, p.proven)
@@ -87,7 +87,8 @@ func (p *places) passed(now int64, f flight) {
 	}
 	p.progress++
 	if p.limit > p.proven && p.progress >= trialRounds*(p.limit+1) {
-		p.failures = 0
+		// A server that has refused trials twice is still believed to count running requests.
+		p.failures = min(p.failures/2, 1)
 		p.set(now, p.limit+1+p.limit/8, p.limit)
 	} else if p.limit == p.proven && p.progress >= doubled(2*p.limit+4, 2*p.failures, longestTrialGap) {
 		p.set(now, p.limit+1, p.limit)
