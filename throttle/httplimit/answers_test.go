@@ -58,6 +58,10 @@ func TestWhatWasCarriedOutIsSentOnce(t *testing.T) {
 		"201 that matches":           once(201, "slow down"),
 		"a record of a failed job":   once(200, `{"id": 4, "error": {"code": "rate_limit_exceeded"}}`),
 		"data beside an error":       once(200, `{"data": {"a": 1}, "errors": [{"type": "RATE_LIMITED"}]}`),
+		"a success that mentions it": once(200, `{"ok": true, "error": null, "message": "noted: rate limit exceeded"}`),
+		"data after a long error":    once(200, `{"errors": [{"type": "RATE_LIMITED", "message": "`+strings.Repeat("x", 70_000)+`"}], "data": {"a": 1}}`),
+		"500 with a known code":      once(500, `{"error": {"code": "ThrottlingException"}}`),
+		"a field named as a cap":     once(422, `{"error": "spend_limit must be positive"}`),
 		"500":                        once(500, ""),
 		"503 with no wait":           once(503, ""),
 		"403":                        once(403, `{"message": "no access"}`),
@@ -68,9 +72,39 @@ func TestWhatWasCarriedOutIsSentOnce(t *testing.T) {
 				r.LimitedIf = regexp.MustCompile("slow down")
 				assert.NotEqual(t, ok, r.must("POST /x"))
 				assert.Equal(t, 1, r.count())
+				assert.False(t, r.peek("POST /x").Final)
 			})
 		})
 	}
+}
+
+func TestARefusalThatNetHTTPHasUnpackedIsSeen(t *testing.T) {
+	withRig(t, "unlimited", once(200, gzipped(`{"ok": false, "error": "ratelimited"}`), "Content-Encoding: gzip"), func(t *testing.T, r *rig) {
+		assert.Equal(t, ok, r.must("GET /x"))
+	})
+}
+
+func TestASearchForARefusalHoldsAStreamOnlyBriefly(t *testing.T) {
+	withRig(t, "unlimited", func(w http.ResponseWriter, _ *http.Request, nth int) {
+		answer(w, 200, "first\n")
+		assert.NoError(t, http.NewResponseController(w).Flush())
+		if time.Sleep(time.Minute); nth == 2 {
+			panic(http.ErrAbortHandler)
+		}
+		_, _ = io.WriteString(w, "last\n")
+	}, func(t *testing.T, r *rig) {
+		r.LimitedIf = regexp.MustCompile("slow down")
+		resp, err := r.RoundTrip(r.request("GET /x"))
+		require.NoError(t, err)
+		defer func() { _ = resp.Body.Close() }()
+		assert.Equal(t, time.Second, r.elapsed())
+		body, err := io.ReadAll(resp.Body)
+		require.NoError(t, err)
+		assert.Equal(t, "first\nlast\n", string(body))
+
+		_, err = r.send("GET /x")
+		assert.ErrorIs(t, err, io.ErrUnexpectedEOF)
+	})
 }
 
 func TestAPatternSeesTheUnpackedBodyAndTheCallerThePackedOne(t *testing.T) {
@@ -234,7 +268,7 @@ func TestAnEventStreamThatEndsInAnErrorFails(t *testing.T) {
 	} {
 		withRig(t, "unlimited", always(200, gzipped(stream), "Content-Type: text/event-stream", "Content-Encoding: gzip"), func(t *testing.T, r *rig) {
 			resp := r.Try(r.request("POST /x", "Accept-Encoding: gzip"), &httplimit.Call{}).Response
-			defer resp.Body.Close()
+			defer func() { _ = resp.Body.Close() }()
 			_, err := io.ReadAll(resp.Body)
 			assert.Equal(t, want, fmt.Sprint(err), stream)
 		})

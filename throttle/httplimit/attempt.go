@@ -73,8 +73,10 @@ func (a *attempt) send() (*http.Response, error) {
 // request by itself.
 func (a *attempt) takeSlot(info httptrace.GotConnInfo) {
 	a.unwatch()
-	// Over HTTP/1, net/http resends an unsafe request only if it has this header, or nothing was written.
-	mayBeDone := a.written.Load() && (a.http2 || a.request.Header["X-Idempotency-Key"] != nil)
+	// Over HTTP/1, net/http resends an unsafe request only if nothing was written, or it has one of these headers, even empty.
+	_, keyed := a.request.Header["Idempotency-Key"]
+	_, xKeyed := a.request.Header["X-Idempotency-Key"]
+	mayBeDone := a.written.Load() && (a.http2 || keyed || xKeyed)
 	secure, ok := info.Conn.(*tls.Conn)
 	a.http2 = ok && secure.ConnectionState().NegotiatedProtocol == "h2"
 	err := errMayBeDone

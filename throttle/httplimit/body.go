@@ -18,23 +18,24 @@ import (
 const maxReason = 160
 
 // readBody adds to f what the unpacked start of a body says: a well-known
-// refusal, a wait, and the server's own words for an error.
-func readBody(status int, body []byte, f *throttle.Feedback) {
+// refusal, a wait, and the server's own words for an error. It returns the
+// code or phrase that it knew the refusal by.
+func readBody(status int, body []byte, f *throttle.Feedback) (known string) {
 	codes, message, wait := errorIn(status, body)
 	var found []meaning
 	for _, code := range codes {
 		code = code[strings.LastIndexByte(code, '#')+1:]
-		code = strings.NewReplacer("_", "", "-", "", ".", "").Replace(strings.ToLower(code))
-		if m, known := errorCodes[code]; known {
-			found = append(found, m)
-		} else if strings.Contains(code, "spendlimit") {
-			found = append(found, meaning{exhausted: true})
+		plain := strings.NewReplacer("_", "", "-", "", ".", "").Replace(strings.ToLower(code))
+		if m, listed := errorCodes[plain]; listed {
+			found, known = append(found, m), code
+		} else if isSpendLimit(status, plain) {
+			found, known = append(found, meaning{exhausted: true}), "spend limit"
 		}
 	}
 	for _, p := range errorPhrases {
 		// A server error that quotes a refusal is passing on someone else's.
 		if status < 500 && strings.Contains(strings.ToLower(message), p.phrase) {
-			found = append(found, p.meaning)
+			found, known = append(found, p.meaning), p.phrase
 		}
 	}
 	if f.Reason = message; f.Wait == 0 && (f.Limited || f.Overloaded || len(found) > 0) {
@@ -44,6 +45,7 @@ func readBody(status int, body []byte, f *throttle.Feedback) {
 		f.Exhausted, f.Wait = f.Exhausted || m.exhausted, cmp.Or(f.Wait, m.wait)
 		f.Limited, f.Overloaded, f.Failed = true, false, false
 	}
+	return known
 }
 
 // errorIn returns the parts of an error. With status 200, only a body that
@@ -58,7 +60,7 @@ func errorIn(status int, body []byte) (codes []string, message string, wait time
 		root = root.Get("0")
 	}
 	switch {
-	case status < 400 && (!root.IsObject() || root.Get("data").Type != gjson.Null || !onlyError(root)):
+	case status < 400 && (!gjson.ValidBytes(body) || !onlyError(root)):
 		return nil, "", 0
 	case bytes.HasPrefix(body, []byte("<")):
 		return []string{element(body, "Code")}, cmp.Or(element(body, "Message"), element(body, "title")), 0
@@ -84,6 +86,10 @@ func errorIn(status int, body []byte) (codes []string, message string, wait time
 
 // onlyError tells an error from a record that mentions one, such as a failed job's.
 func onlyError(root gjson.Result) bool {
+	stated := root.Get("error").Type > gjson.False && root.Get("error").String() != "" || root.Get("errors.0").Exists()
+	if !stated || root.Get("ok").Bool() || root.Get("data").Type != gjson.Null {
+		return false
+	}
 	only := true
 	root.ForEach(func(key, _ gjson.Result) bool {
 		only = slices.Contains([]string{"error", "errors", "data", "extensions", "ok", "type", "message", "retry_after"}, key.Str)

@@ -29,8 +29,9 @@ func ReadDump(dump []byte, now time.Time) ([]throttle.Feedback, error) {
 		if status >= 200 {
 			f := ReadHeaders(status, header, now)
 			if status >= 400 || status == http.StatusOK {
-				readBody(status, bodyAt(header, rest), &f)
-				f.Reason = tidy(f.Reason)
+				// The server's words may quote a credential, and there is no request to tell it by.
+				known := readBody(status, bodyAt(header, rest), &f)
+				f.Reason = known
 			}
 			all = append(all, f)
 		}

@@ -83,6 +83,9 @@ func retryAfter(h http.Header, now time.Time) time.Duration {
 	return 0
 }
 
+// maxQuotas and maxQuotaName bound what one response can add to a budget's record.
+const maxQuotas, maxQuotaName = 64, 200
+
 // distinct lists once a quota that was sent in two dialects.
 func distinct(quotas []throttle.Quota) []throttle.Quota {
 	var kept []throttle.Quota
@@ -93,6 +96,7 @@ func distinct(quotas []throttle.Quota) []throttle.Quota {
 			return k.Unit == q.Unit && k.Limit == q.Limit && k.Remaining == q.Remaining && resets && windows
 		})
 		switch {
+		case i < 0 && (len(kept) == maxQuotas || len(q.Name)+len(q.Unit) > maxQuotaName):
 		case i < 0:
 			kept = append(kept, q)
 		case kept[i].Reset == throttle.Unknown:

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -136,6 +137,12 @@ func TestReadDump(t *testing.T) {
 	all, err = httplimit.ReadDump([]byte("HTTP/2 429\rretry-after: 3\r"), time.Now())
 	require.NoError(t, err)
 	assert.Equal(t, 3*time.Second, all[0].Wait)
+
+	all, err = httplimit.ReadDump([]byte("HTTP/2 429\nRateLimit: "+strings.Repeat("a", 9000)+";r=1;t=5\n\n"+
+		`{"error": {"code": "insufficient_quota", "message": "key hunter2 has no credit"}}`), time.Now())
+	require.NoError(t, err)
+	assert.Equal(t, "insufficient_quota", all[0].Reason)
+	assert.Empty(t, all[0].Quotas)
 
 	_, err = httplimit.ReadDump([]byte(`{"only": "a body"}`), time.Now())
 	assert.ErrorIs(t, err, httplimit.ErrNoResponse)

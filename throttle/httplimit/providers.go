@@ -1,11 +1,12 @@
 package httplimit
 
 import (
+	"net/http"
 	"strings"
 	"time"
 )
 
-// This file holds all that is particular to providers. The rest goes by shape.
+// This file holds the errors and statuses of particular providers. Headers go by their shape.
 
 // A meaning is what a well-known error says.
 type meaning struct {
@@ -33,6 +34,12 @@ var errorCodes = map[string]meaning{
 	"creditbalanceexhausted":    {exhausted: true},
 	"billinghardlimitreached":   {exhausted: true},
 	"enforcedspendlimitreached": {exhausted: true}, // Anthropic
+}
+
+// isSpendLimit knows a family of OpenAI's codes, and not a message about a field of that name.
+func isSpendLimit(status int, code string) bool {
+	return (status == http.StatusTooManyRequests || status == http.StatusPaymentRequired) &&
+		strings.Contains(code, "spendlimit") && !strings.Contains(code, " ")
 }
 
 // errorPhrases are looked for in an error's message, in lower case.

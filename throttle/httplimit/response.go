@@ -1,25 +1,15 @@
 package httplimit
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/thr/thr/throttle"
-)
-
-const (
-	// peekSize is how much of a body is searched for a refusal.
-	peekSize = 64 << 10
-	// smallBody is more than an error that comes with status 200 takes.
-	smallBody = 2 << 10
 )
 
 // A body is a response's body, tied to its attempt. It ends the grant when it
@@ -62,12 +52,11 @@ func (a *attempt) receive(resp *http.Response) (throttle.Feedback, error) {
 	}
 	encoding := resp.Header.Get("Content-Encoding")
 	if limit := a.peekLimit(resp, &f); limit > 0 {
-		start, err := io.ReadAll(io.LimitReader(readerFunc(b.read), limit))
+		start, err := b.peek(limit, a.call.passThrough && resp.ContentLength < 0)
 		if err != nil && resp.StatusCode < 400 {
-			_ = resp.Body.Close()
+			_ = b.closer.Close()
 			return f, err
 		}
-		b.reader = io.MultiReader(bytes.NewReader(start), resp.Body)
 		a.interpret(resp, unpackStart(encoding, start), &f)
 	}
 	f.Denied = !f.Limited && a.call.Denies != nil && a.call.Denies(resp.StatusCode)
@@ -87,43 +76,6 @@ func (a *attempt) receive(resp *http.Response) (throttle.Feedback, error) {
 	}
 	return f, nil
 }
-
-// peekLimit returns how much of the body to hold back and search. Any 2xx but
-// 200 says that the request was carried out, whatever its body.
-func (a *attempt) peekLimit(resp *http.Response, f *throttle.Feedback) int64 {
-	switch status := resp.StatusCode; {
-	case status < 400 && status != http.StatusOK, isEventStream(resp.Header), resp.ContentLength == 0:
-		return 0
-	case status >= 400 || a.transport.LimitedIf != nil:
-		return peekSize
-	case !strings.Contains(resp.Header.Get("Content-Type"), "json"):
-		return 0
-	case 0 < resp.ContentLength && resp.ContentLength <= smallBody:
-		return smallBody
-	// A body of no stated length may be a stream, so it takes a reason to wait for it.
-	case resp.ContentLength < 0 && (strings.Contains(a.request.URL.Path, "graphql") || slices.ContainsFunc(f.Quotas, isEmpty)):
-		return smallBody
-	}
-	return 0
-}
-
-func (a *attempt) interpret(resp *http.Response, start []byte, f *throttle.Feedback) {
-	limited := f.Limited
-	readBody(resp.StatusCode, start, f)
-	if pattern := a.transport.LimitedIf; pattern != nil && pattern.Match(start) {
-		f.Limited, f.Overloaded, f.Failed = true, false, false
-	}
-	if stated := retryAfter(resp.Header, time.Now()); f.Limited && !limited && resp.StatusCode < 300 && stated > 0 {
-		f.Wait = stated
-	}
-	if f.Reason != "" {
-		f.Reason = tidy(WithoutEchoes(f.Reason, a.request))
-	}
-}
-
-type readerFunc func([]byte) (int, error)
-
-func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
 
 func (b *body) read(p []byte) (int, error) {
 	n, err := b.reader.Read(p)

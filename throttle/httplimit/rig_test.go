@@ -54,7 +54,7 @@ func withRig(t *testing.T, limit string, handle handler, test func(t *testing.T,
 			handle(w, req, nth)
 		})}
 		go func() { _ = server.Serve(r) }()
-		defer server.Close()
+		defer func() { _ = server.Close() }()
 		defer r.Base.CloseIdleConnections()
 		test(t, r)
 	})
@@ -104,7 +104,7 @@ func (r *rig) send(line string, headers ...string) (reply, error) {
 	if err != nil {
 		return reply{}, err
 	}
-	defer resp.Body.Close()
+	defer func() { _ = resp.Body.Close() }()
 	body, err := io.ReadAll(resp.Body)
 	return reply{resp.StatusCode, string(body)}, err
 }

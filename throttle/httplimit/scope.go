@@ -58,7 +58,7 @@ func credentialOf(u *url.URL, h http.Header) string {
 		return anonymous
 	}
 	slices.Sort(parts)
-	// So short a hash tells credentials apart, and cannot confirm a guess at one.
+	// The hash is only long enough to tell credentials apart.
 	sum := sha256.Sum256([]byte(strings.Join(parts, "\n")))
 	return hex.EncodeToString(sum[:3])
 }

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"regexp"
+	"strings"
 	"time"
 
 	"github.com/thr/thr/throttle"
@@ -219,7 +220,7 @@ func idempotent(req *http.Request) bool {
 	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace, http.MethodPut, http.MethodDelete:
 		return true
 	}
-	return req.Header.Get("Idempotency-Key") != ""
+	return strings.TrimSpace(req.Header.Get("Idempotency-Key")) != ""
 }
 
 // permanent reports whether a retry would only meet the same error.

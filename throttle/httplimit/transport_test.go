@@ -28,13 +28,13 @@ func TestAPlaceIsHeldUntilTheBodyOrTheUpgradedConnectionEnds(t *testing.T) {
 			return
 		}
 		conn, _, _ := http.NewResponseController(w).Hijack()
-		defer conn.Close()
+		defer func() { _ = conn.Close() }()
 		_, _ = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: echo\r\n\r\n")
 		_, _ = io.Copy(conn, conn)
 	}, func(t *testing.T, r *rig) {
 		resp, err := r.RoundTrip(r.request("GET /x"))
 		require.NoError(t, err)
-		defer resp.Body.Close()
+		defer func() { _ = resp.Body.Close() }()
 		assert.Equal(t, throttle.Busy, r.peek("GET /x").Cause)
 		_, _ = io.Copy(io.Discard, resp.Body)
 		assert.True(t, r.peek("GET /x").Allowed)
@@ -77,7 +77,7 @@ func TestASettlerIsWrittenTheUnpackedBody(t *testing.T) {
 }
 
 func TestADroppedConnectionResendsOnlyWhatIsSafe(t *testing.T) {
-	for header, want := range map[string]int{"X-Other: 1": 2, "X-Idempotency-Key: 1": 2, "Idempotency-Key: 1": 3} {
+	for header, want := range map[string]int{"X-Other: 1": 2, "X-Idempotency-Key: 1": 2, "Idempotency-Key: 1": 3, "Idempotency-Key: ": 2} {
 		withRig(t, "unlimited", func(w http.ResponseWriter, _ *http.Request, nth int) {
 			if nth == 2 {
 				panic(http.ErrAbortHandler)

@@ -70,7 +70,7 @@ func newTap(encoding string, to io.Writer) *tap {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		defer packed.Close() // a body that cannot be unpacked still goes to its reader
+		defer func() { _ = packed.Close() }() // a body that cannot be unpacked still goes to its reader
 		if plain, err := Unpack(encoding, packed); err == nil {
 			_, _ = io.Copy(to, plain)
 		}
