@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"time"
 
@@ -21,13 +22,15 @@ const (
 
 	// trustFor is how long open files are used without checking that they are
 	// still the budget's. A sweep removes nothing written so recently.
-	trustFor = 100 * time.Millisecond
+	trustFor    = 100 * time.Millisecond
+	gatherEvery = 8
 )
 
 // A budget is one folder of the store.
 type budget struct {
 	dir, name string
 	group     groupcommit.Group
+	batches   int // only the group's sender counts them
 
 	mu        sync.Mutex // a file lock does not exclude goroutines
 	lock      lock
@@ -40,6 +43,14 @@ type budget struct {
 
 func newBudget(dir, name string) *budget {
 	return &budget{dir: dir, name: name, lock: lock{path: filepath.Join(dir, lockName)}}
+}
+
+// gather yields now and then. A trip to a file never blocks, so goroutines that
+// could share one would not otherwise meet. Once they have, the group keeps yielding.
+func (b *budget) gather() {
+	if b.batches++; b.batches%gatherEvery == 0 {
+		runtime.Gosched()
+	}
 }
 
 // update applies a batch that has one key. It reports whether it had to create the budget.

@@ -54,6 +54,7 @@ func (s *Store) Update(ctx context.Context, name, key string, decide func(*throt
 	if b == nil {
 		b = newBudget(s.folderOf(name), name)
 		b.group.Send = func(ctx context.Context, batch []*groupcommit.Update) { s.send(ctx, b, batch) }
+		b.group.Gather = b.gather
 		s.budgets[name] = b
 	}
 	s.mu.Unlock()

@@ -34,21 +34,11 @@ func (p *Pool[T]) startLocked(t *Task[T], now int64) {
 	p.mu.Lock()
 }
 
-// idleTimeout is how long a worker waits for another task. A new goroutine has
-// to grow its stack, which is a tenth of the time of a quick HTTP request.
-const idleTimeout = 50 * time.Millisecond
-
+// worker stays for more tasks until the pool ends. A new goroutine has to grow its
+// stack, which is a tenth of the time of a quick HTTP request.
 func (p *Pool[T]) worker(t *Task[T]) {
-	for idle := time.NewTimer(idleTimeout); ; {
+	for ; t != nil; t = <-p.handoff {
 		p.work(t)
-		idle.Reset(idleTimeout)
-		select {
-		case t = <-p.handoff:
-		case <-idle.C:
-			return
-		case <-p.done:
-			return
-		}
 	}
 }
 

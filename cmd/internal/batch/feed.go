@@ -21,8 +21,9 @@ type feeder[W any] struct {
 	seen   map[journal.Digest]int32
 	denied []claimed[W]
 	// Ids count up from a random start, so that those of two runs never meet.
-	firstID uint64
-	index   int64
+	firstID   uint64
+	index     int64
+	submitted int64
 }
 
 type claimed[W any] struct {
@@ -95,6 +96,7 @@ func (f *feeder[W]) queue(c *claimed[W]) error {
 	t := &pool.Task[Job[W]]{Value: *job, Size: len(job.Text)}
 	err := prepare(&f.Settings, f.action, t)
 	if err == nil {
+		f.awaitLead()
 		err = f.pool.Submit(t)
 	}
 	if errors.Is(err, pool.ErrStopped) {
@@ -103,6 +105,14 @@ func (f *feeder[W]) queue(c *claimed[W]) error {
 		f.reject(&t.Value, err)
 	}
 	return nil
+}
+
+// awaitLead holds back neither the count that a line of progress needs, nor the
+// items of other keys, which could run beside these.
+func (f *feeder[W]) awaitLead() {
+	if f.submitted++; !f.ShowProgress && f.Pricer.By == nil && f.Pool.JobsPerLane == 0 {
+		f.lead.await(f.submitted, f.pool.Stopping())
+	}
 }
 
 func (f *feeder[W]) stopping() bool {

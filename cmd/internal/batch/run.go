@@ -23,6 +23,7 @@ type run[W any] struct {
 	action Action[W]
 	pool   *pool.Pool[Job[W]]
 	out    *emitter
+	lead   *lead
 	fed    atomic.Int64
 
 	mu        sync.Mutex
@@ -33,7 +34,7 @@ type run[W any] struct {
 
 // Run does the items. When ctx ends, running ones finish and the rest are left.
 func Run[W any](ctx context.Context, s Settings, action Action[W]) (result Result, err error) {
-	r := &run[W]{Settings: s, action: action}
+	r := &run[W]{Settings: s, action: action, lead: newLead()}
 	config := pool.Config[Job[W]]{Settings: s.Pool, Run: r.attempt, NotRun: r.notRun}
 	action.Configure(&config)
 	if r.out, err = newEmitter(&r.Settings, r.abort); err != nil {
@@ -88,6 +89,7 @@ func prepare[W any](s *Settings, action Action[W], t *pool.Task[Job[W]]) (err er
 
 func (r *run[W]) attempt(t *pool.Task[Job[W]]) pool.Next {
 	job, progress := &t.Value, r.Progress
+	r.lead.attempt()
 	progress.Running.Add(1)
 	progress.Spent(t.Request.Costs)
 	outcome := r.action.Run(t)
@@ -151,6 +153,7 @@ func describe[W any](s *Settings, job *Job[W], err error) string {
 }
 
 func (r *run[W]) notRun(t *pool.Task[Job[W]], reason pool.Reason, d throttle.Decision) {
+	r.lead.attempt()
 	switch reason {
 	case pool.Failed:
 		r.reject(&t.Value, t.Err)
