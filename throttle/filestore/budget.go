@@ -23,14 +23,15 @@ const (
 	// trustFor is how long open files are used without checking that they are
 	// still the budget's. A sweep removes nothing written so recently.
 	trustFor    = 100 * time.Millisecond
-	gatherEvery = 8
+	gatherEvery = 32
 )
 
 // A budget is one folder of the store.
 type budget struct {
 	dir, name string
 	group     groupcommit.Group
-	batches   int // only the group's sender counts them
+	// alone counts the batches since one held several updates. Only the group's sender uses it.
+	alone int
 
 	mu        sync.Mutex // a file lock does not exclude goroutines
 	lock      lock
@@ -42,13 +43,13 @@ type budget struct {
 }
 
 func newBudget(dir, name string) *budget {
-	return &budget{dir: dir, name: name, lock: lock{path: filepath.Join(dir, lockName)}}
+	return &budget{dir: dir, name: name, alone: gatherEvery, lock: lock{path: filepath.Join(dir, lockName)}}
 }
 
-// gather yields now and then. A trip to a file never blocks, so goroutines that
-// could share one would not otherwise meet. Once they have, the group keeps yielding.
+// gather yields while goroutines share trips, and now and then to see if they
+// would. A trip to a file never blocks, so they would not otherwise meet.
 func (b *budget) gather() {
-	if b.batches++; b.batches%gatherEvery == 0 {
+	if b.alone++; b.alone < gatherEvery || b.alone%gatherEvery == 0 {
 		runtime.Gosched()
 	}
 }

@@ -63,6 +63,9 @@ func (s *Store) Update(ctx context.Context, name, key string, decide func(*throt
 
 // send makes one update of each run of equal keys.
 func (s *Store) send(ctx context.Context, b *budget, batch []*groupcommit.Update) {
+	if len(batch) > 1 && batch[0].Key == batch[1].Key {
+		b.alone = 0
+	}
 	for len(batch) > 0 {
 		n := 1
 		for n < len(batch) && batch[n].Key == batch[0].Key {

@@ -24,7 +24,11 @@ type Kept struct {
 	// at is where its writing began in the output file, or -1.
 	at      int64
 	written bool
+	// small is a copy of the output, if that is too short to be worth reading back.
+	small []byte
 }
+
+const smallOutput = 128
 
 func (k *Kept) start() int64 { return k.offset + int64(len(header{})+len(k.Next)) }
 func (k *Kept) end() int64   { return k.start() + k.stdout + k.stderr }
@@ -59,6 +63,9 @@ func (j *Journal) Keep(s Step, failed bool, write func(stdout, stderr io.Writer)
 	case err == nil && a.length == 0 && s.Page == 1:
 		return nil, j.Record(s)
 	case err == nil:
+		if a.length <= smallOutput && k.stdout > 0 {
+			k.small = slices.Clone(f.buffer[len(header{})+len(s.Next):])
+		}
 		err = a.finish()
 	}
 	if err != nil {
@@ -112,6 +119,10 @@ func (w *Writer) Write(k *Kept) error {
 var copyBuffers = sync.Pool{New: func() any { return new([flushSize]byte) }}
 
 func (k *Kept) copyTo(w io.Writer, from, length int64) error {
+	if k.small != nil {
+		_, err := w.Write(k.small[from : from+length])
+		return err
+	}
 	buffer := copyBuffers.Get().(*[flushSize]byte)
 	defer copyBuffers.Put(buffer)
 	_, err := io.CopyBuffer(struct{ io.Writer }{w}, io.NewSectionReader(k.segment.file, k.start()+from, length), buffer[:])
