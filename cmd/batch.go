@@ -184,9 +184,7 @@ func (sp *spender) finish(ctx context.Context, result batch.Result, err error, s
 	if shown || c.Verbose || failed || p.Dropped.Load() > 0 || left && (err == nil || p.Done.Load() > 0) {
 		c.Note(p.Summary(result.Unread))
 	}
-	if sp.pricer.MissedAll() {
-		c.Note(fmt.Sprintf("--by %s matched no item, so all shared one key", sp.pricer.By))
-	}
+	sp.noteMissedKeys()
 	var reason error
 	switch {
 	case err != nil:

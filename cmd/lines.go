@@ -64,13 +64,14 @@ func (o *linesOptions) run(cmd *cobra.Command, c *console.Console, args []string
 		caught = watchSignals(func(syscall.Signal, bool) { interrupt() })
 	}
 	err = filter.Run(ctx, filter.Config{
-		Console: c, Progress: sp.progress, Pool: sp.pool, Windows: sp.windows, Pricer: sp.pricer,
+		Console: c, Progress: sp.progress, Pool: sp.pool, Pricer: sp.pricer,
 		Terminator: o.format.Terminator(), ShowProgress: shown, Size: in.Size, Interrupt: interrupted.Done(),
 	}, in)
 	if sig := caught.first(); sig != 0 {
 		if shown || sp.progress.Dropped.Load() > 0 {
 			c.Note(sp.progress.Summary(false))
 		}
+		sp.noteMissedKeys()
 		return bySignal(sig)
 	}
 	result := batch.Result{Unread: errors.Is(err, filter.ErrUnread) || errors.Is(err, filter.ErrDeadline)}

@@ -42,6 +42,15 @@ func TestABareMultiplierIsRefusedOnBinaryInput(t *testing.T) {
 	assert.Contains(t, r.stderr, "write 1MB/s for bytes, or '1M lines/s'")
 	assert.Equal(t, result{"a\x00\n", "", 0}, s.thr("a\x00\n", "1M lines/s"))
 	assert.Equal(t, result{"caf\xe9\n", "", 0}, s.thr("caf\xe9\n", "1M/s"))
+
+	for limit, status := range map[string]int{"500k/s": 125, "500k lines/s": 0} {
+		require.Zero(t, s.thr("", "set", "copy", limit).status)
+		assert.Equal(t, status, s.thr("name\x00\x00data\n", "--name", "copy").status, limit)
+	}
+	require.Zero(t, s.thr("", "set", "copy", "1MB/s").status)
+	r = s.thr("", "set", "copy", "100k/s")
+	assert.Equal(t, 125, r.status)
+	assert.Contains(t, r.stderr, "write 100kB/s for bytes")
 }
 
 func TestDropsAreToldOnASignal(t *testing.T) {

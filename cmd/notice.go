@@ -84,8 +84,10 @@ func (sp *spender) hint(d throttle.Decision) string {
 		return ""
 	case d.Cause == throttle.Busy:
 		return fmt.Sprintf("thr status %s shows who holds the places", name)
+	case d.Final && d.Cause == throttle.Spent && d.Origin == throttle.Brought:
+		return fmt.Sprintf("raise the cap in this command's spec, or start afresh with thr reset %s", name)
 	case d.Final && d.Cause == throttle.Spent:
-		return fmt.Sprintf("raise the cap, or start afresh with thr reset %s", name)
+		return fmt.Sprintf("raise the cap with thr set %[1]s SPEC, or start afresh with thr reset %[1]s", name)
 	case d.Origin == throttle.Remembered:
 		return fmt.Sprintf("a budget remembers every window that callers have brought; only thr set %s SPEC loosens it", name)
 	case sp.unnamed:
@@ -152,5 +154,11 @@ func (sp *spender) explain(err error) error {
 func noteUnfound(c *console.Console, rules *settle.Rules) {
 	for _, selector := range rules.Unfound() {
 		c.Note(fmt.Sprintf("--actual %s matched no output, so the reservations stood", selector))
+	}
+}
+
+func (sp *spender) noteMissedKeys() {
+	if sp.pricer.MissedAll() {
+		sp.console.Note(fmt.Sprintf("--by %s matched no item, so all shared one key", sp.pricer.By))
 	}
 }

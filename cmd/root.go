@@ -63,6 +63,11 @@ func suggestExec(args []string, err error) error {
 	if !errors.Is(err, fs.ErrNotExist) || args[0] != "lines" || hintFor(err) != "" {
 		return err
 	}
+	if missing, ok := errors.AsType[*fs.PathError](err); ok {
+		if found, _, _ := NewRoot().Find([]string{missing.Path}); found.HasParent() {
+			return withHint(err, fmt.Sprintf("flags go after the command: thr %s --FLAG", missing.Path))
+		}
+	}
 	for i, arg := range args[1:] {
 		if _, notFound := process.Find(arg); args[i] == "--" || notFound == nil && !strings.HasPrefix(args[i], "-") {
 			return withHint(err, "to run a command, use thr exec SPEC -- COMMAND")
@@ -171,6 +176,8 @@ func route(root *cobra.Command, args []string) ([]string, error) {
 		hint := "see thr --help; a spec looks like 10/s"
 		if similar := root.SuggestionsFor(arg); len(similar) > 0 {
 			hint = "did you mean thr " + strings.Join(similar, " or thr ") + "?"
+		} else if slices.ContainsFunc(args, looksLikeSpec) {
+			hint = "the spec comes first: thr SPEC FILE"
 		}
 		return nil, withHint(fmt.Errorf("unknown command %q", arg), hint)
 	}

@@ -3,11 +3,13 @@ package cmd
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/thr/thr/cmd/internal/console"
 	"github.com/thr/thr/cmd/internal/status"
+	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
 )
@@ -27,10 +29,16 @@ stays until the next thr set or thr rm.`,
 		Args:              needs(2, spec.MaxLength, "a NAME and a SPEC"),
 		ValidArgsFunction: store.completeNameThenSpec,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if _, nameErr := spec.Parse(args[0]); nameErr == nil && !looksLikeSpec(args[1]) {
+				return withHint(fmt.Errorf("%q is not a spec", args[1]), "the name comes first: thr set NAME SPEC")
+			}
 			if limit.Spec, err = onlySpec(args[1:], false); err != nil {
 				return err
 			}
 			return store.withBudget(cmd, c, args[0], func(ctx context.Context, b *throttle.Budget) error {
+				if err := checkBytesKept(ctx, b, limit.Spec); err != nil {
+					return err
+				}
 				if err := b.Set(ctx, limit); err != nil || !c.Watched() {
 					return err
 				}
@@ -48,4 +56,18 @@ stays until the next thr set or thr rm.`,
 	bindBurst(cmd, &limit.Burst)
 	store.bind(cmd)
 	return cmd
+}
+
+// checkBytesKept refuses 100k/s in place of 1MB/s, which would lift the limit on a running copy.
+func checkBytesKept(ctx context.Context, b *throttle.Budget, next spec.Spec) error {
+	inBytes := func(w spec.Window) bool { return w.Unit == spec.Bytes }
+	i := slices.IndexFunc(next.Windows, func(w spec.Window) bool { return w.Abbreviated })
+	if i < 0 || slices.ContainsFunc(next.Windows, inBytes) {
+		return nil
+	}
+	// Set meets any failure of the store.
+	if p, _ := b.Policy(ctx); slices.ContainsFunc(p.Spec.Windows, inBytes) {
+		return withHint(fmt.Errorf("budget %q limits bytes, and %s counts lines", b.Name, next.Windows[i]), text.BytesOrLines(next.Windows[i]))
+	}
+	return nil
 }

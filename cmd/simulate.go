@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -105,6 +106,11 @@ func (f *simulateFlags) run(cmd *cobra.Command, c *console.Console, args []strin
 		return err
 	}
 	s, err := onlySpec(args, f.name != "")
+	if err != nil && len(args) > 0 {
+		if _, statErr := os.Stat(args[len(args)-1]); statErr == nil {
+			return withHint(err, "give a log with --arrivals FILE")
+		}
+	}
 	if err != nil {
 		return err
 	}

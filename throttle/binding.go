@@ -32,9 +32,12 @@ func withMargins(terms []term, origin Origin, margin func(spec.Window) time.Dura
 	checks := make([]check, len(terms))
 	for i, t := range terms {
 		checks[i] = check{rule: t.rule, origin: origin, perKey: t.perKey}
-		if w := t.rule.Window; margin != nil && w.Timed() {
-			w.Written = time.Duration(t.written)
-			checks[i].rule = t.rule.WithMargin(margin(w))
+		w := t.rule.Window
+		if w.Written, w.Abbreviated = time.Duration(t.written), t.abbreviated; w != t.rule.Window {
+			checks[i].rule = meter.NewRule(w, t.rule.Kind, 0, t.rule.Burst)
+		}
+		if margin != nil && w.Timed() {
+			checks[i].rule = checks[i].rule.WithMargin(margin(w))
 		}
 	}
 	return checks

@@ -30,6 +30,8 @@ type term struct {
 	perKey bool
 	// written is the period as it was typed, on which the default margin depends.
 	written int64
+	// abbreviated is the window's, so that a caller can tell 1M/s from '1M lines/s'.
+	abbreviated bool
 }
 
 // termsOf expands a spec into the rules that enforce it.
@@ -42,7 +44,7 @@ func termsOf(s spec.Spec, perKey bool, mode Mode, burst int64) (terms []term) {
 	}
 	for _, w := range s.Windows {
 		add := func(kind meter.Kind, burst int64) {
-			terms = append(terms, term{meter.NewRule(w, kind, 0, burst), perKey, int64(w.Written)})
+			terms = append(terms, term{meter.NewRule(w, kind, 0, burst), perKey, int64(w.Written), w.Abbreviated})
 		}
 		switch {
 		case w.AtOnce:
@@ -168,6 +170,7 @@ func (l *limit) fields(w *wire.Wire, known meter.Rules) {
 		}
 		w.Flag(&terms[i].perKey)
 		w.Ints(&terms[i].written)
+		w.Flag(&terms[i].abbreviated)
 	}
 	if !slices.Equal(terms, l.terms) {
 		l.terms = slices.Clone(terms)

@@ -14,7 +14,6 @@ import (
 	"github.com/thr/thr/cmd/internal/console"
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/pipe"
-	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
 	"github.com/thr/thr/throttle/pool"
 )
@@ -40,11 +39,9 @@ type Input interface {
 
 // Config describes a filter.
 type Config struct {
-	Console  *console.Console
-	Progress *console.Progress
-	Pool     pool.Settings
-	// Windows are the limiter's at the start, as they were typed.
-	Windows      []spec.Window
+	Console      *console.Console
+	Progress     *console.Progress
+	Pool         pool.Settings
 	Pricer       *item.Pricer
 	Terminator   byte
 	ShowProgress bool
@@ -65,6 +62,7 @@ type filter struct {
 	batch   batch
 
 	buffer []byte
+	binary bool // the current file
 	// tail is where the rest of an overlong line goes, once its start is decided.
 	tail io.Writer
 	// place is that of the last line that was decided on its own.
@@ -134,7 +132,8 @@ func (f *filter) copy(name string, r io.Reader) error {
 			return readErr
 		}
 		if first {
-			if err := f.checkAbbreviations(f.buffer[:n]); err != nil {
+			f.binary = startsAsBinary(f.buffer[:n])
+			if err := f.checkAbbreviations(); err != nil {
 				return err
 			}
 		}

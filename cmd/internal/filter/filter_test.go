@@ -75,7 +75,7 @@ func (c trial) prepare(t *testing.T) *running {
 	require.NoError(t, err)
 	return &running{t: t, in: in, finished: make(chan error, 1), config: filter.Config{
 		Console: &console.Console{In: source, Out: create("out"), Err: create("err")}, Progress: console.NewProgress(s),
-		Pool: c.pool, Windows: s.Windows, Pricer: pricer, Terminator: '\n',
+		Pool: c.pool, Pricer: pricer, Terminator: '\n',
 	}}
 }
 

@@ -6,13 +6,11 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 	"time"
-
-	"github.com/dustin/go-humanize"
 
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/pipe"
+	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
 )
@@ -94,7 +92,7 @@ func (f *filter) makePlan() (err error) {
 	f.Progress.Follow(windows)
 	f.keys.forgetRefusals()
 	f.boundBacklog(allowance)
-	return nil
+	return f.checkAbbreviations()
 }
 
 func perSecond(windows []spec.Window, each []throttle.Cost) float64 {
@@ -163,29 +161,18 @@ func (f *filter) limitChanged() bool {
 	return !slices.Equal(f.windows, f.Pool.Limiter.Windows())
 }
 
-// An abbreviationError is a spec that counts lines, where bytes were probably meant.
-type abbreviationError struct{ window spec.Window }
-
-func (e abbreviationError) Error() string {
-	return fmt.Sprintf("the input is binary, and the spec counts lines (%s), so it would hardly limit anything", e.window)
-}
-
-// Hint names both meanings.
-func (e abbreviationError) Hint() string {
-	count := strings.ReplaceAll(humanize.SI(float64(e.window.Count), ""), " ", "")
-	_, period, _ := strings.Cut(e.window.String(), "/")
-	if period == "1s" {
-		period = "s"
-	}
-	return fmt.Sprintf("write %[1]sB/%[2]s for bytes, or '%[1]s lines/%[2]s'", count, period)
-}
-
-// checkAbbreviations refuses 1M/s, as one would write for pv, on input that starts as binary data does.
-func (f *filter) checkAbbreviations(start []byte) error {
+// startsAsBinary reports whether the start of an input is that of binary data.
+func startsAsBinary(start []byte) bool {
 	const examined = 8 << 10
-	i := slices.IndexFunc(f.Windows, func(w spec.Window) bool { return w.Abbreviated })
-	if i < 0 || f.Terminator == 0 || len(f.prices.Costs) > 0 || f.Pricer.By != nil || bytes.IndexByte(start[:min(len(start), examined)], 0) < 0 {
+	return bytes.IndexByte(start[:min(len(start), examined)], 0) >= 0
+}
+
+// checkAbbreviations refuses 1M/s, as one would write for pv, on binary input.
+func (f *filter) checkAbbreviations() error {
+	i := slices.IndexFunc(f.windows, func(w spec.Window) bool { return w.Abbreviated })
+	if i < 0 || !f.binary || f.Terminator == 0 || len(f.prices.Costs) > 0 || f.Pricer.By != nil {
 		return nil
 	}
-	return abbreviationError{f.Windows[i]}
+	return text.WithHint(fmt.Errorf("the input is binary, and the spec counts lines (%s), so it would hardly limit anything", f.windows[i]),
+		text.BytesOrLines(f.windows[i]))
 }

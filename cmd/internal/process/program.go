@@ -33,7 +33,7 @@ func (e *StartError) Hint() string {
 		return "no shell is involved: leave out the quotes, or use sh -c"
 	}
 	if _, err := os.Stat(e.Name); err == nil && e.NotFound {
-		return fmt.Sprintf("write ./%[1]s to run it, or < %[1]s to read items from it", e.Name)
+		return fmt.Sprintf("write ./%[1]s to run it; exec --each reads items from < %[1]s", e.Name)
 	}
 	return ""
 }
