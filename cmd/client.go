@@ -57,7 +57,7 @@ func (f *clientFlags) transport(sp *spender, attempts *attemptFlags, failedRetri
 	}
 	return &httplimit.Transport{
 		Limiter: sp.pool.Limiter, Retries: attempts.policy(failedRetries), RetryUnsafe: f.retryUnsafe,
-		LimitedIf: f.limitedIf, Timeout: attempts.timeout, Settle: sp.settle.HTTP(),
+		LimitedIf: f.limitedIf, Timeout: attempts.timeout, Settle: sp.settle.HTTP(), //nolint:bodyclose // it only watches bodies
 		Base: &http.Transport{
 			Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: connectTimeout}).DialContext,
 			TLSClientConfig: security, TLSHandshakeTimeout: connectTimeout, ForceAttemptHTTP2: true,

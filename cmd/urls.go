@@ -15,6 +15,7 @@ import (
 	"github.com/thr/thr/cmd/internal/console"
 	"github.com/thr/thr/cmd/internal/fetch"
 	"github.com/thr/thr/cmd/internal/item"
+	"github.com/thr/thr/cmd/internal/pipe"
 )
 
 const (
@@ -127,9 +128,16 @@ func (o *urlsOptions) run(cmd *cobra.Command, c *console.Console, args []string)
 			return fmt.Errorf("--output-dir: %w", err)
 		}
 	}
+	truncated := pipe.Truncated(c.Out)
 	err = runJobs(cmd.Context(), sp, o.resume, s, f, func(syscall.Signal, time.Duration) { cutOff() })
-	if missed := f.MissedNext(); missed != nil {
-		c.Note(fmt.Sprintf("--next found nothing at %s in any response, so each item had one page", missed))
+	switch at, missed := f.MissedNext(); {
+	case missed && at != nil:
+		c.Note(fmt.Sprintf("--next found nothing at %s in any response, so each item had one page", at))
+	case missed && c.Watched(): // many servers leave the header out of a lone page
+		c.Note("no response had a Link header, so each item had one page")
+	}
+	if truncated && s.Ordered && sp.progress.Resumed.Load() > 0 {
+		c.Note("the output file lacks the items that were done earlier; append with >> to keep them")
 	}
 	return err
 }

@@ -175,6 +175,8 @@ func (b *Builder) addressOf(it *item.Item) (address, error) {
 	switch {
 	case err != nil:
 		return "", err
+	case b.base == "" && strings.HasPrefix(given, "/"):
+		return "", fmt.Errorf("%w; name its server with --to", errNotURL)
 	case b.base == "":
 		return b.resolver.resolve(given)
 	case given == "":

@@ -65,12 +65,10 @@ type work struct {
 
 type task = pool.Task[batch.Job[Work]]
 
-// MissedNext returns the selector of --next if no page had a place for a token.
-func (f *Fetcher) MissedNext() *item.Selector {
-	if f.pagesRead.Load() && !f.tokenNamed.Load() {
-		return f.Next.selector
-	}
-	return nil
+// MissedNext reports whether no page had a place for the token of --next, and
+// what was to pick it. That is nil for the Link header.
+func (f *Fetcher) MissedNext() (at *item.Selector, missed bool) {
+	return f.nextSelector(), f.pagesRead.Load() && !f.tokenNamed.Load()
 }
 
 // Configure implements batch.Action.

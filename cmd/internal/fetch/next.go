@@ -70,7 +70,7 @@ func (n *Next) token(r *request, header http.Header, body *item.Item) (token str
 		token, err = n.count(r)
 		return token, true, err
 	case n.selector == nil:
-		token, named = nextLink(header), true
+		token, named = nextLink(header), header.Get("Link") != ""
 	default:
 		value := n.selector.Value(body)
 		if value.Type == gjson.Null || value.Type == gjson.False || value.String() == "" {

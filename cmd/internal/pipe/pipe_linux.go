@@ -55,3 +55,10 @@ func Pause(d time.Duration) {
 	span := unix.NsecToTimespec(int64(d))
 	_ = unix.Nanosleep(&span, nil) // a signal only ends the sleep early
 }
+
+// Truncated reports whether f is an empty file that is not being appended to, as > leaves one.
+func Truncated(f *os.File) bool {
+	info, err := f.Stat()
+	flags, flagsErr := unix.FcntlInt(f.Fd(), unix.F_GETFL, 0)
+	return err == nil && flagsErr == nil && info.Mode().IsRegular() && info.Size() == 0 && flags&unix.O_APPEND == 0
+}

@@ -27,3 +27,6 @@ func (p *Pipe) awaitBreak(int) bool { return false }
 
 // Pause sleeps briefly.
 func Pause(d time.Duration) { time.Sleep(d) }
+
+// Truncated reports false: it only leads to a note.
+func Truncated(*os.File) bool { return false }
