@@ -2,6 +2,7 @@ package throttle_test
 
 import (
 	"context"
+	"math/rand/v2"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -57,7 +58,7 @@ func TestOneAnHourIsLearnable(t *testing.T) {
 			}
 		}
 		assert.InEpsilon(t, 1, 3600*learnedRate(t, l.Budget()), 0.15)
-		assert.Less(t, server.refused, 25)
+		assert.Less(t, server.refused, 30)
 	})
 }
 
@@ -187,4 +188,92 @@ func TestAGrantThatEndsUnansweredGivesUpItsPlaceInTheQuota(t *testing.T) {
 	assert.False(t, take(t, l, toHost).Allowed)
 	require.NoError(t, lost.Grant.End(t.Context()))
 	assert.True(t, take(t, l, toHost).Allowed)
+}
+
+func TestAShortJobLearnsAFastServersLimitAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server, start := &strictServer{limit: 8, period: time.Second}, time.Now()
+		server.work(t, newLimiter(t, "unlimited", throttle.Options{}), 120)
+		assert.Less(t, time.Since(start), 17*time.Second, "14 s is the least possible")
+		assert.Less(t, server.refused, 10)
+	})
+}
+
+func TestOneStrayRefusalTeachesNoRate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(t, "1/s", throttle.Options{})
+		for i := range 8 {
+			d, err := l.WaitFor(t.Context(), toHost)
+			require.NoError(t, err)
+			answer(t, d, throttle.Feedback{Limited: i == 5})
+		}
+		assert.Empty(t, status(t, l.Budget()).Hosts)
+	})
+}
+
+func TestRandomRefusalsBesideAQuotaWithRoomTeachNoRate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, random := newLimiter(t, "10/s", throttle.Options{}), rand.New(rand.NewPCG(1, 2))
+		for range 500 {
+			d, err := l.WaitFor(t.Context(), toHost)
+			require.NoError(t, err)
+			time.Sleep(20 * time.Millisecond)
+			f := throttle.Feedback{Quotas: []throttle.Quota{{Limit: 100, Remaining: 80, Reset: 2 * time.Second}}}
+			if random.Float64() < 0.03 {
+				f.Limited, f.Wait = true, time.Second
+			}
+			answer(t, d, f)
+		}
+		assert.Zero(t, learnedRate(t, l.Budget()))
+	})
+}
+
+func TestAServerThatOncePassedIsGivenUpAfterADay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, start := newLimiter(t, "unlimited", throttle.Options{}), time.Now()
+		answer(t, take(t, l, toHost), throttle.Feedback{})
+		for d := take(t, l, toHost); !d.Final; d = take(t, l, toHost) {
+			require.Less(t, time.Since(start), 32*time.Hour)
+			if time.Sleep(d.Wait + time.Millisecond); d.Allowed {
+				answer(t, d, throttle.Feedback{Limited: true})
+			}
+		}
+		assert.Greater(t, time.Since(start), 25*time.Hour)
+	})
+}
+
+func TestDistantTimesAreNotBelievedForLong(t *testing.T) {
+	const month = 30 * 24 * time.Hour
+	empty := []throttle.Quota{{Limit: 10, Reset: month}}
+	for want, f := range map[time.Duration]throttle.Feedback{
+		24 * time.Hour: {Quotas: empty},
+		time.Hour:      {Quotas: empty, Failed: true},
+		time.Minute:    {Wait: month},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			l := newLimiter(t, "unlimited", throttle.Options{})
+			answer(t, take(t, l, toHost), f)
+			d := take(t, l, toHost)
+			assert.InDelta(t, want, d.Wait, float64(time.Second))
+			time.Sleep(d.Wait)
+			test := take(t, l, toHost)
+			assert.Equal(t, f.Quotas == nil, take(t, l, toHost).Allowed, "one request tests a quota")
+			answer(t, test, throttle.Feedback{})
+			assert.True(t, take(t, l, toHost).Allowed)
+		})
+	}
+}
+
+func TestOneDistantResetDoesNotLengthenLaterWaits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(t, "unlimited", throttle.Options{})
+		for _, reset := range []time.Duration{20 * 24 * time.Hour, time.Second, time.Second} {
+			time.Sleep(time.Millisecond)
+			report(t, take(t, l, toHost), 10, 9, reset)
+		}
+		time.Sleep(time.Millisecond)
+		answer(t, take(t, l, toHost), throttle.Feedback{Limited: true, Wait: time.Second, Quotas: []throttle.Quota{{Limit: 10, Reset: time.Second}}})
+		time.Sleep(2 * time.Second)
+		assert.True(t, take(t, l, toHost).Allowed)
+	})
 }

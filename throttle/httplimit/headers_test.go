@@ -61,7 +61,7 @@ func shown(f throttle.Feedback) (quotas []string) {
 
 // waitAfter returns how long a budget that has observed f holds the next request, without its margin.
 func waitAfter(t *testing.T, f throttle.Feedback) (wait time.Duration) {
-	f.Limited, f.Overloaded = f.Limited && f.Wait > 0, false // or the budget would add a back-off of its own
+	f.Limited, f.Overloaded = f.Limited && f.Wait > 0, f.Overloaded && f.Wait > 0 // or the budget would add a back-off of its own
 	synctest.Test(t, func(t *testing.T) {
 		l, err := throttle.New(spec.MustParse("unlimited"), throttle.Options{})
 		require.NoError(t, err)

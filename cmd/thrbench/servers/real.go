@@ -50,7 +50,7 @@ func compare(only *regexp.Regexp, count float64, seed uint64, thr string) error 
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir)
+	defer func() { _ = os.RemoveAll(dir) }()
 	if thr, err = rig.Thr(ctx, dir, thr); err != nil {
 		return err
 	}
@@ -186,8 +186,8 @@ func awsAttempt(ctx context.Context, mode *retry.AdaptiveMode, web *http.Client,
 	if err != nil {
 		return false, err
 	}
-	defer resp.Body.Close()
 	_, _ = io.Copy(io.Discard, resp.Body)
+	_ = resp.Body.Close()
 	if resp.StatusCode == http.StatusTooManyRequests {
 		return true, release(errThrottled)
 	}

@@ -4,6 +4,8 @@ const (
 	// giveUpAfter is how long a server that has never passed a request, and
 	// states no wait, is tried for.
 	giveUpAfter = 15 * minute
+	// giveUpAtLast is for one that has. It outlasts a daily quota.
+	giveUpAtLast = 25 * hour
 	// A stated wait is tested by one request after this long.
 	longestOverload, longestRefusal = hour, day
 	maxReason                       = 200
@@ -52,7 +54,11 @@ func (s *server) checkBlock(v *Verdict, own, open bool) {
 	b := &s.block
 	if v.hold(b.until, margin) {
 		v.Reason = b.reason
-		if b.holds() && !b.stated && b.refusedAt-b.firstAt >= giveUpAfter && !s.everPassed() {
+		switch lasted := b.refusedAt - b.firstAt; {
+		case !b.holds() || b.stated:
+		case lasted >= giveUpAtLast:
+			v.Final, v.Reason = true, because("every request has been refused for over a day", b.reason)
+		case lasted >= giveUpAfter && !s.everPassed():
 			v.Final, v.Reason = true, because("every request has been refused for 15 minutes", b.reason)
 		}
 	}
@@ -117,11 +123,19 @@ func (b *block) backOff(now int64, a *Answer, wait int64, everPassed bool) {
 	b.until = max(b.until, now+b.wait)
 }
 
+// longestWait is how long what the answer says is obeyed before one request tests it.
+func (a *Answer) longestWait() int64 {
+	if a.Outcome == Overloaded || a.Outcome == Failed {
+		return longestOverload
+	}
+	return longestRefusal
+}
+
 // obey waits as long as the server asks.
 func (b *block) obey(now int64, a *Answer) {
-	wait := min(a.Wait+margin, longestRefusal)
-	if a.Outcome == Overloaded || a.Outcome == Failed {
-		wait = min(wait, longestOverload)
+	wait := min(a.Wait+margin, a.longestWait())
+	if (a.Outcome == Passed || a.Outcome == Denied) && !a.hasEmptyQuota() {
+		wait = min(wait, minute) // it may be meant for one resource, such as a page that is missing
 	}
 	b.until, b.stated = max(b.until, now+wait), true
 	b.reason = a.Reason[:min(len(a.Reason), maxReason)]

@@ -10,6 +10,8 @@ type cycle struct {
 	reached float64
 	// changedAt is when the last block closed.
 	changedAt int64
+	// dense counts the cycles in a row in which over a ninth of the requests were refused.
+	dense int64
 	// floor is the mean of the cycle before, if that was a long one. doubt is how
 	// far an estimate leans from the cycle's last rate towards its mean, from 0 to 1.
 	floor, doubt float64
@@ -95,7 +97,7 @@ func (r *rate) estimate(b *block, passed, mean, last, blocked float64) {
 	first, early := !r.learned(), r.learned() && float64(r.progress) < earlyShare*r.creep()
 	estimate, cost := last-c.doubt*(last-mean), float64(b.limited-1)
 	switch {
-	case first && blocked < 1 && c.lastSecond > 0:
+	case first && blocked < 1.2 && c.lastSecond > 0:
 		// A limit that lets go so soon is most likely one for each second.
 		if estimate, cost = max(mean, firstShare*c.lastSecond), 0; b.stated {
 			estimate = max(mean, firstStatedShare*c.lastSecond)
@@ -135,9 +137,19 @@ func (r *rate) isStray(b *block, passed float64) bool {
 		return false
 	}
 	if passed <= strayAfter {
-		return r.cycle.changedAt == 0 && passed < 3 // too few to measure
+		return r.cycle.changedAt == 0 // it has not recurred
 	}
 	return !r.learned() || !r.waited || float64(r.progress) < strayShare*r.creep() || r.remembered() > strayAfter
+}
+
+// isNoise reports whether a block at a server whose quota shows room was a few
+// refusals at random. Those come at any pace, so slowing down would not end them.
+func (c *cycle) isNoise(b *block) bool {
+	few := b.limited <= 1+b.crowd/4 && b.passedAt-b.firstAt < 5*second
+	if c.dense++; b.passedBefore-c.passedBefore >= 8*b.limited {
+		c.dense = 0
+	}
+	return few && c.dense < 3
 }
 
 // measure returns the cycle's mean rate, the mean that it would have had at its

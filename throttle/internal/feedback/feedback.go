@@ -9,6 +9,7 @@ package feedback
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/thr/thr/throttle/internal/meter"
@@ -76,12 +77,11 @@ func (a *Answer) Speaks() bool { return a.Outcome.refused() || a.Wait > 0 || len
 // Routine reports whether the answer is a pass from a server that is already
 // on record, and leaves room for more. A caller that has not yet seen it comes to no harm.
 func (a *Answer) Routine() bool {
-	for _, q := range a.Quotas {
-		if q.Remaining <= 0 {
-			return false
-		}
-	}
-	return a.Outcome == Passed && a.Wait == 0 && a.Receipt.Tracked && len(a.Others) == 0
+	return a.Outcome == Passed && a.Wait == 0 && a.Receipt.Tracked && len(a.Others) == 0 && !a.hasEmptyQuota()
+}
+
+func (a *Answer) hasEmptyQuota() bool {
+	return slices.ContainsFunc(a.Quotas, func(q Quota) bool { return q.Remaining <= 0 })
 }
 
 // An Outcome is what became of a request.

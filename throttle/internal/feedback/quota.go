@@ -1,6 +1,9 @@
 package feedback
 
-import "math"
+import (
+	"cmp"
+	"math"
+)
 
 // A quota is the latest report of one limit, and what has been learned of its kind.
 type quota struct {
@@ -22,6 +25,8 @@ type quota struct {
 	fell, requests float64
 	// until is the end of a wait that a refusal brought, the last of so many in a row.
 	until, refusals int64
+	// However far off its reset, one request tests it testAfter the report or the last test.
+	testAfter, testedAt int64
 	// headroom is left unspent, since others have been seen to take the last of it.
 	headroom float64
 	// surprises counts its refusals on routes that were not known to draw on it.
@@ -34,7 +39,7 @@ type quota struct {
 func (q *quota) mattersUntil() int64 { return max(q.resetAt+q.rebuildTime(), q.until) + answerTime }
 
 func (q *quota) shift(step int64) {
-	shift(step, &q.at, &q.resetAt, &q.until, &q.window.next, &q.window.markAt, &q.window.heldAt)
+	shift(step, &q.at, &q.resetAt, &q.testedAt, &q.until, &q.window.next, &q.window.markAt, &q.window.heldAt)
 }
 
 // usual returns how far the quota falls for each request, by its cost or by others' use.
@@ -95,6 +100,8 @@ func (q *quota) check(v *Verdict, req *Request, answers bool, flying func(since 
 		q.window.check(v, q.window.gap(q))
 	}
 	switch rate := q.bucket.rate; {
+	case spare < 0 && now >= q.testAt() && now < q.resetAt:
+		v.Room = min(v.Room, 1)
 	case rate > 0 && q.bucket.kind == presumed && soon && float64(q.remaining)-q.owed < reserve+need:
 		v.share(0) // the answers may show that it is a window after all
 	case rate > 0:
@@ -105,7 +112,7 @@ func (q *quota) check(v *Verdict, req *Request, answers bool, flying func(since 
 		} else if due := now + timeFor(short, rate); soon && due > now+answerPoll {
 			v.share(0)
 		} else {
-			v.hold(due, min(margin, due-now))
+			v.hold(min(due, max(q.testAt(), now+1)), min(margin, due-now))
 		}
 	case spare >= 0 && (now < q.resetAt || q.window.paced):
 		v.Room = min(v.Room, fit(spare))
@@ -114,6 +121,8 @@ func (q *quota) check(v *Verdict, req *Request, answers bool, flying func(since 
 		v.share(0)
 	case now < q.resetAt && q.window.paced:
 		v.hold(min(q.resetAt, q.window.refilledAt(q, now, -spare)), margin)
+	case now < q.resetAt:
+		v.hold(min(q.resetAt+q.rebuildTime(), q.testAt()), margin)
 	case v.hold(q.resetAt+q.rebuildTime(), margin):
 	case answers:
 		// A quota need not be full after its reset, so one request finds out.
@@ -123,13 +132,17 @@ func (q *quota) check(v *Verdict, req *Request, answers bool, flying func(since 
 	}
 }
 
+func (q *quota) testAt() int64 {
+	return max(q.at, q.testedAt) + cmp.Or(q.testAfter, longestRefusal) + margin
+}
+
 // rebuildTime is how long after its reset a sliding window takes to free the headroom.
 func (q *quota) rebuildTime() int64 {
 	short := min(math.Round(q.headroom), q.headroom+1-float64(q.remaining))
 	if q.limit <= 0 || short <= 0 || q.window.paced {
 		return 0
 	}
-	return int64(short / float64(q.limit) * float64(q.window.least()))
+	return min(int64(short/float64(q.limit)*float64(q.window.least())), hour)
 }
 
 func (q *quota) spend(now int64, req *Request) {
@@ -143,6 +156,9 @@ func (q *quota) spend(now int64, req *Request) {
 	}
 	q.owed, q.headroom = q.owed+cost, q.headroom*0.998
 	q.window.spend(q, now)
+	if now >= q.testAt() {
+		q.testedAt = now
+	}
 }
 
 // note adds a sample of how fast the quota falls.

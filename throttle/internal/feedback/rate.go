@@ -118,9 +118,23 @@ func (r *rate) spend(now int64, blocked bool) {
 func (r *rate) expects() bool { return r.burst.unconfirmed && r.cycle.passed <= 2*r.burst.size }
 
 // wait returns how long to leave a server that has been refusing since a time.
-// Waits grow with the block, but stay a share of the cycle, since that is what
-// overshooting the block's end can waste. A long cycle can afford more probes.
+// After a burst, it tries just as a usual period has gone by since the burst began.
 func (r *rate) wait(now, since int64) int64 {
+	wait := r.grownWait(now, since)
+	if r.cycle.reached == 0 || r.learned() && !r.expects() {
+		return wait
+	}
+	for _, period := range [...]int64{second, minute, hour, day} {
+		if end := r.cycle.start + period + margin + period/200 - now; 0 < end && end < wait+wait/2 {
+			return end
+		}
+	}
+	return wait
+}
+
+// grownWait grows with the block, but stays a share of the cycle, since that is what
+// overshooting the block's end can waste. A long cycle can afford more probes.
+func (r *rate) grownWait(now, since int64) int64 {
 	c := &r.cycle
 	elapsed, length, before := float64(now-since), float64(now-c.start), float64(r.burst.blocked)
 	switch {
@@ -131,7 +145,7 @@ func (r *rate) wait(now, since int64) int64 {
 	}
 	least := float64(timeFor(1, c.reached))
 	if !r.learned() {
-		least = min(max(least, firstWaitShare*length), float64(second))
+		least = min(max(least, firstWaitShare*length, float64(margin)), float64(second))
 	}
 	share := max(probeBudget/float64(c.passed+1), leastWaitShare)
 	return int64(max(min(elapsed, share*length), least))

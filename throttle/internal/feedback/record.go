@@ -67,7 +67,7 @@ func (b *block) fields(w *wire.Wire) {
 
 func (r *rate) fields(w *wire.Wire) {
 	c, b := &r.cycle, &r.burst
-	w.Ints(&r.next, &r.progress, &r.watching, &c.passed, &c.changedAt, &b.size, &b.blocked, &b.free, &b.freeAt)
+	w.Ints(&r.next, &r.progress, &r.watching, &c.passed, &c.changedAt, &c.dense, &b.size, &b.blocked, &b.free, &b.freeAt)
 	floats(w, &r.limit, &r.sure, &r.cost, &r.depth, &r.former, &c.reached, &c.floor, &c.doubt, &c.lastSecond, &b.rate)
 	flags(w, &r.waited, &r.first, &b.unconfirmed)
 }
@@ -75,7 +75,7 @@ func (r *rate) fields(w *wire.Wire) {
 func (q *quota) fields(w *wire.Wire) {
 	b, win := &q.bucket, &q.window
 	w.Text(&q.name, &q.unit)
-	w.Ints(&q.limit, &q.remaining, &q.at, &q.number, &q.resetAt, &q.span, &q.until, &q.refusals, &q.surprises,
+	w.Ints(&q.limit, &q.remaining, &q.at, &q.number, &q.resetAt, &q.span, &q.until, &q.refusals, &q.surprises, &q.testAfter, &q.testedAt,
 		(*int64)(&b.kind), &b.used, &b.reset,
 		&win.next, &win.period, &win.longest, &win.lead, &win.markAt, &win.markNumber, &win.markUsed, &win.heldAt)
 	floats(w, &q.owed, &q.headroom, &q.fell, &q.requests, &b.rate)

@@ -82,6 +82,9 @@ func (w *window) observe(report *Quota, f flight, late int64) {
 	if report.Limit <= 0 || report.Unit != "" || f.number <= w.markNumber && w.markAt != 0 {
 		return
 	}
+	if used <= 1 {
+		w.longest = 0 // a fresh window shows its own length
+	}
 	w.longest = max(w.longest, int64(report.Reset), int64(report.Window)+rounding*min(int64(report.Window), 1))
 	switch since := f.number - w.markNumber; {
 	case w.markAt == 0:

@@ -103,7 +103,7 @@ func (s *server) observeQuotas(now int64, a *Answer, f flight) (fell int64, expl
 			} else {
 				q.owed = max(q.owed-q.usual(), 0)
 			}
-			if f.at >= q.resetAt && a.Outcome == Passed && f.stage == awaited {
+			if (f.at >= q.resetAt || f.at == q.testedAt) && a.Outcome == Passed && f.stage == awaited {
 				q.resetAt, q.until = 1, 0 // the server no longer reports it
 			}
 		}
@@ -120,7 +120,7 @@ func (s *server) observeQuotas(now int64, a *Answer, f flight) (fell int64, expl
 		}
 		q := &s.quotas[i]
 		fell = max(fell, q.update(now, report, f, s.flying(i, f.at-arrivalTime), f.at >= s.heardAt))
-		if a.Wait > 0 && report.Remaining <= 0 {
+		if q.testAfter = a.longestWait(); a.Wait > 0 && report.Remaining <= 0 {
 			q.obey(now, a.Wait)
 		}
 		switch {

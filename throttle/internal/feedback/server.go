@@ -239,7 +239,8 @@ func (s *server) passed(now int64, f flight) {
 	if !b.passed(f, f.number-1-s.missed) {
 		return
 	}
-	if b.limited > 0 && s.places.limit == 0 {
+	informed := slices.ContainsFunc(s.quotas, func(q quota) bool { return q.trusted && q.resetAt+answerTime > now })
+	if b.limited > 0 && s.places.limit == 0 && (!informed || !s.rate.cycle.isNoise(b)) {
 		first := !s.rate.learned()
 		s.rate.learn(b)
 		if s.places.suspect(now, b, s.rate.cycle.passed, first) {
