@@ -35,7 +35,9 @@ func (r *rate) count(now, activeAt, passed int64, blocked bool) {
 		c.recent.add(now, 1)
 	}
 	if c.start == 0 || rested && !blocked {
-		c.start, c.passedBefore = now, passed
+		if c.start, c.passedBefore = now, passed; r.burst.since > 0 {
+			r.burst = burst{}
+		}
 	}
 }
 
@@ -85,7 +87,10 @@ func (r *rate) learn(b *block) {
 		r.learnBurst(b, last, passed)
 		return
 	}
-	if r.burst.unconfirmed || last > 2*r.limit {
+	if b := &r.burst; b.unconfirmed || b.since > 0 {
+		// There may be a long window as well as a short one.
+		b.unconfirmed, b.since = false, b.since+int64(passed)
+	} else if last > 2*r.limit {
 		r.burst = burst{}
 	}
 	r.estimate(b, passed, mean, last, blocked)
@@ -171,7 +176,11 @@ func (c *cycle) measure(b *block, passed float64) (mean, last, blocked float64) 
 // learnBurst takes in a cycle that was mostly its block.
 func (r *rate) learnBurst(b *block, estimate, passed float64) {
 	again := r.expects()
-	r.burst = burst{size: int64(passed), rate: r.cycle.reached, blocked: b.lastAt - b.firstAt, unconfirmed: !again}
+	if last := r.burst; last.since > 0 {
+		passed += float64(last.since)
+		again, estimate = passed <= 2*float64(last.size), passed/seconds(max(b.passedAt-last.endedAt, 1))
+	}
+	r.burst = burst{size: int64(passed), rate: r.cycle.reached, blocked: b.lastAt - b.firstAt, unconfirmed: !again, endedAt: b.passedAt}
 	r.sure, r.progress, r.cost, r.cycle.floor, r.first = 0, 0, 0, 0, false
 	if r.limit = r.cycle.reached; again {
 		r.limit = estimate

@@ -45,6 +45,8 @@ type burst struct {
 	// blocked is how long the block lasted at least.
 	blocked     int64
 	unconfirmed bool
+	// If short blocks have set the pace since that block ended, so many requests have passed.
+	since, endedAt int64
 	// After a rest, free more requests may go ahead of the pace, the next at freeAt.
 	free, freeAt int64
 }
@@ -52,7 +54,7 @@ type burst struct {
 func (r *rate) learned() bool { return r.limit > 0 }
 
 func (r *rate) shift(step int64) {
-	shift(step, &r.next, &r.cycle.start, &r.cycle.changedAt, &r.burst.freeAt)
+	shift(step, &r.next, &r.cycle.start, &r.cycle.changedAt, &r.burst.freeAt, &r.burst.endedAt)
 	r.cycle.recent = tally{}
 }
 
@@ -101,7 +103,7 @@ func (r *rate) spend(now int64, blocked bool) {
 		return
 	}
 	b, gap := &r.burst, r.gap()
-	if !blocked && b.size > 1 && !b.unconfirmed && now-r.next >= meter.Scale(b.size, gap, 1) {
+	if !blocked && b.size > 1 && !b.unconfirmed && b.since == 0 && now-r.next >= meter.Scale(b.size, gap, 1) {
 		b.free, r.next = b.size-b.size/8, now
 	}
 	if b.free > 0 && r.next >= now {

@@ -67,7 +67,7 @@ func (b *block) fields(w *wire.Wire) {
 
 func (r *rate) fields(w *wire.Wire) {
 	c, b := &r.cycle, &r.burst
-	w.Ints(&r.next, &r.progress, &r.watching, &c.passed, &c.changedAt, &c.dense, &b.size, &b.blocked, &b.free, &b.freeAt)
+	w.Ints(&r.next, &r.progress, &r.watching, &c.passed, &c.changedAt, &c.dense, &b.size, &b.blocked, &b.since, &b.endedAt, &b.free, &b.freeAt)
 	floats(w, &r.limit, &r.sure, &r.cost, &r.depth, &r.former, &c.reached, &c.floor, &c.doubt, &c.lastSecond, &b.rate)
 	flags(w, &r.waited, &r.first, &b.unconfirmed)
 }
