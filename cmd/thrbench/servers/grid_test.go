@@ -53,3 +53,10 @@ func TestACorrectSpecIsNeverRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestALongWindowIsLearnedBehindAShortOne(t *testing.T) {
+	cells := slices.DeleteFunc(grid(21), func(c cell) bool { return c.row != rows[0] || c.twist != twoWindows || c.period != 60 })
+	if got := mustRun(t, cells)[0]; got.refused > 0.02 || got.used < 0.8 {
+		t.Errorf("%s: %s", got.cell, got.score)
+	}
+}

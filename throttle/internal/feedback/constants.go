@@ -58,7 +58,7 @@ const (
 	fallen = 0.79
 	// A cycle that reached overshoot times its mean shows that the server remembers longer.
 	overshoot = 1.26
-	// A lone refusal may be a stray after strayAfter passes, and within strayShare of the creep.
+	// A lone refusal may be a stray after strayAfter passes. Within strayShare of the creep, it is one.
 	strayAfter, strayShare = 230.0, 0.6
 )
 

@@ -10,6 +10,8 @@ type cycle struct {
 	reached float64
 	// changedAt is when the last block closed.
 	changedAt int64
+	// strays means that a lone refusal has come at a pace that had long been passing.
+	strays bool
 	// dense counts the cycles in a row in which over a ninth of the requests were refused.
 	dense int64
 	// floor is the mean of the cycle before, if that was a long one. doubt is how
@@ -134,17 +136,19 @@ func (r *rate) estimate(b *block, passed, mean, last, blocked float64) {
 	r.limit, r.progress, r.cost, r.first = estimate, 0, cost, first && !b.stated && blocked < 1
 }
 
-// isStray reports whether a block was a lone refusal that says nothing about
-// the pace: that was not what held requests back, or had long been passing, or
-// the limit is so large that exceeding it would soon bring more.
+// isStray reports whether a block was a lone refusal to ignore unless it
+// recurs. While probing a small limit the first is believed, to save a second,
+// unless the server has sent strays before.
 func (r *rate) isStray(b *block, passed float64) bool {
 	if b.limited > 1 || b.stated {
 		return false
 	}
+	c := &r.cycle
 	if passed <= strayAfter {
-		return r.cycle.changedAt == 0 // it has not recurred
+		return c.changedAt == 0
 	}
-	return !r.learned() || !r.waited || float64(r.progress) < strayShare*r.creep() || r.remembered() > strayAfter
+	c.strays = c.strays || float64(r.progress) < strayShare*r.creep()
+	return c.strays || r.remembered() > strayAfter
 }
 
 // isNoise reports whether a block at a server whose quota shows room was a few

@@ -57,7 +57,9 @@ func (p *places) refused(now int64, f flight, b *block) (passing float64) {
 	case f.at < p.changedAt:
 		p.set(p.changedAt, p.limit-1, p.limit-1)
 	case trial && (p.failures > 0 || float64(p.progress) <= promptRounds*float64(p.limit)+1) && f.crowd > p.proven:
-		p.failures, p.doubts = p.failures+1, max(p.doubts-1, 0)
+		if p.failures++; p.failures > 2 {
+			p.doubts = max(p.doubts-1, 0)
+		}
 		p.set(now, p.proven, p.proven)
 	default:
 		if p.doubts++; !trial {

@@ -26,7 +26,6 @@ type rate struct {
 	depth float64
 	// progress counts the requests since the last block that waited for their turn.
 	progress int64
-	waited   bool // the latest request did
 	// first means that the estimate is from a slow start.
 	first bool
 	// If the limit has fallen from former, so many more cycles look out for it to come back.
@@ -108,10 +107,10 @@ func (r *rate) spend(now int64, blocked bool) {
 	}
 	if b.free > 0 && r.next >= now {
 		// A burst is paid for afterwards, so no window sees more than the pace allows.
-		b.free, b.freeAt, r.next, r.waited = b.free-1, now+timeFor(1, b.rate), r.next+gap, true
+		b.free, b.freeAt, r.next = b.free-1, now+timeFor(1, b.rate), r.next+gap
 		return
 	}
-	if b.free, r.waited = 0, r.spacer.spend(now, gap); r.waited && !blocked {
+	if b.free = 0; r.spacer.spend(now, gap) && !blocked {
 		r.progress++
 	}
 }
@@ -123,7 +122,7 @@ func (r *rate) expects() bool { return r.burst.unconfirmed && r.cycle.passed <= 
 // After a burst, it tries just as a usual period has gone by since the burst began.
 func (r *rate) wait(now, since int64) int64 {
 	wait := r.grownWait(now, since)
-	if r.cycle.reached == 0 || r.learned() && !r.expects() {
+	if r.cycle.reached == 0 || r.learned() && !r.expects() && r.burst.since == 0 {
 		return wait
 	}
 	for _, period := range [...]int64{second, minute, hour, day} {

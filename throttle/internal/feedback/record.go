@@ -69,7 +69,7 @@ func (r *rate) fields(w *wire.Wire) {
 	c, b := &r.cycle, &r.burst
 	w.Ints(&r.next, &r.progress, &r.watching, &c.passed, &c.changedAt, &c.dense, &b.size, &b.blocked, &b.since, &b.endedAt, &b.free, &b.freeAt)
 	floats(w, &r.limit, &r.sure, &r.cost, &r.depth, &r.former, &c.reached, &c.floor, &c.doubt, &c.lastSecond, &b.rate)
-	flags(w, &r.waited, &r.first, &b.unconfirmed)
+	flags(w, &r.first, &c.strays, &b.unconfirmed)
 }
 
 func (q *quota) fields(w *wire.Wire) {
