@@ -277,3 +277,21 @@ func TestOneDistantResetDoesNotLengthenLaterWaits(t *testing.T) {
 		assert.True(t, take(t, l, toHost).Allowed)
 	})
 }
+
+func TestAHigherCountForALaterRequestIsStillStale(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(t, "unlimited", throttle.Options{})
+		report(t, take(t, l, toHost), 5, 4, time.Hour)
+		time.Sleep(time.Millisecond)
+		var flying []throttle.Decision
+		for range 4 {
+			flying = append(flying, take(t, l, toHost))
+		}
+		time.Sleep(time.Millisecond)
+		// They reached the server out of order, and are answered in the order sent.
+		for i, remaining := range []int64{0, 1, 3, 2} {
+			report(t, flying[i], 5, remaining, time.Hour)
+		}
+		assert.False(t, take(t, l, toHost).Allowed)
+	})
+}

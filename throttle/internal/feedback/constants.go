@@ -66,7 +66,7 @@ const (
 const (
 	// A first block is mild if it refused one request and at most this share of
 	// its crowd, and sudden if fewer than so many crowds had passed.
-	mildShare, suddenCrowds = 0.08, 1.6
+	mildShare, suddenCrowds = 0.2, 1.6
 	// A crowd has seldom passed if it has done so fewer times than this.
 	seldom = 16
 	// A trial fails promptly within promptRounds of its places, and succeeds after trialRounds.

@@ -36,7 +36,13 @@ type quota struct {
 	window window
 }
 
-func (q *quota) mattersUntil() int64 { return max(q.resetAt+q.rebuildTime(), q.until) + answerTime }
+func (q *quota) mattersUntil() int64 {
+	until := q.resetAt
+	if q.headroom > 0 {
+		until += min(q.window.least(), hour) // rebuildTime shrinks as requests go, and is never more
+	}
+	return max(until, q.until) + answerTime
+}
 
 func (q *quota) shift(step int64) {
 	shift(step, &q.at, &q.resetAt, &q.testedAt, &q.until, &q.window.next, &q.window.markAt, &q.window.heldAt)
@@ -178,7 +184,7 @@ func (q *quota) update(now int64, report *Quota, f flight, flying int64, inTurn 
 	if refills {
 		latest = inTurn || f.number > q.number || remaining < q.remaining && f.at >= q.at-4*margin
 	} else if !latest && report.Reset > 0 && f.number > q.number {
-		latest = now+int64(report.Reset) > q.resetAt+second || remaining > q.remaining+flying+(f.number-q.number)
+		latest = now+int64(report.Reset) > q.resetAt+second
 	}
 	q.bucket.observe(report, f.at >= q.resetAt)
 	if !latest {
