@@ -266,6 +266,21 @@ func TestResumingIntoATruncatedFileIsNoted(t *testing.T) {
 	assert.Equal(t, runtime.GOOS == "linux", strings.Contains(s.shell(run+"> out").stderr, "append with >>"))
 }
 
+func TestAnEmptyQuotaHoldsOnlyItsOwnItemsInARun(t *testing.T) {
+	server := serve(t, func(w http.ResponseWriter, r *http.Request, _ int) {
+		resource, remaining := "core", 4000
+		if strings.HasPrefix(r.URL.Path, "/search") {
+			resource, remaining = "search", 0
+		}
+		w.Header().Set("X-RateLimit-Resource", resource)
+		dialects["epoch"](w.Header(), 5000, remaining, time.Hour)
+		say(w, r.URL.Path)
+	})
+	items := server.list("/search/code /search/code /repos/a /search/code /repos/b")
+	r := newSite(t).thr(items, "urls", "unlimited", "--no-wait")
+	assert.Equal(t, result{"/search/code\n/repos/a\n/repos/b\n", r.stderr, 75}, r)
+}
+
 func TestOutputDirHoldsOnlyWholeFilesUnderSafeNames(t *testing.T) {
 	server := serve(t, func(w http.ResponseWriter, r *http.Request, _ int) {
 		if r.URL.Path == "/cut" {

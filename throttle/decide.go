@@ -26,8 +26,8 @@ type verdict struct {
 	check  *check // the window that is full, if that is the cause
 	cause  Cause
 	// local means that only this key or host is held back.
-	local, final bool
-	reason       string
+	local, routed, final bool
+	reason               string
 }
 
 func (v *verdict) allowed() bool { return v.due <= v.now }
@@ -53,7 +53,7 @@ func (v *verdict) fill(d *Decision) {
 		return
 	}
 	d.Wait, d.Slack = time.Duration(min(v.due-v.now, meter.MaxSpan)), time.Duration(v.due-v.firm)
-	d.Cause, d.Local, d.Final, d.Reason = v.cause, v.local, v.final, v.reason
+	d.Cause, d.Local, d.Routed, d.Final, d.Reason = v.cause, v.local, v.routed, v.final, v.reason
 	if v.check != nil {
 		d.Window, d.Origin = &v.check.rule.Window, v.check.origin
 	}
@@ -98,7 +98,8 @@ func (l *Limiter) judge(s *view, req *Request, most int64, v *verdict) {
 	if req.meetsServers(r) {
 		server := l.serverVerdict(r, now, l.scoped(req))
 		if v.fits(server.Room, true); v.hold(server.Due, server.Slack, Server, nil) {
-			v.local, v.final, v.reason = v.local || server.Local, v.final || server.Final, server.Reason
+			v.local, v.final = v.local || server.Local, v.final || server.Final
+			v.routed, v.reason = server.Routed, server.Reason
 		}
 	}
 	if l.yieldAt != OK {

@@ -65,6 +65,8 @@ type Decision struct {
 	Origin Origin
 	// Local means the request's own key or host is held back, so others may go.
 	Local bool
+	// Routed means that a quota of the request's route holds it, so the host's other routes may go.
+	Routed bool
 	// Final means that no wait will help. Reason holds a server's own words.
 	Final  bool
 	Reason string

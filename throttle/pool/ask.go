@@ -2,6 +2,7 @@ package pool
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -16,6 +17,8 @@ const (
 	maxBatch   = 64
 	// roomLife is how long, under Due, tasks start on the room that one answer stated.
 	roomLife = 10 * time.Millisecond
+	// maxHeldRoutes bounds memory in a pool that runs for long.
+	maxHeldRoutes = 1024
 )
 
 // An asker is the state of the dispatcher's questions to the limiter.
@@ -62,6 +65,9 @@ func (p *Pool[T]) offerLocked(t *Task[T], now int64) {
 	}
 	if c.Before != nil {
 		c.Before(t)
+	}
+	if len(p.heldRoutes) > 0 && p.heldRoutes[t.Request.Scope] && p.divertLocked(t) {
+		return
 	}
 	if a.room.take(&t.Request, now) {
 		p.adoptLocked(t, now)
@@ -184,6 +190,7 @@ func (p *Pool[T]) obeyLocked(t *Task[T], d *throttle.Decision, now int64, stale 
 		}
 		p.startLocked(t, now)
 		return true
+	case d.Routed && p.divertLocked(t):
 	case !d.Allowed && c.DropRefused && !awaitsAnswers(d):
 		p.discardLocked(t, Refused, *d)
 	case !d.Allowed && d.Misses(t.Request.Deadline):
@@ -196,6 +203,24 @@ func (p *Pool[T]) obeyLocked(t *Task[T], d *throttle.Decision, now int64, stale 
 		p.holdLocked(t, now, d)
 	}
 	return false
+}
+
+// divertLocked moves t to a lane for its route, where it holds up none of the
+// host's other routes. It reports false if t is there already, or if its lane
+// stands for a key or a cap.
+func (p *Pool[T]) divertLocked(t *Task[T]) bool {
+	c := &p.config
+	if t.routeLane != "" && t.Lane == t.routeLane || t.Request.Key != "" || c.Latest || c.jobsOf(t.Lane) < c.Jobs {
+		return false
+	}
+	if len(p.heldRoutes) >= maxHeldRoutes {
+		clear(p.heldRoutes) // that costs each of them one more question
+	}
+	p.heldRoutes[t.Request.Scope] = true
+	t.routeLane = fmt.Sprintf("%s\x00%x", t.Lane, t.Request.Scope.Route)
+	t.Lane = t.routeLane
+	p.queue.Move(&t.entry, t.Lane)
+	return true
 }
 
 // awaitsAnswers reports whether d only waits for what a server is about to say, and not for its rate.

@@ -35,6 +35,8 @@ type Task[T any] struct {
 	starting bool
 	// poolDeadline means that the pool, not the caller, set Request.Deadline.
 	poolDeadline bool
+	// routeLane is the lane that the task was last moved to, for its route.
+	routeLane string
 }
 
 // ErrStopped is returned by Submit once the pool starts nothing new.
@@ -63,6 +65,8 @@ type Pool[T any] struct {
 	// heldByHost holds the tasks that wait for a host's answers.
 	heldByHost   map[string]map[*Task[T]]bool
 	laneStarting map[string]int
+	// heldRoutes are those whose tasks leave their lanes, having been held by a quota of their own.
+	heldRoutes map[throttle.Scope]bool
 
 	bytes             int // of the waiting tasks
 	running, starting int
@@ -84,7 +88,7 @@ func New[T any](ctx context.Context, config Config[T]) *Pool[T] {
 		config: config, kick: make(chan struct{}, 1), done: make(chan struct{}), handoff: make(chan *Task[T]),
 		asker:   asker[T]{ticket: throttle.NewTicket()},
 		delayed: map[*Task[T]]*time.Timer{}, closedLanes: map[string]throttle.Decision{}, newest: map[string]*Task[T]{},
-		heldByHost: map[string]map[*Task[T]]bool{}, laneStarting: map[string]int{},
+		heldByHost: map[string]map[*Task[T]]bool{}, laneStarting: map[string]int{}, heldRoutes: map[throttle.Scope]bool{},
 	}
 	p.queue.Jobs = p.config.jobsOf
 	p.changed.L, p.answered.L = &p.mu, &p.mu

@@ -215,10 +215,9 @@ func (s *splitter) emit(line []byte) error {
 		return s.send(line[:200], ErrTooLong)
 	case s.NUL:
 		return s.send(bytes.TrimSuffix(line, []byte{0}), nil)
-	case s.Files:
-		if name := bytes.TrimSuffix(line, []byte{'\n'}); isUntrimmedName(name) {
-			return s.send(name, nil)
-		}
+	}
+	if line = bytes.TrimSuffix(line, []byte{'\n'}); s.Files && isUntrimmedName(line) {
+		return s.send(line, nil)
 	}
 	// A lone CR ends a line too. A mark in mid-file comes from joining files.
 	for more := true; more; {

@@ -84,7 +84,12 @@ func (j *Journal) load(writing bool) error {
 	l := loader{Journal: j, kept: kept, begun: map[uint64]*History{}}
 	for err == nil {
 		var line []byte
-		if line, err = r.ReadBytes('\n'); len(line) > 0 {
+		if line, err = r.ReadSlice('\n'); errors.Is(err, bufio.ErrBufferFull) {
+			start := slices.Clone(line)
+			line, err = r.ReadBytes('\n')
+			line = append(start, line...)
+		}
+		if len(line) > 0 {
 			ended = err == nil
 			l.read(bytes.TrimSpace(line))
 		}

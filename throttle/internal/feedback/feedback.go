@@ -116,6 +116,8 @@ type Verdict struct {
 	Room, Due, Slack int64
 	Local, Final     bool
 	Reason           string
+	// Routed means that the wait is for a quota which other routes may not draw on.
+	Routed bool
 
 	now int64
 	// informed means that a quota or a learned limit governs the request, so it needs no slow start.
@@ -145,7 +147,7 @@ func (v *Verdict) share(n int64) {
 func (v *Verdict) add(other *Verdict, local bool) {
 	v.Room, v.informed = min(v.Room, other.Room), v.informed || other.informed
 	if other.Final || other.Due > v.Due && !v.Final {
-		v.Final, v.Reason = other.Final, other.Reason
+		v.Final, v.Reason, v.Routed = other.Final, other.Reason, other.Routed
 	}
 	if v.hold(other.Due, other.Slack) && local {
 		v.Local = true

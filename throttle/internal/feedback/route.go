@@ -57,8 +57,10 @@ func (s *server) checkQuotas(v *Verdict, req *Request, own bool) {
 			unknown, low = true, low || q.level(v.now) < float64(len(s.flights)+1)
 			draws = q.surprises >= maxSurprises
 		}
-		if draws {
-			q.check(v, req, answers, func(since int64) int64 { return s.flying(i, since) })
+		if due := v.Due; draws {
+			if q.check(v, req, answers, func(since int64) int64 { return s.flying(i, since) }); v.Due > due {
+				v.Routed = q.routed && id != 0 && v.Due-v.Slack > v.now
+			}
 		}
 	}
 	if unknown {

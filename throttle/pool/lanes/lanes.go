@@ -113,6 +113,21 @@ func (q *Queue[T]) Longest() (first *Entry[T], length int) {
 
 // Push adds e to a lane. An entry that has been pushed before gets its old place back.
 func (q *Queue[T]) Push(e *Entry[T], name string) {
+	if e.number == 0 {
+		q.pushed++
+		e.number = q.pushed
+	}
+	q.all.insert(e, inQueue)
+	q.join(e, name)
+}
+
+// Move takes a waiting entry to another lane. It keeps its place in the queue.
+func (q *Queue[T]) Move(e *Entry[T], name string) {
+	q.leave(e)
+	q.join(e, name)
+}
+
+func (q *Queue[T]) join(e *Entry[T], name string) {
 	l := q.lanes[name]
 	if l == nil {
 		if l = (&lane[T]{name: name, jobs: math.MaxInt}); q.Jobs != nil {
@@ -123,12 +138,8 @@ func (q *Queue[T]) Push(e *Entry[T], name string) {
 		}
 		q.lanes[name] = l
 	}
-	if e.lane = l; e.number == 0 {
-		q.pushed++
-		e.number = q.pushed
-	}
+	e.lane = l
 	l.entries.insert(e, inLane)
-	q.all.insert(e, inQueue)
 	if l.entries.first == e {
 		q.reconsider(l)
 	}
@@ -136,10 +147,14 @@ func (q *Queue[T]) Push(e *Entry[T], name string) {
 
 // Remove takes a waiting entry out.
 func (q *Queue[T]) Remove(e *Entry[T]) {
+	q.all.remove(e, inQueue)
+	q.leave(e)
+}
+
+func (q *Queue[T]) leave(e *Entry[T]) {
 	l := e.lane
 	wasFirst := l.entries.first == e
 	l.entries.remove(e, inLane)
-	q.all.remove(e, inQueue)
 	if wasFirst {
 		q.reconsider(l)
 	}
