@@ -11,6 +11,7 @@ import (
 
 	"github.com/thr/thr/cmd/internal/console"
 	"github.com/thr/thr/cmd/internal/item"
+	"github.com/thr/thr/cmd/internal/plan"
 	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/throttle"
 	"github.com/thr/thr/throttle/httplimit"
@@ -54,7 +55,7 @@ func observe(ctx context.Context, c *console.Console, b *throttle.Budget) error 
 	if _, err := b.Policy(ctx); errors.Is(err, throttle.ErrNoBudget) {
 		c.Note(fmt.Sprintf("budget %q is new in %s", b.Name, b.Store))
 	}
-	b.Keep = namedKeep
+	b.Keep = plan.NamedKeep
 	for _, f := range responses {
 		if f.Exhausted {
 			c.Note("the server refuses for a reason that waiting will not cure: " + f.Reason)
