@@ -31,5 +31,3 @@ func (f *storeFlag) withBudget(cmd *cobra.Command, c *console.Console, name stri
 	b := plan.Budget(store, name, c.Note)
 	return errors.Join(plan.ExplainBudget(b, use(cmd.Context(), b)), store.Close())
 }
-
-const namedKeep = plan.NamedKeep
