@@ -4,6 +4,7 @@ package main
 
 import (
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -58,5 +59,21 @@ func TestALongWindowIsLearnedBehindAShortOne(t *testing.T) {
 	cells := slices.DeleteFunc(grid(21), func(c cell) bool { return c.row != rows[0] || c.twist != twoWindows || c.period != 60 })
 	if got := mustRun(t, cells)[0]; got.refused > 0.02 || got.used < 0.8 {
 		t.Errorf("%s: %s", got.cell, got.score)
+	}
+}
+
+func TestHardCellsStayWithinReach(t *testing.T) {
+	for _, hard := range []struct {
+		seed uint64
+		name string
+	}{
+		{97, "bucket, bare 429; refusals count; 65/1h"},
+		{97, "sliding, Retry-After; plain; 14/1s"},
+		{31, "sliding, GitHub's headers; two windows; 6/10s"},
+	} {
+		cells := slices.DeleteFunc(grid(hard.seed), func(c cell) bool { return !strings.HasPrefix(c.String(), hard.name) })
+		if got := mustRun(t, cells)[0]; got.miss(got.row) > 2 {
+			t.Errorf("%s: %s", got.cell, got.score)
+		}
 	}
 }

@@ -13,7 +13,8 @@ const (
 	leastCreep, mostCreep = 24.0, 1400.0
 	leastPay, mostPay     = 9.0, 250.0
 	// While a limit that has fallen is expected back, the creep is this much shorter.
-	watchCreep, watchPay = 100.0, 0.1
+	// It then pays at most mostWatchPay for each request of the cost.
+	watchCreep, watchPay, mostWatchPay = 100.0, 0.1, 4.0
 	// The climb gains a tenth in leastClimb. All but steady of that gain is
 	// cubic, so that an estimate that is far too low is soon left behind.
 	leastClimb, steady = 80.0, 0.92
@@ -48,6 +49,8 @@ const (
 	// A block is early within this share of the creep, and a cycle is tiny
 	// within this share of what the server remembers.
 	earlyShare, tinyShare = 0.38, 0.2
+	// An estimate from under fewPasses is raised by up to mostSoftening times.
+	fewPasses, mostSoftening = 8, 6
 	// pooledShare discounts the old estimate where it fills in for a short cycle.
 	pooledShare = 0.46
 	// Doubt moves by doubtGain towards 1 when a guess proves wrong, and otherwise fades.
@@ -71,6 +74,8 @@ const (
 	seldom = 16
 	// A trial fails promptly within promptRounds of its places, and succeeds after trialRounds.
 	promptRounds, trialRounds = 1.6, 4
+	// After one failure, a refusal within lateRounds is another.
+	lateRounds = 3
 	// longestTrialGap is the most requests between trials.
 	longestTrialGap = 290
 )

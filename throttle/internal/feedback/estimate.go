@@ -1,5 +1,7 @@
 package feedback
 
+import "math"
+
 // A cycle runs from the end of one block to the end of the next. Its mean rate
 // is at most the server's limit, and the rate that it reached is at least that.
 type cycle struct {
@@ -85,6 +87,9 @@ func (r *rate) learn(b *block) {
 		r.limit, r.progress, c.floor, c.doubt = min(c.floor/(1-under), r.limit), 0, 0, c.doubt+(1-c.doubt)*doubtGain
 		return
 	}
+	if size := float64(r.burst.size); passed < fewPasses && (passed < size/2 || size == 0) {
+		defer r.softenFall(r.limit, passed)
+	}
 	if last < c.reached/4 && blocked > 2+2*seconds(b.took) {
 		r.learnBurst(b, last, passed)
 		return
@@ -96,6 +101,15 @@ func (r *rate) learn(b *block) {
 		r.burst = burst{}
 	}
 	r.estimate(b, passed, mean, last, blocked)
+}
+
+// softenFall meets the estimate before partway, after a cycle of few passes. Its block
+// may have been drawn out by refusals that count, and a pace that is far too low takes days to climb.
+func (r *rate) softenFall(before, passed float64) {
+	if r.limit < before/3 {
+		r.limit = min(math.Sqrt(r.limit*before), mostSoftening*r.limit)
+		r.depth = min(r.depth, passed/r.limit)
+	}
 }
 
 // estimate picks the new limit, from what measure returned.

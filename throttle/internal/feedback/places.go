@@ -56,7 +56,7 @@ func (p *places) refused(now int64, f flight, b *block) (passing float64) {
 		// It set out under the limit that has just been lowered.
 	case f.at < p.changedAt:
 		p.set(p.changedAt, p.limit-1, p.limit-1)
-	case trial && (p.failures > 0 || float64(p.progress) <= promptRounds*float64(p.limit)+1) && f.crowd > p.proven:
+	case trial && (p.failures > 0 && p.progress <= lateRounds*p.limit || float64(p.progress) <= promptRounds*float64(p.limit)+1) && f.crowd > p.proven:
 		if p.failures++; p.failures > 2 {
 			p.doubts = max(p.doubts-1, 0)
 		}

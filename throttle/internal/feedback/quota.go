@@ -97,7 +97,7 @@ func (q *quota) check(v *Verdict, req *Request, answers bool, flying func(since 
 	if v.hold(q.until, margin) {
 		return
 	}
-	now, reserve := v.now, max(float64(req.Reserve(q.limit)), math.Round(q.headroom))
+	now, reserve := v.now, max(float64(req.Reserve(q.limit)), q.unspent())
 	need, cost := q.costOf(req)
 	spare := q.level(now) - reserve - need
 	fit := func(spare float64) int64 { return 1 + int64(min(spare/max(cost, 1e-9), 1e15)) }
@@ -137,6 +137,17 @@ func (q *quota) check(v *Verdict, req *Request, answers bool, flying func(since 
 		v.share(max(q.limit-int64(reserve), 1) - flying(max(q.resetAt, now-arrivalTime)))
 	}
 }
+
+// unspent returns the headroom to leave. A paced window leaves half of it by its pace.
+func (q *quota) unspent() float64 {
+	if q.window.paced {
+		return math.Floor(q.headroom / 2)
+	}
+	return math.Round(q.headroom)
+}
+
+// misleads reports whether the most headroom has not ended the refusals, as when another window is hidden behind this one.
+func (q *quota) misleads() bool { return q.limit > 0 && q.headroom > 0.49*float64(q.limit) }
 
 func (q *quota) testAt() int64 {
 	return max(q.at, q.testedAt) + cmp.Or(q.testAfter, longestRefusal) + margin

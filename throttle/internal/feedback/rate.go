@@ -64,7 +64,7 @@ func (r *rate) remembered() float64 { return r.depth * r.limit }
 func (r *rate) creep() float64 {
 	paid := (leastPay + (mostPay-leastPay)*r.sure) * r.cost
 	if r.watching > 0 {
-		return watchCreep + watchPay*paid
+		return watchCreep + min(watchPay*paid, mostWatchPay*r.cost)
 	}
 	return max(leastCreep+(mostCreep-leastCreep)*r.sure+paid, creepDepths*r.remembered())
 }

@@ -132,7 +132,7 @@ func (w *window) measure(least, most int64) {
 }
 
 func (w *window) gap(q *quota) int64 {
-	return int64(float64(w.period+margin) / max(float64(q.limit)-q.headroom, 1))
+	return int64(float64(w.period+margin) / max(float64(q.limit)-q.headroom/2, 1))
 }
 
 func (w *window) spend(q *quota, now int64) {

@@ -135,10 +135,10 @@ func (s *server) observeQuotas(now int64, a *Answer, f flight) (fell int64, expl
 				q.refusals, q.surprises = 0, 0
 			}
 		case a.Outcome == Limited && q.empty(report):
+			explained = explained || (q.trusted || q.routed) && !q.misleads()
 			if q.refused(now, f, a.Wait); unknown {
 				q.surprises++
 			}
-			explained = explained || q.trusted || q.routed
 		}
 	}
 	return fell, explained
