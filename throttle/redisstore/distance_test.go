@@ -186,8 +186,8 @@ func TestDistantCallersShareAServersQuotaWithoutTakingTurns(t *testing.T) {
 
 	d, err := s.caller("api", "9999/1h", throttle.Options{}).Peek(t.Context(), throttle.Request{Scope: scope})
 	require.NoError(t, err)
-	// Answers that cross can make requests look dearer than they are.
-	assert.True(t, remaining.Load()/2 < d.LocalRoom && d.LocalRoom <= remaining.Load(), "room for %d of %d", d.LocalRoom, remaining.Load())
+	// Answers that cross can make requests look dearer than they are, and the last one logged may not be the lowest.
+	assert.True(t, remaining.Load()/2 < d.LocalRoom && d.LocalRoom < remaining.Load()+callers, "room for %d of %d", d.LocalRoom, remaining.Load())
 }
 
 func TestDistantCallersOfUnequalCostsNeverOverspend(t *testing.T) {
