@@ -129,6 +129,8 @@ func (r *rig) together(workers, n int, line string) (done int) {
 	var mu sync.Mutex
 	for worker := range workers {
 		wg.Go(func() {
+			// Workers that start at one instant would reach the server in any order.
+			time.Sleep(time.Duration(worker) * time.Millisecond)
 			for i := worker; i < n; i += workers {
 				if got, _ := r.send(line); got.status == http.StatusOK {
 					mu.Lock()
