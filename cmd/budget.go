@@ -85,8 +85,6 @@ func (f *budgetFlags) named(cmd *cobra.Command) (bool, error) {
 // A spender is a limiter on its budget, with all that a command needs around it.
 type spender struct {
 	console *console.Console
-	// windows holds the spec's, the total's and the budget's own.
-	windows []spec.Window
 	pricer  *item.Pricer
 	// pool holds the limiter and the deadlines.
 	pool     pool.Settings
@@ -115,8 +113,8 @@ func (f *budgetFlags) open(cmd *cobra.Command, c *console.Console, s spec.Spec, 
 	if err = cmp.Or(err, f.settle.Check(f.pricer.Costs)); err != nil {
 		return nil, err
 	}
-	sp.budget, sp.unnamed, sp.windows = p.Budget, p.Unnamed, p.Limiter.Windows()
-	sp.progress = console.NewProgress(spec.Spec{Windows: sp.windows})
+	sp.budget, sp.unnamed = p.Budget, p.Unnamed
+	sp.progress = console.NewProgress(spec.Spec{Windows: p.Limiter.Windows()})
 	if len(f.settle.Actual) > 0 {
 		sp.progress.CountItems() // a rate of reservations would mislead
 	}

@@ -23,13 +23,10 @@ const connectTimeout = 30 * time.Second
 type clientFlags struct {
 	cacert                string
 	insecure, retryUnsafe bool
-	// batch means that the requests are thr's own, rather than a client's.
-	batch     bool
-	limitedIf *regexp.Regexp
+	limitedIf             *regexp.Regexp
 }
 
 func (f *clientFlags) bind(cmd *cobra.Command) {
-	f.batch = cmd.Name() == "urls"
 	flags := cmd.Flags()
 	flags.StringVar(&f.cacert, "cacert", "", "trust only the certificates in the PEM `FILE`")
 	flags.BoolVarP(&f.insecure, "insecure", "k", false, "do not check the server's certificate")
@@ -40,12 +37,6 @@ func (f *clientFlags) bind(cmd *cobra.Command) {
 func (f *clientFlags) transport(sp *spender, attempts *attemptFlags, failedRetries int) (*httplimit.Transport, error) {
 	log.SetOutput(io.Discard)                               // net/http logs what a server sent, unredacted
 	security := &tls.Config{InsecureSkipVerify: f.insecure} //nolint:gosec // the user asked for it
-	if f.batch {
-		sp.pool.Limiter.Budget().StartSlowly()
-		if f.insecure { // in parallel, -k keeps the order
-			sp.console.Note("-k turns certificate checks off; output keeps its order without it")
-		}
-	}
 	if f.cacert != "" {
 		pem, err := os.ReadFile(f.cacert)
 		if err != nil {

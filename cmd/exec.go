@@ -186,7 +186,7 @@ func (o *execOptions) runMany(cmd *cobra.Command, sp *spender, jobs *process.Job
 		jobs.Terminator = "\n"
 	}
 	if jobs.Retries = o.attempts.policy(0); s.Pool.Jobs > 1 {
-		jobs.StartUp = process.StartUpTime(sp.windows)
+		jobs.StartUp = process.StartUpTime(sp.pool.Limiter.Windows())
 	}
 	jobs.Stdout, jobs.Stderr = sp.console.Writers(s.ShowProgress)
 	// One job at a time may write as it goes, unless its output might be taken back.

@@ -118,6 +118,10 @@ func (o *urlsOptions) run(cmd *cobra.Command, c *console.Console, args []string)
 		Context: inFlight, Builder: builder, Pricer: sp.pricer, Accept: o.accept, Pick: o.pick, Next: o.next,
 		JSON: o.json, Explain: c.Verbose,
 	}
+	sp.pool.Limiter.Budget().StartSlowly()
+	if o.client.insecure { // in parallel, -k keeps the order
+		c.Note("-k turns certificate checks off; output keeps its order without it")
+	}
 	if f.Transport, err = o.client.transport(sp, &o.attempts, urlRetries); err != nil {
 		return err
 	}

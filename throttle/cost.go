@@ -85,6 +85,8 @@ func (c Cost) Plus(other Cost) Cost {
 // String writes the cost as a spec would.
 func (c Cost) String() string { return spec.FormatFraction(c.Amount, c.Millionths, c.Unit) }
 
+func (c Cost) roundedUp() int64 { return c.Amount + min(c.Millionths, 1) }
+
 // costOf returns the entry for a unit, and whether there is one. An event costs 1 unless stated.
 func costOf(costs []Cost, unit string) (Cost, bool) {
 	for _, c := range costs {
@@ -101,5 +103,5 @@ func costOf(costs []Cost, unit string) (Cost, bool) {
 // costIn returns the cost in a unit, rounded up.
 func costIn(costs []Cost, unit string) int64 {
 	c, _ := costOf(costs, unit)
-	return c.Amount + min(c.Millionths, 1)
+	return c.roundedUp()
 }

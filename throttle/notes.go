@@ -112,7 +112,7 @@ func tallied(c Cost) int64 {
 	if spec.Fractional(c.Unit) {
 		return min(c.Amount, meter.MaxAmount/million)*million + c.Millionths
 	}
-	return c.Amount + min(c.Millionths, 1)
+	return c.roundedUp()
 }
 
 func (v *view) tally(unit string, amount int64) {

@@ -145,7 +145,7 @@ func windowStatus(c *meter.Counter, perKey bool, used, due, now int64) WindowSta
 	w.Capacity.Unit, w.Spent.Unit = r.Window.Unit, r.Window.Unit
 	w.Capacity.Amount, w.Capacity.Millionths = r.Units(r.Capacity)
 	w.Spent.Amount, w.Spent.Millionths = r.Units(used)
-	w.Used = w.Spent.Amount + min(w.Spent.Millionths, 1)
+	w.Used = w.Spent.roundedUp()
 	w.Remaining, _ = r.Units(max(r.Capacity-used, 0))
 	return w
 }

@@ -67,8 +67,7 @@ func (f *filter) makePlan() (err error) {
 	}
 	costs := f.Pricer.Costs
 	if inBytes > 0 && !slices.ContainsFunc(costs, func(c item.Cost) bool { return c.Unit == spec.Bytes }) {
-		size, _ := item.ParseCost("bytes=size") // it is valid
-		costs = append(slices.Clip(costs), size)
+		costs = append(slices.Clip(costs), item.SizeInBytes())
 		p.prices = &item.Pricer{Costs: costs}
 	}
 	allowance := p.smallest.Count / 100

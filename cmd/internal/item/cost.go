@@ -42,6 +42,12 @@ func ParseCost(flag string) (c Cost, err error) {
 	return c, err
 }
 
+// SizeInBytes is the cost that a window in bytes has unless one is given.
+func SizeInBytes() Cost {
+	c, _ := ParseCost("bytes=size") // it is valid
+	return c
+}
+
 // IsSize reports whether the cost is exactly the item's length.
 func (c *Cost) IsSize() bool {
 	return c.Selector != nil && c.Selector.kind == selectSize && c.Selector.n == 1 && c.factor == nil

@@ -65,11 +65,7 @@ func (l Limit) addCosts(windows []spec.Window) error {
 		switch {
 		case w.Unit == "" || slices.ContainsFunc(l.Pricer.Costs, func(c item.Cost) bool { return c.Unit == w.Unit }):
 		case w.Unit == spec.Bytes && l.HasItems:
-			size, err := item.ParseCost("bytes=size")
-			if err != nil {
-				return err
-			}
-			l.Pricer.Costs = append(l.Pricer.Costs, size)
+			l.Pricer.Costs = append(l.Pricer.Costs, item.SizeInBytes())
 		default:
 			return text.WithHint(fmt.Errorf("window %s has no cost", w),
 				fmt.Sprintf("add --cost %[1]s=N, or for items --cost %[1]s=SELECTOR; to count events, leave out %[1]q", w.Unit))

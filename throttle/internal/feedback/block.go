@@ -94,7 +94,7 @@ func (b *block) refused(now int64, a *Answer, f flight) (idle int64) {
 		b.firstAt += idle
 	}
 	b.firstAt, b.lastAt, b.crowd = min(b.firstAt, f.at), max(b.lastAt, f.at), min(b.crowd, f.crowd)
-	b.refusedAt, b.took, b.reason = now, now-f.at, a.Reason[:min(len(a.Reason), maxReason)]
+	b.refusedAt, b.took, b.reason = now, now-f.at, a.storedReason()
 	if a.Outcome == Limited {
 		b.limited++
 	}
@@ -123,6 +123,8 @@ func (b *block) backOff(now int64, a *Answer, wait int64, everPassed bool) {
 	b.until = max(b.until, now+b.wait)
 }
 
+func (a *Answer) storedReason() string { return a.Reason[:min(len(a.Reason), maxReason)] }
+
 // longestWait is how long what the answer says is obeyed before one request tests it.
 func (a *Answer) longestWait() int64 {
 	if a.Outcome == Overloaded || a.Outcome == Failed {
@@ -138,7 +140,7 @@ func (b *block) obey(now int64, a *Answer) {
 		wait = min(wait, minute) // it may be meant for one resource, such as a page that is missing
 	}
 	b.until, b.stated = max(b.until, now+wait), true
-	b.reason = a.Reason[:min(len(a.Reason), maxReason)]
+	b.reason = a.storedReason()
 }
 
 // passed reports whether the request shows that the block is over.
