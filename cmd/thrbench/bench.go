@@ -19,8 +19,11 @@ import (
 	"github.com/thr/thr/throttle/redisstore/redistest/relay"
 )
 
-// roomy is a stored budget that never binds and forgets nothing during a trial.
-const roomy = "1M/1m"
+const (
+	benchFolder = "cmd/thrbench"
+	// roomy is a stored budget that never binds and forgets nothing during a trial.
+	roomy = "1M/1m"
+)
 
 // A bench is what the trials share: a temporary folder, the programs built
 // into it, and servers that start when first needed.
@@ -32,15 +35,20 @@ type bench struct {
 	names        int
 }
 
-func (b *bench) open(thr string) (err error) {
+// open builds thr and the programs from a commit, or if that is empty from the checkout.
+func (b *bench) open(commit string) (err error) {
 	b.relays = map[time.Duration]*relay.Relay{}
 	if b.dir, err = os.MkdirTemp("", "thrbench-"); err != nil {
 		return err
 	}
-	if b.thr, err = rig.Thr(b.ctx, b.dir, thr); err != nil {
+	source, err := rig.Checkout(b.ctx)
+	if err == nil && commit != "" {
+		source, err = b.path("source"), export(b.ctx, source, commit, b.path("source"))
+	}
+	if b.thr = b.path("thr"); err != nil {
 		return err
 	}
-	return rig.Build(b.ctx, b.dir, "cmd/thrbench", "./programs/...")
+	return errors.Join(rig.Build(b.ctx, b.dir, source, "."), rig.Build(b.ctx, b.dir, filepath.Join(source, benchFolder), "./programs/..."))
 }
 
 func (b *bench) close() error {

@@ -66,7 +66,7 @@ func (b *bench) commandRows() []row {
 
 var (
 	withinATenth = target{"within a tenth", 1 / 1.1, math.Inf(1)}
-	peak         = []metric{{name: "peak memory", format: megabytes, target: target{"under 128 MB", 0, 128e6}}}
+	peak         = []metric{{name: peakMemory, format: megabytes, target: target{"under 128 MB", 0, 128e6}}}
 )
 
 func (b *bench) fetchPlain() ([]float64, error) {

@@ -17,7 +17,7 @@ import (
 // growthRows run thr against itself, at a usual size and at ten times that.
 func (b *bench) growthRows() []row {
 	grow := func(work string, usual int, at func(n int) trial) row {
-		return row{work, 3, []metric{{format: seconds}, {format: megabytes}}, []side{
+		return row{work, 3, []metric{{format: seconds}, {name: peakMemory, format: megabytes}}, []side{
 			{name: "usual size", trial: at(usual)}, {name: "ten times", trial: at(10 * usual)},
 		}}
 	}
@@ -39,6 +39,7 @@ func (b *bench) growthRows() []row {
 	}
 	return append(rows,
 		grow("simulate `--wait --summary`, 100,000 events", 100_000, b.simulate(simulated("summary"), "--wait", "--summary")),
+		grow("simulate `-m burst --wait --summary`, 100,000 events", 100_000, b.simulate(simulated("summary"), "-m", "burst", "--wait", "--summary")),
 		grow("proxy, 1,000 requests from 16 clients", 1000, b.proxy))
 }
 

@@ -21,7 +21,7 @@ import (
 type options struct {
 	only *regexp.Regexp
 	runs int
-	thr  string
+	base string
 	list bool
 }
 
@@ -34,7 +34,7 @@ func main() {
 		return err
 	})
 	flag.IntVar(&o.runs, "runs", 0, "take the median of `N` runs (default 1 to 7, by row)")
-	flag.StringVar(&o.thr, "thr", "", "measure the command at `PATH`; rows that use the Go API still use this checkout")
+	flag.StringVar(&o.base, "base", "", "run thr beside its own `COMMIT`, in place of its peers")
 	flag.BoolVar(&o.list, "list", false, "name the rows and exit")
 	flag.Parse()
 	if err := run(o); err != nil {
@@ -46,9 +46,7 @@ func run(o options) (err error) {
 	ctx, stop := rig.Interruptible()
 	defer stop()
 	b := &bench{ctx: ctx}
-	passOver := func(r row) bool { return !o.only.MatchString(r.work) }
-	compared := slices.DeleteFunc(slices.Concat(b.pacingRows(), b.commandRows(), b.proxyRows(), b.sharedRows(), libraryRows()), passOver)
-	grown := slices.DeleteFunc(b.growthRows(), passOver)
+	compared, grown := b.rows(o.only)
 	if len(compared)+len(grown) == 0 {
 		return fmt.Errorf("no row matches %q; see -list", o.only)
 	}
@@ -60,9 +58,27 @@ func run(o options) (err error) {
 	}
 
 	defer func() { err = errors.Join(err, b.close()) }()
-	if err := b.open(o.thr); err != nil {
+	if err := b.open(""); err != nil {
 		return err
 	}
 	b.printSetting()
-	return errors.Join(comparisons.print(ctx, compared, o.runs), growth.print(ctx, grown, o.runs))
+	if o.base == "" {
+		return errors.Join(comparisons.print(ctx, compared, o.runs), growth.print(ctx, grown, o.runs))
+	}
+
+	base := &bench{ctx: ctx}
+	defer func() { err = errors.Join(err, base.close()) }()
+	if err := base.open(o.base); err != nil {
+		return err
+	}
+	baseCompared, baseGrown := base.rows(o.only)
+	return changes.print(ctx, slices.Concat(
+		against(compared, baseCompared, 0, ""), against(grown, baseGrown, 0, ""), against(grown, baseGrown, 1, ", at 10x"),
+	), o.runs)
+}
+
+func (b *bench) rows(only *regexp.Regexp) (compared, grown []row) {
+	passOver := func(r row) bool { return !only.MatchString(r.work) }
+	compared = slices.Concat(b.pacingRows(), b.commandRows(), b.proxyRows(), b.sharedRows(), b.libraryRows())
+	return slices.DeleteFunc(compared, passOver), slices.DeleteFunc(b.growthRows(), passOver)
 }

@@ -59,7 +59,7 @@ func (b *bench) pacingRows() []row {
 	}
 	return append(rows, row{"waiting an hour, sampled for 3 s", 1, []metric{
 		{name: "CPU", format: percent, target: target{"under 0.1%", 0, 0.001}},
-		{name: "peak memory", format: megabytes, target: target{"under 20 MB", 0, 20e6}},
+		{name: peakMemory, format: megabytes, target: target{"under 20 MB", 0, 20e6}},
 	}, []side{{name: "thr", trial: b.waiting}}})
 }
 

@@ -85,7 +85,7 @@ func (o outcome) over(base outcome, m int) (ratio float64, cell string) {
 func comparisonLines(r row, outcomes []outcome) (lines [][]string) {
 	thr := outcomes[0]
 	for m, metric := range r.metrics {
-		work := strings.TrimSuffix(r.work+": "+metric.name, ": ")
+		work := r.label(m)
 		var verdict string
 		if thr.err == nil {
 			verdict = metric.target.judge(thr.medians[m])

@@ -9,6 +9,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/thr/thr/cmd/thrbench/internal/rig"
 )
@@ -20,6 +21,8 @@ type row struct {
 	metrics []metric
 	sides   []side
 }
+
+func (r row) label(m int) string { return strings.TrimSuffix(r.work+": "+r.metrics[m].name, ": ") }
 
 // A metric is one figure that a trial yields.
 type metric struct {
@@ -71,7 +74,7 @@ type outcome struct {
 
 func (o outcome) skipped() bool {
 	var missing *rig.MissingError
-	return errors.As(o.err, &missing)
+	return errors.As(o.err, &missing) || errors.Is(o.err, errBaseFailed)
 }
 
 // measure interleaves the sides, and starts each round with a different one,
@@ -118,6 +121,8 @@ func expect(what string, got, want int) error {
 	}
 	return nil
 }
+
+const peakMemory = "peak memory"
 
 var elapsed = []metric{{format: seconds}}
 

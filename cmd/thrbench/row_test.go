@@ -44,3 +44,27 @@ func TestSidesTakeTurnsAndOnlyWholeRunsGiveFigures(t *testing.T) {
 		t.Errorf("the sides ran in the order %q, want %q", got, want)
 	}
 }
+
+func TestABaseIsJudgedOnTimeAndMayLackAFeature(t *testing.T) {
+	yields := func(err error, figures ...float64) row {
+		return row{"work", 1, []metric{{format: seconds}, {name: peakMemory, format: megabytes}}, []side{
+			{name: "thr", trial: func() ([]float64, error) { return figures, err }},
+		}}
+	}
+	now := yields(nil, 4, 2e6)
+	var got [][]string
+	for _, r := range against([]row{now, now, now}, []row{yields(nil, 3.8, 1e6), yields(nil, 3, 2e6), yields(expect("lines", 1, 2))}, 0, "") {
+		got = append(got, changeLines(r, r.measure(t.Context(), r.runs))...)
+	}
+	want := [][]string{
+		{"work", "4 s", "3.8 s", "0.95x", "within a tenth: met"},
+		{"work: peak memory", "2 MB", "1 MB", "0.5x", ""},
+		{"work", "4 s", "3 s", "0.75x", "within a tenth: **missed**"},
+		{"work: peak memory", "2 MB", "2 MB", "1x", ""},
+		{"work", "4 s", "skipped, the base fails at this", "", ""},
+		{"work: peak memory", "2 MB", "skipped, the base fails at this", "", ""},
+	}
+	if !slices.EqualFunc(got, want, slices.Equal) {
+		t.Errorf("changeLines() = %q, want %q", got, want)
+	}
+}

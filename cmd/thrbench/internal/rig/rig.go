@@ -44,15 +44,20 @@ func Command(ctx context.Context, dir string, argv ...string) *exec.Cmd {
 	return cmd
 }
 
-// Build compiles packages, given relative to the repository's folder from,
-// into dir, as a release would: static, with paths trimmed, and stripped.
-func Build(ctx context.Context, dir, from, packages string) error {
+// Checkout returns the folder of thr's source.
+func Checkout(ctx context.Context) (string, error) {
 	root, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", module).Output()
 	if err != nil {
-		return fmt.Errorf("find thr's source (run this with go -C cmd/thrbench): %w", err)
+		return "", fmt.Errorf("find thr's source (run this with go -C cmd/thrbench): %w", err)
 	}
+	return strings.TrimSpace(string(root)), nil
+}
+
+// Build compiles packages, given relative to the folder from, into dir, as a
+// release would: static, with paths trimmed, and stripped.
+func Build(ctx context.Context, dir, from, packages string) error {
 	cmd := exec.CommandContext(ctx, "go", "build", "-trimpath", "-ldflags=-s -w", "-o", dir+"/", packages)
-	cmd.Dir = filepath.Join(strings.TrimSpace(string(root)), from)
+	cmd.Dir = from
 	cmd.Env = append(cmd.Environ(), "CGO_ENABLED=0")
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("build %s: %w\n%s", packages, err, out)
@@ -65,7 +70,11 @@ func Thr(ctx context.Context, dir, given string) (string, error) {
 	if given != "" {
 		return filepath.Abs(given)
 	}
-	return filepath.Join(dir, "thr"), Build(ctx, dir, ".", ".")
+	checkout, err := Checkout(ctx)
+	if err != nil {
+		return "", err
+	}
+	return filepath.Join(dir, "thr"), Build(ctx, dir, checkout, ".")
 }
 
 // Sleep waits for d, and reports whether ctx is still alive.
