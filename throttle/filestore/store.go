@@ -13,6 +13,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -90,16 +91,31 @@ func (s *Store) Keys(ctx context.Context, name string, visit func(record []byte)
 	if err != nil {
 		return err
 	}
-	var f file
-	for _, path := range paths {
-		if err := errors.Join(ctx.Err(), f.peek(path)); err != nil {
-			return err
+	// Reading takes as long as visiting, so the two overlap.
+	const chunk = 128
+	chunks := make(chan [][]byte, 2)
+	go func() {
+		defer close(chunks)
+		var f file
+		for paths := range slices.Chunk(paths, chunk) {
+			var bodies [][]byte
+			for _, path := range paths {
+				if err = errors.Join(ctx.Err(), f.peek(path)); err != nil {
+					return
+				}
+				bodies = append(bodies, slices.Clone(f.body))
+			}
+			chunks <- bodies
 		}
-		for e := range entriesOf(f.body) {
-			visit(e.record())
+	}()
+	for bodies := range chunks {
+		for _, body := range bodies {
+			for e := range entriesOf(body) {
+				visit(e.record())
+			}
 		}
 	}
-	return nil
+	return err
 }
 
 // Names implements throttle.Store.

@@ -26,6 +26,8 @@ const (
 	title   = "thr journal "
 	version = "2"
 	denied  = "denied"
+
+	shortestLine = 33
 )
 
 func appendStep(line []byte, s Step) []byte {
@@ -80,7 +82,7 @@ func (j *Journal) load(writing bool) error {
 	if err != nil {
 		return err
 	}
-	j.finished, j.denials = make(map[Digest]int32, min(info.Size()/48, 1<<24)), map[Digest]int32{}
+	j.finished, j.denials = make(map[Digest]int32, min(info.Size()/shortestLine, 1<<24)), map[Digest]int32{}
 	l := loader{Journal: j, kept: kept, begun: map[uint64]*History{}}
 	for err == nil {
 		var line []byte
