@@ -62,22 +62,21 @@ func (r *Run) offer(ctx context.Context, next *lanes.Entry[waiter]) error {
 	w, e := &next.Value, &r.event
 	e.Arrival = arrival.Arrival{At: w.at, Zone: r.Zone, Line: w.line, Key: next.Lane(), Costs: w.costs}
 	e.Number, e.Hold = next.Number(), w.hold
-	d, err := r.ask(ctx, e)
+	_, err := r.ask(ctx, e, next)
+	w.hold = e.Hold
+	return err
+}
+
+// leave records an event that has gone or been denied, and takes it out of any queue.
+func (r *Run) leave(ctx context.Context, e *Event, queued *lanes.Entry[waiter]) error {
 	switch {
-	case err != nil:
-		return err
-	case d.Final:
-		r.queue.Remove(next)
-	case !d.Allowed:
-		w.hold = e.Hold
-		r.queue.Refuse(next, r.now, d)
-		return nil
-	case d.Grant != nil:
-		r.queue.Start(next)
-		r.work.running[len(r.work.running)-1].entry = next
+	case queued == nil:
+	case !e.Allowed:
+		r.queue.Remove(queued)
 	default:
-		r.queue.Start(next)
-		r.queue.End(next)
+		if r.queue.Start(queued); !r.holdsPlaces {
+			r.queue.End(queued)
+		}
 	}
 	return r.record(ctx, e)
 }

@@ -64,7 +64,6 @@ type Run struct {
 	stopped    *Hold
 	closedKeys map[string]*Hold
 	event      Event
-	decision   throttle.Decision
 }
 
 var errNoDuration = &arrival.Error{Cause: "a limit on running work needs to know how long work runs", Fix: "add --takes, as in --takes 30s"}
@@ -125,18 +124,17 @@ func (r *Run) arrive(ctx context.Context, a *arrival.Arrival) error {
 	if e.Arrival, e.Number, r.now = *a, r.Arrivals, max(r.now, a.At); again {
 		e.Decided = r.now
 		e.Hold.note(e)
+		if err := r.Timeline.reach(ctx, r.now); err != nil {
+			return err
+		}
 		return r.record(ctx, e)
 	}
 	for e.Hold = nil; ; r.now = e.Retry {
 		if err := r.endWork(ctx); err != nil {
 			return err
 		}
-		d, err := r.ask(ctx, e)
-		if err != nil {
+		if waits, err := r.ask(ctx, e, nil); err != nil || !waits {
 			return err
-		}
-		if d.Allowed || d.Final || !r.settings.Wait {
-			return r.record(ctx, e)
 		}
 	}
 }
@@ -145,36 +143,39 @@ func (r *Run) arrive(ctx context.Context, a *arrival.Arrival) error {
 // back before the time it was given. Not asking again halves the time of a long run.
 func (r *Run) repeatsRefusal(a *arrival.Arrival) bool {
 	e := &r.event
-	return a.At < e.Retry && e.Hold.Window != nil && r.Timeline == nil && !r.holdsPlaces && a.Key == e.Key && slices.Equal(a.Costs, e.Costs)
+	return a.At < e.Retry && e.Hold.Window != nil && !r.holdsPlaces && a.Key == e.Key && slices.Equal(a.Costs, e.Costs)
 }
 
 var errTooLate = &arrival.Error{Cause: "the queue would last past 2159, the last year that can be simulated", Fix: "simulate fewer items, or a higher limit"}
 
-// ask puts e to the limiter now. The decision is valid until the next call.
-func (r *Run) ask(ctx context.Context, e *Event) (d *throttle.Decision, err error) {
-	if d, e.Decided, e.Retry = &r.decision, r.now, 0; r.Timeline != nil {
-		if err := r.Timeline.reach(ctx, r.now); err != nil {
-			return nil, err
-		}
+// ask puts e to the limiter now, and records it unless it waits. queued is its entry, if there is a queue.
+func (r *Run) ask(ctx context.Context, e *Event, queued *lanes.Entry[waiter]) (waits bool, err error) {
+	if err := r.Timeline.reach(ctx, r.now); err != nil {
+		return false, err
 	}
-	if h := cmp.Or(r.stopped, r.closedKeys[e.Key]); h != nil {
-		*d, e.Allowed, e.Hold = throttle.Decision{Final: true}, false, h
-		return d, nil
+	if e.Decided, e.Retry, e.Allowed = r.now, 0, false; r.stopped != nil || len(r.closedKeys) > 0 && r.closedKeys[e.Key] != nil {
+		e.Hold = cmp.Or(r.stopped, r.closedKeys[e.Key])
+		return false, r.leave(ctx, e, queued)
 	}
-	*d, err = r.settings.Limiter.TakeAt(ctx, time.Unix(0, r.now), throttle.Request{Key: e.Key, Costs: e.Costs, Open: r.holdsPlaces})
+	d, err := r.settings.Limiter.TakeAt(ctx, time.Unix(0, r.now), throttle.Request{Key: e.Key, Costs: e.Costs, Open: r.holdsPlaces})
 	switch e.Allowed = d.Allowed; {
 	case err != nil && e.Line > 0:
-		return nil, fmt.Errorf("arrivals, line %d: %w", e.Line, err)
+		return false, fmt.Errorf("arrivals, line %d: %w", e.Line, err)
 	case err != nil:
-		return nil, err
+		return false, err
 	case int64(r.Takes) >= arrival.End-r.now:
-		return nil, errTooLate
+		return false, errTooLate
 	case d.Grant != nil:
-		r.work.begin(job{ends: r.now + int64(r.Takes), key: e.Key, grant: d.Grant})
+		r.work.begin(job{ends: r.now + int64(r.Takes), key: e.Key, grant: d.Grant, entry: queued})
 	case !d.Allowed:
-		return d, r.refused(e, d)
+		if err := r.refused(e, &d); err != nil || r.Queued && !d.Final {
+			if queued != nil {
+				r.queue.Refuse(queued, r.now, &d)
+			}
+			return true, err
+		}
 	}
-	return d, nil
+	return false, r.leave(ctx, e, queued)
 }
 
 // refused notes what holds e back, and until when.

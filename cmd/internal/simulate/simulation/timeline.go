@@ -103,11 +103,11 @@ func wider(width time.Duration) time.Duration {
 // reach opens the bins up to now. Each starts with what the limiter has left
 // at that instant, so that refills show even where nothing arrives.
 func (t *Timeline) reach(ctx context.Context, now int64) error {
+	if t == nil || len(t.bins) > 0 && now-t.origin < int64(len(t.bins))*t.width {
+		return nil
+	}
 	if len(t.bins) == 0 {
 		t.origin = now
-	}
-	if now-t.origin < int64(len(t.bins))*t.width {
-		return nil
 	}
 	for (now-t.origin)/t.width >= maxBins {
 		width := wider(t.Grain())

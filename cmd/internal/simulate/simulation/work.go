@@ -46,10 +46,8 @@ func (w *work) freedAt(key string, d *throttle.Decision) int64 {
 func (r *Run) endWork(ctx context.Context) error {
 	for w := &r.work; w.nextEnd() <= r.now; {
 		j := w.running[0]
-		if r.Timeline != nil {
-			if err := r.Timeline.reach(ctx, j.ends-1); err != nil {
-				return err
-			}
+		if err := r.Timeline.reach(ctx, j.ends-1); err != nil {
+			return err
 		}
 		if w.running, w.ends[j.key] = w.running[1:], w.ends[j.key][1:]; len(w.ends[j.key]) == 0 {
 			delete(w.ends, j.key)
