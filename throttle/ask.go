@@ -14,20 +14,20 @@ type outcome struct {
 	verdict
 	peek bool
 	// remote means that the store is a round trip away.
-	remote   bool
-	revision int64
-	ticket   int64 // the number of the request's ticket, from now on
+	remote    bool
+	decidedAt int64
+	revision  int64
+	ticket    int64 // the number of the request's ticket, from now on
 	// id and lock are for the grant, if the request is Open.
 	id    uint64
 	lock  *os.File
 	grant *Grant
 }
 
-func newOutcome(req *Request, peek bool) outcome {
-	if req.Open {
-		return outcome{peek: peek, id: rand.Uint64()}
+func (out *outcome) begin(req *Request, peek bool) {
+	if out.peek = peek; req.Open {
+		out.id = rand.Uint64()
 	}
-	return outcome{peek: peek}
 }
 
 // errNeedsLock asks for a decision again, once the caller has a lock to hold its place by.
@@ -35,7 +35,8 @@ var errNeedsLock = errors.New("a lock is needed")
 
 // decide puts one request to the budget, and fills in the zero d.
 func (l *Limiter) decide(ctx context.Context, a *access, req *Request, peek bool, d *Decision) error {
-	out := newOutcome(req, peek)
+	var out outcome
+	out.begin(req, peek)
 	err := l.ask(ctx, a, req, &out)
 	if err != nil && errors.Is(err, errNeedsLock) {
 		locker := l.budget.Store.(Locker)
@@ -67,42 +68,28 @@ func (l *Limiter) conclude(a *access, req *Request, out *outcome, d *Decision) {
 }
 
 // ask decides a request on the budget's state. In memory it allocates nothing.
-func (l *Limiter) ask(ctx context.Context, a *access, req *Request, out *outcome) error {
-	a.key, a.keyed, a.maxKeys = req.Key, l.published.Load().keyed, l.maxKeys
-	err := l.askOnce(ctx, a, req, out)
-	if err != nil && errors.Is(err, errNeedsKey) {
-		a.keyed = true
-		err = l.askOnce(ctx, a, req, out)
-	}
-	return err
-}
-
-func (l *Limiter) askOnce(ctx context.Context, a *access, req *Request, out *outcome) error {
+func (l *Limiter) ask(ctx context.Context, a *access, req *Request, out *outcome) (err error) {
 	b := l.budget
-	if b.Store != nil {
-		return l.askStore(ctx, *a, *req, out)
-	}
-	if b.origin != nil {
-		if err := b.inherit(ctx, a); err != nil {
+	for a.key, a.keyed = req.Key, l.published.Load().keyed; ; a.keyed = true {
+		if b.Store != nil {
+			err = l.askStore(ctx, *a, *req, out)
+		} else if b.origin != nil {
+			err = b.inherit(ctx, a)
+		}
+		if b.Store == nil && err == nil {
+			var v view
+			b.mu.Lock()
+			b.openLocked(a, &v)
+			if _, err = l.decideLocked(&v, req, out); v.key == &b.scratch {
+				b.keepLocked(a, &v, l.maxKeys)
+			}
+			b.mu.Unlock()
+		}
+		if err == nil || !errors.Is(err, errNeedsKey) {
 			return err
 		}
+		err = nil
 	}
-	b.mu.Lock()
-	err := l.askLocked(a, req, out)
-	b.mu.Unlock()
-	return err
-}
-
-// askLocked decides a request on a budget in memory.
-func (l *Limiter) askLocked(a *access, req *Request, out *outcome) error {
-	var v view
-	b := l.budget
-	b.openLocked(a, &v)
-	_, err := l.decideLocked(&v, req, out)
-	if v.key == &b.scratch {
-		b.keepLocked(a, &v)
-	}
-	return err
 }
 
 // look runs fn on the state that a decision for the key would see, and saves nothing.

@@ -21,7 +21,15 @@ type check struct {
 
 // costAt returns what a request spends in a rule, in the rule's ticks.
 func costAt(r *meter.Rule, costs []Cost) int64 {
-	if r.Kind == meter.Places || len(costs) == 0 && r.Window.Unit == "" {
+	if len(costs) == 0 {
+		return r.Event
+	}
+	return statedCost(r, costs)
+}
+
+//go:noinline
+func statedCost(r *meter.Rule, costs []Cost) int64 {
+	if r.Kind == meter.Places {
 		return 1
 	}
 	c, _ := costOf(costs, r.Window.Unit)
@@ -122,6 +130,11 @@ func (l *Limiter) prepareLocked(v *view, costs []Cost) (did change, err error) {
 		if did = max(did, bound); err != nil {
 			return unchanged, err
 		}
+	} else if v.at.Now >= l.markedUntil {
+		for i, c := range l.bound.checks {
+			v.root.listing(c.perKey).usedAt[l.counters[i]] = v.at.Now
+		}
+		did, l.markedUntil = changed, v.at.Now+markEvery
 	}
 	if v.key != nil {
 		v.alignKey()
@@ -165,7 +178,7 @@ func (l *Limiter) bindLocked(v *view) (did change, err error) {
 	for _, c := range l.bound.checks {
 		l.counters = append(l.counters, r.listing(c.perKey).index(c.rule.ID))
 	}
-	l.layout, l.boundUntil = b.layout, v.at.Now+markEvery
+	l.layout, l.boundUntil, l.markedUntil = b.layout, v.at.Now+meter.Day, v.at.Now+markEvery
 	if rescaled := r.setPressureScale(l.pressure, v.at.Now); rescaled || listed || remembered {
 		did = changed
 	}

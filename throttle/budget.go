@@ -2,11 +2,11 @@ package throttle
 
 import (
 	"context"
+	"math"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
-	"unsafe"
 
 	"github.com/thr/thr/throttle/internal/feedback"
 	"github.com/thr/thr/throttle/internal/meter"
@@ -31,10 +31,12 @@ type Budget struct {
 	Warn func(message string)
 
 	mu sync.Mutex
-	// In memory, root and keys are the budget. With a store, root and scratch
-	// are buffers for the update at hand.
+	// In memory, root and keys are the budget. With a store, root, scratch,
+	// view and notes are buffers for the update at hand.
 	root    root
 	scratch keyState
+	view    view
+	notes   notes
 	encoded []byte // root's record, unless root has been touched since
 	keys    map[string]*keyState
 	sweepAt int
@@ -59,7 +61,6 @@ type access struct {
 	timed bool
 	// deadline ends the wait for a store that is unavailable.
 	deadline time.Time
-	maxKeys  int64
 }
 
 // A change is what an update did to the state.
@@ -85,7 +86,7 @@ func (b *Budget) update(ctx context.Context, a access, fn func(*view) (change, e
 	b.openLocked(&a, &v)
 	_, err := fn(&v)
 	if v.key == &b.scratch {
-		b.keepLocked(&a, &v)
+		b.keepLocked(&a, &v, math.MaxInt64)
 	}
 	return err
 }
@@ -106,27 +107,15 @@ func (b *Budget) openLocked(a *access, v *view) {
 	v.begin()
 }
 
-func (b *Budget) keepLocked(a *access, v *view) {
+func (b *Budget) keepLocked(a *access, v *view, maxKeys int64) {
 	if v.key.liveUntil == 0 {
 		return
 	}
 	if len(b.keys) >= b.sweepAt {
-		b.sweepLocked(v.at.Now, int64(len(b.keys)) >= a.maxKeys && a.maxKeys > 0)
-	}
-	// With many keys a decision is mostly cache misses, so a key's parts lie together.
-	kept := &struct {
-		name [32]byte
-		keyState
-		only [1]meter.Counter
-		log  [80]byte
-	}{keyState: b.scratch}
-	if len(kept.counters) == 1 {
-		kept.only[0], kept.counters = kept.counters[0], kept.only[:]
-		kept.only[0].MoveLog(kept.log[:0])
+		b.sweepLocked(v.at.Now, int64(len(b.keys)) >= maxKeys)
 	}
 	// Callers may pass a key that shares memory with a line of input.
-	name := append(kept.name[:0], a.key...)
-	b.keys[unsafe.String(unsafe.SliceData(name), len(name))] = &kept.keyState
+	b.keys[strings.Clone(a.key)] = new(b.scratch)
 }
 
 // sweepLocked forgets idle keys. It runs when their number has doubled, so it

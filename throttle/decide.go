@@ -76,19 +76,9 @@ func (l *Limiter) judge(s *view, req *Request, most int64, v *verdict) {
 	}
 	for i := range l.bound.checks {
 		own := &l.bound.checks[i]
-		cost := costAt(own.rule, req.Costs)
-		c := &s.ledger(own.perKey)[l.counters[i]]
-		if cost == 0 {
-			// Work that reserves nothing may still cost something, so it waits for a debt to pass.
-			if !req.Open || c.UsedAt(now) <= own.rule.Capacity {
-				continue
-			}
-			cost = 1
-		}
-		if n, due := c.Fit(now, meter.Ask{Cost: cost, Limit: own.limit, Most: most}); n > 0 {
-			v.fits(n, own.perKey)
-		} else {
-			v.refuse(s, req, own, c, due)
+		c, cost := &s.ledger(own.perKey)[l.counters[i]], costAt(own.rule, req.Costs)
+		if most > 1 || !c.SurelyFits(cost, own.limit) {
+			v.ask(s, req, own, c, meter.Ask{Cost: cost, Limit: own.limit, Most: most})
 		}
 	}
 	v.hold(r.pausedUntil, 0, Paused, nil)
@@ -119,8 +109,19 @@ func (v *verdict) fits(n int64, local bool) {
 	}
 }
 
-// refuse notes a window that has no room until due, unless open grants make some sooner.
-func (v *verdict) refuse(s *view, req *Request, own *check, c *meter.Counter, due int64) {
+// ask notes how much room a window has, or else when it will have some.
+func (v *verdict) ask(s *view, req *Request, own *check, c *meter.Counter, a meter.Ask) {
+	if a.Cost == 0 {
+		// Work that reserves nothing may still cost something, so it waits for a debt to pass.
+		if a.Cost = 1; !req.Open || c.UsedAt(v.now) <= own.rule.Capacity {
+			return
+		}
+	}
+	n, due := c.Fit(v.now, a)
+	if n > 0 {
+		v.fits(n, own.perKey)
+		return
+	}
 	cause, slack := Spent, c.Slack()
 	switch {
 	case own.rule.Kind == meter.Places:

@@ -2,7 +2,6 @@ package throttle
 
 import (
 	"context"
-	"time"
 )
 
 // maxEach bounds the requests of one trip to a store.
@@ -29,42 +28,20 @@ func (l *Limiter) decideEach(ctx context.Context, reqs []Request, into []Decisio
 		// The first request needs more than a batch can give it. Asked alone, it gets that.
 		reqs = reqs[:1]
 	}
-	if b := l.budget; b.Store == nil && b.origin == nil && len(reqs) > 1 {
-		if decided := l.askMemory(reqs, into, peek); len(decided) > len(into) {
-			return decided, nil
-		}
-	}
+	var a access
 	for i := range reqs {
-		var d Decision
-		if err := l.decide(ctx, &access{}, &reqs[i], peek, &d); err != nil {
-			return into, err
+		into = append(into, Decision{})
+		d := &into[len(into)-1]
+		if err := l.decide(ctx, &a, &reqs[i], peek, d); err != nil {
+			return into[:len(into)-1], err
 		}
-		if into = append(into, d); !d.Allowed {
+		if !d.Allowed {
 			break
 		}
+		// In memory, reading the clock again would take longer than the time that has passed.
+		a.at, a.timed = d.At.UnixNano(), l.budget.Store == nil && i+1 < len(reqs) && !reqs[i+1].Open
 	}
 	return into, nil
-}
-
-// askMemory takes the lock and reads the clock once. It stops at a request that
-// fails, or that has a grant or a ticket to see to.
-func (l *Limiter) askMemory(reqs []Request, into []Decision, peek bool) []Decision {
-	b := l.budget
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	a := access{at: b.clock.now(), timed: true, keyed: l.bound.keyed, maxKeys: l.maxKeys}
-	out := outcome{peek: peek}
-	for i := range reqs {
-		req := &reqs[i]
-		if a.key = req.Key; req.Open || req.Ticket != nil || l.askLocked(&a, req, &out) != nil {
-			break
-		}
-		into = append(into, Decision{})
-		if l.conclude(&a, req, &out, &into[len(into)-1]); !out.allowed() {
-			break
-		}
-	}
-	return into
 }
 
 // askBatch stops at a request that fails, and reports only the store's own failure.
@@ -72,15 +49,14 @@ func (l *Limiter) askBatch(ctx context.Context, store BatchStore, reqs []Request
 	b, keyed := l.budget, l.published.Load().keyed
 	keys, outs, warnings := make([]string, len(reqs)), make([]outcome, len(reqs)), make([]string, len(reqs))
 	for i := range reqs {
-		if outs[i] = newOutcome(&reqs[i], peek); keyed {
+		if outs[i].begin(&reqs[i], peek); keyed {
 			keys[i] = storedKey(reqs[i].Key)
 		}
 	}
 	var n int // how many are decided
-	var decided time.Time
 	decide := func(i int, tx *Tx) {
 		if i == 0 {
-			n, decided = 0, wallTime()
+			n = 0
 		}
 		if n < i || i > 0 && !outs[i-1].allowed() {
 			return
@@ -113,7 +89,7 @@ func (l *Limiter) askBatch(ctx context.Context, store BatchStore, reqs []Request
 	for i := range n {
 		b.warn(warnings[i])
 	}
-	for i := 0; i < n && l.accept(&outs[i], decided); i++ {
+	for i := 0; i < n && l.accept(&outs[i]); i++ {
 		into = append(into, Decision{})
 		l.conclude(&access{}, &reqs[i], &outs[i], &into[len(into)-1])
 	}

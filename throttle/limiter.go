@@ -90,10 +90,11 @@ type Limiter struct {
 	published atomic.Pointer[binding] // bound, for those without the mutex
 
 	// The rest is under the budget's mutex.
-	bound      *binding
-	counters   []int // the index of each check's counter
-	layout     uint64
-	boundUntil int64
+	bound    *binding
+	counters []int // the index of each check's counter
+	layout   uint64
+	// At boundUntil it lets lapsed rules go, and at markedUntil it marks its own as used.
+	boundUntil, markedUntil int64
 }
 
 // New returns a limiter for s. In Burst mode a count of 0 or less means 1.

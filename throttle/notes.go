@@ -21,6 +21,7 @@ var unbounded = factlog.Tally{math.MaxInt64, math.MaxInt64, math.MaxInt64, math.
 // anything must note all that it does, or else call replace.
 type notes struct {
 	root, key     wire.Wire
+	event         spent
 	spent         factlog.Tally
 	room, keyRoom factlog.Tally
 	// keyLiveUntil is the key's group of live keys before the update.
@@ -31,8 +32,9 @@ type notes struct {
 	replaced bool
 }
 
-func newNotes(v *view) *notes {
-	n := &notes{room: unbounded, keyRoom: unbounded, replaced: v.missing}
+// begin starts the notes of an update, in the memory of the last one's.
+func (n *notes) begin(v *view) *notes {
+	*n = notes{root: n.root.Emptied(), key: n.key.Emptied(), room: unbounded, keyRoom: unbounded, replaced: v.missing}
 	if v.key != nil {
 		n.keyLiveUntil = v.key.liveUntil
 	}
@@ -127,9 +129,9 @@ func (l *Limiter) noteGrant(v *view, req *Request, g *Grant, metServers bool) {
 	for _, c := range withEvent(req.Costs) {
 		v.tally(c.Unit, tallied(c))
 	}
-	event := &spent{req.Costs}
-	v.note(event)
-	v.noteInKey(event)
+	n.event.costs = req.Costs
+	v.note(&n.event)
+	v.noteInKey(&n.event)
 	if g != nil && g.entry.id != 0 {
 		v.note(&opened{g.entry})
 	}

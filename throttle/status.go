@@ -1,7 +1,6 @@
 package throttle
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -165,9 +164,11 @@ func (b *Budget) busiest(ctx context.Context, r *root, now int64, n int) (top []
 				status.load = max(status.load, float64(c.UsedAt(now))/float64(c.Rule.Capacity))
 			}
 		}
-		i, _ := slices.BinarySearchFunc(top, status, func(a, b KeyStatus) int {
-			return cmp.Or(cmp.Compare(b.load, a.load), cmp.Compare(a.Key, b.Key))
-		})
+		// Most keys stop at the first comparison.
+		i := len(top)
+		for i > 0 && (status.load > top[i-1].load || status.load == top[i-1].load && label < top[i-1].Key) {
+			i--
+		}
 		if i >= n || status.load == 0 {
 			return
 		}

@@ -20,23 +20,20 @@ const (
 
 func (l *Limiter) askStore(ctx context.Context, a access, req Request, out *outcome) error {
 	a.deadline = req.Deadline
-	result := *out
+	// The store's callback outlives this frame for all the compiler knows. Copies keep the caller's values off the heap.
+	copied := &struct {
+		req Request
+		out outcome
+	}{req, *out}
 	for range maxForfeits {
-		var decided time.Time
-		err := l.budget.updateStored(ctx, a, func(v *view) (change, error) {
-			decided = wallTime()
-			return l.decideStoredLocked(v, &req, &result)
-		})
-		if err != nil || l.accept(&result, decided) {
-			*out = result
+		err := l.budget.updateStored(ctx, a, func(v *view) (change, error) { return l.decideStoredLocked(v, &copied.req, &copied.out) })
+		if err != nil || l.accept(&copied.out) {
+			*out = copied.out
 			return err
 		}
 	}
 	return fmt.Errorf("%w: %s took over %v to confirm each of %d slots", ErrUnavailable, l.budget.Store, l.published.Load().staleAfter, maxForfeits)
 }
-
-// wallTime goes on during a suspend.
-func wallTime() time.Time { return time.Now().Round(0) }
 
 func (l *Limiter) decideStoredLocked(v *view, req *Request, out *outcome) (change, error) {
 	// An earlier try may have left the grant there.
@@ -44,6 +41,7 @@ func (l *Limiter) decideStoredLocked(v *view, req *Request, out *outcome) (chang
 		v.replace()
 	}
 	did, err := l.decideLocked(v, req, out)
+	out.decidedAt = time.Now().UnixNano() // wall time, which goes on during a suspend
 	if out.remote = v.notes != nil; out.remote {
 		v.notes.advisory = err == nil && out.peek && out.allowed()
 	}
@@ -53,8 +51,8 @@ func (l *Limiter) decideStoredLocked(v *view, req *Request, out *outcome) (chang
 // accept reports whether an outcome still holds now that the store has confirmed
 // it. A grant that went stale on its way here is forfeited: acting on it late
 // would crowd the events that were granted since.
-func (l *Limiter) accept(out *outcome, decided time.Time) bool {
-	age := time.Since(decided)
+func (l *Limiter) accept(out *outcome) bool {
+	age := time.Duration(time.Now().UnixNano() - out.decidedAt)
 	if out.allowed() {
 		return out.peek || age <= l.published.Load().staleAfter
 	}
@@ -74,7 +72,7 @@ func (b *Budget) updateStored(ctx context.Context, a access, fn func(*view) (cha
 	decide := func(tx *Tx) (err error) {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		warning, err = b.transactLocked(tx, &a, fn)
+		warning, err = b.transactLocked(tx, new(a), fn)
 		return err
 	}
 	err := b.rideOutOutage(ctx, a.deadline, func() error { return b.Store.Update(ctx, b.Name, id, decide) })
@@ -112,8 +110,9 @@ func (b *Budget) rideOutOutage(ctx context.Context, deadline time.Time, update f
 
 // transactLocked runs fn on the records in tx, and puts there what is to be saved.
 func (b *Budget) transactLocked(tx *Tx, a *access, fn func(*view) (change, error)) (warning string, err error) {
-	v := view{root: &b.root, at: meter.Moment{Now: meter.Instant(tx.Now), Late: meter.Instant(tx.Latest)}}
-	if warning, err = b.loadLocked(tx, a, &v); err != nil {
+	v := &b.view
+	*v = view{root: &b.root, at: meter.Moment{Now: meter.Instant(tx.Now), Late: meter.Instant(tx.Latest)}}
+	if warning, err = b.loadLocked(tx, a, v); err != nil {
 		return "", fmt.Errorf("budget %q: %w", b.Name, err)
 	}
 	if a.timed {
@@ -121,9 +120,9 @@ func (b *Budget) transactLocked(tx *Tx, a *access, fn func(*view) (change, error
 	}
 	// A repair, or a decision at another time than the store's, must see every entry.
 	if v.begin(); tx.Root.Log != nil && warning == "" && !a.timed {
-		v.notes = newNotes(&v)
+		v.notes = b.notes.begin(v)
 	}
-	did, err := fn(&v)
+	did, err := fn(v)
 	if err != nil || did == unchanged && warning == "" {
 		if v.notes != nil {
 			tx.Root.Log.Advisory = v.notes.advisory

@@ -12,7 +12,7 @@ import "time"
 type Log struct {
 	// Entry is the change that was made to the record, for a throttle.Folder to make again.
 	// Entries can be joined, and one that is appended twice can only waste slots.
-	// Without one, the record is replaced whole.
+	// Without one, the record is replaced whole. It is valid until the next update.
 	Entry       []byte
 	Spent, Room Tally
 	// Advisory means that an update which saves nothing can do with a recent copy.

@@ -15,16 +15,9 @@ import (
 func (c *Counter) bucketFit(now int64, a Ask) (n, due int64) {
 	r := c.Rule
 	need := min(a.Ahead+a.Cost, MaxAmount)
-	// Refills come a margin late.
-	mark := Time(c.mark + r.Margin)
-	bucket := rate.NewLimiter(rate.Limit(float64(r.refill)/time.Duration(r.Period).Seconds()), int(a.Limit))
-	// Debts and queues can be larger than the bucket, which ReserveN would refuse.
 	all := c.used + need
-	if all > a.Limit {
-		bucket.SetBurstAt(mark, int(all))
-	}
-	if wait := bucket.ReserveN(mark, int(all)).DelayFrom(mark); wait > 0 {
-		due = min(c.mark+r.Margin, MaxInstant) + exact(wait)
+	if wait := r.waitFor(all, a.Limit); wait > 0 {
+		due = min(c.mark+r.Margin, MaxInstant) + wait // refills come a margin late
 	}
 	if need > a.Limit {
 		due = max(due, now+r.gap(need-a.Limit)) // a full bucket has saved nothing up for them
@@ -33,10 +26,36 @@ func (c *Counter) bucketFit(now int64, a Ask) (n, due int64) {
 		return 0, due
 	}
 	if a.Most > 1 {
-		tokens := min(bucket.TokensAt(Time(max(now, c.mark+r.Margin)))+float64(need), float64(a.Limit))
+		bucket, _ := r.reserve(all, a.Limit)
+		tokens := min(bucket.TokensAt(Time(max(now-c.mark-r.Margin, 0)))+float64(need), float64(a.Limit))
 		n = (int64(tokens) - a.Ahead) / a.Cost
 	}
 	return min(max(n, 1), a.Most), now
+}
+
+// reserve takes n from a full bucket of that size, at instant zero.
+func (r *Rule) reserve(n, size int64) (bucket *rate.Limiter, wait time.Duration) {
+	zero := Time(0)
+	bucket = rate.NewLimiter(rate.Limit(float64(r.refill)/time.Duration(r.Period).Seconds()), int(size))
+	// Debts and queues can be larger than the bucket, which ReserveN would refuse.
+	if n > size {
+		bucket.SetBurstAt(zero, int(n))
+	}
+	return bucket, bucket.ReserveN(zero, int(n)).DelayFrom(zero)
+}
+
+// A reservation is a question that reserve has answered.
+type reservation struct{ n, size, wait int64 }
+
+// waitFor returns reserve's wait. A caller that keeps a bucket empty asks the same again and again.
+func (r *Rule) waitFor(n, size int64) int64 {
+	last := r.lastReserved.Load()
+	if last == nil || last.n != n || last.size != size {
+		_, wait := r.reserve(n, size)
+		last = &reservation{n, size, exact(wait)}
+		r.lastReserved.Store(last)
+	}
+	return last.wait
 }
 
 // exact removes the float error from a wait of whole microseconds, and rounds any other up.

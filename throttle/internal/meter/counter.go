@@ -37,14 +37,17 @@ type Ask struct {
 	Most int64
 }
 
+// SurelyFits is a quick yes to one event. Time only lowers used, so a stale value errs on the safe side.
+func (c *Counter) SurelyFits(cost, limit int64) bool {
+	return c.used+cost <= limit && c.Rule.Kind != Spacing
+}
+
 // Fit returns how many events may go at now. If none, due is when one may.
 func (c *Counter) Fit(now int64, a Ask) (n, due int64) {
 	r, need := c.Rule, min(a.Ahead+a.Cost, MaxAmount)
 	switch {
 	case r.Kind == Spacing:
 		return c.spacingFit(now, a)
-	case a.Most == 1 && c.used+need <= a.Limit:
-		return 1, now // time only lowers used, so a stale value errs on the safe side
 	case r.isBucket():
 		return c.bucketFit(now, a)
 	}
@@ -186,6 +189,7 @@ func (c *Counter) shift(step, now int64) {
 	c.latest -= step
 	c.log.start -= step
 	c.log.end -= step
+	c.log.oldest = 0
 	switch c.Rule.Kind {
 	case Sliding, History:
 	case Fixed:
@@ -212,9 +216,6 @@ func (c *Counter) replay(source *Counter, now int64) {
 	spend(source.latest, used)
 }
 
-// MoveLog makes the counter keep its log in buffer, for as long as it fits.
-func (c *Counter) MoveLog(buffer []byte) { c.log.packed = append(buffer, c.log.packed...) }
-
 func (c *Counter) clone() Counter {
 	copied := *c
 	copied.log.packed = slices.Clone(c.log.packed)
@@ -224,6 +225,6 @@ func (c *Counter) clone() Counter {
 func (c *Counter) fields(w *wire.Wire) {
 	w.Ints(&c.used, &c.recent, &c.mark, &c.latest, &c.log.start, &c.log.end)
 	if packed := w.Bytes(c.log.packed[c.log.offset:]); w.Reading {
-		c.log.packed, c.log.offset = append(c.log.packed[:0], packed...), 0
+		c.log.packed, c.log.offset, c.log.oldest = append(c.log.packed[:0], packed...), 0, 0
 	}
 }

@@ -18,6 +18,8 @@ type log struct {
 	offset int
 	start  int64 // the date the first entry counts from
 	end    int64 // the date of the last entry
+	// oldest is not after the first entry's date, and spares reading it. It is not stored.
+	oldest int64
 }
 
 func (l *log) size() int { return len(l.packed) - l.offset }

@@ -1,6 +1,7 @@
 package meter
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -48,14 +49,18 @@ type Rule struct {
 
 	// Capacity and all other amounts are in ticks: Ticks of them make one unit.
 	Capacity, Ticks int64
-	Period          int64
-	ID              uint64
+	// Event is what an event counts as if it states no costs.
+	Event  int64
+	Period int64
+	ID     uint64
 	// Shape is equal for rules that differ only in margin.
 	Shape uint64
 
 	refill     int64 // what a bucket gains in a period
 	grain      int64 // a log entry takes in later events until it holds this much
 	definition []byte
+
+	lastReserved atomic.Pointer[reservation]
 }
 
 // NewRule returns the rule that counts w in the given way.
@@ -70,7 +75,9 @@ func NewRule(w spec.Window, kind Kind, margin, burst int64) *Rule {
 	if burst > 0 {
 		r.Capacity = burst * r.Ticks
 	}
-	r.grain = max((r.Capacity+logEntries-1)/logEntries, 1)
+	if r.grain = max((r.Capacity+logEntries-1)/logEntries, 1); w.Unit == "" || kind == Places {
+		r.Event = 1
+	}
 
 	var fields wire.Wire
 	if kind == History {

@@ -20,10 +20,9 @@ func (c *Counter) expire(now int64) {
 		c.log.offset = len(c.log.packed)
 		return
 	}
-	// No entry is older than start, so a young log need not be read.
-	for c.log.start <= horizon {
+	for c.log.oldest <= horizon {
 		at, amount, length := c.log.first(c.Rule.grain)
-		if length == 0 || at > horizon {
+		if c.log.oldest = at; length == 0 || at > horizon {
 			return
 		}
 		c.used -= amount

@@ -48,6 +48,9 @@ func Over(data []byte) Wire { return Wire{Reading: true, data: data} }
 // Written returns the fields so far. The zero Wire writes them bare.
 func (w *Wire) Written() []byte { return w.data }
 
+// Emptied returns a bare writer that uses w's memory.
+func (w *Wire) Emptied() Wire { return Wire{data: w.data[:0]} }
+
 // More reports whether anything is left to read.
 func (w *Wire) More() bool { return len(w.data) > 0 }
 
@@ -64,28 +67,28 @@ func (w *Wire) Fail() { w.data, w.damaged = nil, true }
 
 // Ints passes numbers.
 func (w *Wire) Ints(fields ...*int64) {
-	if !w.Reading {
-		data := w.data
-		for _, field := range fields {
-			data = binary.AppendVarint(data, *field)
-		}
-		w.data = data
-		return
-	}
+	data := w.data
 	for _, field := range fields {
-		var n int
-		if *field, n = binary.Varint(w.data); n <= 0 {
-			w.Fail()
+		if !w.Reading {
+			data = binary.AppendVarint(data, *field)
 			continue
 		}
-		w.data = w.data[n:]
+		// Uvarint is inlined, and Varint is not.
+		zigzag, n := binary.Uvarint(data)
+		if *field = int64(zigzag>>1) ^ -int64(zigzag&1); n <= 0 {
+			w.damaged, n = true, len(data)
+		}
+		data = data[n:]
 	}
+	w.data = data
 }
 
 // Small passes a number from 0 to most.
 func (w *Wire) Small(n, most int) int {
 	wide := int64(n)
-	if w.Ints(&wide); wide < 0 || w.Reading && wide > int64(most) {
+	if !w.Reading && n >= 0 {
+		w.data = binary.AppendVarint(w.data, wide)
+	} else if w.Ints(&wide); wide < 0 || wide > int64(most) {
 		w.Fail()
 		return 0
 	}
