@@ -17,6 +17,7 @@ import (
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/journal"
 	"github.com/thr/thr/cmd/internal/pipe"
+	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
 )
@@ -134,15 +135,15 @@ func runJobs[W any](ctx context.Context, sp *spender, resume string, s batch.Set
 			end(syscall.SIGTERM, time.Second)
 		}
 	}
-	result, err := batch.Run(ctx, s, action)
+	unread, err := batch.Run(ctx, s, action)
 	if s.Journal != nil {
 		err = errors.Join(err, s.Journal.Close())
 	}
 	if sig := signals.first(); sig != 0 {
-		sp.console.Note(sp.progress.Summary(result.Unread))
+		sp.console.Note(sp.progress.Summary(unread))
 		return bySignal(sig)
 	}
-	return sp.finish(ctx, result, err, s.ShowProgress)
+	return sp.finish(ctx, unread, err, s.ShowProgress)
 }
 
 func dryRun[W any](resume string, s batch.Settings, action batch.Action[W]) (err error) {
@@ -175,22 +176,23 @@ func (sp *spender) openJournal(ctx context.Context, path string) (*journal.Journ
 
 // finish reports how a run went, and chooses its status. With nothing to
 // report it prints nothing, unless progress was shown.
-func (sp *spender) finish(ctx context.Context, result batch.Result, err error, shown bool) error {
+func (sp *spender) finish(ctx context.Context, unread bool, err error, shown bool) error {
 	c, p := sp.console, sp.progress
-	left, failed := result.Unread || p.Left.Load() > 0, p.Failed.Load() > 0
+	left, failed := unread || p.Left.Load() > 0, p.Failed.Load() > 0
 	if errors.Is(err, syscall.EPIPE) || left && errors.Is(context.Cause(ctx), pipe.ErrBroken) {
 		return pipe.ErrBroken
 	}
 	if shown || c.Verbose || failed || p.Dropped.Load() > 0 || left && (err == nil || p.Done.Load() > 0) {
-		c.Note(p.Summary(result.Unread))
+		c.Note(p.Summary(unread))
 	}
 	sp.noteMissedKeys()
 	var reason error
+	refusal, refused := p.Refusal()
 	switch {
 	case err != nil:
 		return err
-	case result.Refusal != nil:
-		reason = sp.refused(*result.Refusal)
+	case refused:
+		reason = sp.refused(refusal)
 	case left && !sp.pool.Deadline.IsZero() && time.Now().After(sp.pool.Deadline):
 		reason = &exit{status: statusWorkLeft, cause: filter.ErrDeadline}
 	case left:
@@ -199,7 +201,7 @@ func (sp *spender) finish(ctx context.Context, result batch.Result, err error, s
 	if !failed {
 		return reason
 	}
-	if result.Refusal != nil && !c.Quiet {
+	if refused && !c.Quiet {
 		report(c, reason)
 	}
 	return quietStatus(statusSomeFailed)
@@ -210,10 +212,10 @@ func openInput(sp *spender, paths []string) (*item.Input, error) {
 	in, err := item.NewInput(paths, sp.console.In)
 	if err != nil && len(paths) > 0 {
 		if _, specErr := spec.Parse(paths[0]); specErr == nil {
-			return nil, withHint(err, "join windows with a comma, as in 60/1m,600/1h")
+			return nil, text.WithHint(err, "join windows with a comma, as in 60/1m,600/1h")
 		}
 		if strings.Contains(paths[0], "://") {
-			return nil, withHint(errors.New("a URL was given in place of a file"), "list URLs in a file, or on standard input")
+			return nil, text.WithHint(errors.New("a URL was given in place of a file"), "list URLs in a file, or on standard input")
 		}
 	}
 	if sp.typed = len(paths) == 0 && console.IsTerminal(sp.console.In); sp.typed && sp.console.Watched() {

@@ -16,6 +16,7 @@ import (
 	"github.com/thr/thr/cmd/internal/console"
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/process"
+	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle/pool"
 )
@@ -89,9 +90,9 @@ func (o *execOptions) split(cmd *cobra.Command, args []string) (s spec.Spec, arg
 	switch {
 	case err != nil:
 	case len(argv) == 0:
-		err = withHint(errors.New("missing COMMAND"), "write it after --, as in thr exec 60/1m -- curl -s URL")
+		err = text.WithHint(errors.New("missing COMMAND"), "write it after --, as in thr exec 60/1m -- curl -s URL")
 	case o.skip && !named:
-		err = withHint(errors.New("--skip needs --name"), "otherwise another job with the same spec could silence this one")
+		err = text.WithHint(errors.New("--skip needs --name"), "otherwise another job with the same spec could silence this one")
 	}
 	return s, argv, err
 }

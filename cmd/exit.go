@@ -42,8 +42,6 @@ func quietStatus(status int) error { return &exit{status: status} }
 
 func bySignal(sig syscall.Signal) error { return &exit{status: 128 + int(sig), signal: sig} }
 
-var withHint = text.WithHint
-
 func flagError(cmd *cobra.Command, err error) error {
 	var invalid *pflag.InvalidValueError
 	var unknown *pflag.NotExistError
@@ -57,10 +55,10 @@ func flagError(cmd *cobra.Command, err error) error {
 	}
 	if unknown != nil {
 		if hint := habits()[cmd.Name()+" "+unknown.GetSpecifiedName()]; hint != "" {
-			return withHint(err, hint)
+			return text.WithHint(err, hint)
 		}
 	}
-	return withHint(err, "see "+cmd.CommandPath()+" --help")
+	return text.WithHint(err, "see "+cmd.CommandPath()+" --help")
 }
 
 // habits maps flags that people bring from elsewhere to thr's own.

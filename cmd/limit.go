@@ -25,11 +25,15 @@ type limitFlags struct {
 	hasItems bool
 }
 
+var modes = choice[throttle.Mode]{"mode", []throttle.Mode{
+	throttle.Sliding, throttle.Even, throttle.Burst, throttle.Interval, throttle.Fixed, throttle.Bucket,
+}}
+
 const modeUsage = "how windows count: `MODE` is sliding, even, bucket, burst, interval or fixed"
 
 func bindMode(cmd *cobra.Command, mode *throttle.Mode) {
-	cmd.Flags().VarP(parsed(mode, throttle.ParseMode, "sliding"), "mode", "m", modeUsage)
-	completeFlag(cmd, "mode", throttle.ModeNames()...)
+	cmd.Flags().VarP(parsed(mode, modes.parse, "sliding"), "mode", "m", modeUsage)
+	completeFlag(cmd, "mode", modes.names()...)
 }
 
 func bindBurst(cmd *cobra.Command, burst *int64) {
@@ -45,7 +49,7 @@ func (f *limitFlags) bind(cmd *cobra.Command, hasItems bool, defaultMargin strin
 	flags.Var(parsed(&f.pricer.Key, parseName, ""), "key", "apply SPEC to the key `VALUE` on its own")
 	flags.Var(parsed(&f.options.Total, spec.Parse, ""), "total", "a `SPEC` for all keys together")
 	flags.Var(parsed(&f.options.MaxKeys, between(1, math.MaxInt32), strconv.Itoa(throttle.DefaultMaxKeys)), "max-keys", "at most `N` live keys; a new one past that waits")
-	flags.Var(parsed(&f.options.Reserve, throttle.ParseReserve, ""), "reserve", "leave `N|P%` of each quota to others (THR_RESERVE)")
+	flags.Var(parsed(&f.options.Reserve, parseReserve, ""), "reserve", "leave `N|P%` of each quota to others (THR_RESERVE)")
 	completeFlag(cmd, "total", sampleSpecs()...)
 	if hasItems {
 		flags.Var(parsed(&f.pricer.By, f.pricer.ParseBy, ""), "by", "apply SPEC to each key: the `SELECTOR` is "+item.SelectorHelp)
@@ -68,4 +72,17 @@ func parseThresholds(list string) (thresholds [4]float64, err error) {
 		return thresholds, fmt.Errorf("%q is not four ratios, such as 0.5,0.7,0.9,1.2", list)
 	}
 	return thresholds, nil
+}
+
+// parseReserve reads "50" or "10%".
+func parseReserve(text string) (throttle.Reserve, error) {
+	number, isPercent := strings.CutSuffix(strings.TrimSpace(text), "%")
+	if isPercent {
+		if p, err := strconv.ParseFloat(strings.TrimSpace(number), 64); err == nil && 0 <= p && p < 100 {
+			return throttle.Reserve{Percent: p}, nil
+		}
+	} else if n, err := strconv.ParseInt(number, 10, 64); err == nil && n >= 0 {
+		return throttle.Reserve{Count: n}, nil
+	}
+	return throttle.Reserve{}, fmt.Errorf("%q is neither a count such as 50 nor a share below 100%% such as 10%%", text)
 }

@@ -7,12 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/thr/thr/cmd/internal/batch"
 	"github.com/thr/thr/cmd/internal/console"
 	"github.com/thr/thr/cmd/internal/filter"
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/pipe"
-	"github.com/thr/thr/throttle"
 	"github.com/thr/thr/throttle/pool"
 )
 
@@ -74,12 +72,9 @@ func (o *linesOptions) run(cmd *cobra.Command, c *console.Console, args []string
 		sp.noteMissedKeys()
 		return bySignal(sig)
 	}
-	result := batch.Result{Unread: errors.Is(err, filter.ErrUnread) || errors.Is(err, filter.ErrDeadline)}
-	if refusal, ok := errors.AsType[*throttle.RefusedError](err); ok {
-		result.Refusal, result.Unread = &refusal.Decision, result.Unread || sp.progress.Left.Load() == 0
-	}
-	if result.Unread || result.Refusal != nil {
+	unread := errors.Is(err, filter.ErrUnread) || errors.Is(err, filter.ErrDeadline)
+	if unread {
 		err = nil
 	}
-	return sp.finish(ctx, result, err, shown)
+	return sp.finish(ctx, unread, err, shown)
 }

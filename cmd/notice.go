@@ -128,7 +128,7 @@ func (sp *spender) describe(d throttle.Decision) string {
 		return held
 	case throttle.Pressured:
 		return fmt.Sprintf("%s is under pressure (--yield-at), next look %s", subject, text.In(d.Wait))
-	case throttle.Crowded:
+	case throttle.TooManyKeys:
 		if d.Final {
 			return subject + " has all the keys it may (--max-keys), and under N/ever none of them expires"
 		}
@@ -139,7 +139,7 @@ func (sp *spender) describe(d throttle.Decision) string {
 
 // refused returns the error that ends a run which left work for lack of slots.
 func (sp *spender) refused(d throttle.Decision) error {
-	return &exit{status: statusWorkLeft, cause: withHint(errors.New(sp.describe(d)), sp.hint(d))}
+	return &exit{status: statusWorkLeft, cause: text.WithHint(errors.New(sp.describe(d)), sp.hint(d))}
 }
 
 // explain turns a refusal into its message and status.

@@ -10,11 +10,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/thr/thr/cmd/internal/console"
+	"github.com/thr/thr/cmd/internal/dump"
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/plan"
 	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/throttle"
-	"github.com/thr/thr/throttle/httplimit"
 )
 
 // maxDump is how much of the input is searched for headers.
@@ -43,13 +43,13 @@ a well-known refusal, and not kept.`,
 
 func observe(ctx context.Context, c *console.Console, b *throttle.Budget) error {
 	in := item.Decode(c.In)
-	dump, err := io.ReadAll(io.LimitReader(in, maxDump))
+	printed, err := io.ReadAll(io.LimitReader(in, maxDump))
 	if err != nil {
 		return err
 	}
-	responses, err := httplimit.ReadDump(dump, time.Now())
+	responses, err := dump.Read(printed, time.Now())
 	if err != nil {
-		return withHint(fmt.Errorf("read standard input: %w", err), "pipe in the output of curl -D -, curl -i or gh api -i")
+		return text.WithHint(fmt.Errorf("read standard input: %w", err), "pipe in the output of curl -D -, curl -i or gh api -i")
 	}
 	// A misspelt name would otherwise teach nobody, in silence.
 	if _, err := b.Policy(ctx); errors.Is(err, throttle.ErrNoBudget) {

@@ -16,6 +16,7 @@ import (
 	"github.com/thr/thr/cmd/internal/fetch"
 	"github.com/thr/thr/cmd/internal/process"
 	"github.com/thr/thr/cmd/internal/proxy"
+	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/throttle"
 	"github.com/thr/thr/throttle/pool"
 )
@@ -68,20 +69,20 @@ func (o *proxyOptions) run(cmd *cobra.Command, c *console.Console, args []string
 	dash := cmd.ArgsLenAtDash()
 	switch {
 	case len(o.to) == 0:
-		return withHint(errors.New("missing --to"), "name the server before any --, as in --to https://api.example.com")
+		return text.WithHint(errors.New("missing --to"), "name the server before any --, as in --to https://api.example.com")
 	case dash == len(args):
-		return withHint(errors.New("missing COMMAND"), "write it after --, or leave the -- out to get a URL")
+		return text.WithHint(errors.New("missing COMMAND"), "write it after --, or leave the -- out to get a URL")
 	case dash >= 0 && cmd.Flags().Changed("listen"):
-		return withHint(errors.New("--listen does not go with a command"), "the command finds the proxy's address in $THR_URL")
+		return text.WithHint(errors.New("--listen does not go with a command"), "the command finds the proxy's address in $THR_URL")
 	case dash >= 0:
 		return o.wrap(cmd, c, args[:dash], args[dash:])
 	case len(o.to) > 1:
-		return withHint(errors.New("several --to need a command"), "or start a proxy for each server, all with one --name")
+		return text.WithHint(errors.New("several --to need a command"), "or start a proxy for each server, all with one --name")
 	}
 	sp, err := o.openAlone(cmd, c, args)
 	if err != nil {
 		if i := slices.IndexFunc(args, isProgram); i >= 0 {
-			return withHint(err, "write -- before "+args[i])
+			return text.WithHint(err, "write -- before "+args[i])
 		}
 		return err
 	}
@@ -109,10 +110,10 @@ func (o *proxyOptions) config(cmd *cobra.Command, sp *spender) (config proxy.Con
 			return config, fmt.Errorf("--to: %w", err)
 		}
 		if to.User != nil {
-			return config, withHint(errors.New("--to: the proxy adds no credentials of its own"), "let each client send them")
+			return config, text.WithHint(errors.New("--to: the proxy adds no credentials of its own"), "let each client send them")
 		}
 		if strings.Contains(to.Host, "*") {
-			return config, withHint(errors.New("--to: a host cannot have a wildcard"), "name each server with its own --to")
+			return config, text.WithHint(errors.New("--to: a host cannot have a wildcard"), "name each server with its own --to")
 		}
 		config.To = append(config.To, to)
 	}

@@ -17,6 +17,8 @@ const (
 	maxQueueBytes = 32 << 20
 )
 
+var overflows = choice[pool.Overflow]{"way", []pool.Overflow{pool.Block, pool.Drop, pool.DropOldest, pool.Run}}
+
 // poolFlags size the queue and the workers.
 type poolFlags struct {
 	settings pool.Settings
@@ -31,10 +33,10 @@ type keyJobs struct {
 func (f *poolFlags) bindQueue(cmd *cobra.Command, size int, overflow pool.Overflow) {
 	flags := cmd.Flags()
 	flags.Var(parsed(&f.settings.Queue, between(0, maxQueue), strconv.Itoa(size)), "queue", "at most `N` items wait")
-	flags.Var(parsed(&f.settings.Overflow, parseOverflow, pool.OverflowNames()[overflow]), "overflow",
+	flags.Var(parsed(&f.settings.Overflow, overflows.parse, overflow.String()), "overflow",
 		"what a full queue does: `HOW` is block, drop, drop-oldest or run (past the job cap)")
 	flags.BoolVar(&f.settings.DropRefused, "drop", false, "drop an item that the rate refuses, rather than wait")
-	completeFlag(cmd, "overflow", pool.OverflowNames()...)
+	completeFlag(cmd, "overflow", overflows.names()...)
 }
 
 func (f *poolFlags) bindLatest(cmd *cobra.Command) {
@@ -49,11 +51,6 @@ func (f *poolFlags) bindJobs(cmd *cobra.Command, jobs int, perKeyDefault string)
 	flags := cmd.Flags()
 	flags.VarP(parsed(&f.settings.Jobs, between(1, pool.MaxJobs), strconv.Itoa(jobs)), "jobs", "j", "run at most `N` at once")
 	flags.Var(repeated(&f.perKey, parseKeyJobs), "jobs-per-key", "run at most `[KEY=]N` of each key, or of one, at once (default "+perKeyDefault+")")
-}
-
-func parseOverflow(name string) (pool.Overflow, error) {
-	i, err := oneOf("way", name, pool.OverflowNames())
-	return pool.Overflow(i), err
 }
 
 func parseKeyJobs(text string) (k keyJobs, err error) {

@@ -16,6 +16,7 @@ import (
 	"github.com/thr/thr/cmd/internal/console"
 	"github.com/thr/thr/cmd/internal/help"
 	"github.com/thr/thr/cmd/internal/process"
+	"github.com/thr/thr/cmd/internal/text"
 )
 
 // version is set when a release is built.
@@ -65,12 +66,12 @@ func suggestExec(args []string, err error) error {
 	}
 	if missing, ok := errors.AsType[*fs.PathError](err); ok {
 		if found, _, _ := NewRoot().Find([]string{missing.Path}); found.HasParent() {
-			return withHint(err, fmt.Sprintf("flags go after the command: thr %s --FLAG", missing.Path))
+			return text.WithHint(err, fmt.Sprintf("flags go after the command: thr %s --FLAG", missing.Path))
 		}
 	}
 	for i, arg := range args[1:] {
 		if _, notFound := process.Find(arg); args[i] == "--" || notFound == nil && !strings.HasPrefix(args[i], "-") {
-			return withHint(err, "to run a command, use thr exec SPEC -- COMMAND")
+			return text.WithHint(err, "to run a command, use thr exec SPEC -- COMMAND")
 		}
 	}
 	return err
@@ -179,7 +180,7 @@ func route(root *cobra.Command, args []string) ([]string, error) {
 		} else if slices.ContainsFunc(args, looksLikeSpec) {
 			hint = "the spec comes first: thr SPEC FILE"
 		}
-		return nil, withHint(fmt.Errorf("unknown command %q", arg), hint)
+		return nil, text.WithHint(fmt.Errorf("unknown command %q", arg), hint)
 	}
 	return args, nil
 }

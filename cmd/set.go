@@ -30,7 +30,7 @@ stays until the next thr set or thr rm.`,
 		ValidArgsFunction: store.completeNameThenSpec,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if _, nameErr := spec.Parse(args[0]); nameErr == nil && !looksLikeSpec(args[1]) {
-				return withHint(fmt.Errorf("%q is not a spec", args[1]), "the name comes first: thr set NAME SPEC")
+				return text.WithHint(fmt.Errorf("%q is not a spec", args[1]), "the name comes first: thr set NAME SPEC")
 			}
 			if limit.Spec, err = onlySpec(args[1:], false); err != nil {
 				return err
@@ -67,7 +67,7 @@ func checkBytesKept(ctx context.Context, b *throttle.Budget, next spec.Spec) err
 	}
 	// Set meets any failure of the store.
 	if p, _ := b.Policy(ctx); slices.ContainsFunc(p.Spec.Windows, inBytes) {
-		return withHint(fmt.Errorf("budget %q limits bytes, and %s counts lines", b.Name, next.Windows[i]), text.BytesOrLines(next.Windows[i]))
+		return text.WithHint(fmt.Errorf("budget %q limits bytes, and %s counts lines", b.Name, next.Windows[i]), text.BytesOrLines(next.Windows[i]))
 	}
 	return nil
 }

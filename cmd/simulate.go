@@ -15,6 +15,7 @@ import (
 	"github.com/thr/thr/cmd/internal/console"
 	"github.com/thr/thr/cmd/internal/plan"
 	"github.com/thr/thr/cmd/internal/simulate/simulation"
+	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/throttle"
 )
 
@@ -76,24 +77,24 @@ func newSimulate(c *console.Console) *cobra.Command {
 	return cmd
 }
 
-func parseModes(list string) (modes []throttle.Mode, err error) {
+func parseModes(list string) (given []throttle.Mode, err error) {
 	for name := range strings.SplitSeq(list, ",") {
-		mode, err := throttle.ParseMode(name)
+		mode, err := modes.parse(name)
 		if err != nil {
 			return nil, err
 		}
-		if !slices.Contains(modes, mode) {
-			modes = append(modes, mode)
+		if !slices.Contains(given, mode) {
+			given = append(given, mode)
 		}
 	}
-	return modes, nil
+	return given, nil
 }
 
 // completeModes completes the last of a list, with the modes not yet in it.
 func completeModes(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
 	before := typed[:strings.LastIndexByte(typed, ',')+1]
 	var choices []string
-	for _, name := range throttle.ModeNames() {
+	for _, name := range modes.names() {
 		if !slices.Contains(strings.Split(before, ","), name) {
 			choices = append(choices, before+name)
 		}
@@ -108,7 +109,7 @@ func (f *simulateFlags) run(cmd *cobra.Command, c *console.Console, args []strin
 	s, err := onlySpec(args, f.name != "")
 	if err != nil && len(args) > 0 {
 		if _, statErr := os.Stat(args[len(args)-1]); statErr == nil {
-			return withHint(err, "give a log with --arrivals FILE")
+			return text.WithHint(err, "give a log with --arrivals FILE")
 		}
 	}
 	if err != nil {

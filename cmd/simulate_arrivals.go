@@ -15,6 +15,7 @@ import (
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/simulate/arrival"
 	"github.com/thr/thr/cmd/internal/simulate/simulation"
+	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
 )
@@ -75,11 +76,11 @@ func (f *arrivalFlags) check(cmd *cobra.Command, pricer *item.Pricer) error {
 	paced := f.every != nil && *f.every > 0 || f.every == nil && f.span > 0
 	switch {
 	case f.file == "" && (pricer.By != nil || !pricer.Fixed()):
-		return withHint(errors.New("a selector needs lines to pick from"), "add --arrivals FILE, or give --key VALUE and --cost N")
+		return text.WithHint(errors.New("a selector needs lines to pick from"), "add --arrivals FILE, or give --key VALUE and --cost N")
 	case f.poisson && !paced:
-		return withHint(errors.New("--poisson needs a mean gap above zero"), "add --every 100ms")
+		return text.WithHint(errors.New("--poisson needs a mean gap above zero"), "add --every 100ms")
 	case f.span > 0 && !paced:
-		return withHint(errors.New("--for needs a gap above zero"), "give --every 100ms, or -n alone for all at once")
+		return text.WithHint(errors.New("--for needs a gap above zero"), "give --every 100ms, or -n alone for all at once")
 	case !f.poisson:
 		return onlyWith(flags, "--poisson", "seed")
 	}
@@ -95,7 +96,7 @@ func (f *arrivalFlags) source(ctx context.Context, c *console.Console, sc *scena
 	start := cmp.Or(sc.present, time.Now().Truncate(time.Second))
 	if f.start != nil {
 		if start = *f.start; start.Before(sc.present) {
-			return nil, withHint(fmt.Errorf("--start %s is before the present of budget %q", start.Format(time.RFC3339), sc.name), "leave out --start or --name")
+			return nil, text.WithHint(fmt.Errorf("--start %s is before the present of budget %q", start.Format(time.RFC3339), sc.name), "leave out --start or --name")
 		}
 	}
 	if f.file != "" {
@@ -149,7 +150,7 @@ func fitting(req throttle.Request, w spec.Window) int64 {
 
 func (f *arrivalFlags) edgeSource(ctx context.Context, sc *scenario, start time.Time, req throttle.Request) (source arrival.Source, err error) {
 	if !slices.ContainsFunc(sc.windows, spec.Window.Timed) {
-		return nil, withHint(fmt.Errorf("--edge needs a window, and %s has none that resets", sc.title), "give a limit such as 100/1m")
+		return nil, text.WithHint(fmt.Errorf("--edge needs a window, and %s has none that resets", sc.title), "give a limit such as 100/1m")
 	}
 	w, fit := sc.shortest(req)
 	// From a start on the fixed grid, interval and fixed mode reset together.

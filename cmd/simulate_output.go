@@ -12,6 +12,7 @@ import (
 	"github.com/thr/thr/cmd/internal/simulate/chart"
 	"github.com/thr/thr/cmd/internal/simulate/simulation"
 	"github.com/thr/thr/cmd/internal/simulate/transcript"
+	"github.com/thr/thr/cmd/internal/text"
 )
 
 // outputFlags say how a simulation is shown.
@@ -20,19 +21,14 @@ type outputFlags struct {
 	group, summary bool
 }
 
-func formatNames() []string { return []string{"text", "chart", "svg", "json", "csv"} }
-
-func parseFormat(name string) (string, error) {
-	i, err := oneOf("format", name, formatNames())
-	return formatNames()[i], err
-}
+var formats = choice[string]{"format", []string{"text", "chart", "svg", "json", "csv"}}
 
 func (f *outputFlags) bind(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.Var(parsed(&f.format, parseFormat, "text"), "format", "`FORMAT` is text, chart, svg, json or csv")
+	flags.Var(parsed(&f.format, formats.parse, "text"), "format", "`FORMAT` is text, chart, svg, json or csv")
 	flags.BoolVar(&f.group, "group", false, "fold each run of like decisions into one line")
 	flags.BoolVar(&f.summary, "summary", false, "print totals, waits and the bottleneck instead of every event")
-	completeFlag(cmd, "format", formatNames()...)
+	completeFlag(cmd, "format", formats.names()...)
 }
 
 func (f *outputFlags) check(modes int) error {
@@ -40,11 +36,11 @@ func (f *outputFlags) check(modes int) error {
 	case f.group && f.summary:
 		return errors.New("--group and --summary cannot be used together")
 	case f.group && f.format != "text":
-		return withHint(fmt.Errorf("--group does not apply to --format %s", f.format), "leave one of them out")
+		return text.WithHint(fmt.Errorf("--group does not apply to --format %s", f.format), "leave one of them out")
 	case f.group && modes > 1:
-		return withHint(errors.New("--group shows one mode"), "give one, or leave out --group to compare them")
+		return text.WithHint(errors.New("--group shows one mode"), "give one, or leave out --group to compare them")
 	case f.summary && (f.format == "svg" || f.format == "csv"):
-		return withHint(fmt.Errorf("--summary does not apply to --format %s", f.format), "use text, chart or json")
+		return text.WithHint(fmt.Errorf("--summary does not apply to --format %s", f.format), "use text, chart or json")
 	}
 	return nil
 }
@@ -108,7 +104,7 @@ func (o *simulateOutput) write(runs []*simulation.Run) error {
 	case o.format == "text":
 		return transcript.Summary(o.buffer, o.title, runs)
 	case runs[0].Arrivals == 0:
-		return withHint(errors.New("there are no arrivals to draw"), "check the input of --arrivals")
+		return text.WithHint(errors.New("there are no arrivals to draw"), "check the input of --arrivals")
 	case o.format == "svg":
 		return chart.SVG(o.buffer, o.title, runs)
 	}

@@ -66,7 +66,7 @@ func (f *simulateFlags) scenario(cmd *cobra.Command, c *console.Console, s spec.
 		l, err := limit.Limiter(cmd.Context())
 		if err == nil {
 			// Looking makes the limiter take on the budget's limit. The earliest instant leaves its clock alone.
-			_, err = l.AppendRemainingAt(cmd.Context(), nil, time.Unix(0, 0), f.pricer.Key)
+			_, err = l.RemainingAt(cmd.Context(), time.Unix(0, 0), f.pricer.Key)
 		}
 		if err != nil {
 			return nil, err

@@ -5,6 +5,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/spec"
 )
 
@@ -14,7 +15,7 @@ func looksLikeSpec(arg string) bool {
 	return strings.HasPrefix(arg, "unlimited") || number != "" && '0' <= number[0] && number[0] <= '9'
 }
 
-var errNoSpec = withHint(errors.New("missing SPEC"), "give a limit such as 60/1m, or the --name of a budget that has one")
+var errNoSpec = text.WithHint(errors.New("missing SPEC"), "give a limit such as 60/1m, or the --name of a budget that has one")
 
 // takeSpec splits SPEC from the arguments after it. For a named budget it may
 // be left out, and is then zero.
@@ -42,7 +43,7 @@ func onlySpec(args []string, named bool) (spec.Spec, error) {
 	}
 	s, err := spec.Parse(strings.Join(args, " "))
 	if err != nil && !looksLikeSpec(args[0]) && !strings.Contains(args[0], "/") {
-		err = withHint(err, "a spec looks like 60/1m; a budget's name goes after --name")
+		err = text.WithHint(err, "a spec looks like 60/1m; a budget's name goes after --name")
 	}
 	return s, err
 }

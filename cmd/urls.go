@@ -16,6 +16,7 @@ import (
 	"github.com/thr/thr/cmd/internal/fetch"
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/pipe"
+	"github.com/thr/thr/cmd/internal/text"
 )
 
 const (
@@ -31,7 +32,6 @@ type urlsOptions struct {
 	pick      *item.Selector
 	next      *fetch.Next
 	outputDir string
-	accept    []int
 }
 
 func newURLs(c *console.Console) *cobra.Command {
@@ -66,7 +66,7 @@ retry and every redirect spends a slot.`,
 	flags.Var(parsed(&o.pick, fetch.ParseBodySelector, ""), "pick", "write the part of each body at `SELECTOR` as JSON lines")
 	flags.Var(parsed(&o.next, fetch.ParseNext, ""), "next", "follow pages by `RULE`: "+fetch.NextHelp)
 	flags.StringVar(&o.outputDir, "output-dir", "", "save each body as a file in `DIR`")
-	flags.Var(parsed(&o.accept, o.parseAccept, ""), "accept", "count these `STATUSES`, such as 404,410, as done")
+	flags.Var(parsed(&o.settle.Accept, o.settle.Accept.ParseHTTP, ""), "accept", "count these `STATUSES`, such as 404,410, as done")
 	o.client.bind(cmd)
 	o.attempts.bind(cmd, urlRetries, "30s of silence, or 5m for a POST")
 	o.bind(cmd, 16)
@@ -84,27 +84,15 @@ func parseTo(url string) (string, error) {
 	return url, nil
 }
 
-func (o *urlsOptions) parseAccept(list string) ([]int, error) {
-	statuses := o.accept
-	for word := range strings.SplitSeq(list, ",") {
-		status, err := between(200, 599)(word)
-		if err != nil {
-			return nil, err
-		}
-		statuses = append(statuses, status)
-	}
-	return statuses, nil
-}
-
 func (o *urlsOptions) run(cmd *cobra.Command, c *console.Console, args []string) error {
 	sp, in, err := o.openWithInput(cmd, c, args, "urls")
 	if err != nil {
 		return err
 	}
 	if in.UsesStdin() && slices.Contains(slices.Concat(o.request.Data, o.request.Headers), "@-") {
-		return withHint(errors.New("@- and the items cannot both come from standard input"), "name a file of items")
+		return text.WithHint(errors.New("@- and the items cannot both come from standard input"), "name a file of items")
 	}
-	o.request.Stdin, sp.settle.Accept = c.In, o.accept
+	o.request.Stdin = c.In
 	o.request.Fields = o.input == item.JSONValues || in.HasCSV(item.Format{Kind: o.input, Detect: true, NUL: o.nul})
 	defer noteUnfound(c, sp.settle)
 	builder, err := fetch.NewBuilder(o.request)
@@ -115,7 +103,7 @@ func (o *urlsOptions) run(cmd *cobra.Command, c *console.Console, args []string)
 	inFlight, cutOff := context.WithCancel(cmd.Context())
 	defer cutOff()
 	f := &fetch.Fetcher{
-		Context: inFlight, Builder: builder, Pricer: sp.pricer, Accept: o.accept, Pick: o.pick, Next: o.next,
+		Context: inFlight, Builder: builder, Pricer: sp.pricer, Accept: o.settle.Accept, Pick: o.pick, Next: o.next,
 		JSON: o.json, Explain: c.Verbose,
 	}
 	sp.pool.Limiter.Budget().StartSlowly()
@@ -159,9 +147,9 @@ func (o *urlsOptions) checkLines(c *console.Console, format item.Format, source 
 			switch {
 			case it.IsObject() || it.Err != nil:
 			case first && !isURL && len(format.Columns) > 0:
-				return withHint(fmt.Errorf("{%s} names a column or a field, and the input is plain lines", format.Columns[0]), csvHint)
+				return text.WithHint(fmt.Errorf("{%s} names a column or a field, and the input is plain lines", format.Columns[0]), csvHint)
 			case first && isURL && isHeader(path):
-				return withHint(errors.New("the input starts with a header, not a URL"), csvHint)
+				return text.WithHint(errors.New("the input starts with a header, not a URL"), csvHint)
 			case !noted && isURL && strings.ContainsAny(path, ",;"):
 				noted = true
 				c.Note(it.Place() + " is read as one URL; if it has columns, add --input csv (--input lines hides this note)")

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/spec"
 )
 
@@ -69,13 +70,26 @@ func between(least, most int) func(string) (int, error) {
 	}
 }
 
-// oneOf returns the place of name among names, in any letter case.
-func oneOf(what, name string, names []string) (int, error) {
-	i := slices.Index(names, strings.ToLower(strings.TrimSpace(name)))
-	if i < 0 {
-		return 0, fmt.Errorf("unknown %s %q; use %s", what, name, strings.Join(names, ", "))
+// A choice is the values that a flag may have, which print as their names.
+type choice[T comparable] struct {
+	what   string
+	values []T
+}
+
+func (c choice[T]) names() (names []string) {
+	for _, v := range c.values {
+		names = append(names, fmt.Sprint(v))
 	}
-	return i, nil
+	return names
+}
+
+// parse reads a name in any letter case.
+func (c choice[T]) parse(name string) (v T, err error) {
+	i := slices.Index(c.names(), strings.ToLower(strings.TrimSpace(name)))
+	if i < 0 {
+		return v, fmt.Errorf("unknown %s %q; use %s", c.what, name, strings.Join(c.names(), ", "))
+	}
+	return c.values[i], nil
 }
 
 func positiveDuration(text string) (time.Duration, error) {
@@ -138,7 +152,7 @@ func onlyWith(flags *pflag.FlagSet, what string, names ...string) error {
 func needs(least, most int, what string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) < least || len(args) > most {
-			return withHint(fmt.Errorf("%s takes %s", cmd.Name(), what), "see "+cmd.CommandPath()+" --help")
+			return text.WithHint(fmt.Errorf("%s takes %s", cmd.Name(), what), "see "+cmd.CommandPath()+" --help")
 		}
 		return nil
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/thr/thr/cmd/internal/console"
+	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/throttle"
 )
 
@@ -24,7 +25,7 @@ within --max-wait, and that nothing was spent.`,
 		ValidArgsFunction: completeSpec(cobra.ShellCompDirectiveNoFileComp),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if skip {
-				return withHint(errors.New("wait --skip would exit 0 without a slot, and what follows would run"),
+				return text.WithHint(errors.New("wait --skip would exit 0 without a slot, and what follows would run"),
 					"use thr exec --skip -- COMMAND, or thr wait --no-wait -q")
 			}
 			sp, err := f.openAlone(cmd, c, args)

@@ -140,7 +140,7 @@ func (w Window) rank() time.Duration {
 
 // String returns the canonical form of the window.
 func (w Window) String() string {
-	text := FormatFraction(w.Count, w.Millionths, w.Unit)
+	text := FormatAmount(w.Count, w.Millionths, w.Unit)
 	switch {
 	case w.AtOnce:
 		return text + " at once"
@@ -160,12 +160,12 @@ func (w Window) String() string {
 	return text + "@" + w.Zone.String()
 }
 
-// FormatAmount writes n of unit exactly, as a spec would.
-func FormatAmount(n int64, unit string) string {
-	switch unit {
-	case "":
-		return strconv.FormatInt(n, 10)
-	case Bytes:
+// FormatAmount writes an amount of a unit exactly, as a spec would.
+func FormatAmount(n, millionths int64, unit string) string {
+	switch {
+	case millionths != 0:
+		return strings.TrimSpace(strings.TrimRight(fmt.Sprintf("%d.%06d", n, millionths), "0") + " " + unit)
+	case unit == Bytes:
 		for _, size := range byteSizes {
 			if n != 0 && n%size.bytes == 0 {
 				return strconv.FormatInt(n/size.bytes, 10) + size.name
@@ -173,15 +173,7 @@ func FormatAmount(n int64, unit string) string {
 		}
 		return strconv.FormatInt(n, 10) + "B"
 	}
-	return strconv.FormatInt(n, 10) + " " + unit
-}
-
-// FormatFraction is FormatAmount with millionths added.
-func FormatFraction(n, millionths int64, unit string) string {
-	if millionths == 0 {
-		return FormatAmount(n, unit)
-	}
-	return strings.TrimSpace(strings.TrimRight(fmt.Sprintf("%d.%06d", n, millionths), "0") + " " + unit)
+	return strings.TrimSpace(strconv.FormatInt(n, 10) + " " + unit)
 }
 
 var byteSizes = [...]struct {

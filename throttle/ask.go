@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"os"
@@ -39,7 +40,7 @@ func (l *Limiter) decide(ctx context.Context, a *access, req *Request, peek bool
 	out.begin(req, peek)
 	err := l.ask(ctx, a, req, &out)
 	if err != nil && errors.Is(err, errNeedsLock) {
-		locker := l.budget.Store.(Locker)
+		locker := l.budget.Store.(lockStore)
 		if out.lock, err = locker.Lock(l.budget.Name, out.id); err != nil {
 			return err
 		}
@@ -125,7 +126,7 @@ func (l *Limiter) decideLocked(v *view, req *Request, out *outcome) (did change,
 		most = math.MaxInt64
 	case req.Open:
 	case l.bound.places != nil:
-		return unchanged, &NoHolderError{l.bound.places.Window}
+		return unchanged, fmt.Errorf("%s: %w", l.bound.places.Window, ErrNoHolder)
 	case req.CanHold && r.countsPlaces():
 		return unchanged, ErrNoHolder
 	}
@@ -156,7 +157,7 @@ func (l *Limiter) grantLocked(v *view, req *Request, out *outcome) error {
 	r := v.root
 	place := req.Open && r.countsPlaces()
 	if place && out.lock == nil {
-		if _, locks := l.budget.Store.(Locker); locks {
+		if _, locks := l.budget.Store.(lockStore); locks {
 			return errNeedsLock
 		}
 	}

@@ -125,7 +125,7 @@ func TestAnEndpointLimitInsideAnAccountLimit(t *testing.T) {
 func TestReserveLeavesSlotsToOthers(t *testing.T) {
 	onEveryStore(t, func(t *testing.T, open opener) {
 		bulk := newLimiter(t, "10/1h", throttle.Options{Reserve: throttle.Reserve{Count: 2}, Budget: open("api")})
-		assert.Equal(t, 8, drain(t, bulk, throttle.Request{Ticket: throttle.NewTicket()}))
+		assert.Equal(t, 8, drain(t, bulk, throttle.Request{Ticket: &throttle.Ticket{}}))
 		assert.Equal(t, 2, drain(t, newLimiter(t, "10/1h", throttle.Options{Budget: open("api")}), throttle.Request{}))
 	})
 }

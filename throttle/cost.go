@@ -2,9 +2,6 @@ package throttle
 
 import (
 	"errors"
-	"math/big"
-	"strconv"
-	"strings"
 
 	"github.com/thr/thr/spec"
 )
@@ -22,51 +19,6 @@ type Cost struct {
 // ErrCost marks a request whose cost is missing, negative or can never fit.
 var ErrCost = errors.New("impossible cost")
 
-var errNotAnAmount = errors.New("not a number from 0 to 10^15")
-
-// ParseCost reads a decimal number, such as 1200, 0.002 or 1e-3, without the
-// error of a float. What is finer than a millionth rounds up. Its error does
-// not quote the number.
-func ParseCost(unit, number string) (Cost, error) { return ParseCostTimes(unit, number, nil) }
-
-// ParseCostTimes is ParseCost of the number times factor, rounded only once. A
-// nil factor is 1.
-func ParseCostTimes(unit, number string, factor *big.Rat) (Cost, error) {
-	if n, err := strconv.ParseUint(number, 10, 49); err == nil && factor == nil {
-		return Cost{Unit: unit, Amount: int64(n)}, nil
-	}
-	n, err := ParseFactor(number)
-	if err != nil {
-		return Cost{}, err
-	}
-	if factor != nil {
-		n.Mul(n, factor)
-	}
-	whole, millionths, fits := spec.Split(n)
-	if !fits {
-		return Cost{}, errNotAnAmount
-	}
-	return Cost{unit, whole, millionths}, nil
-}
-
-// ParseFactor reads a decimal number that is not negative, exactly.
-func ParseFactor(number string) (*big.Rat, error) {
-	number = strings.ReplaceAll(strings.TrimSpace(number), "_", "")
-	// A float bounds the exponent, which big.Rat would expand in full.
-	f, err := strconv.ParseFloat(number, 64)
-	switch {
-	case err != nil || !(0 <= f && f <= spec.MaxCount) || len(number) > 100 || strings.ContainsAny(number, "xX"):
-		return nil, errNotAnAmount
-	case f == 0:
-		return new(big.Rat), nil
-	}
-	n, ok := new(big.Rat).SetString(number)
-	if !ok {
-		return nil, errNotAnAmount
-	}
-	return n, nil
-}
-
 // Times returns the cost of n such events. It stops just past the greatest cost.
 func (c Cost) Times(n int64) Cost {
 	if n > 0 && c.Amount > spec.MaxCount/n {
@@ -83,7 +35,7 @@ func (c Cost) Plus(other Cost) Cost {
 }
 
 // String writes the cost as a spec would.
-func (c Cost) String() string { return spec.FormatFraction(c.Amount, c.Millionths, c.Unit) }
+func (c Cost) String() string { return spec.FormatAmount(c.Amount, c.Millionths, c.Unit) }
 
 func (c Cost) roundedUp() int64 { return c.Amount + min(c.Millionths, 1) }
 

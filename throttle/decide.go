@@ -82,7 +82,7 @@ func (l *Limiter) judge(s *view, req *Request, most int64, v *verdict) {
 		}
 	}
 	v.hold(r.pausedUntil, 0, Paused, nil)
-	if k := s.key; k != nil && k.liveUntil <= now && v.hold(r.keys.due(now, l.maxKeys), 0, Crowded, nil) {
+	if k := s.key; k != nil && k.liveUntil <= now && v.hold(r.keys.due(now, l.maxKeys), 0, TooManyKeys, nil) {
 		v.local, v.final = true, v.final || v.due >= meter.MaxInstant
 	}
 	if req.meetsServers(r) {

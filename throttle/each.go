@@ -9,7 +9,7 @@ const maxEach = 128
 
 // TakeEach is Take for several requests, in order, and appends the decisions to
 // into. It stops after the first refusal, and may stop sooner. With an error
-// come the decisions that were made before it. A BatchStore is asked in one trip.
+// come the decisions that were made before it. Redis is asked in one trip.
 func (l *Limiter) TakeEach(ctx context.Context, reqs []Request, into []Decision) ([]Decision, error) {
 	return l.decideEach(ctx, reqs, into, false)
 }
@@ -20,7 +20,7 @@ func (l *Limiter) PeekEach(ctx context.Context, reqs []Request, into []Decision)
 }
 
 func (l *Limiter) decideEach(ctx context.Context, reqs []Request, into []Decision, peek bool) ([]Decision, error) {
-	if store, ok := l.budget.Store.(BatchStore); ok && len(reqs) > 1 {
+	if store, ok := l.budget.Store.(batchStore); ok && len(reqs) > 1 {
 		decided, err := l.askBatch(ctx, store, reqs[:min(len(reqs), maxEach)], into, peek)
 		if err != nil || len(decided) > len(into) {
 			return decided, err
@@ -45,7 +45,7 @@ func (l *Limiter) decideEach(ctx context.Context, reqs []Request, into []Decisio
 }
 
 // askBatch stops at a request that fails, and reports only the store's own failure.
-func (l *Limiter) askBatch(ctx context.Context, store BatchStore, reqs []Request, into []Decision, peek bool) ([]Decision, error) {
+func (l *Limiter) askBatch(ctx context.Context, store batchStore, reqs []Request, into []Decision, peek bool) ([]Decision, error) {
 	b, keyed := l.budget, l.published.Load().keyed
 	keys, outs, warnings := make([]string, len(reqs)), make([]outcome, len(reqs)), make([]string, len(reqs))
 	for i := range reqs {

@@ -3,7 +3,6 @@ package throttle
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"slices"
 	"sync/atomic"
@@ -15,12 +14,6 @@ import (
 
 // ErrNoHolder means that a limit caps running work, and the request was not Open.
 var ErrNoHolder = errors.New("only running work can hold a place")
-
-// A NoHolderError is an ErrNoHolder, with the window that needs a holder.
-type NoHolderError struct{ Window spec.Window }
-
-func (e *NoHolderError) Error() string { return fmt.Sprintf("%s: %v", e.Window, ErrNoHolder) }
-func (e *NoHolderError) Unwrap() error { return ErrNoHolder }
 
 // A Grant is a slot whose work is still running. It holds the work's place
 // under "N at once", and its costs stay reserved until it is ended by Settle,
@@ -160,7 +153,7 @@ func (g *Grant) end(ctx context.Context, actual []Cost) error {
 	b := g.limiter.budget
 	if b.leases.stop(g); g.lock != nil {
 		// Last, or others would take the grant for abandoned, and its reservation would stand.
-		defer b.Store.(Locker).Unlock(g.lock)
+		defer b.Store.(lockStore).Unlock(g.lock)
 	}
 	owesServer := g.owesServer()
 	if g.entry.id == 0 && len(actual) == 0 && !owesServer {

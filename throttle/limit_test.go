@@ -139,7 +139,7 @@ func TestAThousandWaitersAreServedInOrder(t *testing.T) {
 func TestAKeyThatWaitsHoldsUpNoOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := newLimiter(t, "1/1m", throttle.Options{Keyed: true, Total: spec.MustParse("2/1m")})
-		require.Equal(t, 1, drain(t, l, throttle.Request{Key: "a", Ticket: throttle.NewTicket()}))
+		require.Equal(t, 1, drain(t, l, throttle.Request{Key: "a", Ticket: &throttle.Ticket{}}))
 		assert.True(t, l.AllowKey("b"))
 	})
 }
@@ -174,12 +174,12 @@ func TestALimitCanBeSetAgainAndAgain(t *testing.T) {
 	onEveryStore(t, func(t *testing.T, open opener) {
 		budget := open("a")
 		set(t, budget, "1/s,1 usd/ever")
-		running := take(t, withoutSpec(t, open("a")), reserve(usd(t, "0.9"))).Grant
+		running := take(t, withoutSpec(t, open("a")), reserve(usd(0.9))).Grant
 		for i := range 100 {
 			set(t, budget, fmt.Sprintf("%[1]d/s,%[1]d usd/ever", 2+i))
 		}
 		assert.Equal(t, "0.9 usd", status(t, budget).Windows[1].Spent.String())
-		require.NoError(t, running.Settle(t.Context(), usd(t, "0.01")))
+		require.NoError(t, running.Settle(t.Context(), usd(0.01)))
 		if budget.Store != nil {
 			assert.Equal(t, "0.01 usd", status(t, budget).Windows[1].Spent.String(), "a raised cap still gets the refund")
 		}

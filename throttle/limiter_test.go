@@ -217,7 +217,7 @@ func TestKeysAreBoundedAndLiveOnesNeverForgotten(t *testing.T) {
 			assert.False(t, l.AllowKey(fmt.Sprint(round, "-", 0)))
 
 			d := take(t, l, throttle.Request{Key: "new"})
-			require.Equal(t, throttle.Crowded, d.Cause)
+			require.Equal(t, throttle.TooManyKeys, d.Cause)
 			assert.InDelta(t, 62, d.Wait.Seconds(), 2)
 			time.Sleep(d.Wait)
 		}

@@ -1,11 +1,5 @@
 package throttle
 
-import (
-	"fmt"
-	"slices"
-	"strings"
-)
-
 // A Mode sets how windows without a time zone count.
 type Mode uint8
 
@@ -25,21 +19,6 @@ const (
 	Bucket
 )
 
-// ModeNames lists the modes, in order.
-func ModeNames() []string { return []string{"sliding", "even", "burst", "interval", "fixed", "bucket"} }
-
-func (m Mode) String() string { return ModeNames()[m] }
-
-// ParseMode reads a mode's name, in any letter case.
-func ParseMode(name string) (Mode, error) {
-	i, err := indexOf("mode", name, ModeNames())
-	return Mode(i), err
-}
-
-func indexOf(what, name string, names []string) (int, error) {
-	i := slices.Index(names, strings.ToLower(strings.TrimSpace(name)))
-	if i < 0 {
-		return 0, fmt.Errorf("unknown %s %q; use %s", what, name, strings.Join(names, ", "))
-	}
-	return i, nil
+func (m Mode) String() string {
+	return [...]string{"sliding", "even", "burst", "interval", "fixed", "bucket"}[m]
 }

@@ -21,9 +21,9 @@ const (
 	maxReservations = 8192
 )
 
-// A Locker is a Store whose system frees a lock when its holder dies. Places
+// A lockStore is a Store whose system frees a lock when its holder dies. Places
 // are then held by locks, and a dead holder's is free at once.
-type Locker interface {
+type lockStore interface {
 	// Lock returns a locked file that stands for one grant of a budget.
 	Lock(name string, id uint64) (*os.File, error)
 	// Unlock frees the lock, even if other processes have inherited the file.
@@ -93,7 +93,7 @@ func (r *root) renew(o openGrant, now int64) {
 // asked, or after a lease's life.
 func (b *Budget) dropAbandonedLocked(v *view, testLocks bool) bool {
 	r, now := v.root, v.at.Now
-	locker, _ := b.Store.(Locker)
+	locker, _ := b.Store.(lockStore)
 	if testLocks = testLocks || now-b.locksTestedAt > leaseLife; testLocks {
 		b.locksTestedAt = now
 	}

@@ -22,15 +22,8 @@ const (
 	Critical
 )
 
-// LevelNames lists the levels, in order.
-func LevelNames() []string { return []string{"ok", "good", "concerning", "warning", "critical"} }
-
-func (l Level) String() string { return LevelNames()[l] }
-
-// ParseLevel reads a level's name, in any letter case.
-func ParseLevel(name string) (Level, error) {
-	i, err := indexOf("level", name, LevelNames())
-	return Level(i), err
+func (l Level) String() string {
+	return [...]string{"ok", "good", "concerning", "warning", "critical"}[l]
 }
 
 // A PressureScale sets how pressure is measured. A zero field leaves the

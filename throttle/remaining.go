@@ -30,18 +30,17 @@ type Remainder struct {
 
 // Remaining returns what is left for key in each window, in the order of Windows.
 func (l *Limiter) Remaining(ctx context.Context, key string) ([]Remainder, error) {
-	return l.remaining(ctx, access{key: key}, nil)
+	return l.remaining(ctx, access{key: key})
 }
 
-// AppendRemainingAt is Remaining at the instant t, appended to left.
-func (l *Limiter) AppendRemainingAt(ctx context.Context, left []Remainder, t time.Time, key string) ([]Remainder, error) {
-	return l.remaining(ctx, access{key: key, at: meter.Instant(t), timed: true}, left)
+// RemainingAt is Remaining at the instant t.
+func (l *Limiter) RemainingAt(ctx context.Context, t time.Time, key string) ([]Remainder, error) {
+	return l.remaining(ctx, access{key: key, at: meter.Instant(t), timed: true})
 }
 
-func (l *Limiter) remaining(ctx context.Context, a access, left []Remainder) ([]Remainder, error) {
-	start := len(left)
-	err := l.look(ctx, a, func(v *view) {
-		left = left[:start]
+func (l *Limiter) remaining(ctx context.Context, a access) (left []Remainder, err error) {
+	err = l.look(ctx, a, func(v *view) {
+		left = make([]Remainder, 0, len(l.bound.checks))
 		v.countPlaces(a.key)
 		for i, own := range l.bound.checks {
 			if own.rule.HasSlots() {

@@ -1,9 +1,6 @@
 package throttle
 
 import (
-	"fmt"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/thr/thr/spec"
@@ -24,8 +21,7 @@ type Request struct {
 	// CanHold makes a request that is not Open fail with ErrNoHolder if any of the
 	// budget's callers counts places, so that it can ask again as one that is.
 	CanHold bool
-	// Ticket, if set, keeps a refused caller's turn. Get one from NewTicket, and
-	// ask again with the same.
+	// Ticket, if set, keeps a refused caller's turn. Ask again with the same one.
 	Ticket *Ticket
 	// Deadline, if set, is the latest the event may go, not counting margins.
 	Deadline time.Time
@@ -39,14 +35,14 @@ type Cause uint8
 
 // The causes of a refusal.
 const (
-	Spent     Cause = iota + 1 // a window is full
-	Paused                     // the budget is paused
-	Server                     // a server asked for a wait, or its quota is spent
-	Turn                       // an earlier waiter goes first
-	Pressured                  // pressure is at the level to yield at
-	Crowded                    // the most keys allowed are live
-	Busy                       // every place for running work is held
-	Reserved                   // a window is full, but running work may give some of it back
+	Spent       Cause = iota + 1 // a window is full
+	Paused                       // the budget is paused
+	Server                       // a server asked for a wait, or its quota is spent
+	Turn                         // an earlier waiter goes first
+	Pressured                    // pressure is at the level to yield at
+	TooManyKeys                  // the most keys allowed are live
+	Busy                         // every place for running work is held
+	Reserved                     // a window is full, but running work may give some of it back
 )
 
 // A Decision is the answer to a Request. Being told to wait is no error.
@@ -102,19 +98,6 @@ func (e *RefusedError) Error() string {
 type Reserve struct {
 	Count   int64
 	Percent float64
-}
-
-// ParseReserve reads "50" or "10%".
-func ParseReserve(text string) (Reserve, error) {
-	number, isPercent := strings.CutSuffix(strings.TrimSpace(text), "%")
-	if isPercent {
-		if p, err := strconv.ParseFloat(strings.TrimSpace(number), 64); err == nil && 0 <= p && p < 100 {
-			return Reserve{Percent: p}, nil
-		}
-	} else if n, err := strconv.ParseInt(number, 10, 64); err == nil && n >= 0 {
-		return Reserve{Count: n}, nil
-	}
-	return Reserve{}, fmt.Errorf("%q is neither a count such as 50 nor a share below 100%% such as 10%%", text)
 }
 
 // of returns the reserve for a quota. A share rounds up, but leaves one slot.

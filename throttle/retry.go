@@ -24,9 +24,10 @@ func (r *Retries) AfterFailure() (wait time.Duration, again bool) {
 	return feedback.Backoff(r.failures), r.within(r.failures, r.Failed)
 }
 
-// AfterRefusal reports whether to try again, once g's Answer has reported the
-// refusal. The budget does the waiting.
-func (r *Retries) AfterRefusal(g *Grant) bool {
+// AfterRefusal is the same for a refusal that g's Answer has reported. The budget
+// waits for the server. This wait only lets other work go first, which shows
+// whether the server refuses this work or all.
+func (r *Retries) AfterRefusal(g *Grant) (wait time.Duration, again bool) {
 	if r.patience == nil {
 		r.patience = &feedback.Patience{}
 	}
@@ -35,16 +36,7 @@ func (r *Retries) AfterRefusal(g *Grant) bool {
 		refusal = g.server.Refusal
 	}
 	blamed := r.patience.Refused(refusal)
-	return r.Limited > 0 && (!blamed || r.within(r.refusals(), r.Limited))
-}
-
-// Aside returns how long work that keeps being refused should let other work
-// go first. That shows whether the server refuses this work or all.
-func (r *Retries) Aside() time.Duration {
-	if r.patience == nil {
-		return 0
-	}
-	return time.Duration(r.patience.Aside())
+	return time.Duration(r.patience.Aside()), r.Limited > 0 && (!blamed || r.within(r.refusals(), r.Limited))
 }
 
 func (r *Retries) refusals() int {

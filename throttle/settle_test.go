@@ -2,6 +2,7 @@ package throttle_test
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"testing"
 	"testing/synctest"
@@ -20,11 +21,8 @@ func reserve(costs ...throttle.Cost) throttle.Request {
 	return throttle.Request{Key: "k", Open: true, Costs: costs}
 }
 
-func usd(t *testing.T, amount string) throttle.Cost {
-	t.Helper()
-	c, err := throttle.ParseCost("usd", amount)
-	require.NoError(t, err)
-	return c
+func usd(amount float64) throttle.Cost {
+	return throttle.Cost{Unit: "usd", Millionths: int64(math.Round(amount * 1e6))}
 }
 
 // In the model an event counts at its reserved cost until it is settled, and at its real cost from then on.
@@ -104,24 +102,24 @@ func TestABatchThatReservesTwelveTimesItsCostUsesTheWindow(t *testing.T) {
 func TestAMoneyCapIsExactAndFinal(t *testing.T) {
 	onEveryStore(t, func(t *testing.T, open opener) {
 		l := newLimiter(t, "0.1 usd/ever", throttle.Options{Budget: open("cap")})
-		first := take(t, l, reserve(usd(t, "0.09")))
-		d := take(t, l, reserve(usd(t, "0.02")))
+		first := take(t, l, reserve(usd(0.09)))
+		d := take(t, l, reserve(usd(0.02)))
 		require.False(t, d.Allowed || d.Final, "the open grant may give some back")
 		assert.Equal(t, "0.09 usd", status(t, open("cap")).Open[0].Reserved[0].String())
-		require.NoError(t, first.Grant.Settle(t.Context(), usd(t, "0.003")))
+		require.NoError(t, first.Grant.Settle(t.Context(), usd(0.003)))
 
 		n := 1
-		for d = take(t, l, reserve(usd(t, "0.02"))); d.Allowed; d = take(t, l, reserve(usd(t, "0.02"))) {
-			require.NoError(t, d.Grant.Settle(t.Context(), usd(t, "0.003")))
+		for d = take(t, l, reserve(usd(0.02))); d.Allowed; d = take(t, l, reserve(usd(0.02))) {
+			require.NoError(t, d.Grant.Settle(t.Context(), usd(0.003)))
 			n++
 		}
 		assert.Equal(t, 27, n)
 		assert.True(t, d.Final)
 		assert.Equal(t, "0.081 usd", status(t, open("cap")).Windows[0].Spent.String())
-		_, err := l.WaitFor(t.Context(), reserve(usd(t, "0.02")))
+		_, err := l.WaitFor(t.Context(), reserve(usd(0.02)))
 		require.ErrorAs(t, err, new(*throttle.RefusedError))
 
-		require.NoError(t, take(t, l, reserve(usd(t, "0.019"))).Grant.Settle(t.Context(), usd(t, "0.05")))
+		require.NoError(t, take(t, l, reserve(usd(0.019))).Grant.Settle(t.Context(), usd(0.05)))
 		assert.Equal(t, "0.131 usd", status(t, open("cap")).Windows[0].Spent.String(), "an overrun is owed")
 	})
 }
@@ -173,7 +171,7 @@ func TestPlacesAreSharedAndFreedInOrder(t *testing.T) {
 
 		require.NoError(t, open("a").Reset(t.Context()))
 		assert.Len(t, status(t, open("a")).Open, 2, "a reset does not end running work")
-		first, waiter := throttle.Request{Key: "c", Open: true, Ticket: throttle.NewTicket()}, caller()
+		first, waiter := throttle.Request{Key: "c", Open: true, Ticket: &throttle.Ticket{}}, caller()
 		assert.Equal(t, throttle.Busy, take(t, waiter, first).Cause)
 		require.NoError(t, a.Grant.End(t.Context()))
 		c := take(t, waiter, first)

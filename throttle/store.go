@@ -4,8 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"github.com/thr/thr/throttle/internal/factlog"
 	"time"
+
+	"github.com/thr/thr/throttle/internal/factlog"
 )
 
 // A Store keeps budgets as opaque records, and tells the time, because all who
@@ -25,8 +26,8 @@ type Store interface {
 	Close() error
 }
 
-// A BatchStore is a Store that can make several updates in one trip.
-type BatchStore interface {
+// A batchStore is a Store that can make several updates in one trip.
+type batchStore interface {
 	Store
 	// UpdateEach is Update for each of keys in turn, as one atomic step. If
 	// decide is called again, that is from the first key on.

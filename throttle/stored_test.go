@@ -48,7 +48,7 @@ func TestAWaiterGoesOnAfterASuspendWithoutABurst(t *testing.T) {
 func TestAnAbandonedTicketLapses(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := newLimiter(t, "1/1s", throttle.Options{Budget: &throttle.Budget{Store: newSteppingStore()}})
-		require.Equal(t, 1, drain(t, l, throttle.Request{Ticket: throttle.NewTicket()}))
+		require.Equal(t, 1, drain(t, l, throttle.Request{Ticket: &throttle.Ticket{}}))
 		time.Sleep(time.Second)
 		assert.Equal(t, throttle.Turn, take(t, l, throttle.Request{}).Cause)
 		time.Sleep(600 * time.Millisecond)
@@ -114,7 +114,7 @@ func TestALargeCostKeepsItsTurn(t *testing.T) {
 	for _, mode := range []throttle.Mode{throttle.Sliding, throttle.Burst} {
 		synctest.Test(t, func(t *testing.T) {
 			l := newLimiter(t, "10/1s", throttle.Options{Mode: mode})
-			large := throttle.Request{Costs: events(3), Ticket: throttle.NewTicket()}
+			large := throttle.Request{Costs: events(3), Ticket: &throttle.Ticket{}}
 			take(t, l, throttle.Request{Costs: events(8)})
 			wait := take(t, l, large).Wait
 			assert.GreaterOrEqual(t, take(t, l, throttle.Request{}).Wait, wait, "a later caller goes no sooner")

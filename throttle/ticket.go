@@ -35,9 +35,6 @@ type Ticket struct {
 	number atomic.Int64
 }
 
-// NewTicket returns a ticket for one waiter.
-func NewTicket() *Ticket { return &Ticket{} }
-
 // A ticket is a waiter's place in the queue. It spends nothing.
 type ticket struct {
 	number int64

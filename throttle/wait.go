@@ -42,12 +42,12 @@ func (l *Limiter) await(ctx context.Context, req Request, peek bool) (Decision, 
 		name.key = req.Key
 	}
 	askers := 1
-	if _, remote := l.budget.Store.(BatchStore); remote {
+	if _, remote := l.budget.Store.(batchStore); remote {
 		askers = remoteAskers
 	}
 	defer l.queues.join(ctx, name, askers, req.Deadline)()
 	if req.Ticket == nil {
-		req.Ticket = NewTicket()
+		req.Ticket = &Ticket{}
 	}
 	for {
 		d, err = l.try(ctx, &req, peek)

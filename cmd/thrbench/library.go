@@ -6,6 +6,8 @@ import (
 	"bytes"
 	"fmt"
 	"strconv"
+
+	"github.com/thr/thr/throttle"
 )
 
 func (b *bench) libraryRows() []row {
@@ -14,9 +16,9 @@ func (b *bench) libraryRows() []row {
 	none := allocations
 	none.target = target{"none", 0, 0.0005}
 	perCall := metric{name: "time per call", format: seconds}
-	keyed := func(mode string) row {
-		return row{"in-process, 100,000 keys, " + mode, 7, []metric{perCall, allocations}, []side{
-			{name: "thr", trial: b.calls("-keyed", "-mode", mode)},
+	keyed := func(mode throttle.Mode) row {
+		return row{"in-process, 100,000 keys, " + mode.String(), 7, []metric{perCall, allocations}, []side{
+			{name: "thr", trial: b.calls("-keyed", "-mode", strconv.Itoa(int(mode)))},
 			{"go-limiter", b.calls("-keyed", "-peer"), level()},
 		}}
 	}
@@ -25,8 +27,8 @@ func (b *bench) libraryRows() []row {
 			{name: "thr", trial: b.calls()},
 			{"two x/time/rate limiters", b.calls("-peer"), faster(2)},
 		}},
-		keyed("sliding"),
-		keyed("interval"), // the way that go-limiter counts
+		keyed(throttle.Sliding),
+		keyed(throttle.Interval), // the way that go-limiter counts
 	}
 }
 

@@ -197,7 +197,7 @@ func TestTenDenialsInARowStopAHost(t *testing.T) {
 		answer(w, map[bool]int{true: 200, false: 401}[nth == 10], "")
 	}, func(t *testing.T, r *rig) {
 		for !r.peek("GET /x").Final {
-			httplimit.Discard(r.Try(r.request("GET /x"), &httplimit.Call{Denies: func(status int) bool { return status == 401 }}).Response)
+			require.NoError(t, r.Try(r.request("GET /x"), &httplimit.Call{Denies: func(status int) bool { return status == 401 }}).Response.Body.Close())
 		}
 		assert.Equal(t, 20, r.count())
 	})

@@ -17,6 +17,16 @@ import (
 // maxReason is how many characters of a server's words are kept.
 const maxReason = 160
 
+// ReadResponse is ReadHeaders, and also knows well-known refusals by the start of
+// a body. Its Reason is their code, since the server's words may quote a credential.
+func ReadResponse(status int, h http.Header, body []byte, now time.Time) throttle.Feedback {
+	f := ReadHeaders(status, h, now)
+	if status >= 400 || status == http.StatusOK {
+		f.Reason = readBody(status, unpackStart(h.Get("Content-Encoding"), body[:min(len(body), peekSize)]), &f)
+	}
+	return f
+}
+
 // readBody adds to f what the unpacked start of a body says: a well-known
 // refusal, a wait, and the server's own words for an error. It returns the
 // code or phrase that it knew the refusal by.

@@ -118,51 +118,34 @@ func TestServersOutsideTheCases(t *testing.T) {
 		{"Retry-After: 2851200", nil, 0},
 		{"X-Upload-Limit: 1/2\nX-Page-Limit: 50\nX-Page-Count: 50", nil, 0},
 	} {
-		all, err := httplimit.ReadDump([]byte("HTTP/2 429\n"+c.headers), now)
-		require.NoError(t, err)
-		assert.ElementsMatch(t, c.quotas, shown(all[0]), c.headers)
-		assert.Equal(t, c.wait, waitAfter(t, all[0]), c.headers)
+		f := httplimit.ReadHeaders(429, headerOf(c.headers), now)
+		assert.ElementsMatch(t, c.quotas, shown(f), c.headers)
+		assert.Equal(t, c.wait, waitAfter(t, f), c.headers)
 	}
 }
 
-func TestReadDump(t *testing.T) {
-	const body = "HTTP/1.1 429 x\nRetry-After: 99\n"
-	all, err := httplimit.ReadDump(fmt.Appendf(nil, "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 302 Found\r\nRetry-After: 2\r\n\r\n"+
-		"HTTP/2 200 \r\ncontent-length: %d\r\nx-ratelimit-remaining: 4\r\n\r\n%s", len(body), body), time.Now())
-	require.NoError(t, err)
-	require.Len(t, all, 2)
-	assert.Equal(t, 2*time.Second, all[0].Wait)
-	assert.Equal(t, []string{"4 of -1"}, shown(all[1]))
-
-	all, err = httplimit.ReadDump([]byte("HTTP/2 429\rretry-after: 3\r"), time.Now())
-	require.NoError(t, err)
-	assert.Equal(t, 3*time.Second, all[0].Wait)
-
-	all, err = httplimit.ReadDump([]byte("HTTP/2 429\nRateLimit: "+strings.Repeat("a", 9000)+";r=1;t=5\n\n"+
-		`{"error": {"code": "insufficient_quota", "message": "key hunter2 has no credit"}}`), time.Now())
-	require.NoError(t, err)
-	assert.Equal(t, "insufficient_quota", all[0].Reason)
-	assert.Empty(t, all[0].Quotas)
-
-	_, err = httplimit.ReadDump([]byte(`{"only": "a body"}`), time.Now())
-	assert.ErrorIs(t, err, httplimit.ErrNoResponse)
+func headerOf(lines string) http.Header {
+	h := http.Header{}
+	for line := range strings.Lines(lines) {
+		name, value, _ := strings.Cut(line, ":")
+		h.Add(name, strings.TrimSpace(value))
+	}
+	return h
 }
 
 func FuzzHeaders(f *testing.F) {
 	for _, c := range headerCases(f) {
-		dump := fmt.Sprintf("HTTP/1.1 %d\n", c.Status)
+		var lines string
 		for name, value := range c.Headers {
-			dump += name + ": " + value + "\n"
+			lines += name + ": " + value + "\n"
 		}
-		f.Add([]byte(dump))
+		f.Add(c.Status, lines, []byte(`{"error": {"code": "rate_limited"}, "retry_after": 2}`))
 	}
-	f.Fuzz(func(t *testing.T, dump []byte) {
-		all, _ := httplimit.ReadDump(dump, time.Unix(1773144450, 0))
-		for _, feedback := range all {
-			require.True(t, 0 <= feedback.Wait && feedback.Wait <= throttle.MaxServerWait, feedback.Wait)
-			for _, q := range feedback.Quotas {
-				require.True(t, q.Remaining >= 0 && q.Reset >= throttle.Unknown && q.Reset <= throttle.MaxServerWait, q)
-			}
+	f.Fuzz(func(t *testing.T, status int, lines string, body []byte) {
+		feedback := httplimit.ReadResponse(status, headerOf(lines), body, time.Unix(1773144450, 0))
+		require.True(t, 0 <= feedback.Wait && feedback.Wait <= throttle.MaxServerWait, feedback.Wait)
+		for _, q := range feedback.Quotas {
+			require.True(t, q.Remaining >= 0 && q.Reset >= throttle.Unknown && q.Reset <= throttle.MaxServerWait, q)
 		}
 	})
 }

@@ -130,11 +130,3 @@ func (b *body) endLocked(whole bool) error {
 	}
 	return b.grant.End(ctx)
 }
-
-// Discard closes a response, reading a short body first to keep its connection.
-func Discard(resp *http.Response) {
-	if 0 <= resp.ContentLength && resp.ContentLength <= peekSize {
-		_, _ = io.Copy(io.Discard, resp.Body)
-	}
-	_ = resp.Body.Close()
-}

@@ -28,13 +28,10 @@ func HostOf(u *url.URL) string {
 }
 
 // ScopeOf returns the scope of a request: its host, a hash of its credentials, and its route.
-func ScopeOf(req *http.Request) throttle.Scope { return ScopeFor(req.Method, req.URL, req.Header) }
-
-// ScopeFor is ScopeOf for a request that has not been built yet.
-func ScopeFor(method string, u *url.URL, h http.Header) throttle.Scope {
+func ScopeOf(req *http.Request) throttle.Scope {
 	// A path may hold a secret, so only a short hash of the route is kept.
-	route := xxhash.Sum64String(cmp.Or(method, http.MethodGet) + routeOf(u.Path))
-	return throttle.Scope{Host: HostOf(u), Credential: credentialOf(u, h), Route: int64(route>>44) + 1}
+	route := xxhash.Sum64String(cmp.Or(req.Method, http.MethodGet) + routeOf(req.URL.Path))
+	return throttle.Scope{Host: HostOf(req.URL), Credential: credentialOf(req.URL, req.Header), Route: int64(route>>44) + 1}
 }
 
 func credentialOf(u *url.URL, h http.Header) string {

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/thr/thr/throttle"
+	"github.com/thr/thr/throttle/pool"
 )
 
 // connectedWait is the longest a connection is kept waiting for its slot.
@@ -59,6 +60,8 @@ type Call struct {
 	Started func()
 	// Denies, if set, picks the statuses that reject a credential. Ten in a row stop the host.
 	Denies func(status int) bool
+	// Packed keeps Try from unpacking a body that has a Content-Encoding.
+	Packed bool
 	// Attempts counts the slots taken.
 	Attempts int
 	Retries  throttle.Retries
@@ -76,9 +79,7 @@ type Result struct {
 	Limited bool
 	// Reason is the server's own words for an error, if it gave any.
 	Reason string
-	// Again asks for another attempt, After so long.
-	Again bool
-	After time.Duration
+	pool.Next
 }
 
 // A BudgetError is a failure of the limiter, rather than of the request.
@@ -104,42 +105,44 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		call = &Call{Request: throttle.Request{Key: HostOf(req.URL)}}
 	}
 	call.Request.Scope, call.Retries, call.passThrough = ScopeOf(req), t.Retries, true
-	for first := true; ; first = false {
-		// With Started, the caller has already waited for the first slot.
-		if !first || call.Started == nil {
-			if _, err := t.Limiter.WaitDue(ctx, call.Request); err != nil {
-				closeBody(req)
-				return nil, &BudgetError{err}
-			}
-		}
-		result := t.try(req, call)
-		if !result.Again {
-			return result.Response, result.Err
-		}
-		if result.Response != nil {
-			Discard(result.Response)
+	var result Result
+	attempts := 0
+	err := pool.Repeat(ctx, func() pool.Next {
+		result = t.tryWhenDue(req, call, attempts == 0)
+		if attempts++; result.Again && result.Response != nil {
+			own(result.Response, true)
+			_ = result.Response.Body.Close()
 		}
 		if deadline := call.Request.Deadline; result.Limited && !deadline.IsZero() {
 			result.After = min(result.After, time.Until(deadline))
 		}
-		select {
-		case <-time.After(result.After):
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-		if req.GetBody != nil {
-			req = req.Clone(ctx)
-			if req.Body, result.Err = req.GetBody(); result.Err != nil {
-				return nil, result.Err
-			}
-		}
+		return result.Next
+	})
+	if err != nil {
+		return nil, err
 	}
+	return result.Response, result.Err
 }
 
-func closeBody(req *http.Request) {
-	if req.Body != nil {
-		_ = req.Body.Close()
+func (t *Transport) tryWhenDue(req *http.Request, call *Call, first bool) Result {
+	// With Started, the caller has already waited for the first slot.
+	if !first || call.Started == nil {
+		if _, err := t.Limiter.WaitDue(req.Context(), call.Request); err != nil {
+			if first && req.Body != nil {
+				_ = req.Body.Close()
+			}
+			return Result{Err: &BudgetError{err}}
+		}
 	}
+	if !first && req.GetBody != nil {
+		body, err := req.GetBody()
+		if err != nil {
+			return Result{Err: err}
+		}
+		req = req.Clone(req.Context())
+		req.Body = body
+	}
+	return t.try(req, call)
 }
 
 // Try makes one attempt, for a caller that schedules its own. Call it when a
@@ -148,7 +151,11 @@ func closeBody(req *http.Request) {
 // wait cures: the limiter's next answer is then Final.
 func (t *Transport) Try(req *http.Request, call *Call) Result {
 	call.Request.Scope = ScopeOf(req)
-	return t.try(req, call)
+	result := t.try(req, call)
+	if result.Response != nil {
+		own(result.Response, call.Packed && result.Response.StatusCode < http.StatusBadRequest)
+	}
+	return result
 }
 
 func (t *Transport) try(req *http.Request, call *Call) Result {
@@ -171,8 +178,7 @@ func (t *Transport) try(req *http.Request, call *Call) Result {
 		result.Again = !call.passThrough
 	case shouldRetry(resp.Header) == "false":
 	case f.Limited || f.Overloaded:
-		result.Again = call.Retries.AfterRefusal(a.grant)
-		result.After = call.Retries.Aside()
+		result.After, result.Again = call.Retries.AfterRefusal(a.grant)
 	case a.safe && (f.Failed || resp.StatusCode == http.StatusRequestTimeout):
 		result.After, result.Again = call.Retries.AfterFailure()
 	}

@@ -132,7 +132,7 @@ func TestScopes(t *testing.T) {
 		u, err := url.Parse("https://api.test" + address)
 		require.NoError(t, err)
 		name, value, _ := strings.Cut(header, ": ")
-		return httplimit.ScopeFor("", u, http.Header{name: {value}})
+		return httplimit.ScopeOf(&http.Request{URL: u, Header: http.Header{name: {value}}})
 	}
 	for _, pair := range [][2]string{
 		{"/repos/a/b", "/repos/c/d/issues?page=2"},

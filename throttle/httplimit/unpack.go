@@ -8,11 +8,12 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 )
 
-// Unpack returns a reader of what r holds under a Content-Encoding, gzip or deflate. It may read the start of r.
-func Unpack(encoding string, r io.Reader) (io.Reader, error) {
+// unpack returns a reader of what r holds under a Content-Encoding, gzip or deflate. It may read the start of r.
+func unpack(encoding string, r io.Reader) (io.Reader, error) {
 	switch strings.ToLower(strings.TrimSpace(encoding)) {
 	case "identity":
 		return r, nil
@@ -24,7 +25,46 @@ func Unpack(encoding string, r io.Reader) (io.Reader, error) {
 	return nil, fmt.Errorf("unknown Content-Encoding %q", encoding)
 }
 
-// unpackable returns h, or a copy that accepts only the encodings that Unpack knows.
+// An ownBody is the body of a response that goes to the caller of Try, or nowhere.
+type ownBody struct {
+	io.ReadCloser
+	length int64
+	// encoding is set if the body is to be unpacked. That starts at the first
+	// Read, so that a bad start is a read error too.
+	encoding string
+	plain    io.Reader
+}
+
+// own makes a response's body an ownBody. One in an unknown encoding stays packed.
+func own(resp *http.Response, packed bool) {
+	b := &ownBody{ReadCloser: resp.Body, length: resp.ContentLength}
+	encoding := strings.ToLower(resp.Header.Get("Content-Encoding"))
+	if !packed && slices.Contains([]string{"gzip", "x-gzip", "deflate"}, encoding) && resp.StatusCode != http.StatusPartialContent {
+		b.encoding = encoding
+	}
+	resp.Body = b
+}
+
+func (b *ownBody) Read(p []byte) (int, error) {
+	if b.plain == nil {
+		plain, err := unpack(cmp.Or(b.encoding, "identity"), b.ReadCloser)
+		if err != nil {
+			return 0, err
+		}
+		b.plain = plain
+	}
+	return b.plain.Read(p)
+}
+
+// Close reads a short body to its end first, which keeps the connection.
+func (b *ownBody) Close() error {
+	if 0 <= b.length && b.length <= peekSize {
+		_, _ = io.Copy(io.Discard, b.ReadCloser)
+	}
+	return b.ReadCloser.Close()
+}
+
+// unpackable returns h, or a copy that accepts only the encodings that unpack knows.
 func unpackable(h http.Header) http.Header {
 	accepted := strings.ToLower(strings.Join(h["Accept-Encoding"], ","))
 	if accepted == "" || accepted == "gzip" || accepted == "identity" {
@@ -47,7 +87,7 @@ func unpackStart(encoding string, start []byte) []byte {
 	if encoding == "" {
 		return start
 	}
-	r, err := Unpack(encoding, bytes.NewReader(start))
+	r, err := unpack(encoding, bytes.NewReader(start))
 	if err != nil {
 		return start
 	}
@@ -71,7 +111,7 @@ func newTap(encoding string, to io.Writer) *tap {
 	go func() {
 		defer close(done)
 		defer func() { _ = packed.Close() }() // a body that cannot be unpacked still goes to its reader
-		if plain, err := Unpack(encoding, packed); err == nil {
+		if plain, err := unpack(encoding, packed); err == nil {
 			_, _ = io.Copy(to, plain)
 		}
 	}()

@@ -20,8 +20,7 @@ const (
 	Run                        // tasks start past the job caps, but never past the rate
 )
 
-// OverflowNames lists the ways to overflow, in order.
-func OverflowNames() []string { return []string{"block", "drop", "drop-oldest", "run"} }
+func (o Overflow) String() string { return [...]string{"block", "drop", "drop-oldest", "run"}[o] }
 
 // A Start says how a task gets its slot.
 type Start uint8
@@ -52,12 +51,6 @@ const (
 	Replaced                 // by a newer task of its lane, under Latest
 	Failed                   // the limiter could not decide; see Task.Err
 )
-
-// Next is what Run wants done with its task. The zero value means nothing more.
-type Next struct {
-	Again bool
-	After time.Duration
-}
 
 // Settings are the parts of a Config that do not depend on the kind of task.
 type Settings struct {

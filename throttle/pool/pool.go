@@ -86,7 +86,7 @@ func New[T any](ctx context.Context, config Config[T]) *Pool[T] {
 	config.JobsPerLane = cmp.Or(config.JobsPerLane, config.Jobs)
 	p := &Pool[T]{
 		config: config, kick: make(chan struct{}, 1), done: make(chan struct{}), handoff: make(chan *Task[T]),
-		asker:   asker[T]{ticket: throttle.NewTicket()},
+		asker:   asker[T]{ticket: &throttle.Ticket{}},
 		delayed: map[*Task[T]]*time.Timer{}, closedLanes: map[string]throttle.Decision{}, newest: map[string]*Task[T]{},
 		heldByHost: map[string]map[*Task[T]]bool{}, laneStarting: map[string]int{}, heldRoutes: map[throttle.Scope]bool{},
 	}

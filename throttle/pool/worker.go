@@ -13,7 +13,7 @@ func (p *Pool[T]) startLocked(t *Task[T], now int64) {
 	p.running++
 	if p.config.Start == Due && t.Request.Ticket != nil {
 		// The task takes its own slot, and a ticket serves one waiter at a time.
-		p.asker.ticket = throttle.NewTicket()
+		p.asker.ticket = &throttle.Ticket{}
 	}
 	p.startedAt = now
 	if p.config.Start == InTurn || p.config.Start == Due {

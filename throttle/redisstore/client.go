@@ -27,12 +27,6 @@ type address struct {
 	shown string
 }
 
-// IsURL reports whether location is meant for Open rather than a folder.
-func IsURL(location string) bool {
-	scheme, _, found := strings.Cut(location, "://")
-	return found && !strings.ContainsAny(scheme, `/\`)
-}
-
 func parseAddress(location string) (address, error) {
 	u, err := url.Parse(strings.TrimSpace(location))
 	// A stray "/", "?" or "#" in a password moves its rest to where it would be shown.

@@ -74,7 +74,7 @@ func (s *Store) Update(ctx context.Context, name, key string, decide func(*throt
 	return s.budget(name).group.Do(ctx, key, decide)
 }
 
-// UpdateEach implements throttle.BatchStore.
+// UpdateEach implements the limiter's batchStore.
 func (s *Store) UpdateEach(ctx context.Context, name string, keys []string, decide func(int, *throttle.Tx)) error {
 	return s.budget(name).group.DoEach(ctx, keys, decide)
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/thr/thr/cmd/internal/console"
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/journal"
-	"github.com/thr/thr/throttle"
 	"github.com/thr/thr/throttle/pool"
 )
 
@@ -90,13 +89,4 @@ type Settings struct {
 	Aborted func(error)
 
 	Ordered, Numbered, FailFast, ShowProgress, DryRun bool
-}
-
-// A Result says how a run ended. The counts are in the Progress.
-type Result struct {
-	// Unread means that the input was not read to its end.
-	Unread bool
-	// Refusal is the soonest-ending reason that items were left, if any. Its
-	// Wait counts from the end of the run.
-	Refusal *throttle.Decision
 }

@@ -26,19 +26,18 @@ type run[W any] struct {
 	lead   *lead
 	fed    atomic.Int64
 
-	mu        sync.Mutex
-	fatal     error
-	refusal   *throttle.Decision
-	refusedAt time.Time
+	mu    sync.Mutex
+	fatal error
 }
 
 // Run does the items. When ctx ends, running ones finish and the rest are left.
-func Run[W any](ctx context.Context, s Settings, action Action[W]) (result Result, err error) {
+// unread means that the input was not read to its end. The counts are in the Progress.
+func Run[W any](ctx context.Context, s Settings, action Action[W]) (unread bool, err error) {
 	r := &run[W]{Settings: s, action: action, lead: newLead()}
 	config := pool.Config[Job[W]]{Settings: s.Pool, Run: r.attempt, NotRun: r.notRun}
 	action.Configure(&config)
 	if r.out, err = newEmitter(&r.Settings, r.abort); err != nil {
-		return Result{Unread: true}, err
+		return true, err
 	}
 	r.pool = pool.New(ctx, config)
 	defer s.Progress.Report(s.Console, s.ShowProgress, s.Progress.Line(r.forecast))()
@@ -54,14 +53,14 @@ func Run[W any](ctx context.Context, s Settings, action Action[W]) (result Resul
 		select {
 		case readErr = <-fed:
 		case <-time.After(quietInput):
-			result.Unread = true
+			unread = true
 		}
 	}
 	if errors.Is(readErr, errEndless) {
-		result.Unread, readErr = true, nil
+		unread, readErr = true, nil
 	}
 	poolErr := r.pool.Wait()
-	if r.Journal != nil && !result.Unread && readErr == nil {
+	if r.Journal != nil && !unread && readErr == nil {
 		for _, kept := range r.Journal.Unclaimed() {
 			r.out.now(entry{kept: kept})
 		}
@@ -69,10 +68,7 @@ func Run[W any](ctx context.Context, s Settings, action Action[W]) (result Resul
 	r.out.close()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if result.Refusal = r.refusal; r.refusal != nil {
-		r.refusal.Wait = max(r.refusal.Wait-time.Since(r.refusedAt), 0)
-	}
-	return result, errors.Join(r.fatal, poolErr, readErr)
+	return unread, errors.Join(r.fatal, poolErr, readErr)
 }
 
 // prepare checks an item, and gives it its key, its costs and its lane.
@@ -154,22 +150,11 @@ func describe[W any](s *Settings, job *Job[W], err error) string {
 
 func (r *run[W]) notRun(t *pool.Task[Job[W]], reason pool.Reason, d throttle.Decision) {
 	r.lead.attempt()
-	switch reason {
-	case pool.Failed:
+	if reason == pool.Failed {
 		r.reject(&t.Value, t.Err)
 		return
-	case pool.Refused, pool.Overflowed, pool.Replaced:
-		r.Progress.Drop(t.Request.Key, d)
-	case pool.Late:
-		r.mu.Lock()
-		if r.refusal == nil || d.RetryAt().Before(r.refusal.RetryAt()) {
-			r.refusal, r.refusedAt = &d, time.Now()
-		}
-		r.mu.Unlock()
-		fallthrough
-	default:
-		r.Progress.Left.Add(1)
 	}
+	r.Progress.NotRun(t.Request.Key, reason, d)
 	r.out.put(t.Value.index, entry{})
 }
 

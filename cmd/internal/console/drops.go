@@ -27,17 +27,11 @@ type drops struct {
 	newKeys int64
 }
 
-// Drop counts a dropped item. d is the refusal behind it, if there was one.
-func (p *Progress) Drop(key string, d throttle.Decision) {
-	p.Dropped.Add(1)
-	p.Attribute(key, d.Cause, 1)
-}
-
 // Attribute says whose n items were, which are counted in Dropped already.
 func (p *Progress) Attribute(key string, cause throttle.Cause, n int64) {
 	p.drops.mu.Lock()
 	defer p.drops.mu.Unlock()
-	if p.drops.keys.Add(key, n); cause == throttle.Crowded {
+	if p.drops.keys.Add(key, n); cause == throttle.TooManyKeys {
 		p.drops.newKeys += n
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
+	"github.com/thr/thr/throttle/pool"
 )
 
 // A Progress counts a run's items. It is safe for concurrent use.
@@ -34,6 +35,8 @@ type Progress struct {
 	mu         sync.Mutex
 	refusal    throttle.Decision
 	retryAt    time.Time
+	leftFor    *throttle.Decision
+	leftAt     time.Time
 	samples    []sample
 	endsAt     time.Time
 	forecastAt time.Time
@@ -77,6 +80,39 @@ func (p *Progress) CountItems() {
 // Spent counts a granted request towards the rate.
 func (p *Progress) Spent(costs []throttle.Cost) {
 	p.spent.Add(throttle.Request{Costs: costs}.Cost(p.window.Load().Unit))
+}
+
+// NotRun counts an item that a pool has dropped or left. d is the refusal behind that, if there was one.
+func (p *Progress) NotRun(key string, why pool.Reason, d throttle.Decision) (left bool) {
+	if left = why == pool.Late || why == pool.Stopped; !left {
+		p.Dropped.Add(1)
+		p.Attribute(key, d.Cause, 1)
+		return false
+	}
+	if p.Left.Add(1); why == pool.Late {
+		p.LeftFor(d)
+	}
+	return true
+}
+
+// LeftFor notes a refusal that has left work undone.
+func (p *Progress) LeftFor(d throttle.Decision) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.leftFor == nil || d.RetryAt().Before(p.leftFor.RetryAt()) {
+		p.leftFor, p.leftAt = &d, time.Now()
+	}
+}
+
+// Refusal returns the one of those that ends soonest, with its wait counted from now.
+func (p *Progress) Refusal() (d throttle.Decision, refused bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if refused = p.leftFor != nil; refused {
+		d = *p.leftFor
+		d.Wait = max(d.Wait-time.Since(p.leftAt), 0)
+	}
+	return d, refused
 }
 
 // Waiting notes what the run is waiting for. Of several keys, the soonest shows.
@@ -215,7 +251,7 @@ func Reason(d throttle.Decision) string {
 		return "server's limit"
 	case throttle.Pressured:
 		return "yielding"
-	case throttle.Crowded:
+	case throttle.TooManyKeys:
 		return "--max-keys"
 	}
 	return "another's turn"

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"sync/atomic"
 
@@ -15,6 +14,7 @@ import (
 
 	"github.com/thr/thr/cmd/internal/batch"
 	"github.com/thr/thr/cmd/internal/item"
+	"github.com/thr/thr/cmd/internal/settle"
 	"github.com/thr/thr/cmd/internal/spool"
 	"github.com/thr/thr/throttle/httplimit"
 	"github.com/thr/thr/throttle/pool"
@@ -30,7 +30,7 @@ type Fetcher struct {
 	Builder   *Builder
 	Pricer    *item.Pricer
 	// Accept lists statuses that count as done, beside those below 400.
-	Accept []int
+	Accept settle.Statuses
 	// Pick, if set, chooses the part of each body that is written.
 	Pick *item.Selector
 	// Next, if set, leads from page to page.
@@ -198,16 +198,16 @@ func (f *Fetcher) attempt(t *task, w *work, r *reply) batch.Outcome {
 	}
 	packed := isArchive(file) && f.Pick == nil && f.Next == nil
 	req := w.request.build(f.Context, packed)
-	w.call.Request, w.call.Started = t.Request, t.Started
+	w.call.Request, w.call.Started, w.call.Packed = t.Request, t.Started, packed
 	result := f.Transport.Try(req, &w.call)
-	outcome := batch.Outcome{Next: pool.Next{Again: result.Again, After: result.After}, Failure: result.Err}
+	outcome := batch.Outcome{Next: result.Next, Failure: result.Err}
 	resp := result.Response
 	if resp == nil {
 		return outcome
 	}
-	defer httplimit.Discard(resp)
+	defer func() { _ = resp.Body.Close() }() // all that counts has been read by then
 	r.status, r.header = resp.StatusCode, resp.Header
-	accepted := f.accepts(r.status)
+	accepted := f.Accept.Has(r.status)
 	switch {
 	case f.denies(r.status) && f.Builder.headers.current(0) != t.Value.Work.headers:
 		// The token has been renewed, and the server did nothing with the old one.
@@ -215,7 +215,7 @@ func (f *Fetcher) attempt(t *task, w *work, r *reply) batch.Outcome {
 		outcome.Again = outcome.Failure == nil
 		f.route(t, w)
 	case result.Limited || r.status >= http.StatusBadRequest && !accepted:
-		outcome.Failure = f.explain(statusError(r.status, result.Limited), result.Reason, req, r, unpacked(resp))
+		outcome.Failure = f.explain(statusError(r.status, result.Limited), result.Reason, req, r, resp.Body)
 		outcome.Denied = f.denies(r.status)
 	case isRedirect(resp) && !accepted:
 		if w.redirects++; w.redirects > maxRedirects {
@@ -225,11 +225,7 @@ func (f *Fetcher) attempt(t *task, w *work, r *reply) batch.Outcome {
 		f.route(t, w)
 		return batch.Outcome{Next: pool.Next{Again: err == nil}, Failure: err}
 	default:
-		var body io.Reader = resp.Body
-		if !packed {
-			body = unpacked(resp)
-		}
-		outcome = batch.Outcome{Failure: f.keep(w, r, body, file)}
+		outcome = batch.Outcome{Failure: f.keep(w, r, resp.Body, file)}
 		if _, cut := errors.AsType[*readError](outcome.Failure); cut {
 			outcome.After, outcome.Again = f.Transport.AfterFailure(req, &w.call)
 		}

@@ -68,7 +68,7 @@ func (r *request) build(ctx context.Context, packed bool) *http.Request {
 // scope returns the scope that the transport will find for the request.
 func (r *request) scope() throttle.Scope {
 	if u := r.address.url(); u.User == nil {
-		return httplimit.ScopeFor(r.method, u, r.header)
+		return httplimit.ScopeOf(&http.Request{Method: r.method, URL: u, Header: r.header})
 	}
 	return httplimit.ScopeOf(r.build(context.Background(), false))
 }

@@ -32,10 +32,8 @@ func isLocal(err error) bool {
 	return full || unsaved
 }
 
-func (f *Fetcher) accepts(status int) bool { return slices.Contains(f.Accept, status) }
-
 func (f *Fetcher) denies(status int) bool {
-	return status == http.StatusUnauthorized && !f.accepts(status)
+	return status == http.StatusUnauthorized && !f.Accept.Has(status)
 }
 
 func isRedirect(resp *http.Response) bool {
@@ -48,33 +46,6 @@ func statusError(status int, limited bool) error {
 		message += " (rate limited)"
 	}
 	return errors.New(message)
-}
-
-// unpacked returns the body of a server that packs it without being asked to.
-// One in an encoding that thr does not know stays as it is.
-func unpacked(resp *http.Response) io.Reader {
-	encoding := strings.ToLower(resp.Header.Get("Content-Encoding"))
-	if !slices.Contains([]string{"gzip", "x-gzip", "deflate"}, encoding) || resp.StatusCode == http.StatusPartialContent {
-		return resp.Body
-	}
-	return &unpacker{encoding: encoding, packed: resp.Body}
-}
-
-// An unpacker starts at the first Read, so that a bad start is a read error too.
-type unpacker struct {
-	encoding      string
-	packed, plain io.Reader
-}
-
-func (u *unpacker) Read(p []byte) (int, error) {
-	if u.plain == nil {
-		plain, err := httplimit.Unpack(u.encoding, u.packed)
-		if err != nil {
-			return 0, err
-		}
-		u.plain = plain
-	}
-	return u.plain.Read(p)
 }
 
 // explain adds the server's reason to a failure, or under Explain the start of the

@@ -3,6 +3,7 @@ package filter
 import (
 	"context"
 	"math"
+	"syscall"
 	"time"
 
 	"github.com/thr/thr/cmd/internal/pipe"
@@ -54,8 +55,9 @@ func (b *backlog) await(ctx context.Context) (int64, error) {
 		if ctx.Err() != nil {
 			return 0, context.Cause(ctx)
 		}
-		b.unreadAt = time.Now()
-		pipe.Pause(pause)
+		if b.unreadAt = time.Now(); b.pipe.AwaitBreak(pause) {
+			return 0, syscall.EPIPE
+		}
 	}
 	// Half at a time, so that the reader has one write while the next is made.
 	return min(b.allowance-b.weight, b.allowance/2+1), nil

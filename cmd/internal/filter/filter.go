@@ -14,6 +14,7 @@ import (
 	"github.com/thr/thr/cmd/internal/console"
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/pipe"
+	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
 	"github.com/thr/thr/throttle/pool"
 )
@@ -54,12 +55,13 @@ type Config struct {
 type filter struct {
 	Config
 	plan
-	ctx     context.Context
-	out     io.Writer
-	keys    keys
-	queue   *queue // nil if a line that waits holds up the input
-	lineOut lineWriter
-	batch   batch
+	ctx          context.Context
+	out          io.Writer
+	keys         keys
+	queue        *queue // nil if a line that waits holds up the input
+	lineOut      lineWriter
+	batch        batch
+	shortBatches *throttle.Limiter
 
 	buffer []byte
 	binary bool // the current file
@@ -71,12 +73,13 @@ type filter struct {
 	known atomic.Pointer[extent]
 }
 
-// Run copies the input. If some is left, its error is ErrDeadline, ErrUnread or
-// a *throttle.RefusedError, or two of them joined.
+// Run copies the input. If some is not read, its error is ErrDeadline or ErrUnread.
+// The counts, and any refusal that left lines, are in the Progress.
 func Run(ctx context.Context, c Config, in Input) error {
 	f := &filter{Config: c, ctx: ctx, buffer: make([]byte, bufferSize), keys: keys{progress: c.Progress}}
 	f.out, _ = c.Console.Writers(c.ShowProgress)
 	f.lineOut.open(f)
+	f.shortBatches, _ = throttle.New(spec.Of(spec.Window{Count: 1, Period: shortBatchGap}), throttle.Options{Precise: true}) // it is valid
 	var stopping <-chan struct{}
 	if !c.Pool.DropRefused && (c.Pricer.By != nil || c.Pool.Latest || c.Pool.Overflow == pool.Drop || c.Pool.Overflow == pool.DropOldest) {
 		f.queue = newQueue(f)
@@ -112,7 +115,11 @@ func Run(ctx context.Context, c Config, in Input) error {
 // finish waits for the lines that are queued, once reading has ended with err.
 func (f *filter) finish(err error) error {
 	if f.queue != nil {
-		return f.queue.wait(err)
+		return cmp.Or(f.queue.pool.Wait(), f.lineOut.flush(), err)
+	}
+	if refusal, refused := errors.AsType[*throttle.RefusedError](err); refused {
+		f.Progress.LeftFor(refusal.Decision)
+		return ErrUnread
 	}
 	return err
 }

@@ -150,9 +150,9 @@ func TestAKeyThatIsLeftStaysLeft(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		input := "a 4\na 4\n" + strings.Repeat("b 0\n", 5000) + "a 1\n"
 		r := trial{spec: "5/1h", by: "field:1", cost: "field:2", pool: pool.Settings{MaxWait: new(time.Second)}, input: input}.start(t)
-		var refused *throttle.RefusedError
-		require.ErrorAs(t, <-r.finished, &refused)
-		assert.Equal(t, time.Hour, refused.Decision.Wait)
+		require.NoError(t, <-r.finished)
+		refusal, _ := r.config.Progress.Refusal()
+		assert.Equal(t, time.Hour, refusal.Wait)
 		assert.NotContains(t, r.after(time.Second), "a 1")
 		assert.EqualValues(t, 2, r.config.Progress.Left.Load())
 	})

@@ -1,11 +1,9 @@
 package filter
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -25,10 +23,6 @@ type queue struct {
 	// held counts the lines that wait, and those left for good, since no later
 	// line of their keys may pass either.
 	held atomic.Int64
-
-	mu        sync.Mutex
-	refusal   *throttle.Decision // the one that ends soonest, of those that left lines
-	refusedAt time.Time
 }
 
 type waiter struct {
@@ -108,36 +102,10 @@ func (q *queue) run(t *pool.Task[waiter]) pool.Next {
 }
 
 func (q *queue) notRun(t *pool.Task[waiter], why pool.Reason, d throttle.Decision) {
-	switch f := q.filter; why {
-	case pool.Late:
-		q.mu.Lock()
-		if q.refusal == nil || d.RetryAt().Before(q.refusal.RetryAt()) {
-			q.refusal, q.refusedAt = &d, time.Now()
-		}
-		q.mu.Unlock()
-		f.Progress.Left.Add(1)
-	case pool.Stopped:
-		f.Progress.Left.Add(1)
-	case pool.Failed:
-		f.fail(&item.Item{File: t.Value.file, Line: t.Value.line}, t.Err)
-		q.held.Add(-1)
-	default:
-		f.Progress.Drop(t.Lane, d)
-		q.held.Add(-1)
+	if why == pool.Failed {
+		q.filter.fail(&item.Item{File: t.Value.file, Line: t.Value.line}, t.Err)
+	} else if left := q.filter.Progress.NotRun(t.Lane, why, d); left {
+		return
 	}
-}
-
-// wait returns when no line waits any more, with the reason if some were left.
-func (q *queue) wait(readErr error) error {
-	if err := cmp.Or(q.pool.Wait(), q.filter.lineOut.flush()); err != nil {
-		return err
-	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if q.refusal == nil || readErr != nil && !errors.Is(readErr, ErrUnread) {
-		return readErr
-	}
-	d := *q.refusal
-	d.Wait = max(d.Wait-time.Since(q.refusedAt), 0)
-	return errors.Join(readErr, &throttle.RefusedError{Decision: d})
+	q.held.Add(-1)
 }

@@ -4,15 +4,14 @@ import (
 	"bytes"
 	"time"
 
-	"github.com/thr/thr/cmd/internal/pipe"
 	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
 )
 
 const (
-	// gatherPause is the pause after a batch that the limit cut short. At high rates
+	// shortBatchGap spaces the batches that the limit cuts short. At high rates
 	// it lets slots gather, where asking at once would spin.
-	gatherPause = 200 * time.Microsecond
+	shortBatchGap = 200 * time.Microsecond
 	// slotLife is how long a line with a slot waits for the reader. After that
 	// the slot is given up, since using it late would crowd the next ones.
 	slotLife = 50 * time.Millisecond
@@ -42,8 +41,8 @@ func (f *filter) releaseLines(data []byte) (int, error) {
 		return 0, err
 	}
 	written, err := f.writeAsRead(data, end, n, allowed)
-	if n > 1 && n == room && end < len(data) && !f.Pool.DropRefused && f.shortest > 500*gatherPause {
-		pipe.Pause(gatherPause)
+	if err == nil && n > 1 && n == room && end < len(data) && !f.Pool.DropRefused && f.shortest > 500*shortBatchGap {
+		err = f.shortBatches.Wait(f.ctx)
 	}
 	return written, err
 }

@@ -1,8 +1,10 @@
 package item
 
 import (
+	"errors"
 	"fmt"
 	"math/big"
+	"strconv"
 	"strings"
 
 	"github.com/thr/thr/cmd/internal/text"
@@ -28,7 +30,7 @@ func ParseCost(flag string) (c Cost, err error) {
 	// A star with no number after it belongs to a pattern or a path.
 	if star := strings.LastIndexByte(flag, '*'); star > 0 {
 		factor := strings.TrimSpace(flag[star+1:])
-		if c.factor, err = throttle.ParseFactor(factor); err == nil {
+		if c.factor, err = parseNumber(factor); err == nil {
 			flag = flag[:star]
 		} else if factor != "" && strings.Trim(factor, "+-.,0123456789") == "" && strings.ContainsAny(factor, "0123456789") {
 			return c, fmt.Errorf(`factor "%s" is %w`, factor, err)
@@ -51,11 +53,6 @@ func SizeInBytes() Cost {
 // IsSize reports whether the cost is exactly the item's length.
 func (c *Cost) IsSize() bool {
 	return c.Selector != nil && c.Selector.kind == selectSize && c.Selector.n == 1 && c.factor == nil
-}
-
-// In is Of for a piece of text, such as a response's body or one event of it.
-func (c *Cost) In(text string) (cost throttle.Cost, found bool, err error) {
-	return c.Of(&Item{Text: text})
 }
 
 // Of returns the amount, and whether the item has one. It is an error if what
@@ -90,10 +87,35 @@ func (c *Cost) charge(it *Item) (throttle.Cost, error) {
 	return cost, fmt.Errorf("no cost at %s", c.Selector)
 }
 
-func (c *Cost) amount(number string) (throttle.Cost, error) {
-	cost, err := throttle.ParseCostTimes(c.Unit, number, c.factor)
-	if err != nil {
-		return cost, fmt.Errorf(`"%s" is %w`, text.Brief(number), err)
+// amount returns a decimal number times the factor. What is finer than a millionth rounds up.
+func (c *Cost) amount(number string) (cost throttle.Cost, err error) {
+	if n, err := strconv.ParseUint(number, 10, 49); err == nil && c.factor == nil {
+		return throttle.Cost{Unit: c.Unit, Amount: int64(n)}, nil
 	}
-	return cost, nil
+	if n, err := parseNumber(number); err == nil {
+		if c.factor != nil {
+			n.Mul(n, c.factor)
+		}
+		if whole, millionths, fits := spec.Split(n); fits {
+			return throttle.Cost{Unit: c.Unit, Amount: whole, Millionths: millionths}, nil
+		}
+	}
+	return cost, fmt.Errorf(`"%s" is %w`, text.Brief(number), errNotAnAmount)
+}
+
+var errNotAnAmount = errors.New("not a number from 0 to 10^15")
+
+// parseNumber reads such as 1200, 0.002 or 1e-3, without the error of a float.
+func parseNumber(number string) (*big.Rat, error) {
+	number = strings.ReplaceAll(strings.TrimSpace(number), "_", "")
+	// A float bounds the exponent, which big.Rat would expand in full.
+	f, err := strconv.ParseFloat(number, 64)
+	if err == nil && 0 <= f && f <= spec.MaxCount && len(number) <= 100 && !strings.ContainsAny(number, "xX") {
+		if f == 0 {
+			return new(big.Rat), nil
+		} else if n, ok := new(big.Rat).SetString(number); ok {
+			return n, nil
+		}
+	}
+	return nil, errNotAnAmount
 }

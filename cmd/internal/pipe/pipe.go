@@ -4,7 +4,9 @@ package pipe
 import (
 	"context"
 	"errors"
+	"math"
 	"os"
+	"time"
 )
 
 // Capacity is the most that a pipe is taken to hold, in bytes.
@@ -19,7 +21,7 @@ type Pipe struct{ fd int }
 // Broken reports whether out is a pipe that has lost its reader.
 func Broken(out *os.File) bool {
 	p := Of(out)
-	return p != nil && p.awaitBreak(0)
+	return p != nil && p.AwaitBreak(0)
 }
 
 // Watch returns a context that ends, with ErrBroken, if out is a pipe and its
@@ -31,7 +33,7 @@ func Watch(ctx context.Context, out *os.File) context.Context {
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	go func() {
-		if p.awaitBreak(-1) {
+		if p.AwaitBreak(math.MaxInt32 * time.Second) {
 			cancel(ErrBroken)
 		}
 	}()

@@ -39,21 +39,14 @@ func (p *Pipe) WatchReads() (wasRead func() bool) {
 	}
 }
 
-// awaitBreak reports whether the pipe has lost its reader within the
-// milliseconds, where -1 means no limit.
-func (p *Pipe) awaitBreak(milliseconds int) bool {
+// AwaitBreak reports whether the pipe loses its reader within d, which may be microseconds.
+func (p *Pipe) AwaitBreak(d time.Duration) bool {
 	// With no events asked for, only an error ends the poll.
-	for {
-		if n, err := unix.Poll([]unix.PollFd{{Fd: int32(p.fd)}}, milliseconds); !errors.Is(err, unix.EINTR) {
+	for span := unix.NsecToTimespec(int64(d)); ; {
+		if n, err := unix.Ppoll([]unix.PollFd{{Fd: int32(p.fd)}}, &span, nil); !errors.Is(err, unix.EINTR) {
 			return n > 0
 		}
 	}
-}
-
-// Pause sleeps for a time too short for Go's timers.
-func Pause(d time.Duration) {
-	span := unix.NsecToTimespec(int64(d))
-	_ = unix.Nanosleep(&span, nil) // a signal only ends the sleep early
 }
 
 // Truncated reports whether f is an empty file that is not being appended to, as > leaves one.

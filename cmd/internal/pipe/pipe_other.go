@@ -23,10 +23,8 @@ func (p *Pipe) Unread() int { return 0 }
 // WatchReads is never reached on this system.
 func (p *Pipe) WatchReads() func() bool { return nil }
 
-func (p *Pipe) awaitBreak(int) bool { return false }
-
-// Pause sleeps briefly.
-func Pause(d time.Duration) { time.Sleep(d) }
+// AwaitBreak is never reached on this system.
+func (p *Pipe) AwaitBreak(time.Duration) bool { return false }
 
 // Truncated reports false: it only leads to a note.
 func Truncated(*os.File) bool { return false }

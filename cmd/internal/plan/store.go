@@ -28,7 +28,7 @@ func OpenStore(location string) (throttle.Store, error) {
 	switch {
 	case looksLikeServer(location):
 		return nil, text.WithHint(errors.New("--store: it looks like a server, but is no URL"), "write redis://HOST:PORT, or for a folder start with ./")
-	case redisstore.IsURL(location):
+	case isURL(location):
 		logging.Disable() // its errors come back to us
 		return redisstore.Open(location)
 	case strings.HasPrefix(location, "~/"):
@@ -42,10 +42,15 @@ func OpenStore(location string) (throttle.Store, error) {
 	return filestore.New(location), nil
 }
 
+func isURL(location string) bool {
+	scheme, _, found := strings.Cut(location, "://")
+	return found && !strings.ContainsAny(scheme, `/\`)
+}
+
 // looksLikeServer catches a mistyped URL, which would give each machine a full
 // quota of its own, in a folder named after the password.
 func looksLikeServer(location string) bool {
-	if redisstore.IsURL(location) || strings.HasPrefix(location, ".") || filepath.IsAbs(location) {
+	if isURL(location) || strings.HasPrefix(location, ".") || filepath.IsAbs(location) {
 		return false
 	}
 	afterScheme := strings.ToLower(location)

@@ -101,8 +101,8 @@ func (s *Settings) outcomeOf(exit *Exit, err error, work *Work, grant *throttle.
 	exit.limited = answer.Limited
 	switch outcome.Fatal = grant.Answer(context.Background(), answer); {
 	case answer.Limited:
-		outcome.Failure, outcome.Again = *exit, work.retries.AfterRefusal(grant)
-		outcome.After = work.retries.Aside()
+		outcome.Failure = *exit
+		outcome.After, outcome.Again = work.retries.AfterRefusal(grant)
 	case exit.Status != 0:
 		outcome.Failure = *exit
 		outcome.After, outcome.Again = work.retries.AfterFailure()

@@ -2,12 +2,16 @@ package process
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"sync"
 	"syscall"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // killGrace is the time between asking a job to end and killing it.
@@ -70,7 +74,7 @@ type Children struct {
 type child struct {
 	process  *os.Process
 	attached bool
-	pipes    []*os.File // thr's ends
+	outputs  []pipedOutput
 
 	mu       sync.Mutex
 	reaped   bool
@@ -160,8 +164,9 @@ func (c *child) end(sig syscall.Signal, grace time.Duration) {
 	time.AfterFunc(grace, func() {
 		c.signal(syscall.SIGKILL)
 		// Whatever left the group may still hold the pipes open.
-		for _, pipe := range c.pipes {
-			_ = pipe.SetDeadline(time.Now().Add(100 * time.Millisecond))
+		time.Sleep(100 * time.Millisecond)
+		for _, o := range c.outputs {
+			_ = o.from.Close()
 		}
 	})
 }
@@ -170,21 +175,21 @@ func (c *child) end(sig syscall.Signal, grace time.Duration) {
 // error if its output could not be kept.
 func (cs *Children) run(cmd *command) (Exit, error) {
 	c := &child{attached: cmd.attached}
-	var plumbing plumbing
-	defer plumbing.close()
-	files := []*os.File{plumbing.source(cmd.stdin, cmd.input), plumbing.sink(cmd.stdout), plumbing.sink(cmd.stderr)}
-	if plumbing.err != nil {
-		return Exit{}, plumbing.err
-	}
-	if cmd.lock != nil {
-		files = withLock(files, cmd.lock)
-	}
+	x := &exec.Cmd{Path: cmd.path, Args: cmd.argv, Env: cmd.env, ExtraFiles: withLock(cmd.lock), SysProcAttr: attributes(cmd.attached)}
+	var feed io.WriteCloser
 	var err error
-	c.pipes = plumbing.ours
-	c.process, err = os.StartProcess(cmd.path, cmd.argv, &os.ProcAttr{Env: cmd.env, Files: files, Sys: attributes(cmd.attached)})
-	if err != nil {
+	if cmd.input == nil {
+		x.Stdin = cmd.stdin
+	} else {
+		feed, err = x.StdinPipe()
+	}
+	if err = cmp.Or(err, c.connect(cmd.stdout, &x.Stdout, x.StdoutPipe), c.connect(cmd.stderr, &x.Stderr, x.StderrPipe)); err != nil {
+		return Exit{}, err
+	}
+	if err := x.Start(); err != nil {
 		return Exit{}, startError(cmd.argv[0], err)
 	}
+	c.process = x.Process
 	defer cs.track(c)()
 	if cmd.started != nil {
 		cmd.started(c.process.Pid)
@@ -194,12 +199,47 @@ func (cs *Children) run(cmd *command) (Exit, error) {
 		defer close(done)
 		go cs.limit(c, cs.activeClock().Add(cmd.timeout), done)
 	}
-	copyErr := plumbing.pump()
-	state, err := c.process.Wait()
-	if err != nil {
+	if feed != nil {
+		go func() {
+			_, _ = io.WriteString(feed, *cmd.input) // a command need not read its input
+			_ = feed.Close()
+		}()
+	}
+	// Output ends when the child, and all it started, have closed theirs.
+	var copies errgroup.Group
+	for _, o := range c.outputs {
+		copies.Go(o.copy)
+	}
+	copyErr := copies.Wait()
+	if err := x.Wait(); x.ProcessState == nil {
 		return Exit{}, err
 	}
-	return c.finish(state, cmd.timeout), copyErr
+	return c.finish(x.ProcessState, cmd.timeout), copyErr
+}
+
+// A pipedOutput is copied here, since os/exec can give up on a pipe only after every exit, or none.
+type pipedOutput struct {
+	from io.ReadCloser
+	to   io.Writer
+}
+
+func (c *child) connect(to io.Writer, stream *io.Writer, pipe func() (io.ReadCloser, error)) error {
+	if _, direct := to.(*os.File); direct {
+		*stream = to
+		return nil
+	}
+	from, err := pipe()
+	c.outputs = append(c.outputs, pipedOutput{from, to})
+	return err
+}
+
+func (o pipedOutput) copy() error {
+	// Closing it stops a child whose output can no longer be kept.
+	defer func() { _ = o.from.Close() }()
+	if _, err := io.Copy(o.to, struct{ io.Reader }{o.from}); !errors.Is(err, os.ErrClosed) {
+		return err
+	}
+	return nil
 }
 
 func (c *child) finish(state *os.ProcessState, timeout time.Duration) Exit {

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"io"
 	"os"
-	"time"
 
 	"github.com/thr/thr/cmd/internal/batch"
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/pipe"
 	"github.com/thr/thr/throttle"
+	"github.com/thr/thr/throttle/pool"
 )
 
 // ErrInputSpent means that a retry would not get the input that the first attempt had.
@@ -37,29 +37,24 @@ func mark(stdin *os.File) (rewind func() bool) {
 // RunOne runs a single command as thr's child, for when it must be timed,
 // retried or recorded. takeSlot is called before each attempt.
 // Once ctx has ended there are no more attempts.
-func (s *Settings) RunOne(ctx context.Context, stdin *os.File, takeSlot func() (*throttle.Grant, error)) (Exit, error) {
+func (s *Settings) RunOne(ctx context.Context, stdin *os.File, takeSlot func() (*throttle.Grant, error)) (exit Exit, err error) {
 	job := batch.Job[Work]{Item: item.Item{Line: 1}, Work: Work{retries: s.Retries}}
 	attached, rewind := onTerminal(), func() bool { return false }
 	if s.Retries.Failed+s.Retries.Limited > 0 {
 		rewind = mark(stdin)
 	}
-	for {
-		grant, err := takeSlot()
-		if err != nil {
-			return Exit{}, err
+	_ = pool.Repeat(ctx, func() pool.Next { // if ctx ends, the last attempt's exit stands
+		var grant *throttle.Grant
+		if grant, err = takeSlot(); err != nil {
+			return pool.Next{}
 		}
-		exit, outcome := s.attempt(&command{path: s.Path, argv: s.Argv, env: s.Env, stdin: stdin, attached: attached}, &job, grant)
+		var outcome batch.Outcome
+		exit, outcome = s.attempt(&command{path: s.Path, argv: s.Argv, env: s.Env, stdin: stdin, attached: attached}, &job, grant)
 		err = errors.Join(outcome.Fatal, outcome.Output.WriteOut(s.Stdout, s.Stderr))
-		if outcome.Output.Close(); err != nil || !outcome.Again {
-			return exit, err
+		if outcome.Output.Close(); err == nil && outcome.Again && !rewind() {
+			err = ErrInputSpent
 		}
-		if !rewind() {
-			return exit, ErrInputSpent
-		}
-		select {
-		case <-time.After(outcome.After):
-		case <-ctx.Done():
-			return exit, nil
-		}
-	}
+		return pool.Next{Again: outcome.Again && err == nil, After: outcome.After}
+	})
+	return exit, err
 }

@@ -10,8 +10,6 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/thr/thr/cmd/internal/pipe"
 )
 
 func attributes(attached bool) *syscall.SysProcAttr {
@@ -27,7 +25,7 @@ func attributes(attached bool) *syscall.SysProcAttr {
 
 // awaitStartUp returns when the process first sleeps or ends, or after most.
 func awaitStartUp(pid int, most time.Duration) {
-	for end := time.Now().Add(most); time.Now().Before(end); pipe.Pause(300 * time.Microsecond) {
+	for end := time.Now().Add(most); time.Now().Before(end); time.Sleep(300 * time.Microsecond) {
 		stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
 		// The state follows the name, which is in brackets.
 		if state := stat[bytes.LastIndexByte(stat, ')')+1:]; len(state) < 2 || state[1] != 'R' && state[1] != 'D' {

@@ -5,6 +5,7 @@ package process
 import (
 	"os"
 	"os/signal"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -38,9 +39,12 @@ var inherited = sync.OnceValue(func() (files []*os.File) {
 	}
 })
 
-// withLock adds a lock to a command's files, where it hides none of the caller's.
-func withLock(files []*os.File, lock *os.File) []*os.File {
-	return append(append(files, inherited()...), lock)
+// withLock returns a command's extra files, where its lock hides none of the caller's.
+func withLock(lock *os.File) []*os.File {
+	if lock == nil {
+		return nil
+	}
+	return append(slices.Clip(inherited()), lock)
 }
 
 // ForwardOthers passes on the signals that programs use for their own ends.

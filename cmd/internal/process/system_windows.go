@@ -44,4 +44,4 @@ func (cs *Children) FollowSuspend() {}
 func (cs *Children) ForwardOthers() {}
 
 // withLock adds nothing, as a lock here is not inherited.
-func withLock(files []*os.File, _ *os.File) []*os.File { return files }
+func withLock(*os.File) []*os.File { return nil }

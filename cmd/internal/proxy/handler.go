@@ -120,7 +120,7 @@ func (h *handler) price(r *http.Request, to *url.URL, body []byte) (throttle.Req
 		return throttle.Request{}, fmt.Errorf("a body that gives a key or a cost can have at most %d MiB", h.bounds.body>>20)
 	}
 	request, err := h.Pricer.Price(new(item.OfRequest(to, string(body))))
-	request.Scope = httplimit.ScopeFor(r.Method, to, r.Header)
+	request.Scope = httplimit.ScopeOf(&http.Request{Method: r.Method, URL: to, Header: r.Header})
 	return request, err
 }
 

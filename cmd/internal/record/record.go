@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/thr/thr/cmd/internal/spool"
+	"github.com/thr/thr/throttle"
 )
 
 // A Field is spooled output. If it is not UTF-8, it is written in base64, with
@@ -19,6 +20,12 @@ import (
 type Field struct {
 	Name    string
 	Content *spool.Buffer // nil leaves the field out
+}
+
+// Number returns a cost without its unit.
+func Number(c throttle.Cost) json.Number {
+	c.Unit = ""
+	return json.Number(c.String())
 }
 
 type writer struct {

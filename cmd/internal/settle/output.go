@@ -5,6 +5,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/throttle"
 )
 
@@ -95,12 +96,13 @@ func (o *Output) endDocument() {
 
 // read gives JSON to the selectors that read it, and lines of any kind to the others.
 func (o *Output) read(text []byte, isJSON bool) {
+	it := item.View(text)
 	for i, c := range o.rules.Actual {
 		if _, isSize := c.OfSize(0); c.Selector == nil || isSize || c.Selector.OfBody() != isJSON {
 			continue
 		}
 		// What is not a number is no value, and the reservation stands.
-		if cost, found, err := c.In(string(text)); found && err == nil {
+		if cost, found, err := c.Of(&it); found && err == nil {
 			o.last[i] = &cost
 		}
 	}
@@ -113,7 +115,7 @@ func (o *Output) value(i int) (cost throttle.Cost, found bool) {
 		return cost, true
 	}
 	if c.Selector == nil {
-		cost, found, _ = c.In("")
+		cost, found, _ = c.Of(&item.Item{})
 	} else if found = o.last[i] != nil; found {
 		cost = *o.last[i]
 	}

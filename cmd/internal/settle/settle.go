@@ -24,13 +24,13 @@ type Rules struct {
 	Actual []item.Cost
 	Refund Statuses
 	// Accept lists HTTP statuses that are no failure, beside those below 400.
-	Accept []int
+	Accept Statuses
 
 	read  atomic.Int64 // whole outputs of work that succeeded
 	found sync.Map     // holds the index of each of Actual that has had a value
 }
 
-// Statuses are the HTTP or exit statuses of a --refund.
+// Statuses are the HTTP or exit statuses of a --refund or an --accept.
 type Statuses struct {
 	codes  []int
 	failed bool
@@ -52,6 +52,18 @@ func (s *Statuses) Parse(list string) (Statuses, error) {
 		for code := first; code <= last && word != "failed"; code++ {
 			all.codes = append(all.codes, code)
 		}
+	}
+	return all, nil
+}
+
+// Has reports whether a status was listed.
+func (s *Statuses) Has(status int) bool { return slices.Contains(s.codes, status) }
+
+// ParseHTTP is Parse for the statuses of responses alone.
+func (s *Statuses) ParseHTTP(list string) (Statuses, error) {
+	all, err := s.Parse(list)
+	if err != nil || all.failed || slices.Min(all.codes) < http.StatusOK {
+		return all, fmt.Errorf("%q is not a list of statuses from 200 to 599, such as 404,410 or 4xx", list)
 	}
 	return all, nil
 }
@@ -98,7 +110,7 @@ type Ending struct {
 // End ends the grant of the work whose output o has seen.
 func (o *Output) End(ctx context.Context, g *throttle.Grant, e Ending) error {
 	r := o.rules
-	if r.Refund.failed && e.Failed || slices.Contains(r.Refund.codes, e.Status) {
+	if r.Refund.failed && e.Failed || r.Refund.Has(e.Status) {
 		return g.Refund(ctx)
 	}
 	// A running total that was cut short would understate the cost.
@@ -132,7 +144,7 @@ func (r *Rules) HTTP() func(*http.Response) httplimit.Settler {
 			return response{r.NewOutput(), Ending{Status: -1, Failed: true}}
 		}
 		status := resp.StatusCode
-		return response{r.NewOutput(), Ending{Status: status, Failed: status >= 400 && !slices.Contains(r.Accept, status)}}
+		return response{r.NewOutput(), Ending{Status: status, Failed: status >= 400 && !r.Accept.Has(status)}}
 	}
 }
 

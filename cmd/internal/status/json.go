@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/thr/thr/cmd/internal/record"
-	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
 )
 
@@ -90,7 +89,7 @@ func WriteJSON(out io.Writer, name, store string, s *throttle.Status) error {
 	for _, g := range s.Open {
 		grant := grantJSON{g.Holder, g.Since.UTC(), g.Place, map[string]json.Number{}}
 		for _, c := range g.Reserved {
-			grant.Reserved[cmp.Or(c.Unit, "events")] = number(c)
+			grant.Reserved[cmp.Or(c.Unit, "events")] = record.Number(c)
 		}
 		b.Open = append(b.Open, grant)
 	}
@@ -114,11 +113,7 @@ func WriteJSON(out io.Writer, name, store string, s *throttle.Status) error {
 func windowsJSON(windows []throttle.WindowStatus) []windowJSON {
 	list := make([]windowJSON, len(windows))
 	for i, w := range windows {
-		list[i] = windowJSON{w.Window.String(), number(w.Capacity), number(w.Spent), number(remaining(w)), w.NextAt.UTC(), w.ResetAt.UTC(), w.PerKey}
+		list[i] = windowJSON{w.Window.String(), record.Number(w.Capacity), record.Number(w.Spent), record.Number(remaining(w)), w.NextAt.UTC(), w.ResetAt.UTC(), w.PerKey}
 	}
 	return list
-}
-
-func number(c throttle.Cost) json.Number {
-	return json.Number(spec.FormatFraction(c.Amount, c.Millionths, ""))
 }

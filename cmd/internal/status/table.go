@@ -13,6 +13,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/thr/thr/cmd/internal/record"
 	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
@@ -149,7 +150,7 @@ func figure(c throttle.Cost) string {
 	case c.Unit == spec.Bytes:
 		return humanize.Bytes(uint64(c.Amount))
 	case c.Amount < 1000:
-		return spec.FormatFraction(c.Amount, c.Millionths, "")
+		return string(record.Number(c))
 	}
 	return humanize.Comma(c.Amount)
 }

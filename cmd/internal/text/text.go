@@ -90,5 +90,5 @@ func Sustained(w spec.Window) string {
 	if w.Period < time.Second {
 		rate += fmt.Sprintf(" (%s/s)", humanize.FtoaWithDigits(1/w.Period.Seconds(), 2))
 	}
-	return fmt.Sprintf("in burst mode %s allows %s at once, then sustains %s", w, spec.FormatAmount(w.Count, w.Unit), rate)
+	return fmt.Sprintf("in burst mode %s allows %s at once, then sustains %s", w, spec.FormatAmount(w.Count, w.Millionths, w.Unit), rate)
 }

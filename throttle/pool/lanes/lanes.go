@@ -227,7 +227,7 @@ func (q *Queue[T]) Due() int64 {
 func (q *Queue[T]) Refuse(e *Entry[T], now int64, d *throttle.Decision) {
 	l, until, line := e.lane, now+min(int64(d.Wait), Never-now), &q.ready
 	switch {
-	case d.Cause == throttle.Crowded:
+	case d.Cause == throttle.TooManyKeys:
 		line = &q.newKeys
 	case d.Local:
 		l.enter(&q.asleep, until)

@@ -54,7 +54,7 @@ func TestThePoolGoesInTheSimulatedOrder(t *testing.T) {
 	for seed := range uint64(150) {
 		random := rand.New(rand.NewPCG(seed, 1))
 		limit := fmt.Sprintf("%d/%ds,%d tokens/%ds", 1+random.IntN(3), 1+random.IntN(4), 10+random.IntN(20), 1+random.IntN(9))
-		o := throttle.Options{Mode: throttle.Mode(random.IntN(len(throttle.ModeNames()))), Keyed: true, MaxKeys: max(random.IntN(8)-3, 0)}
+		o := throttle.Options{Mode: throttle.Mode(random.IntN(int(throttle.Bucket) + 1)), Keyed: true, MaxKeys: max(random.IntN(8)-3, 0)}
 		if random.IntN(4) > 0 {
 			o.Total = spec.MustParse(fmt.Sprintf("%d/2s,%d tokens/%ds", 1+random.IntN(6), 10+random.IntN(20), 1+random.IntN(3)))
 		}

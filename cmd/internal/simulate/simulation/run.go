@@ -71,7 +71,7 @@ var errNoDuration = &arrival.Error{Cause: "a limit on running work needs to know
 // New returns a run that has seen no arrivals.
 func New(ctx context.Context, s Settings) (*Run, error) {
 	// The earliest instant leaves the limiter's clock where it is.
-	left, err := s.Limiter.AppendRemainingAt(ctx, nil, time.Unix(0, 0), "")
+	left, err := s.Limiter.RemainingAt(ctx, time.Unix(0, 0), "")
 	if err != nil {
 		return nil, err
 	}

@@ -119,7 +119,7 @@ func causeName(c throttle.Cause) string {
 		return "pause"
 	case throttle.Server:
 		return "server"
-	case throttle.Crowded:
+	case throttle.TooManyKeys:
 		return "max-keys"
 	}
 	return "other callers"

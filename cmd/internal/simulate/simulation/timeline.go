@@ -129,7 +129,7 @@ func (t *Timeline) reach(ctx context.Context, now int64) error {
 func left(w throttle.Remainder) float64 { return float64(w.Remaining) + float64(w.Millionths)/million }
 
 func (t *Timeline) sample(ctx context.Context, at int64) (err error) {
-	t.left, err = t.limiter.AppendRemainingAt(ctx, t.left[:0], time.Unix(0, at), t.key)
+	t.left, err = t.limiter.RemainingAt(ctx, time.Unix(0, at), t.key)
 	return err
 }
 

@@ -218,7 +218,7 @@ func demandLabel(p *simulation.Peak) string {
 
 // Number writes an amount without its unit.
 func Number(c throttle.Cost) string {
-	return humanize.Comma(c.Amount) + strings.TrimPrefix(spec.FormatFraction(0, c.Millionths, ""), "0")
+	return humanize.Comma(c.Amount) + strings.TrimPrefix(throttle.Cost{Millionths: c.Millionths}.String(), "0")
 }
 
 // peak also says how far p is over the limit of w, which may be nil.

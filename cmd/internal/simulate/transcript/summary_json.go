@@ -6,8 +6,9 @@ import (
 	"time"
 
 	"github.com/thr/thr/cmd/internal/busiest"
+	"github.com/thr/thr/cmd/internal/record"
 	"github.com/thr/thr/cmd/internal/simulate/simulation"
-	"github.com/thr/thr/spec"
+	"github.com/thr/thr/throttle"
 )
 
 type runJSON struct {
@@ -34,10 +35,6 @@ type peakJSON struct {
 	Key    string      `json:"key,omitempty"`
 	Peak   json.Number `json:"peak"`
 	Rough  bool        `json:"peak_is_rough,omitempty"`
-}
-
-func number(whole, millionths int64) json.Number {
-	return json.Number(spec.FormatFraction(whole, millionths, ""))
 }
 
 type holdJSON struct {
@@ -67,7 +64,7 @@ func SummaryJSON(out io.Writer, runs []*simulation.Run) error {
 		for _, h := range r.Holds() {
 			w := holdJSON{Window: h.Name, Refusals: h.Refusals, FirstItem: h.FirstItem}
 			if h.Peak != nil {
-				w.Limit, w.Peak, w.Rough = number(h.Window.Count, h.Window.Millionths), number(h.Peak.Most.Amount, h.Peak.Most.Millionths), h.Peak.Rough
+				w.Limit, w.Peak, w.Rough = record.Number(throttle.Cost{Amount: h.Window.Count, Millionths: h.Window.Millionths}), record.Number(h.Peak.Most), h.Peak.Rough
 			}
 			if h.Refusals > 0 {
 				w.FirstAt = r.Time(h.FirstAt)
@@ -75,7 +72,7 @@ func SummaryJSON(out io.Writer, runs []*simulation.Run) error {
 			j.Windows = append(j.Windows, w)
 		}
 		for _, p := range r.Demand {
-			j.Peaks = append(j.Peaks, peakJSON{p.Period.Seconds(), p.Most.Unit, p.PerKey, p.Key, number(p.Most.Amount, p.Most.Millionths), p.Rough})
+			j.Peaks = append(j.Peaks, peakJSON{p.Period.Seconds(), p.Most.Unit, p.PerKey, p.Key, record.Number(p.Most), p.Rough})
 		}
 		if err := json.NewEncoder(out).Encode(j); err != nil {
 			return err

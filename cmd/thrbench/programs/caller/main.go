@@ -32,10 +32,10 @@ func main() {
 	log.SetFlags(0)
 	peer := flag.Bool("peer", false, "use x/time/rate, or with keys go-limiter")
 	keyed := flag.Bool("keyed", false, "spread the calls over 100,000 keys")
-	mode := flag.String("mode", "sliding", "thr's mode")
+	mode := flag.Uint("mode", 0, "the number of thr's mode")
 	flag.Parse()
 
-	open := func() (decision, error) { return openThr(*mode, *keyed) }
+	open := func() (decision, error) { return openThr(throttle.Mode(*mode), *keyed) }
 	if *peer {
 		open = func() (decision, error) { return openPeer(*keyed) }
 	}
@@ -77,11 +77,7 @@ func shuffledKeys() []string {
 	return keys
 }
 
-func openThr(modeName string, keyed bool) (decision, error) {
-	mode, err := throttle.ParseMode(modeName)
-	if err != nil {
-		return nil, err
-	}
+func openThr(mode throttle.Mode, keyed bool) (decision, error) {
 	if !keyed {
 		l, err := throttle.New(spec.MustParse("100M/s,1000M/1m"), throttle.Options{Mode: mode})
 		return func(int) bool { return l.Allow() }, err

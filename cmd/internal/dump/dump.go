@@ -1,4 +1,5 @@
-package httplimit
+// Package dump reads the responses that curl -D, curl -i and gh api -i print.
+package dump
 
 import (
 	"bytes"
@@ -9,14 +10,14 @@ import (
 	"time"
 
 	"github.com/thr/thr/throttle"
+	"github.com/thr/thr/throttle/httplimit"
 )
 
 // ErrNoResponse means that a dump does not start with a status line.
 var ErrNoResponse = errors.New("no HTTP status line")
 
-// ReadDump returns the feedback of each response in what curl -D, curl -i or
-// gh api -i printed: one or more blocks of headers, and perhaps a body.
-func ReadDump(dump []byte, now time.Time) ([]throttle.Feedback, error) {
+// Read returns the feedback of each response: one or more blocks of headers, and perhaps a body.
+func Read(dump []byte, now time.Time) ([]throttle.Feedback, error) {
 	if !bytes.Contains(dump, []byte("\n")) {
 		dump = bytes.ReplaceAll(dump, []byte("\r"), []byte("\n"))
 	}
@@ -27,13 +28,7 @@ func ReadDump(dump []byte, now time.Time) ([]throttle.Feedback, error) {
 			break
 		}
 		if status >= 200 {
-			f := ReadHeaders(status, header, now)
-			if status >= 400 || status == http.StatusOK {
-				// The server's words may quote a credential, and there is no request to tell it by.
-				known := readBody(status, bodyAt(header, rest), &f)
-				f.Reason = known
-			}
-			all = append(all, f)
+			all = append(all, httplimit.ReadResponse(status, header, bodyAt(rest), now))
 		}
 		// A body may look like headers, but has the stated length.
 		if header.Get("Content-Length") == strconv.Itoa(len(rest)) {
@@ -69,10 +64,10 @@ func readBlock(text []byte) (status int, header http.Header, rest []byte) {
 	}
 }
 
-// bodyAt returns the start of the body that follows a block of headers, if one does.
-func bodyAt(header http.Header, rest []byte) []byte {
+// bodyAt returns the body that follows a block of headers, if one does.
+func bodyAt(rest []byte) []byte {
 	if status, _, _ := readBlock(bytes.TrimLeft(rest, " \t\r\n")); status != 0 {
 		return nil
 	}
-	return unpackStart(header.Get("Content-Encoding"), rest[:min(len(rest), peekSize)])
+	return rest
 }
