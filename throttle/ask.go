@@ -74,14 +74,13 @@ func (l *Limiter) ask(ctx context.Context, a *access, req *Request, out *outcome
 	for a.key, a.keyed = req.Key, l.published.Load().keyed; ; a.keyed = true {
 		if b.Store != nil {
 			err = l.askStore(ctx, *a, *req, out)
-		} else if b.origin != nil {
-			err = b.inherit(ctx, a)
-		}
-		if b.Store == nil && err == nil {
+		} else {
 			var v view
 			b.mu.Lock()
-			b.openLocked(a, &v)
-			if _, err = l.decideLocked(&v, req, out); v.key == &b.scratch {
+			if err = b.openLocked(ctx, a, &v); err == nil {
+				_, err = l.decideLocked(&v, req, out)
+			}
+			if v.key == &b.scratch {
 				b.keepLocked(a, &v, l.maxKeys)
 			}
 			b.mu.Unlock()
@@ -89,7 +88,6 @@ func (l *Limiter) ask(ctx context.Context, a *access, req *Request, out *outcome
 		if err == nil || !errors.Is(err, errNeedsKey) {
 			return err
 		}
-		err = nil
 	}
 }
 

@@ -130,11 +130,11 @@ func (l *Limiter) prepareLocked(v *view, costs []Cost) (did change, err error) {
 		if did = max(did, bound); err != nil {
 			return unchanged, err
 		}
-	} else if v.at.Now >= l.markedUntil {
+	} else if v.at.Now >= l.touchedUntil {
 		for i, c := range l.bound.checks {
 			v.root.listing(c.perKey).usedAt[l.counters[i]] = v.at.Now
 		}
-		did, l.markedUntil = changed, v.at.Now+markEvery
+		did, l.touchedUntil = changed, v.at.Now+touchEvery
 	}
 	if v.key != nil {
 		v.alignKey()
@@ -178,7 +178,7 @@ func (l *Limiter) bindLocked(v *view) (did change, err error) {
 	for _, c := range l.bound.checks {
 		l.counters = append(l.counters, r.listing(c.perKey).index(c.rule.ID))
 	}
-	l.layout, l.boundUntil, l.markedUntil = b.layout, v.at.Now+meter.Day, v.at.Now+markEvery
+	l.layout, l.boundUntil, l.touchedUntil = b.layout, v.at.Now+meter.Day, v.at.Now+touchEvery
 	if rescaled := r.setPressureScale(l.pressure, v.at.Now); rescaled || listed || remembered {
 		did = changed
 	}

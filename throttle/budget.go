@@ -77,13 +77,12 @@ func (b *Budget) update(ctx context.Context, a access, fn func(*view) (change, e
 	if b.Store != nil {
 		return b.updateStored(ctx, a, fn)
 	}
-	if err := b.inherit(ctx, &a); err != nil {
-		return err
-	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	var v view
-	b.openLocked(&a, &v)
+	if err := b.openLocked(ctx, &a, &v); err != nil {
+		return err
+	}
 	_, err := fn(&v)
 	if v.key == &b.scratch {
 		b.keepLocked(&a, &v, math.MaxInt64)
@@ -93,18 +92,21 @@ func (b *Budget) update(ctx context.Context, a access, fn func(*view) (change, e
 
 // openLocked points v at the state in memory. A new key starts in scratch, and
 // keepLocked stores it once it has spent.
-func (b *Budget) openLocked(a *access, v *view) {
+func (b *Budget) openLocked(ctx context.Context, a *access, v *view) (err error) {
 	v.root, v.at.Now = &b.root, a.at
 	if !a.timed {
 		v.at.Now = b.clock.now()
 	}
 	if a.keyed {
-		if v.key = b.keys[a.key]; v.key == nil {
+		if v.key = b.keys[a.key]; v.key == nil && b.origin != nil {
+			v.key, err = b.inheritLocked(ctx, strings.Clone(a.key))
+		} else if v.key == nil {
 			b.scratch = keyState{}
 			v.key = &b.scratch
 		}
 	}
 	v.begin()
+	return err
 }
 
 func (b *Budget) keepLocked(a *access, v *view, maxKeys int64) {
@@ -175,22 +177,14 @@ func (b *Budget) copyRoot(ctx context.Context) (r root, now int64, err error) {
 	return r, now, err
 }
 
-// inherit copies a key into a snapshot.
-func (b *Budget) inherit(ctx context.Context, a *access) error {
-	if b.origin == nil || !a.keyed {
-		return nil
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.keys[a.key] != nil {
-		return nil
-	}
-	key := strings.Clone(a.key)
-	return b.origin.update(ctx, access{key: key, keyed: true}, func(v *view) (change, error) {
+// inheritLocked copies a key into a snapshot.
+func (b *Budget) inheritLocked(ctx context.Context, key string) (*keyState, error) {
+	err := b.origin.update(ctx, access{key: key, keyed: true}, func(v *view) (change, error) {
 		v.alignKey()
 		b.keys[key] = v.key.clone()
 		return unchanged, nil
 	})
+	return b.keys[key], err
 }
 
 func (b *Budget) warn(message string) {

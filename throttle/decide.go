@@ -32,9 +32,9 @@ type verdict struct {
 
 func (v *verdict) allowed() bool { return v.due <= v.now }
 
-// hold notes that cause holds the request back until due, and reports whether
+// holdBack notes that cause holds the request back until due, and reports whether
 // that is still to come.
-func (v *verdict) hold(due, slack int64, cause Cause, c *check) bool {
+func (v *verdict) holdBack(due, slack int64, cause Cause, c *check) bool {
 	if due <= v.now {
 		return false
 	}
@@ -81,13 +81,13 @@ func (l *Limiter) judge(s *view, req *Request, most int64, v *verdict) {
 			v.ask(s, req, own, c, meter.Ask{Cost: cost, Limit: own.limit, Most: most})
 		}
 	}
-	v.hold(r.pausedUntil, 0, Paused, nil)
-	if k := s.key; k != nil && k.liveUntil <= now && v.hold(r.keys.due(now, l.maxKeys), 0, TooManyKeys, nil) {
+	v.holdBack(r.pausedUntil, 0, Paused, nil)
+	if k := s.key; k != nil && k.liveUntil <= now && v.holdBack(r.keys.due(now, l.maxKeys), 0, TooManyKeys, nil) {
 		v.local, v.final = true, v.final || v.due >= meter.MaxInstant
 	}
 	if req.meetsServers(r) {
 		server := l.serverVerdict(r, now, l.scoped(req))
-		if v.fits(server.Room, true); v.hold(server.Due, server.Slack, Server, nil) {
+		if v.fits(server.Room, true); v.holdBack(server.Due, server.Slack, Server, nil) {
 			v.local, v.final = v.local || server.Local, v.final || server.Final
 			v.routed, v.reason = server.Routed, server.Reason
 		}
@@ -132,7 +132,7 @@ func (v *verdict) ask(s *view, req *Request, own *check, c *meter.Counter, a met
 	case due == meter.Never:
 		v.final = true
 	}
-	v.hold(due, slack, cause, own)
+	v.holdBack(due, slack, cause, own)
 	v.local = v.local || own.perKey
 }
 

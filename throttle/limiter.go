@@ -93,8 +93,8 @@ type Limiter struct {
 	bound    *binding
 	counters []int // the index of each check's counter
 	layout   uint64
-	// At boundUntil it lets lapsed rules go, and at markedUntil it marks its own as used.
-	boundUntil, markedUntil int64
+	// At boundUntil it lets lapsed rules go, and at touchedUntil it notes that its own are in use.
+	boundUntil, touchedUntil int64
 }
 
 // New returns a limiter for s. In Burst mode a count of 0 or less means 1.

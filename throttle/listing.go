@@ -16,8 +16,8 @@ const (
 	// lapse is how long an unused window, or an idle interval grid, is kept
 	// beyond its period. A weekly job finds its own still there.
 	lapse = 8 * meter.Day
-	// markEvery is how often a caller notes that its windows are still in use.
-	markEvery = 60 * meter.Second
+	// touchEvery is how often a caller notes that its windows are still in use.
+	touchEvery = 60 * meter.Second
 )
 
 var errTooManyRules = fmt.Errorf("more than %d different windows are in use on one budget", maxRules)
@@ -33,12 +33,12 @@ func (l *listing) index(id uint64) int {
 	return slices.IndexFunc(l.rules, func(r *meter.Rule) bool { return r.ID == id })
 }
 
-// use marks a rule as used at now, and reports whether that is worth saving.
+// use notes that a rule is in use at now, and reports whether that is worth saving.
 func (l *listing) use(r *meter.Rule, now int64) bool {
 	switch i := l.index(r.ID); {
 	case i < 0:
 		l.rules, l.usedAt = append(l.rules, r), append(l.usedAt, now)
-	case now-l.usedAt[i] >= markEvery || now < l.usedAt[i]:
+	case now-l.usedAt[i] >= touchEvery || now < l.usedAt[i]:
 		l.usedAt[i] = now
 	default:
 		return false
@@ -63,7 +63,7 @@ func (l *listing) useHistory(unit string, now int64) bool {
 func (l *listing) prune(now int64, limit *limit) error {
 	idle := lapse
 	if len(l.rules) > maxRules {
-		idle = 2 * markEvery
+		idle = 2 * touchEvery
 	}
 	l.drop(func(i int) bool {
 		r := l.rules[i]
@@ -100,7 +100,7 @@ func (l *listing) latest(shape uint64) int {
 func (l *listing) longest(now int64) int {
 	best := -1
 	for i, r := range l.rules {
-		if !r.HasSlots() || !r.Window.Timed() || now-l.usedAt[i] > r.Period+2*markEvery {
+		if !r.HasSlots() || !r.Window.Timed() || now-l.usedAt[i] > r.Period+2*touchEvery {
 			continue
 		}
 		if best < 0 || r.Period > l.rules[best].Period || r.Period == l.rules[best].Period && l.usedAt[i] > l.usedAt[best] {

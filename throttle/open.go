@@ -24,11 +24,8 @@ const (
 // A lockStore is a Store whose system frees a lock when its holder dies. Places
 // are then held by locks, and a dead holder's is free at once.
 type lockStore interface {
-	// Lock returns a locked file that stands for one grant of a budget.
 	Lock(name string, id uint64) (*os.File, error)
-	// Unlock frees the lock, even if other processes have inherited the file.
 	Unlock(*os.File)
-	// Locked reports whether any process has the grant's lock. In doubt, it has.
 	Locked(name string, id uint64) bool
 }
 

@@ -205,9 +205,9 @@ func (v *view) pressure(scope Scope) (all, key Level) {
 func (v *view) checkPressure(result *verdict, scope Scope, yieldAt Level) {
 	all, key := v.pressure(Scope{Host: scope.Host, Credential: scope.Credential, Route: scope.Route})
 	if all >= yieldAt {
-		result.hold(v.root.gauge.end, 0, Pressured, nil)
+		result.holdBack(v.root.gauge.end, 0, Pressured, nil)
 	}
-	if key >= yieldAt && result.hold(v.key.gauge.end, 0, Pressured, nil) {
+	if key >= yieldAt && result.holdBack(v.key.gauge.end, 0, Pressured, nil) {
 		result.local = true
 	}
 }

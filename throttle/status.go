@@ -125,7 +125,7 @@ func (r *root) describe(g meter.Ledger, perKey bool, now int64) (windows []Windo
 				next = max(next, due)
 			}
 			// A window that a new limit has replaced is of interest only while someone uses it.
-			if rule.HasSlots() && (inLimit || used > 0 && now-r.listing(perKey).usedAt[i] <= min(rule.Span(), meter.Day)+markEvery) {
+			if rule.HasSlots() && (inLimit || used > 0 && now-r.listing(perKey).usedAt[i] <= min(rule.Span(), meter.Day)+touchEvery) {
 				windows = append(windows, windowStatus(c, perKey, used, due, now))
 			}
 		}

@@ -28,9 +28,6 @@ type Store interface {
 
 // A batchStore is a Store that can make several updates in one trip.
 type batchStore interface {
-	Store
-	// UpdateEach is Update for each of keys in turn, as one atomic step. If
-	// decide is called again, that is from the first key on.
 	UpdateEach(ctx context.Context, name string, keys []string, decide func(i int, tx *Tx)) error
 }
 

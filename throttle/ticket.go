@@ -107,7 +107,7 @@ func (l *Limiter) leaveRoom(s *view, req *Request, most int64, v *verdict) {
 			case due == meter.Never || len(s.root.open) > 0:
 				due = min(due, v.now+refundPoll*(1+ask.Ahead/ask.Limit))
 			}
-			v.hold(due, c.Slack(), Turn, nil)
+			v.holdBack(due, c.Slack(), Turn, nil)
 			v.local = v.local || perKey
 		}
 	}

@@ -28,7 +28,7 @@ func (s *Store) holderPath(name string, id uint64) string {
 	return filepath.Join(s.folderOf(name), holderPrefix+strconv.FormatUint(id, 16))
 }
 
-// Lock implements the limiter's lockStore.
+// Lock returns a locked file that stands for one grant of a budget.
 func (s *Store) Lock(name string, id uint64) (*os.File, error) {
 	path := s.holderPath(name, id)
 	f, err := createFile(path)
@@ -48,14 +48,15 @@ func (s *Store) Lock(name string, id uint64) (*os.File, error) {
 	return f, nil
 }
 
-// Unlock implements the limiter's lockStore. A file that cannot be removed goes with its budget.
+// Unlock frees a grant's lock, even if other processes have inherited it.
+// A file that cannot be removed goes with its budget.
 func (s *Store) Unlock(f *os.File) {
 	_ = unlock(f)
 	_ = f.Close()
 	_ = os.Remove(f.Name())
 }
 
-// Locked implements the limiter's lockStore.
+// Locked reports whether any process has a grant's lock. In doubt, it has.
 func (s *Store) Locked(name string, id uint64) bool {
 	f, err := openFile(s.holderPath(name, id), os.O_RDWR)
 	if err != nil {

@@ -200,7 +200,7 @@ func (p *Pool[T]) obeyLocked(t *Task[T], d *throttle.Decision, now int64, stale 
 		d.Wait, d.Local = time.Duration(p.startedAt-now)+startTimeout, d.Room > 0
 		fallthrough
 	default:
-		p.holdLocked(t, now, d)
+		p.holdBackLocked(t, now, d)
 	}
 	return false
 }
@@ -228,8 +228,8 @@ func awaitsAnswers(d *throttle.Decision) bool {
 	return d.Cause == throttle.Server && d.Wait <= d.Slack && !d.Final
 }
 
-// holdLocked makes t wait as d says.
-func (p *Pool[T]) holdLocked(t *Task[T], now int64, d *throttle.Decision) {
+// holdBackLocked makes t wait as d says.
+func (p *Pool[T]) holdBackLocked(t *Task[T], now int64, d *throttle.Decision) {
 	if !d.Local {
 		// Asking again keeps the ticket alive.
 		d.Wait = min(d.Wait, throttle.Recheck)

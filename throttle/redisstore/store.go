@@ -74,7 +74,8 @@ func (s *Store) Update(ctx context.Context, name, key string, decide func(*throt
 	return s.budget(name).group.Do(ctx, key, decide)
 }
 
-// UpdateEach implements the limiter's batchStore.
+// UpdateEach is Update for each of keys in turn, as one atomic step in one trip.
+// If decide is called again, that is from the first key on.
 func (s *Store) UpdateEach(ctx context.Context, name string, keys []string, decide func(int, *throttle.Tx)) error {
 	return s.budget(name).group.DoEach(ctx, keys, decide)
 }

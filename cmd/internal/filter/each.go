@@ -124,7 +124,7 @@ func (f *filter) dropRefused(lines []line, requests []throttle.Request, now int6
 	return lines[:kept], requests[:kept]
 }
 
-// decide settles the first of the lines, and returns how many. An ErrCost is about the line after those.
+// decide writes, drops or queues the first of the lines, and returns how many. An ErrCost is about the line after those.
 func (f *filter) decide(lines []line, requests []throttle.Request, now int64) (n int, err error) {
 	if f.queue != nil && f.queue.comesFirst() {
 		if err := f.queue.submit(&lines[0], requests[0]); err != nil {

@@ -40,8 +40,10 @@ type block struct {
 
 func (b *block) open() bool { return b.openedAt != 0 }
 
-// holds reports whether the server seems to refuse everything. One refusal may be a stray.
-func (b *block) holds() bool { return b.open() && b.passedAt == 0 && (b.streak > 1 || b.heldAt != 0) }
+// holdsBack reports whether the server seems to refuse everything. One refusal may be a stray.
+func (b *block) holdsBack() bool {
+	return b.open() && b.passedAt == 0 && (b.streak > 1 || b.heldAt != 0)
+}
 
 // probeTime is how long a request goes alone. One that is not refused by then has probably passed.
 func (b *block) probeTime() int64 { return min(max(4*b.took, second), answerTime) }
@@ -52,10 +54,10 @@ func (b *block) shift(step int64) {
 
 func (s *server) checkBlock(v *Verdict, own, open bool) {
 	b := &s.block
-	if v.hold(b.until, margin) {
+	if v.holdBack(b.until, margin) {
 		v.Reason = b.reason
 		switch lasted := b.refusedAt - b.firstAt; {
-		case !b.holds() || b.stated:
+		case !b.holdsBack() || b.stated:
 		case lasted >= giveUpAtLast:
 			v.Final, v.Reason = true, because("every request has been refused for over a day", b.reason)
 		case lasted >= giveUpAfter && !s.everPassed():
@@ -66,7 +68,7 @@ func (s *server) checkBlock(v *Verdict, own, open bool) {
 		// Until more is known, no request sets out in a crowd like one that was refused.
 		v.share(max(b.crowd-b.limited, 1) - s.running(v.now))
 	}
-	if b.holds() && own && (open || s.host != "" || b.probes > 1) {
+	if b.holdsBack() && own && (open || s.host != "" || b.probes > 1) {
 		v.share(1 - s.flights.count(max(b.heldAt+1, v.now-b.probeTime()), awaited, unreported))
 	}
 }

@@ -128,8 +128,8 @@ type Verdict struct {
 
 func allow(now int64) Verdict { return Verdict{Room: math.MaxInt64, Due: now, now: now} }
 
-// hold keeps the request back until due, and reports whether that is still to come.
-func (v *Verdict) hold(due, slack int64) bool {
+// holdBack keeps the request back until due, and reports whether that is still to come.
+func (v *Verdict) holdBack(due, slack int64) bool {
 	if due > v.Due {
 		v.Room, v.Due, v.Slack = 0, due, slack
 	}
@@ -139,7 +139,7 @@ func (v *Verdict) hold(due, slack int64) bool {
 // share lets n requests go. If that is none, an answer may change it at any moment.
 func (v *Verdict) share(n int64) {
 	if v.Room = min(v.Room, max(n, 0)); n <= 0 {
-		v.hold(v.now+answerPoll, answerPoll)
+		v.holdBack(v.now+answerPoll, answerPoll)
 	}
 }
 
@@ -149,7 +149,7 @@ func (v *Verdict) add(other *Verdict, local bool) {
 	if other.Final || other.Due > v.Due && !v.Final {
 		v.Final, v.Reason, v.Routed = other.Final, other.Reason, other.Routed
 	}
-	if v.hold(other.Due, other.Slack) && local {
+	if v.holdBack(other.Due, other.Slack) && local {
 		v.Local = true
 	}
 }
@@ -189,7 +189,7 @@ type spacer struct{ next int64 }
 const catchUp = 50 * millisecond
 
 func (s *spacer) check(v *Verdict, gap int64) {
-	if !v.hold(s.next, 0) {
+	if !v.holdBack(s.next, 0) {
 		v.Room = min(v.Room, 1+min(v.now-s.next, catchUp)/max(gap, 1))
 	}
 }

@@ -35,7 +35,7 @@ func (cs *Contacts) Check(v *Verdict, scope *Scope, unlimited bool) {
 	// The clock may have been set back.
 	c.until, c.sentAt, c.offerEnds = min(c.until, v.now+stopTime), min(c.sentAt, v.now+second), min(c.offerEnds, v.now+offerTime)
 	switch {
-	case own.hold(c.until, 0):
+	case own.holdBack(c.until, 0):
 		own.Final, own.Reason = c.stopped, c.reason
 	case c.failures >= maxFailures:
 		own.share(1 - c.since(v.now-longestFailureWait))
@@ -81,7 +81,7 @@ func (c *contact) checkSlowStart(v *Verdict, quietPasses int64, unlimited bool) 
 	// Each slow request makes room for one more, as well as giving up its own.
 	v.share(int64(math.Ceil(window)) + (flying - recent) - recent)
 	// Sent evenly, fewer are refused together when the limit is met.
-	if gap := int64(float64(c.took) / window); gap >= 2*millisecond && flying > 0 && !v.hold(c.sentAt+gap, gap) {
+	if gap := int64(float64(c.took) / window); gap >= 2*millisecond && flying > 0 && !v.holdBack(c.sentAt+gap, gap) {
 		v.Room = min(v.Room, max((v.now-c.sentAt)/gap, 1))
 	}
 }

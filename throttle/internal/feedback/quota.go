@@ -45,7 +45,7 @@ func (q *quota) mattersUntil() int64 {
 }
 
 func (q *quota) shift(step int64) {
-	shift(step, &q.at, &q.resetAt, &q.testedAt, &q.until, &q.window.next, &q.window.markAt, &q.window.heldAt)
+	shift(step, &q.at, &q.resetAt, &q.testedAt, &q.until, &q.window.next, &q.window.referenceAt, &q.window.heldAt)
 }
 
 // usual returns how far the quota falls for each request, by its cost or by others' use.
@@ -94,7 +94,7 @@ func (q *quota) level(now int64) float64 {
 // check holds back a request that the quota has no room for. answers says
 // whether reports on the requests in flight are to be expected.
 func (q *quota) check(v *Verdict, req *Request, answers bool, flying func(since int64) int64) {
-	if v.hold(q.until, margin) {
+	if v.holdBack(q.until, margin) {
 		return
 	}
 	now, reserve := v.now, max(float64(req.Reserve(q.limit)), q.unspent())
@@ -118,7 +118,7 @@ func (q *quota) check(v *Verdict, req *Request, answers bool, flying func(since 
 		} else if due := now + timeFor(short, rate); soon && due > now+answerPoll {
 			v.share(0)
 		} else {
-			v.hold(min(due, max(q.testAt(), now+1)), min(margin, due-now))
+			v.holdBack(min(due, max(q.testAt(), now+1)), min(margin, due-now))
 		}
 	case spare >= 0 && (now < q.resetAt || q.window.paced):
 		v.Room = min(v.Room, fit(spare))
@@ -126,10 +126,10 @@ func (q *quota) check(v *Verdict, req *Request, answers bool, flying func(since 
 		// Requests in flight may be counted twice until they are answered.
 		v.share(0)
 	case now < q.resetAt && q.window.paced:
-		v.hold(min(q.resetAt, q.window.refilledAt(q, now, -spare)), margin)
+		v.holdBack(min(q.resetAt, q.window.refilledAt(q, now, -spare)), margin)
 	case now < q.resetAt:
-		v.hold(min(q.resetAt+q.rebuildTime(), q.testAt()), margin)
-	case v.hold(q.resetAt+q.rebuildTime(), margin):
+		v.holdBack(min(q.resetAt+q.rebuildTime(), q.testAt()), margin)
+	case v.holdBack(q.resetAt+q.rebuildTime(), margin):
 	case answers:
 		// A quota need not be full after its reset, so one request finds out.
 		v.share(max(fit(float64(q.remaining)-reserve-need), 1) - flying(now-answerTime))

@@ -90,7 +90,7 @@ func (r *rate) check(v *Verdict) {
 	switch {
 	case !r.learned():
 	case r.burst.free > 0:
-		v.hold(r.burst.freeAt, 0)
+		v.holdBack(r.burst.freeAt, 0)
 		v.Room = min(v.Room, 1)
 	default:
 		r.spacer.check(v, r.gap())

@@ -77,7 +77,7 @@ func (q *quota) fields(w *wire.Wire) {
 	w.Text(&q.name, &q.unit)
 	w.Ints(&q.limit, &q.remaining, &q.at, &q.number, &q.resetAt, &q.span, &q.until, &q.refusals, &q.surprises, &q.testAfter, &q.testedAt,
 		(*int64)(&b.kind), &b.used, &b.reset,
-		&win.next, &win.period, &win.longest, &win.lead, &win.markAt, &win.markNumber, &win.markUsed, &win.heldAt)
+		&win.next, &win.period, &win.longest, &win.lead, &win.referenceAt, &win.referenceNumber, &win.referenceUsed, &win.heldAt)
 	floats(w, &q.owed, &q.headroom, &q.fell, &q.requests, &b.rate)
 	flags(w, &q.routed, &q.trusted, &q.resets, &win.spent, &win.paced)
 }

@@ -61,17 +61,17 @@ const shortWindow = 20 * second
 // A window finds the length of a short window, so that once it has run out it
 // can be paced evenly, and never has to wait for a reset in whole seconds.
 //
-// One request is marked. When the quota counts fewer requests than were sent
-// from the mark on, the mark has left the window.
+// One request is the reference. When the quota counts fewer requests than were sent
+// from the reference on, the reference has left the window.
 type window struct {
 	spacer
 	// period is the window's length, or zero. longest is the furthest reset stated.
 	period, longest int64
 	spent           bool // the quota has run out in this spell of work
 	paced           bool
-	// The mark's grant and number, and what was in use then. At heldAt it still counted.
-	markAt, markNumber, markUsed, heldAt int64
-	// lead is how long before the mark a fixed window may have begun.
+	// The reference's grant and number, and what was in use then. At heldAt it still counted.
+	referenceAt, referenceNumber, referenceUsed, heldAt int64
+	// lead is how long before the reference a fixed window may have begun.
 	lead int64
 }
 
@@ -79,28 +79,28 @@ type window struct {
 // it, so many may not have reached the server yet.
 func (w *window) observe(report *Quota, f flight, late int64) {
 	used := report.Limit - max(report.Remaining, 0)
-	if report.Limit <= 0 || report.Unit != "" || f.number <= w.markNumber && w.markAt != 0 {
+	if report.Limit <= 0 || report.Unit != "" || f.number <= w.referenceNumber && w.referenceAt != 0 {
 		return
 	}
 	if used <= 1 {
 		w.longest = 0 // a fresh window shows its own length
 	}
 	w.longest = max(w.longest, int64(report.Reset), int64(report.Window)+rounding*min(int64(report.Window), 1))
-	switch since := f.number - w.markNumber; {
-	case w.markAt == 0:
+	switch since := f.number - w.referenceNumber; {
+	case w.referenceAt == 0:
 	case used > since:
 		w.heldAt = max(w.heldAt, f.at)
 		return
-	case used+late > since || f.at-w.markAt <= 4*margin:
+	case used+late > since || f.at-w.referenceAt <= 4*margin:
 		return
 	default:
-		w.measure(w.heldAt-w.markAt, f.at-w.markAt)
-		// If the window is nearly empty, it may be a fixed one that began before the new mark.
+		w.measure(w.heldAt-w.referenceAt, f.at-w.referenceAt)
+		// If the window is nearly empty, it may be a fixed one that began before the new reference.
 		if w.lead = f.at - w.heldAt; used > 1+report.Limit/4 {
 			w.lead = 0
 		}
 	}
-	w.markAt, w.markNumber, w.markUsed, w.heldAt = f.at, f.number, used, f.at
+	w.referenceAt, w.referenceNumber, w.referenceUsed, w.heldAt = f.at, f.number, used, f.at
 }
 
 // least is the shortest window that fits the server's own times.
@@ -145,11 +145,11 @@ func (w *window) spend(q *quota, now int64) {
 }
 
 // refill returns what has left the window since the report: first what came
-// before the mark, and then what was paced after it.
+// before the reference, and then what was paced after it.
 func (w *window) refill(q *quota, now int64) float64 {
-	end := w.markAt + w.period
+	end := w.referenceAt + w.period
 	before, after := max(min(now, end)-q.at, 0), max(now-max(q.at, end), 0)
-	return (float64(w.markUsed-1)*float64(before) + float64(q.limit)*float64(after)) / float64(w.period)
+	return (float64(w.referenceUsed-1)*float64(before) + float64(q.limit)*float64(after)) / float64(w.period)
 }
 
 // refilledAt returns when to look again for amount more.

@@ -276,7 +276,7 @@ func (s *server) refused(now int64, a *Answer, f flight) {
 	if r.cycle.passed == 0 && !r.learned() {
 		b.streak = max(b.streak, 2)
 	}
-	if b.holds() && (f.at > b.heldAt || b.heldAt == 0) {
+	if b.holdsBack() && (f.at > b.heldAt || b.heldAt == 0) {
 		b.backOff(now, a, r.wait(now, b.firstAt), s.everPassed())
 	}
 }

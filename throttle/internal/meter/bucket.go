@@ -8,7 +8,7 @@ import (
 )
 
 // A rate.Limiter cannot be saved, and makes tokens if time runs backwards. So
-// the counter keeps what the bucket lacked at mark, in whole ticks, and each
+// the counter keeps what the bucket lacked at anchor, in whole ticks, and each
 // question goes to a limiter that is rebuilt in that state.
 
 // bucketFit leaves the decision to x/time/rate.
@@ -17,7 +17,7 @@ func (c *Counter) bucketFit(now int64, a Ask) (n, due int64) {
 	need := min(a.Ahead+a.Cost, MaxAmount)
 	all := c.used + need
 	if wait := r.waitFor(all, a.Limit); wait > 0 {
-		due = min(c.mark+r.Margin, MaxInstant) + wait // refills come a margin late
+		due = min(c.anchor+r.Margin, MaxInstant) + wait // refills come a margin late
 	}
 	if need > a.Limit {
 		due = max(due, now+r.gap(need-a.Limit)) // a full bucket has saved nothing up for them
@@ -27,7 +27,7 @@ func (c *Counter) bucketFit(now int64, a Ask) (n, due int64) {
 	}
 	if a.Most > 1 {
 		bucket, _ := r.reserve(all, a.Limit)
-		tokens := min(bucket.TokensAt(Time(max(now-c.mark-r.Margin, 0)))+float64(need), float64(a.Limit))
+		tokens := min(bucket.TokensAt(Time(max(now-c.anchor-r.Margin, 0)))+float64(need), float64(a.Limit))
 		n = (int64(tokens) - a.Ahead) / a.Cost
 	}
 	return min(max(n, 1), a.Most), now
@@ -70,7 +70,7 @@ func exact(wait time.Duration) int64 {
 // missing returns what the bucket lacks at an instant, rounded up.
 func (c *Counter) missing(at int64) int64 {
 	r := c.Rule
-	hi, lo := bits.Mul64(uint64(max(at-c.mark, 0)), uint64(r.refill))
+	hi, lo := bits.Mul64(uint64(max(at-c.anchor, 0)), uint64(r.refill))
 	if hi >= uint64(r.Period) {
 		return 0
 	}
@@ -88,14 +88,14 @@ func (c *Counter) bucketSpend(at Moment, cost int64, owed bool) {
 	case lacks+cost > r.Capacity && !owed:
 		// Callers with looser specs can empty the bucket, but put it in no debt.
 		// What they did not pay cannot be told from what was paid, so no earlier receipt holds.
-		c.used, c.mark, c.log.start = max(lacks, r.Capacity), at.Late, at.Late+1
+		c.used, c.anchor, c.log.start = max(lacks, r.Capacity), at.Late, at.Late+1
 		return
 	case lacks == 0:
 		// A full bucket gains nothing, even while a margin hides that it is full.
-		c.used, c.mark = missing, at.Late-Scale(missing, r.Period, r.refill)
+		c.used, c.anchor = missing, at.Late-Scale(missing, r.Period, r.refill)
 	default:
-		periods := min(max(at.Now-r.Margin-c.mark, 0)/r.Period, c.used/r.refill)
-		c.used, c.mark = c.used-periods*r.refill, c.mark+periods*r.Period
+		periods := min(max(at.Now-r.Margin-c.anchor, 0)/r.Period, c.used/r.refill)
+		c.used, c.anchor = c.used-periods*r.refill, c.anchor+periods*r.Period
 	}
 	c.used = min(c.used+cost, MaxAmount)
 }
@@ -103,10 +103,10 @@ func (c *Counter) bucketSpend(at Moment, cost int64, owed bool) {
 // bucketRefund never returns what later events took. Had this event cost less,
 // the bucket might have been full in between, and gained nothing.
 func (c *Counter) bucketRefund(now int64, receipt Receipt, amount int64) {
-	if since := c.recent - receipt.mark; c.log.start <= receipt.At && since >= 0 {
+	if since := c.recent - receipt.anchor; c.log.start <= receipt.At && since >= 0 {
 		// missing rounds up, and the tick that is on its way back is not given twice.
 		lacks := c.missing(now)
-		if now > c.mark {
+		if now > c.anchor {
 			lacks--
 		}
 		c.used -= max(min(amount, lacks-since), 0)

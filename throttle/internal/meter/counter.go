@@ -12,11 +12,11 @@ const Never = MaxInstant + MaxSpan
 // A Counter is one rule's state.
 type Counter struct {
 	Rule *Rule
-	// used is what the log holds, the interval has seen, or the bucket lacks at mark.
+	// used is what the log holds, the interval has seen, or the bucket lacks at anchor.
 	used int64
-	// mark is the end of the interval, the start of the bucket's refill, when
+	// anchor is the end of the interval, the start of the bucket's refill, when
 	// spacing allows the next event, or the number of entries in the log.
-	mark int64
+	anchor int64
 	// recent is the newest log entry's amount, what also counts in the next
 	// interval, all that a bucket has ever given, or the millionths of a
 	// reservation that spacing expects back.
@@ -58,7 +58,7 @@ func (c *Counter) Fit(now int64, a Ask) (n, due int64) {
 	rounds := (need - 1) / a.Limit
 	switch r.Kind {
 	case Sliding:
-		return 0, min(c.slidingDue(now, (rounds+1)*a.Limit-need), MaxInstant) + Scale(rounds, r.hold(), 1)
+		return 0, min(c.slidingDue(now, (rounds+1)*a.Limit-need), MaxInstant) + Scale(rounds, r.retention(), 1)
 	case Interval, Fixed:
 		return 0, c.gridDue(now, a.Limit-need) + Scale(max(rounds-1, 0), r.Period, 1)
 	}
@@ -68,8 +68,8 @@ func (c *Counter) Fit(now int64, a Ask) (n, due int64) {
 // A Receipt says where a counter put an event, so that its cost can be changed later.
 type Receipt struct {
 	At int64
-	// mark is the end of the event's interval, or else the counter's recent.
-	mark int64
+	// anchor is the end of the event's interval, or else the counter's recent.
+	anchor int64
 	// carried means that it also counts in the next interval.
 	carried bool
 }
@@ -99,10 +99,10 @@ func (c *Counter) Spend(at Moment, cost int64) {
 
 // Receipt describes the event that has just been spent at the given moment.
 func (c *Counter) Receipt(at Moment) Receipt {
-	receipt := Receipt{At: max(at.Late, c.latest), mark: c.recent}
+	receipt := Receipt{At: max(at.Late, c.latest), anchor: c.recent}
 	if kind := c.Rule.Kind; kind == Interval || kind == Fixed {
 		c.roll(at.Now)
-		receipt.mark, receipt.carried = c.mark, receipt.At+c.Rule.Margin >= c.mark
+		receipt.anchor, receipt.carried = c.anchor, receipt.At+c.Rule.Margin >= c.anchor
 	}
 	return receipt
 }
@@ -115,7 +115,7 @@ func (c *Counter) Settle(at Moment, receipt Receipt, reserved, actual int64) {
 		c.spacingSettle(at.Now, receipt, reserved, actual)
 	case kind == Sliding || kind == History:
 		c.slidingSettle(at.Now, receipt.At, delta)
-	case (kind == Interval || kind == Fixed) && receipt.mark != 0:
+	case (kind == Interval || kind == Fixed) && receipt.anchor != 0:
 		c.gridSettle(at.Now, receipt, delta)
 	case delta > 0 && c.Rule.isBucket():
 		c.bucketSpend(at, delta, true)
@@ -149,19 +149,19 @@ func (c *Counter) UsedAt(now int64) int64 {
 func (c *Counter) IdleAt() int64 {
 	switch r := c.Rule; {
 	case r.Kind == Spacing:
-		return c.mark
+		return c.anchor
 	case c.used == 0 || r.Kind == Places:
 		return 0
 	case r.Kind == Sliding || r.Kind == History:
-		return c.latest + r.hold()
+		return c.latest + r.retention()
 	case r.isBucket():
-		return c.mark + Scale(c.used, r.Period, r.refill) + r.Margin
+		return c.anchor + Scale(c.used, r.Period, r.refill) + r.Margin
 	case r.Kind == Ever:
 		return MaxInstant
 	case c.recent > 0:
-		return c.boundaryAfter(c.mark)
+		return c.boundaryAfter(c.anchor)
 	}
-	return c.mark
+	return c.anchor
 }
 
 // Slack is the part of a wait that is only margin.
@@ -175,8 +175,8 @@ func (c *Counter) Slack() int64 {
 // Pace returns the rate that the rule can sustain from now: amount over span.
 func (c *Counter) Pace(now int64) (amount, span int64) {
 	r := c.Rule
-	if left := r.Capacity - c.UsedAt(now); (r.Kind == Interval || r.Kind == Fixed) && c.mark > now {
-		return left, c.mark - now
+	if left := r.Capacity - c.UsedAt(now); (r.Kind == Interval || r.Kind == Fixed) && c.anchor > now {
+		return left, c.anchor - now
 	}
 	return r.refill, r.Period
 }
@@ -193,12 +193,12 @@ func (c *Counter) shift(step, now int64) {
 	switch c.Rule.Kind {
 	case Sliding, History:
 	case Fixed:
-		if c.mark-step <= now {
+		if c.anchor-step <= now {
 			c.used, c.recent = c.recent, 0
 		}
-		c.mark = c.boundaryAfter(now)
+		c.anchor = c.boundaryAfter(now)
 	default:
-		c.mark -= step
+		c.anchor -= step
 	}
 }
 
@@ -223,7 +223,7 @@ func (c *Counter) clone() Counter {
 }
 
 func (c *Counter) fields(w *wire.Wire) {
-	w.Ints(&c.used, &c.recent, &c.mark, &c.latest, &c.log.start, &c.log.end)
+	w.Ints(&c.used, &c.recent, &c.anchor, &c.latest, &c.log.start, &c.log.end)
 	if packed := w.Bytes(c.log.packed[c.log.offset:]); w.Reading {
 		c.log.packed, c.log.offset, c.log.oldest = append(c.log.packed[:0], packed...), 0, 0
 	}

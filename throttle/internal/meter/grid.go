@@ -8,47 +8,47 @@ import (
 
 // roll moves to the interval that holds now.
 func (c *Counter) roll(now int64) {
-	if c.mark == 0 || now < c.mark {
+	if c.anchor == 0 || now < c.anchor {
 		return
 	}
-	if c.recent == 0 || now >= c.boundaryAfter(c.mark) {
+	if c.recent == 0 || now >= c.boundaryAfter(c.anchor) {
 		c.recent = 0
 	}
-	c.used, c.recent, c.mark = c.recent, 0, c.boundaryAfter(now)
+	c.used, c.recent, c.anchor = c.recent, 0, c.boundaryAfter(now)
 }
 
 // gridDue returns when at most keep will be in use. Call it after roll.
 func (c *Counter) gridDue(now, keep int64) int64 {
 	switch {
-	case c.mark == 0:
+	case c.anchor == 0:
 		return c.boundaryAfter(now)
 	case c.recent <= max(keep, 0):
-		return c.mark
+		return c.anchor
 	}
-	return c.boundaryAfter(c.mark)
+	return c.boundaryAfter(c.anchor)
 }
 
 func (c *Counter) gridSpend(at Moment, cost int64) {
 	r := c.Rule
 	switch {
-	case c.mark != 0:
+	case c.anchor != 0:
 		c.roll(at.Now)
 	case r.Kind == Interval:
 		// The other side's grid starts when this event arrives.
-		c.mark = at.Late + r.hold()
+		c.anchor = at.Late + r.retention()
 	default:
-		c.mark = c.boundaryAfter(at.Now)
+		c.anchor = c.boundaryAfter(at.Now)
 	}
 	c.used = min(c.used+cost, MaxAmount)
-	if at.Late+r.Margin >= c.mark {
+	if at.Late+r.Margin >= c.anchor {
 		c.recent = min(c.recent+cost, MaxAmount)
 	}
 }
 
 func (c *Counter) gridSettle(now int64, receipt Receipt, delta int64) {
 	c.roll(now)
-	same := c.mark == receipt.mark
-	next := receipt.carried && c.mark == c.boundaryAfter(receipt.mark)
+	same := c.anchor == receipt.anchor
+	next := receipt.carried && c.anchor == c.boundaryAfter(receipt.anchor)
 	if same || next {
 		c.used = min(max(c.used+delta, 0), MaxAmount)
 	}
@@ -58,14 +58,14 @@ func (c *Counter) gridSettle(now int64, receipt Receipt, delta int64) {
 }
 
 // boundaryAfter returns the first boundary after t. For Interval, t must be a
-// boundary, or not before mark.
+// boundary, or not before anchor.
 func (c *Counter) boundaryAfter(t int64) int64 {
 	r := c.Rule
 	switch {
 	case r.Window.Zone != nil:
 		return calendarBoundary(r.Window, Time(t).In(r.Window.Zone)).UnixNano()
 	case r.Kind == Interval:
-		return t + r.Period - (t-c.mark)%r.Period
+		return t + r.Period - (t-c.anchor)%r.Period
 	}
 	return t + r.Period - t%r.Period
 }

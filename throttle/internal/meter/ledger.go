@@ -141,7 +141,7 @@ func (c *Counter) migrate() {
 	r, old := c.Rule, c.log
 	c.used, c.recent, c.log = r.Amount(c.used, 0), r.Amount(c.recent, 0), log{}
 	grain := (r.Window.Count + logEntries - 1) / logEntries
-	for at, rest := old.start, old.packed; len(rest) > 0; c.mark++ {
+	for at, rest := old.start, old.packed; len(rest) > 0; c.anchor++ {
 		gap, n := binary.Uvarint(rest)
 		extra, m := binary.Uvarint(rest[max(n, 0):])
 		if n <= 0 || m <= 0 {

@@ -32,6 +32,6 @@ func (g Ledger) Restore(earlier Ledger, rules []*Rule, after, now int64) {
 
 // Fields reads or writes the receipt.
 func (r *Receipt) Fields(w *wire.Wire) {
-	w.Ints(&r.At, &r.mark)
+	w.Ints(&r.At, &r.anchor)
 	w.Flag(&r.carried)
 }

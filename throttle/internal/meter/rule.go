@@ -144,8 +144,8 @@ func samePeriod(a, b *Rule) bool {
 	return a.Period == b.Period && a.Window.Months == b.Window.Months && (zoneA == nil) == (zoneB == nil) && zoneA.String() == zoneB.String()
 }
 
-// hold is how long a sliding window keeps a slot.
-func (r *Rule) hold() int64 { return r.Period + r.Margin }
+// retention is how long a sliding window keeps a slot.
+func (r *Rule) retention() int64 { return r.Period + r.Margin }
 
 // Span is the longest that an event can matter to the rule.
 func (r *Rule) Span() int64 {
@@ -155,9 +155,9 @@ func (r *Rule) Span() int64 {
 	case r.Kind == Ever:
 		return MaxSpan
 	case r.Window.Zone != nil:
-		return r.hold() + int64(time.Hour) // for a change of daylight saving time
+		return r.retention() + int64(time.Hour) // for a change of daylight saving time
 	}
-	return r.hold()
+	return r.retention()
 }
 
 // Rules remembers the rules that records have held, by their definitions, so

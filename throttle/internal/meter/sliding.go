@@ -14,9 +14,9 @@ const (
 
 // expire frees the slots whose time is up.
 func (c *Counter) expire(now int64) {
-	horizon := now - c.Rule.hold()
+	horizon := now - c.Rule.retention()
 	if c.latest <= horizon {
-		c.used, c.recent, c.mark = 0, 0, 0
+		c.used, c.recent, c.anchor = 0, 0, 0
 		c.log.offset = len(c.log.packed)
 		return
 	}
@@ -26,7 +26,7 @@ func (c *Counter) expire(now int64) {
 			return
 		}
 		c.used -= amount
-		c.mark--
+		c.anchor--
 		c.log.drop(at, length)
 	}
 }
@@ -39,10 +39,10 @@ func (c *Counter) slidingDue(now, keep int64) int64 {
 	}
 	for at, amount := range c.log.entries(c.Rule.grain) {
 		if excess -= amount; excess <= 0 {
-			return at + c.Rule.hold()
+			return at + c.Rule.retention()
 		}
 	}
-	return c.latest + c.Rule.hold()
+	return c.latest + c.Rule.retention()
 }
 
 // slidingSpend adds to the newest entry, and moves it to now, until that is
@@ -53,7 +53,7 @@ func (c *Counter) slidingSpend(at Moment, cost int64) {
 	if r.Kind == History {
 		full = at.Late>>historyCell != c.latest>>historyCell
 	}
-	if full || c.latest <= at.Now-r.hold() {
+	if full || c.latest <= at.Now-r.retention() {
 		if c.expire(at.Now); c.recent > 0 && at.Late > c.latest {
 			c.push(at.Now)
 		}
@@ -68,15 +68,15 @@ func (c *Counter) push(now int64) {
 	r := c.Rule
 	c.log.push(c.latest, c.recent-r.grain)
 	c.recent = 0
-	switch c.mark++; {
-	case r.Kind == History && c.mark > maxHistoryEntries:
+	switch c.anchor++; {
+	case r.Kind == History && c.anchor > maxHistoryEntries:
 		// Cells are at most a quarter of their age wide. They nest, so an event
 		// cannot be moved later again and again.
 		c.merge(func(at, _, next int64) bool {
 			cell := max(bits.Len64(uint64(max(now-next, 0)))-3, historyCell)
 			return at>>cell == next>>cell
 		})
-	case c.mark > maxLogEntries:
+	case c.anchor > maxLogEntries:
 		grain := max(r.grain, c.used/logEntries+1)
 		c.merge(func(_, amount, _ int64) bool { return amount < grain })
 	}
@@ -85,12 +85,12 @@ func (c *Counter) push(now int64) {
 // merge moves each entry into the next one, if joins says so.
 func (c *Counter) merge(joins func(at, amount, next int64) bool) {
 	old, grain := c.log, c.Rule.grain
-	c.log, c.mark = log{packed: make([]byte, 0, old.size())}, 1
+	c.log, c.anchor = log{packed: make([]byte, 0, old.size())}, 1
 	var date, sum int64
 	for at, amount := range old.entries(grain) {
 		if sum > 0 && !joins(date, sum, at) {
 			c.log.push(date, sum-grain)
-			c.mark, sum = c.mark+1, 0
+			c.anchor, sum = c.anchor+1, 0
 		}
 		date, sum = at, sum+amount
 	}
@@ -101,7 +101,7 @@ func (c *Counter) slidingSettle(now, date, delta int64) {
 	c.expire(now)
 	delta = min(delta, MaxAmount-c.used)
 	switch {
-	case date <= now-c.Rule.hold():
+	case date <= now-c.Rule.retention():
 	case date > c.latest:
 		c.Spend(Moment{now, date}, max(delta, 0)) // the event had cost nothing
 	case c.log.size() > 0 && date <= c.log.end:

@@ -6,8 +6,8 @@ const catchUp = Millisecond
 // spacingStart returns the instant the next gap runs from.
 func (c *Counter) spacingStart(now int64) int64 {
 	// A sleep that overran keeps its catch-up. A longer pause was idleness.
-	if late := now - c.mark; 0 <= late && late <= 20*catchUp {
-		return max(c.mark, now-catchUp)
+	if late := now - c.anchor; 0 <= late && late <= 20*catchUp {
+		return max(c.anchor, now-catchUp)
 	}
 	return now
 }
@@ -16,7 +16,7 @@ func (r *Rule) gap(cost int64) int64 { return Scale(cost, r.Period, r.refill) }
 
 func (c *Counter) spacingFit(now int64, a Ask) (n, due int64) {
 	r := c.Rule
-	start := min(max(c.mark, c.spacingStart(now)), MaxInstant)
+	start := min(max(c.anchor, c.spacingStart(now)), MaxInstant)
 	if a.Ahead > 0 {
 		start += r.gap(c.expected(now, a.Ahead))
 	}
@@ -44,15 +44,15 @@ func (c *Counter) expected(now, cost int64) int64 {
 }
 
 func (c *Counter) spacingSpend(now, cost int64) {
-	c.mark = max(c.mark, c.spacingStart(now)+c.Rule.gap(c.expected(now, min(cost, c.Rule.refill))))
+	c.anchor = max(c.anchor, c.spacingStart(now)+c.Rule.gap(c.expected(now, min(cost, c.Rule.refill))))
 }
 
 // spacingSettle corrects the gap, and learns what share of a reservation comes back.
 func (c *Counter) spacingSettle(now int64, receipt Receipt, reserved, actual int64) {
-	if charged := Scale(reserved, million-receipt.mark, million); actual > reserved {
-		c.mark = max(c.mark, c.spacingStart(now)) + c.Rule.gap(min(actual-reserved, c.Rule.refill))
-	} else if actual < charged && c.mark > now {
-		c.mark = max(c.mark-c.Rule.gap(charged-actual), now)
+	if charged := Scale(reserved, million-receipt.anchor, million); actual > reserved {
+		c.anchor = max(c.anchor, c.spacingStart(now)) + c.Rule.gap(min(actual-reserved, c.Rule.refill))
+	} else if actual < charged && c.anchor > now {
+		c.anchor = max(c.anchor-c.Rule.gap(charged-actual), now)
 	}
 	if c.Rule.Ticks > 1 && reserved > 0 {
 		back := million - min(Scale(actual, million, reserved), million)

@@ -51,17 +51,17 @@ type lane[T any] struct {
 	rank  int64
 }
 
-// A line is lanes that wait for the same thing, ranked by their first entry's
+// A waitlist holds lanes that wait for the same thing, ranked by their first entry's
 // number. Only the first lane asks, so that one slot costs one question however
 // many lanes there are.
-type line[T any] struct {
+type waitlist[T any] struct {
 	lanes laneHeap[T]
-	// While the first lane is the refused one, nobody in the line asks before until.
+	// While the first lane is the refused one, nobody in the waitlist asks before until.
 	refused *lane[T]
 	until   int64
 }
 
-func (l *line[T]) due() int64 {
+func (l *waitlist[T]) due() int64 {
 	switch {
 	case len(l.lanes) == 0:
 		return Never
@@ -81,7 +81,7 @@ type Queue[T any] struct {
 	all    list[T]
 	pushed int64
 	// ready waits for what all lanes share, and newKeys for a live key to fall idle.
-	ready, newKeys line[T]
+	ready, newKeys waitlist[T]
 	asleep         laneHeap[T] // ranked by when they wake
 	exempt         *lane[T]
 }
@@ -225,16 +225,16 @@ func (q *Queue[T]) Due() int64 {
 
 // Refuse holds back e, which Next returned, for the wait that d states.
 func (q *Queue[T]) Refuse(e *Entry[T], now int64, d *throttle.Decision) {
-	l, until, line := e.lane, now+min(int64(d.Wait), Never-now), &q.ready
+	l, until, w := e.lane, now+min(int64(d.Wait), Never-now), &q.ready
 	switch {
 	case d.Cause == throttle.TooManyKeys:
-		line = &q.newKeys
+		w = &q.newKeys
 	case d.Local:
 		l.enter(&q.asleep, until)
 		return
 	}
-	l.enter(&line.lanes, l.entries.first.number)
-	line.refused, line.until = l, until
+	l.enter(&w.lanes, l.entries.first.number)
+	w.refused, w.until = l, until
 }
 
 // Start takes e out, and counts it as running in its lane until End.
@@ -293,9 +293,9 @@ func (q *Queue[T]) Exempt(e *Entry[T]) {
 
 // reconsider forgets the lane's last refusal.
 func (q *Queue[T]) reconsider(l *lane[T]) {
-	for _, line := range [...]*line[T]{&q.ready, &q.newKeys} {
-		if line.refused == l {
-			line.refused = nil
+	for _, w := range [...]*waitlist[T]{&q.ready, &q.newKeys} {
+		if w.refused == l {
+			w.refused = nil
 		}
 	}
 	q.place(l)
