@@ -60,8 +60,8 @@ func (r *resolver) resolve(text string) (address, error) {
 	}
 	a, err := resolve("", text)
 	if err == nil {
-		scheme, _, host, _, _ := a.parts()
-		r.origin = scheme + "://" + host
+		p := a.parts()
+		r.origin = p.scheme + "://" + p.host
 	}
 	return a, err
 }
@@ -82,44 +82,50 @@ func escapeBadBytes(text string) string {
 	return string(out)
 }
 
-// parts splits an address. The path starts with a slash, and the query with "?" if there is one.
-func (a address) parts() (scheme, user, host, path, query string) {
+// addressParts are the pieces of an address. The path starts with a slash, and
+// the query with "?" if there is one.
+type addressParts struct{ scheme, user, host, path, query string }
+
+func (a address) parts() addressParts {
 	scheme, rest, _ := strings.Cut(string(a), "://")
 	slash := strings.IndexByte(rest, '/')
-	host, path = rest[:slash], rest[slash:]
-	if at := strings.IndexByte(host, '@'); at >= 0 {
-		user, host = host[:at], host[at+1:]
+	p := addressParts{scheme: scheme, host: rest[:slash], path: rest[slash:]}
+	if user, host, found := strings.Cut(p.host, "@"); found {
+		p.user, p.host = user, host
 	}
-	if mark := strings.IndexByte(path, '?'); mark >= 0 {
-		path, query = path[:mark], path[mark:]
+	if mark := strings.IndexByte(p.path, '?'); mark >= 0 {
+		p.path, p.query = p.path[:mark], p.path[mark:]
 	}
-	return scheme, user, host, path, query
+	return p
 }
+
+// pairs returns the query without its "?".
+func (p addressParts) pairs() string { return strings.TrimPrefix(p.query, "?") }
 
 // withoutUser returns the address as records show it.
 func (a address) withoutUser() string {
-	scheme, user, host, path, query := a.parts()
-	if user == "" {
+	p := a.parts()
+	if p.user == "" {
 		return string(a)
 	}
-	return scheme + "://" + host + path + query
+	return p.scheme + "://" + p.host + p.path + p.query
 }
 
 // url returns the URL with which net/http sends exactly this address.
 func (a address) url() *url.URL {
-	scheme, user, host, path, query := a.parts()
-	u := &url.URL{Scheme: scheme, Host: host, Path: unescape(path), RawPath: path, RawQuery: strings.TrimPrefix(query, "?"), ForceQuery: query == "?"}
-	if name, password, has := strings.Cut(user, ":"); has {
+	p := a.parts()
+	u := &url.URL{Scheme: p.scheme, Host: p.host, Path: unescape(p.path), RawPath: p.path, RawQuery: p.pairs(), ForceQuery: p.query == "?"}
+	if name, password, has := strings.Cut(p.user, ":"); has {
 		u.User = url.UserPassword(unescape(name), unescape(password))
 	} else if name != "" {
 		u.User = url.User(unescape(name))
 	}
-	if u.EscapedPath() != path {
+	if u.EscapedPath() != p.path {
 		// net/url would escape a lone % or a |. An opaque path goes as it is, but
 		// needs its host in front if it starts with two slashes or goes to a proxy.
 		proxy, _ := http.ProxyFromEnvironment(&http.Request{URL: u})
-		if u.Opaque = path; strings.HasPrefix(path, "//") || scheme == "http" && proxy != nil && strings.HasPrefix(proxy.Scheme, "http") {
-			u.Opaque = "//" + host + path
+		if u.Opaque = p.path; strings.HasPrefix(p.path, "//") || p.scheme == "http" && proxy != nil && strings.HasPrefix(proxy.Scheme, "http") {
+			u.Opaque = "//" + p.host + p.path
 		}
 	}
 	return u

@@ -21,7 +21,7 @@ func TestTheResolverAgreesWithTheParser(t *testing.T) {
 		got, _ := r.resolve(text)
 		require.Equal(t, want, got, "%q", text)
 		if got != "" {
-			_, _, _, path, query := got.parts()
+			path, query := got.parts().path, got.parts().query
 			require.Contains(t, []string{path + query, "http://" + got.url().Host + path + query}, got.url().RequestURI(), "%q", text)
 		}
 	}

@@ -68,11 +68,11 @@ func sharedParts(first *request) (parts []sharedPart) {
 		spell(" escaped", url.QueryEscape(unescape(text)), true)
 		spell(" form", url.QueryEscape(unescapeQuery(text)), true)
 	}
-	_, _, _, path, query := first.address.parts()
-	for i, segment := range strings.Split(path, "/") {
+	to := first.address.parts()
+	for i, segment := range strings.Split(to.path, "/") {
 		add(fmt.Sprint("/", i), segment)
 	}
-	for pair := range strings.SplitSeq(strings.TrimPrefix(query, "?"), "&") {
+	for pair := range strings.SplitSeq(to.pairs(), "&") {
 		name, value, _ := strings.Cut(pair, "=")
 		add("?"+name, value)
 	}

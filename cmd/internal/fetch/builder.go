@@ -230,9 +230,10 @@ func stringField(it *item.Item, name string) (string, error) {
 
 // relative takes --to as a folder, and adds its query to the item's.
 func (b *Builder) relative(given string) (address, error) {
-	_, _, _, path, query := b.base.parts()
+	base := b.base.parts()
+	query := base.query
 	folder := strings.TrimSuffix(string(b.base), query)
-	if !strings.HasSuffix(path, "/") && !strings.HasPrefix(given, "?") {
+	if !strings.HasSuffix(base.path, "/") && !strings.HasPrefix(given, "?") {
 		folder += "/"
 	}
 	a, err := resolve(address(folder), given)

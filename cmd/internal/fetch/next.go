@@ -116,8 +116,7 @@ func (n *Next) pairs(r *request) string {
 	if n.inBody {
 		return r.bodyText()
 	}
-	_, _, _, _, query := r.address.parts()
-	return strings.TrimPrefix(query, "?")
+	return r.address.parts().pairs()
 }
 
 func (r *request) bodyText() string {

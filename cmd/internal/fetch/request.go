@@ -97,9 +97,8 @@ func (r *request) redirect(resp *http.Response) error {
 
 // moveTo changes the address. The user part goes along on the same server.
 func (r *request) moveTo(next address) {
-	_, user, _, _, _ := r.address.parts()
-	if scheme, own, host, path, query := next.parts(); user != "" && own == "" && sameServer(r.address, next) {
-		next = address(scheme + "://" + user + "@" + host + path + query)
+	if user := r.address.parts().user; user != "" && next.parts().user == "" && sameServer(r.address, next) {
+		next = address(strings.Replace(string(next), "://", "://"+user+"@", 1))
 	}
 	r.address = next
 }

@@ -36,19 +36,18 @@ type flagSecrets struct {
 func findSecrets(to address, data *string) (s flagSecrets) {
 	var places []string
 	if to != "" {
-		_, _, _, path, query := to.parts()
 		note := func(before, value string) {
 			if text.Mask(before+value) != before+value {
 				s.values, places = append(s.values, value), append(places, before+value, before+"…")
 			}
 		}
 		// A part with a mark is the item's own. In a path its braces are escaped.
-		for segment := range strings.SplitSeq(path, "/") {
+		for segment := range strings.SplitSeq(to.parts().path, "/") {
 			if !strings.Contains(segment, "%7B") {
 				note("/", segment)
 			}
 		}
-		for pair := range strings.SplitSeq(strings.TrimPrefix(query, "?"), "&") {
+		for pair := range strings.SplitSeq(to.parts().pairs(), "&") {
 			if name, value, _ := strings.Cut(pair, "="); !strings.Contains(value, "{") {
 				note(name+"=", value)
 			}
