@@ -100,12 +100,12 @@ func onlyError(root gjson.Result) bool {
 	if !stated || root.Get("ok").Bool() || root.Get("data").Type != gjson.Null {
 		return false
 	}
-	only := true
-	root.ForEach(func(key, _ gjson.Result) bool {
-		only = slices.Contains([]string{"error", "errors", "data", "extensions", "ok", "type", "message", "retry_after"}, key.Str)
-		return only
-	})
-	return only
+	for key := range root.ForEach {
+		if !slices.Contains([]string{"error", "errors", "data", "extensions", "ok", "type", "message", "retry_after"}, key.Str) {
+			return false
+		}
+	}
+	return true
 }
 
 // element returns the text of the first XML or HTML element of a name.

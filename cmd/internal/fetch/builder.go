@@ -292,25 +292,30 @@ func (b *Builder) build(it *item.Item, to address, set *headerSet) (r request, e
 }
 
 // setFrom applies an object's method and headers.
-func (r *request) setFrom(it *item.Item, methodIsData bool) (err error) {
+func (r *request) setFrom(it *item.Item, methodIsData bool) error {
 	if !methodIsData {
-		var method string
-		method, err = stringField(it, "method")
+		method, err := stringField(it, "method")
+		if err != nil {
+			return err
+		}
 		r.method = cmp.Or(method, r.method)
 	}
-	switch headers := it.Field("headers"); {
-	case err != nil || headers.Type == gjson.Null || it.Row:
-	case !headers.IsObject():
-		err = errors.New(`"headers" must be a JSON object`)
-	default:
-		r.header = r.header.Clone()
-		headers.ForEach(func(name, value gjson.Result) bool {
-			r.header.Del(strings.TrimSpace(name.Str))
-			if value.Type != gjson.Null {
-				err = addHeader(r.header, name.Str, value.String())
-			}
-			return err == nil
-		})
+	headers := it.Field("headers")
+	if headers.Type == gjson.Null || it.Row {
+		return nil
 	}
-	return err
+	if !headers.IsObject() {
+		return errors.New(`"headers" must be a JSON object`)
+	}
+	r.header = r.header.Clone()
+	for name, value := range headers.ForEach {
+		r.header.Del(strings.TrimSpace(name.Str))
+		if value.Type == gjson.Null {
+			continue
+		}
+		if err := addHeader(r.header, name.Str, value.String()); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -114,23 +114,22 @@ func (f *Fetcher) recordOf(job *batch.Job[Work], r *reply, failure error) *jsonR
 // header with a credential, or the user part of its URL.
 func publicFields(object string, marked []markedHeader, secrets []string) json.RawMessage {
 	out := []byte{'{'}
-	gjson.Parse(object).ForEach(func(name, value gjson.Result) bool {
+	for name, value := range gjson.Parse(object).ForEach {
 		isSecret := func(m markedHeader) bool { return m.template.Uses(name.Str) && text.IsSecretName(m.name) }
 		if strings.EqualFold(name.Str, "headers") || slices.ContainsFunc(marked, isSecret) {
-			return true
+			continue
 		}
 		if strings.EqualFold(name.Str, "url") && strings.Contains(value.Str, "@") {
 			if a, err := resolve("", value.Str); err == nil {
 				value.Raw = string(item.AppendJSONString(nil, a.withoutUser()))
 			} else if strings.Contains(value.Str, "//") {
-				return true
+				continue
 			}
 		}
 		if len(out) > 1 {
 			out = append(out, ',')
 		}
 		out = appendPublic(append(append(out, name.Raw...), ':'), value, secrets)
-		return true
-	})
+	}
 	return append(out, '}')
 }

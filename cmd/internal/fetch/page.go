@@ -118,14 +118,15 @@ func (f *Fetcher) pick(body *item.Item, bare bool) ([]byte, error) {
 
 // isBare reports whether JSON holds no value at all, as in [] or {"data": []}.
 func isBare(value gjson.Result) bool {
-	bare := value.Type == gjson.JSON
-	if bare {
-		value.ForEach(func(_, member gjson.Result) bool {
-			bare = value.IsObject() && isBare(member)
-			return bare
-		})
+	if value.Type != gjson.JSON {
+		return false
 	}
-	return bare
+	for _, member := range value.ForEach {
+		if value.IsArray() || !isBare(member) {
+			return false
+		}
+	}
+	return true
 }
 
 func hasMembers(list gjson.Result) bool { return !isBare(list) }
@@ -146,16 +147,17 @@ func findLists(value gjson.Result) (lists, aside []gjson.Result) {
 	if value.IsArray() {
 		return []gjson.Result{value}, nil
 	}
-	if value.IsObject() {
-		value.ForEach(func(name, member gjson.Result) bool {
-			inner, innerAside := findLists(member)
-			if aside = append(aside, innerAside...); slices.Contains(aboutPaging, strings.ToLower(strings.Trim(name.Str, "_@"))) {
-				aside = append(aside, inner...)
-			} else {
-				lists = append(lists, inner...)
-			}
-			return true
-		})
+	if !value.IsObject() {
+		return nil, nil
+	}
+	for name, member := range value.ForEach {
+		inner, innerAside := findLists(member)
+		aside = append(aside, innerAside...)
+		if slices.Contains(aboutPaging, strings.ToLower(strings.Trim(name.Str, "_@"))) {
+			aside = append(aside, inner...)
+		} else {
+			lists = append(lists, inner...)
+		}
 	}
 	return lists, aside
 }
@@ -174,10 +176,9 @@ func (p *page) lines() (out []byte) {
 	if !value.IsArray() {
 		return append(p.value, '\n')
 	}
-	value.ForEach(func(_, member gjson.Result) bool {
+	for _, member := range value.ForEach {
 		out = append(append(out, member.Raw...), '\n')
-		return true
-	})
+	}
 	return out
 }
 

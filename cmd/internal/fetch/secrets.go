@@ -118,7 +118,7 @@ func appendPublic(out []byte, value gjson.Result, secrets []string) []byte {
 	}
 	out = append(out, value.Raw[0])
 	start := len(out)
-	value.ForEach(func(name, member gjson.Result) bool {
+	for name, member := range value.ForEach {
 		if len(out) > start {
 			out = append(out, ',')
 		}
@@ -126,7 +126,6 @@ func appendPublic(out []byte, value gjson.Result, secrets []string) []byte {
 			out = append(append(out, name.Raw...), ':')
 		}
 		out = appendPublic(out, member, secrets)
-		return true
-	})
+	}
 	return append(out, value.Raw[len(value.Raw)-1])
 }
