@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/thr/thr/cmd/internal/item"
+	"github.com/thr/thr/cmd/internal/text"
 )
 
 // A Template is a command with marks for an item or its parts.
@@ -18,18 +19,6 @@ type Template struct {
 	// that ssh or watch may hand to a shell, or zero.
 	written   []string
 	shellFrom int
-}
-
-// A CodeError means that a mark would put items into a script.
-type CodeError struct{ Program string }
-
-func (e *CodeError) Error() string {
-	return fmt.Sprintf("an item inside the script of %q would be run as code", e.Program)
-}
-
-// Hint shows the safe form.
-func (e *CodeError) Hint() string {
-	return `read it from the environment, as in sh -c 'curl "$THR_ITEM"'; if {} belongs to the script, pick another mark with -I`
 }
 
 // ParseTemplate finds the marks in argv. With none, the item is added as a
@@ -81,7 +70,8 @@ func (t *Template) checkCode(argv []string, whole string) error {
 	for i, program := range argv {
 		in, known := interpreterOf(program)
 		if known && (mayRun(argv, i) && slices.ContainsFunc(in.code(argv, i), t.marked) || in.awk && slices.ContainsFunc(in.code(argv, i), amongText)) {
-			return &CodeError{program}
+			return text.WithHint(fmt.Errorf("an item inside the script of %q would be run as code", program),
+				`read it from the environment, as in sh -c 'curl "$THR_ITEM"'; if {} belongs to the script, pick another mark with -I`)
 		}
 	}
 	return nil

@@ -2,6 +2,7 @@
 package arrival
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"time"
@@ -31,22 +32,14 @@ type Arrival struct {
 // an error. yield may keep the costs, but not the pointer.
 type Source func(yield func(*Arrival) error) error
 
-// An Error is a problem with arrivals that has a known fix.
-type Error struct{ Cause, Fix string }
-
-func (e *Error) Error() string { return e.Cause }
-
-// Hint suggests the fix.
-func (e *Error) Hint() string { return e.Fix }
-
-// refuse puts the user's value, made fit to show, into format.
-func refuse(fix, format, value string) error {
-	return &Error{Cause: fmt.Sprintf(format, text.Brief(value)), Fix: fix}
+// refuse returns an error with a hint. It puts the user's value, made fit to show, into format.
+func refuse(hint, format, value string) error {
+	return text.WithHint(fmt.Errorf(format, text.Brief(value)), hint)
 }
 
 var (
-	errTooLate = &Error{"the arrivals would run past 2159, the last year that can be simulated", "ask for fewer, or closer together"}
-	errTooMany = &Error{"that is more than 1,000,000,000 arrivals", "lengthen --every, or shorten --for"}
+	errTooLate = text.WithHint(errors.New("the arrivals would run past 2159, the last year that can be simulated"), "ask for fewer, or closer together")
+	errTooMany = text.WithHint(errors.New("that is more than 1,000,000,000 arrivals"), "lengthen --every, or shorten --for")
 )
 
 // A Pattern is arrivals at a steady mean pace, the first at Start.
@@ -117,7 +110,7 @@ type Edge struct {
 // Source returns the arrivals, each asking for req.
 func (e Edge) Source(req throttle.Request) (Source, error) {
 	if 2*e.Count > MaxCount {
-		return nil, &Error{"--edge would need more than 1,000,000,000 arrivals", "use a smaller count, or a larger --cost"}
+		return nil, text.WithHint(errors.New("--edge would need more than 1,000,000,000 arrivals"), "use a smaller count, or a larger --cost")
 	}
 	// Each crowd takes a tenth of the period, which is wide enough to see in a chart.
 	gap := max(int64(e.Boundary.Sub(e.Start))/10/e.Count, 0)

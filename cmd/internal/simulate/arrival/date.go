@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-const dateFix = "write 2024-09-24 10:00:00 on the 24-hour clock, with Z or an offset such as +02:00 for its zone"
+const dateHint = "write 2024-09-24 10:00:00 on the 24-hour clock, with Z or an offset such as +02:00 for its zone"
 
 // A cursor reads a date's parts. It stays failed once one is missing.
 type cursor struct {
@@ -66,7 +66,7 @@ func parseDate(line string, zone *time.Location) (time.Time, error) {
 	offset, zoned := c.zone()
 	stray, _ := cutWord(c.rest)
 	if c.failed || stray != "" || month == 0 || day == 0 || day > 28 && time.Date(year, time.Month(month), day, 0, 0, 0, 0, time.UTC).Day() != day {
-		return time.Time{}, refuse(dateFix, `"%s" does not start with a valid date and time`, line)
+		return time.Time{}, refuse(dateHint, `"%s" does not start with a valid date and time`, line)
 	}
 	shown := time.Date(year, time.Month(month), day, hour, minute, second, nano, time.UTC)
 	switch {
@@ -76,7 +76,7 @@ func parseDate(line string, zone *time.Location) (time.Time, error) {
 		return shown.Add(-time.Duration(offset) * time.Second).In(time.FixedZone("", offset)), nil
 	}
 	if next, _ := cutWord(strings.TrimLeft(c.rest, " ")); changesMeaning(next) {
-		return shown, refuse(dateFix, `"%s" after a time is not understood`, next)
+		return shown, refuse(dateHint, `"%s" after a time is not understood`, next)
 	}
 	return onClockOf(zone, shown)
 }

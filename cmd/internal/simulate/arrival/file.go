@@ -2,12 +2,14 @@ package arrival
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/thr/thr/cmd/internal/item"
+	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
 )
@@ -89,13 +91,13 @@ func (r *reader) arrival(it *item.Item) (a Arrival, err error) {
 // stamp returns the text that starts with the item's time.
 func (r *reader) stamp(it *item.Item) (string, error) {
 	if r.Time == nil && it.IsObject() {
-		return "", &Error{"an object or a row has no time at its start", "name the field that has it, as in --time json:timestamp"}
+		return "", text.WithHint(errors.New("an object or a row has no time at its start"), "name the field that has it, as in --time json:timestamp")
 	} else if r.Time == nil {
 		return it.Text, nil
 	}
 	stamp, found := r.Time.Of(it)
 	if !found {
-		return "", &Error{"no time at " + r.Time.String(), "check the selector; for CSV, name the file .csv or give --input csv"}
+		return "", text.WithHint(fmt.Errorf("no time at %s", r.Time), "check the selector; for CSV, name the file .csv or give --input csv")
 	}
 	return strings.TrimSpace(stamp), nil
 }

@@ -15,7 +15,7 @@ type Stamp struct {
 	IsOffset bool
 }
 
-const formsFix = "start each line with an offset such as 1500ms, a time such as 2024-09-24T10:00:00Z, or epoch seconds; put # before a heading, or pick the time with --time, as in --time json:COLUMN"
+const formsHint = "start each line with an offset such as 1500ms, a time such as 2024-09-24T10:00:00Z, or epoch seconds; put # before a heading, or pick the time with --time, as in --time json:COLUMN"
 
 // Parse reads the time at the start of a line, or that of an access log. A time
 // without a zone is in that of near, and one without a year is the first that is
@@ -92,7 +92,7 @@ func parseLeading(line string, zone *time.Location) (s Stamp, err error) {
 func parseOffset(word, rest string) (time.Duration, error) {
 	d, valid := duration(word)
 	if !valid {
-		return 0, refuse(formsFix, `"%s" is not a time`, word)
+		return 0, refuse(formsHint, `"%s" is not a time`, word)
 	}
 	if d < 0 {
 		return 0, refuse("move --start back instead", `offset "%s" is negative`, word)

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/thr/thr/cmd/internal/simulate/arrival"
+	"github.com/thr/thr/cmd/internal/text"
 )
 
 func berlin(t testing.TB) *time.Location {
@@ -125,9 +126,9 @@ func FuzzArrival(f *testing.F) {
 	f.Fuzz(func(t *testing.T, line string) {
 		s, err := arrival.Parse(line, time.Date(2024, 9, 1, 0, 0, 0, 0, zone))
 		if err != nil {
-			var problem *arrival.Error
+			var problem text.Hinter
 			require.ErrorAs(t, err, &problem)
-			require.NotEmpty(t, problem.Fix)
+			require.NotEmpty(t, problem.Hint())
 			return
 		}
 		if s.IsOffset {

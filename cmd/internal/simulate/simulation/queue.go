@@ -2,9 +2,11 @@ package simulation
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/thr/thr/cmd/internal/simulate/arrival"
+	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/throttle"
 	"github.com/thr/thr/throttle/pool/lanes"
 )
@@ -12,7 +14,7 @@ import (
 // MaxQueued is the most items that may wait at once, where there are keys.
 const MaxQueued = 10_000_000
 
-var errQueueFull = &arrival.Error{Cause: "more than 10,000,000 items with keys are waiting at once", Fix: "simulate a part of the file, or leave out --wait"}
+var errQueueFull = text.WithHint(errors.New("more than 10,000,000 items with keys are waiting at once"), "simulate a part of the file, or leave out --wait")
 
 // A waiter is a queued item. Its entry knows its key and its number.
 type waiter struct {

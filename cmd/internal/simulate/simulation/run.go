@@ -5,11 +5,13 @@ package simulation
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/thr/thr/cmd/internal/simulate/arrival"
+	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/throttle"
 	"github.com/thr/thr/throttle/pool/lanes"
 )
@@ -66,7 +68,7 @@ type Run struct {
 	event      Event
 }
 
-var errNoDuration = &arrival.Error{Cause: "a limit on running work needs to know how long work runs", Fix: "add --takes, as in --takes 30s"}
+var errNoDuration = text.WithHint(errors.New("a limit on running work needs to know how long work runs"), "add --takes, as in --takes 30s")
 
 // New returns a run that has seen no arrivals.
 func New(ctx context.Context, s Settings) (*Run, error) {
@@ -146,7 +148,7 @@ func (r *Run) repeatsRefusal(a *arrival.Arrival) bool {
 	return a.At < e.Retry && e.Hold.Window != nil && !r.holdsPlaces && a.Key == e.Key && slices.Equal(a.Costs, e.Costs)
 }
 
-var errTooLate = &arrival.Error{Cause: "the queue would last past 2159, the last year that can be simulated", Fix: "simulate fewer items, or a higher limit"}
+var errTooLate = text.WithHint(errors.New("the queue would last past 2159, the last year that can be simulated"), "simulate fewer items, or a higher limit")
 
 // ask puts e to the limiter now, and records it unless it waits. queued is its entry, if there is a queue.
 func (r *Run) ask(ctx context.Context, e *Event, queued *lanes.Entry[waiter]) (waits bool, err error) {
