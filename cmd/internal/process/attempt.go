@@ -46,7 +46,7 @@ type Work struct {
 	retries  throttle.Retries
 }
 
-// attempt runs the command once under a grant, ends that, and says what follows.
+// attempt runs the command once, ends its grant, and says whether to run it again.
 func (s *Settings) attempt(cmd *command, job *batch.Job[Work], grant *throttle.Grant) (Exit, batch.Outcome) {
 	out := &output{}
 	cmd.stdout, cmd.stderr, cmd.timeout, cmd.lock = s.Stdout, s.Stderr, s.Timeout, grant.Lock()
@@ -72,7 +72,7 @@ func (s *Settings) attempt(cmd *command, job *batch.Job[Work], grant *throttle.G
 		out.record = newRecord(job, &exit.Status, outcome.Failure)
 	}
 	if outcome.Again || outcome.Left || outcome.Fatal != nil {
-		// The attempt that counts will bring its own.
+		// Only the attempt that finishes the item gives standard output and a record.
 		out.stdout.Close()
 		out.stdout, out.record = nil, nil
 	}
@@ -97,7 +97,7 @@ func (s *Settings) outcomeOf(exit *Exit, err error, work *Work, grant *throttle.
 	if exit.Status != 0 && s.LimitedIf != nil {
 		answer.Reason, answer.Limited = last.match(s.LimitedIf)
 	}
-	answer.Limited = answer.Limited || exit.Status == StatusLimited
+	answer.Limited = answer.Limited || exit.Status == statusLimited
 	exit.limited = answer.Limited
 	switch outcome.Fatal = grant.Answer(context.Background(), answer); {
 	case answer.Limited:

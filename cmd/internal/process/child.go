@@ -22,7 +22,7 @@ type command struct {
 	path      string
 	argv, env []string
 	stdin     *os.File
-	input     *string // fed to stdin in its place
+	input     *string // if set, the command reads this instead of stdin
 	// A writer that is not a file is filled through a pipe.
 	stdout, stderr io.Writer
 	timeout        time.Duration
@@ -38,14 +38,14 @@ type Exit struct {
 	// Status is the exit status, or 128 plus the signal, or 124 after a timeout.
 	Status  int
 	Signal  syscall.Signal
-	Timeout time.Duration // the one that it passed
+	Timeout time.Duration // set if the command ran longer than this
 
 	ended   bool // it was told to end
 	limited bool // it was refused for its rate
 }
 
-// StatusLimited is the exit status of a command that was refused for its rate.
-const StatusLimited = 75
+// statusLimited is the exit status of a command that was refused for its rate.
+const statusLimited = 75
 
 func (e Exit) Error() string {
 	switch {
@@ -63,8 +63,8 @@ func (e Exit) Error() string {
 type Children struct {
 	mu      sync.Mutex
 	running map[*child]struct{}
-	ending  syscall.Signal // sent to any that still starts
-	// missed was to be forwarded when nothing was running yet.
+	ending  syscall.Signal // after End, sent to each command that still starts
+	// missed came while nothing was running, and goes to the next command that starts.
 	missed syscall.Signal
 	// suspended is the time spent under Ctrl-Z, which no timeout counts.
 	suspended   time.Duration
@@ -78,7 +78,7 @@ type child struct {
 
 	mu       sync.Mutex
 	reaped   bool
-	ended    bool // it has been told to
+	ended    bool // it was told to end
 	timedOut bool
 }
 
@@ -114,8 +114,8 @@ func (cs *Children) activeClock() time.Time {
 	return cmp.Or(cs.suspendedAt, time.Now()).Add(-cs.suspended)
 }
 
-// limit ends the child at a time on the active clock, unless done is closed first.
-func (cs *Children) limit(c *child, end time.Time, done <-chan struct{}) {
+// endAt ends the child at a time on the active clock, unless done is closed first.
+func (cs *Children) endAt(c *child, end time.Time, done <-chan struct{}) {
 	for left := end.Sub(cs.activeClock()); left > 0; left = end.Sub(cs.activeClock()) {
 		select {
 		case <-time.After(left):
@@ -197,7 +197,7 @@ func (cs *Children) run(cmd *command) (Exit, error) {
 	if cmd.timeout > 0 {
 		done := make(chan struct{})
 		defer close(done)
-		go cs.limit(c, cs.activeClock().Add(cmd.timeout), done)
+		go cs.endAt(c, cs.activeClock().Add(cmd.timeout), done)
 	}
 	if feed != nil {
 		go func() {
@@ -217,7 +217,8 @@ func (cs *Children) run(cmd *command) (Exit, error) {
 	return c.finish(x.ProcessState, cmd.timeout), copyErr
 }
 
-// A pipedOutput is copied here, since os/exec can give up on a pipe only after every exit, or none.
+// A pipedOutput is a stream that thr copies itself. WaitDelay of os/exec would cut it
+// short after any exit, where thr does so only for a command that it has killed.
 type pipedOutput struct {
 	from io.ReadCloser
 	to   io.Writer

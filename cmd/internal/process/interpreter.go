@@ -51,8 +51,10 @@ func interpreterOf(program string) (in interpreter, known bool) {
 		return interpreter{letters: "r", attached: true, valued: "dc"}, true
 	case "pwsh", "powershell", "cmd":
 		return interpreter{words: []string{"-c", "-command", "/c", "/k"}, joins: true}, true
+	case "awk", "gawk", "mawk", "nawk", "goawk", "original-awk":
+		return interpreter{awk: true}, true
 	}
-	return interpreter{awk: isAwk(program)}, isAwk(program)
+	return interpreter{}, false
 }
 
 // option reports whether arg holds code, or says that a later argument does.

@@ -1,16 +1,9 @@
 package process
 
-import (
-	"slices"
-	"strings"
-)
+import "strings"
 
-func isAwk(program string) bool {
-	return slices.Contains([]string{"awk", "gawk", "mawk", "nawk", "goawk", "original-awk"}, kindOf(program))
-}
-
-// awkCode is code for awk, whose first operand is the program unless an option
-// brings one. Where an option may or may not take a value, both readings count.
+// awkCode is interpreter.code for awk, whose first operand is the program unless an
+// option brings one. Where an option may or may not take a value, both readings count.
 func awkCode(argv []string, at int) (indexes []int) {
 	given, doubt := false, false
 	for i := at + 1; i < len(argv); i++ {

@@ -16,10 +16,10 @@ import (
 // ErrInputSpent means that a retry would not get the input that the first attempt had.
 var ErrInputSpent = errors.New("not retried, because the command read from a pipe; give it its input from a file")
 
-// mark notes how far stdin has been read. rewind goes back there, and reports
+// rewinder returns a function that puts stdin back to where it is now, and reports
 // false if input is gone for good. A pipe is not read ahead and replayed,
 // because it may belong to a "while read" loop around thr.
-func mark(stdin *os.File) (rewind func() bool) {
+func rewinder(stdin *os.File) func() bool {
 	if offset, err := stdin.Seek(0, io.SeekCurrent); err == nil {
 		return func() bool {
 			_, err := stdin.Seek(offset, io.SeekStart)
@@ -41,7 +41,7 @@ func (s *Settings) RunOne(ctx context.Context, stdin *os.File, takeSlot func() (
 	job := batch.Job[Work]{Item: item.Item{Line: 1}, Work: Work{retries: s.Retries}}
 	attached, rewind := onTerminal(), func() bool { return false }
 	if s.Retries.Failed+s.Retries.Limited > 0 {
-		rewind = mark(stdin)
+		rewind = rewinder(stdin)
 	}
 	_ = pool.Repeat(ctx, func() pool.Next { // if ctx ends, the last attempt's exit stands
 		var grant *throttle.Grant

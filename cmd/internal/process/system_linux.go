@@ -34,7 +34,7 @@ func awaitStartUp(pid int, most time.Duration) {
 	}
 }
 
-// descendants lists thr's, except the one that is given.
+// descendants lists the processes below thr, except the one that is given.
 func descendants(except int) (found []int) {
 	for queue := []int{os.Getpid()}; len(queue) > 0; queue = queue[1:] {
 		lists, _ := filepath.Glob("/proc/" + strconv.Itoa(queue[0]) + "/task/*/children")
