@@ -50,9 +50,20 @@ func SizeInBytes() Cost {
 	return c
 }
 
+// bySize reports whether the cost is size or size/N, with any factor.
+func (c *Cost) bySize() bool { return c.Selector != nil && c.Selector.kind == selectSize }
+
 // IsSize reports whether the cost is exactly the item's length.
-func (c *Cost) IsSize() bool {
-	return c.Selector != nil && c.Selector.kind == selectSize && c.Selector.n == 1 && c.factor == nil
+func (c *Cost) IsSize() bool { return c.bySize() && c.Selector.n == 1 && c.factor == nil }
+
+// OfSize is Of for data of which only the length is known. It reports false
+// unless the cost is a size.
+func (c *Cost) OfSize(bytes int64) (throttle.Cost, bool) {
+	if !c.bySize() {
+		return throttle.Cost{}, false
+	}
+	cost, err := c.amount(strconv.FormatInt(c.Selector.size(bytes), 10))
+	return cost, err == nil
 }
 
 // Of returns the amount, and whether the item has one. It is an error if what
@@ -61,8 +72,8 @@ func (c *Cost) Of(it *Item) (cost throttle.Cost, found bool, err error) {
 	switch {
 	case c.Selector == nil:
 		return c.fixed, true, nil
-	case c.Selector.kind == selectSize && c.factor == nil:
-		return throttle.Cost{Unit: c.Unit, Amount: int64(c.Selector.size(it))}, true, nil
+	case c.bySize() && c.factor == nil:
+		return throttle.Cost{Unit: c.Unit, Amount: c.Selector.size(int64(len(it.data())))}, true, nil
 	}
 	number, found := c.Selector.Of(it)
 	if !found {
@@ -79,7 +90,7 @@ func (c *Cost) Of(it *Item) (cost throttle.Cost, found bool, err error) {
 func (c *Cost) charge(it *Item) (throttle.Cost, error) {
 	cost, found, err := c.Of(it)
 	switch {
-	case found && (c.Selector == nil || c.Selector.kind != selectSize || it.data() != ""):
+	case found && (!c.bySize() || it.data() != ""):
 		return cost, err
 	case strings.TrimSpace(content(it.data())) == "":
 		return c.amount("1")
@@ -105,7 +116,7 @@ func (c *Cost) amount(number string) (cost throttle.Cost, err error) {
 
 var errNotAnAmount = errors.New("not a number from 0 to 10^15")
 
-// parseNumber reads such as 1200, 0.002 or 1e-3, without the error of a float.
+// parseNumber reads a decimal such as 1200, 0.002 or 1e-3 exactly.
 func parseNumber(number string) (*big.Rat, error) {
 	number = strings.ReplaceAll(strings.TrimSpace(number), "_", "")
 	// A float bounds the exponent, which big.Rat would expand in full.

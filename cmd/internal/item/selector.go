@@ -3,6 +3,7 @@ package item
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -76,12 +77,7 @@ func (s *Selector) String() string { return s.text }
 
 // OfBody reports whether the selector reads the body, where the item is a request.
 func (s *Selector) OfBody() bool {
-	for _, part := range s.parts {
-		if part.OfBody() {
-			return true
-		}
-	}
-	return s.kind == selectSize || s.kind == selectJSON
+	return s.kind == selectSize || s.kind == selectJSON || slices.ContainsFunc(s.parts, (*Selector).OfBody)
 }
 
 // IsJSON reports whether the selector reads JSON.
@@ -115,7 +111,7 @@ func (s *Selector) Of(it *Item) (string, bool) {
 		}
 		return field(content(it.Text), s.n)
 	case selectJSON, selectName:
-		return textOf(s.value(it))
+		return textOf(s.Value(it))
 	case selectPattern:
 		groups := s.pattern.FindStringSubmatch(content(it.Text))
 		if groups == nil {
@@ -123,7 +119,7 @@ func (s *Selector) Of(it *Item) (string, bool) {
 		}
 		return groups[min(1, len(groups)-1)], true
 	case selectSize:
-		return strconv.Itoa(s.size(it)), true
+		return strconv.FormatInt(s.size(int64(len(it.data()))), 10), true
 	default:
 		key, found := s.appendTo(nil, it)
 		return string(key), found
@@ -132,24 +128,20 @@ func (s *Selector) Of(it *Item) (string, bool) {
 
 // Value is Of as JSON, with its type. It does not exist if the item lacks the part.
 func (s *Selector) Value(it *Item) gjson.Result {
-	if s.kind == selectJSON || s.kind == selectName {
-		return s.value(it)
+	switch s.kind {
+	case selectName:
+		return it.Field(s.path)
+	case selectJSON:
+		value := gjson.Get(content(it.data()), s.path)
+		if it.Row && !value.Exists() {
+			return it.Field(s.path)
+		}
+		return value
 	}
 	if part, found := s.Of(it); found {
 		return gjson.Result{Type: gjson.String, Str: part, Raw: string(AppendJSONString(nil, part))}
 	}
 	return gjson.Result{}
-}
-
-func (s *Selector) value(it *Item) gjson.Result {
-	if s.kind == selectName {
-		return it.Field(s.path)
-	}
-	value := gjson.Get(content(it.data()), s.path)
-	if it.Row && !value.Exists() {
-		return it.Field(s.path)
-	}
-	return value
 }
 
 // appendTo adds the part to key. Among several parts, one that is empty or holds
@@ -173,11 +165,12 @@ func (s *Selector) appendTo(key []byte, it *Item) (_ []byte, found bool) {
 	return key, found
 }
 
-func (s *Selector) size(it *Item) int {
-	if length := len(it.data()); length > 0 {
-		return (length-1)/s.n + 1
+// size returns a length divided by the N of size/N, rounded up.
+func (s *Selector) size(length int64) int64 {
+	if length == 0 {
+		return 0
 	}
-	return 0
+	return (length-1)/int64(s.n) + 1
 }
 
 // textOf returns a string's content, or any other value as it is written.
