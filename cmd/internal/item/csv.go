@@ -168,7 +168,7 @@ func (s *splitter) splitQuoted(text string, separator rune, lazy bool) ([]string
 	return reader.Read()
 }
 
-// appendObject writes a row that had so many cells before its empty ones were left out.
+// appendObject writes a row as JSON. width counts its cells, with the empty ones at its end.
 func (h *header) appendObject(out []byte, cells []string, width int) []byte {
 	out = append(out, '{')
 	for i, name := range h.names[:min(width, len(h.names))] {

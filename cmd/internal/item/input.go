@@ -25,13 +25,7 @@ func NewInput(paths []string, stdin *os.File) (*Input, error) {
 	}
 	in := &Input{paths: paths, stdin: stdin}
 	for _, path := range paths {
-		var info fs.FileInfo
-		var err error
-		if path == "-" {
-			info, err = stdin.Stat()
-		} else {
-			info, err = os.Stat(path)
-		}
+		info, err := in.stat(path)
 		var failed *fs.PathError
 		switch {
 		case errors.As(err, &failed):
@@ -47,6 +41,13 @@ func NewInput(paths []string, stdin *os.File) (*Input, error) {
 		}
 	}
 	return in, nil
+}
+
+func (in *Input) stat(path string) (fs.FileInfo, error) {
+	if path == "-" {
+		return in.stdin.Stat()
+	}
+	return os.Stat(path)
 }
 
 // UsesStdin reports whether standard input is among the files.
@@ -80,17 +81,11 @@ func (in *Input) one(path string, read func(string, io.Reader) error) error {
 // preview reads a file without using it up. It passes over a stream, which can
 // be read only once.
 func (in *Input) preview(path string, read func(string, io.Reader) error) error {
-	if path != "-" {
-		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-			return err
-		}
+	if info, err := in.stat(path); err != nil || !info.Mode().IsRegular() {
+		return err
 	}
 	return in.one(path, func(name string, r io.Reader) error {
 		file := r.(*os.File)
-		info, err := file.Stat()
-		if err != nil || !info.Mode().IsRegular() {
-			return err
-		}
 		start, err := file.Seek(0, io.SeekCurrent)
 		if err == nil {
 			err = read(name, file)

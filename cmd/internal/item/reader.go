@@ -31,13 +31,14 @@ func KindNames() []string { return []string{"lines", "csv", "json"} }
 
 // ParseKind reads a value of --input.
 func ParseKind(name string) (Kind, error) {
-	if kind := kindOf(name); kind != ByExtension {
+	if kind := kindNamed(name); kind != ByExtension {
 		return kind, nil
 	}
 	return 0, fmt.Errorf("unknown input %q; use %s", name, strings.Join(KindNames(), ", "))
 }
 
-func kindOf(name string) Kind {
+// kindNamed reads a value of --input or a file's extension.
+func kindNamed(name string) Kind {
 	return map[string]Kind{
 		"lines": Lines, "csv": CSV, "tsv": CSV, "json": JSONValues, "jsonl": JSONValues, "ndjson": JSONValues,
 	}[strings.ToLower(strings.TrimSpace(name))]
@@ -72,7 +73,7 @@ func (f Format) Terminator() byte {
 
 func (f Format) kindOf(path string) Kind {
 	if f.Kind == ByExtension && f.Detect && !f.NUL {
-		return kindOf(strings.TrimPrefix(filepath.Ext(path), "."))
+		return kindNamed(strings.TrimPrefix(filepath.Ext(path), "."))
 	}
 	return f.Kind
 }
@@ -219,7 +220,7 @@ func (s *splitter) emit(line []byte) error {
 	if line = bytes.TrimSuffix(line, []byte{'\n'}); s.Files && isUntrimmedName(line) {
 		return s.send(line, nil)
 	}
-	// A lone CR ends a line too. A mark in mid-file comes from joining files.
+	// A lone CR ends a line too. A byte order mark in mid-file comes from joining files.
 	for more := true; more; {
 		var part []byte
 		if part, line, more = bytes.Cut(line, []byte{'\r'}); !s.Files || !isUntrimmedName(part) {
