@@ -86,27 +86,34 @@ func (c *Console) eraseLocked() {
 	}
 }
 
-// show keeps a progress line up until stop is called.
-func (c *Console) show(line func(width int) string) (stop func()) {
-	c.mu.Lock()
-	c.live = true
-	c.mu.Unlock()
-	ticker, done := time.NewTicker(200*time.Millisecond), make(chan struct{})
+// every calls do at each interval, in a goroutine of its own, until stop is called.
+func every(interval time.Duration, do func()) (stop func()) {
+	ticks, done := time.Tick(interval), make(chan struct{})
 	go func() {
 		for {
 			select {
-			case <-ticker.C:
-				// The last column is left free, so that the line never wraps.
-				width := Width(c.Err) - 1
-				c.draw(text.Shorten(line(width), width))
+			case <-ticks:
+				do()
 			case <-done:
 				return
 			}
 		}
 	}()
+	return func() { close(done) }
+}
+
+// show keeps a progress line up until stop is called.
+func (c *Console) show(line func(width int) string) (stop func()) {
+	c.mu.Lock()
+	c.live = true
+	c.mu.Unlock()
+	stopDrawing := every(200*time.Millisecond, func() {
+		// The last column is left free, so that the line never wraps.
+		width := Width(c.Err) - 1
+		c.draw(text.Shorten(line(width), width))
+	})
 	return func() {
-		ticker.Stop()
-		close(done)
+		stopDrawing()
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.eraseLocked()

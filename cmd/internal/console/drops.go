@@ -27,7 +27,7 @@ type drops struct {
 	newKeys int64
 }
 
-// Attribute says whose n items were, which are counted in Dropped already.
+// Attribute notes that n dropped items had this key. It does not add them to Dropped.
 func (p *Progress) Attribute(key string, cause throttle.Cause, n int64) {
 	p.drops.mu.Lock()
 	defer p.drops.mu.Unlock()
@@ -62,20 +62,11 @@ func (p *Progress) Report(c *Console, shown bool, line func(width int) string) (
 	if shown {
 		return c.show(line)
 	}
-	ticker, done := time.NewTicker(dropReports), make(chan struct{})
-	go func() {
-		for reported := int64(0); ; {
-			select {
-			case <-ticker.C:
-				if n := p.Dropped.Load(); n > reported {
-					c.Note(fmt.Sprintf("%s dropped in the last %v, %s in all%s", humanize.Comma(n-reported), dropReports, humanize.Comma(n), p.drops.detail()))
-					reported = n
-				}
-			case <-done:
-				ticker.Stop()
-				return
-			}
+	var reported int64
+	return every(dropReports, func() {
+		if n := p.Dropped.Load(); n > reported {
+			c.Note(fmt.Sprintf("%s dropped in the last %v, %s in all%s", humanize.Comma(n-reported), dropReports, humanize.Comma(n), p.drops.detail()))
+			reported = n
 		}
-	}()
-	return func() { close(done) }
+	})
 }

@@ -104,7 +104,7 @@ func (p *Progress) LeftFor(d throttle.Decision) {
 	}
 }
 
-// Refusal returns the one of those that ends soonest, with its wait counted from now.
+// Refusal returns the refusal given to LeftFor that ends soonest, with its wait counted from now.
 func (p *Progress) Refusal() (d throttle.Decision, refused bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
