@@ -56,11 +56,11 @@ func WriteTable(out io.Writer, name string, s *throttle.Status, colour bool) err
 		if w.PerKey {
 			label += " per key"
 		}
-		t.window(label, w)
+		t.row(label, w)
 	}
-	t.hosts(s.Hosts)
+	t.quotas(s.Hosts)
 	t.keys(s)
-	t.lessons(s.Hosts)
+	t.learned(s.Hosts)
 	t.open(s.Open)
 
 	columns := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
@@ -108,7 +108,7 @@ func (t *table) keys(s *throttle.Status) {
 			return cmp.Compare(value(a.Spent)/value(a.Capacity), value(b.Spent)/value(b.Capacity))
 		})
 		fullest.NextAt = k.NextAt
-		t.window(text.Shorten(text.Printable(cmp.Or(k.Key, "(no key)")), 32), fullest)
+		t.row(text.Shorten(text.Printable(cmp.Or(k.Key, "(no key)")), 32), fullest)
 	}
 }
 
@@ -155,11 +155,7 @@ func figure(c throttle.Cost) string {
 	return humanize.Comma(c.Amount)
 }
 
-func (t *table) window(label string, w throttle.WindowStatus) {
-	t.row(label, w.Spent, w.Capacity, remaining(w), w.NextAt, w.ResetAt)
-}
-
-func (t *table) hosts(hosts []throttle.HostStatus) {
+func (t *table) quotas(hosts []throttle.HostStatus) {
 	for _, h := range hosts {
 		for _, q := range h.Quotas {
 			next, reset := cmp.Or(h.Until, t.now), t.now.Add(q.Reset)
@@ -173,13 +169,16 @@ func (t *table) hosts(hosts []throttle.HostStatus) {
 			if len(h.Quotas) > 1 {
 				label += " " + text.Printable(q.Name)
 			}
-			t.row(label, throttle.Cost{Amount: max(q.Limit-q.Remaining, 0)}, throttle.Cost{Amount: q.Limit}, throttle.Cost{Amount: q.Remaining}, next, reset)
+			t.row(label, throttle.WindowStatus{
+				Spent: throttle.Cost{Amount: max(q.Limit-q.Remaining, 0)}, Capacity: throttle.Cost{Amount: q.Limit},
+				Remaining: q.Remaining, NextAt: next, ResetAt: reset,
+			})
 		}
 	}
 }
 
-// lessons says what servers have asked for, and what their refusals have shown.
-func (t *table) lessons(hosts []throttle.HostStatus) {
+// learned says what servers have asked for, and what their refusals have shown.
+func (t *table) learned(hosts []throttle.HostStatus) {
 	for _, h := range hosts {
 		var parts []string
 		if h.Rate > 0 {
@@ -220,21 +219,21 @@ func rate(perSecond float64) string {
 	return humanize.FtoaWithDigits(perSecond*period.Seconds(), 1) + "/" + spec.FormatDuration(period)
 }
 
-func (t *table) row(label string, used, limit, left throttle.Cost, next, reset time.Time) {
-	usage := "limit not stated"
-	if value(limit) > 0 {
+func (t *table) row(label string, w throttle.WindowStatus) {
+	usage, left := "limit not stated", remaining(w)
+	if value(w.Capacity) > 0 {
 		// Any use shows, and only a window with nothing left looks full.
-		filled := int(math.Ceil(min(value(used)/value(limit), 1) * barWidth))
+		filled := int(math.Ceil(min(value(w.Spent)/value(w.Capacity), 1) * barWidth))
 		if value(left) > 0 {
 			filled = min(filled, barWidth-1)
 		}
-		usage = strings.Repeat("█", filled) + strings.Repeat("░", barWidth-filled) + " " + figure(used)
+		usage = strings.Repeat("█", filled) + strings.Repeat("░", barWidth-filled) + " " + figure(w.Spent)
 	}
 	resets := "-"
-	if reset.After(t.now) {
-		resets = t.when(reset)
+	if w.ResetAt.After(t.now) {
+		resets = t.when(w.ResetAt)
 	}
-	fmt.Fprintf(&t.lines, "  %s\t%s\t%s\t%s\t%s\n", label, usage, figure(left), t.when(next), resets)
+	fmt.Fprintf(&t.lines, "  %s\t%s\t%s\t%s\t%s\n", label, usage, figure(left), t.when(w.NextAt), resets)
 }
 
 func (t *table) when(at time.Time) string {
