@@ -16,11 +16,11 @@ type axis struct {
 }
 
 func newAxis(runs []*simulation.Run, maxColumns int) axis {
-	var span, grain, beat time.Duration
+	var span time.Duration
 	for _, r := range runs {
-		span, grain = max(span, time.Duration(r.Finish-r.First)), max(grain, r.Timeline.Grain())
-		beat = gcd(beat, r.Timeline.Beat())
+		span = max(span, r.Length())
 	}
+	grain, beat := simulation.Spacing(runs)
 	steps := slices.DeleteFunc(lengths(1, 1.5, 2, 2.5, 3, 4, 5, 6, 8), func(step time.Duration) bool {
 		return step%grain != 0 || span/step >= time.Duration(maxColumns)
 	})
@@ -33,13 +33,6 @@ func newAxis(runs []*simulation.Run, maxColumns int) axis {
 		a.step = time.Second
 	}
 	a.columns = int(span/a.step) + 1
-	return a
-}
-
-func gcd(a, b time.Duration) time.Duration {
-	for b != 0 {
-		a, b = b, a%b
-	}
 	return a
 }
 

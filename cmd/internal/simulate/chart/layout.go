@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -112,7 +111,7 @@ func heading(r *simulation.Run) string {
 	line := fmt.Sprintf("%s: %s allowed, %s denied", r.Mode, humanize.Comma(r.Allowed), humanize.Comma(r.Denied))
 	if r.Queued {
 		line = fmt.Sprintf("%s: %s done in %s, longest wait %s",
-			r.Mode, humanize.Comma(r.Allowed), text.Duration(time.Duration(r.Finish-r.First)), text.Duration(r.LongestWait))
+			r.Mode, humanize.Comma(r.Allowed), text.Duration(r.Length()), text.Duration(r.LongestWait))
 		if r.Denied > 0 {
 			line += ", " + humanize.Comma(r.Denied) + " left"
 		}

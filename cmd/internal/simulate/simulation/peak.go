@@ -8,8 +8,8 @@ import (
 	"github.com/thr/thr/throttle"
 )
 
-// exactMarks is how many distinct instants of one span are kept apart.
-const exactMarks = 1 << 17
+// exactEntries is how many distinct instants of one span are kept apart.
+const exactEntries = 1 << 17
 
 const million = 1_000_000
 
@@ -41,16 +41,17 @@ func (a *amount) add(other amount, sign int64) {
 	a.whole, a.millionths = a.whole+sign*other.whole, a.millionths+sign*other.millionths
 }
 
-type mark struct {
+// An entry is what went at one instant.
+type entry struct {
 	at int64
 	amount
 }
 
 // A span holds, from head on, what went within the last period.
 type span struct {
-	marks []mark
-	head  int
-	sum   amount
+	entries []entry
+	head    int
+	sum     amount
 }
 
 func newPeak(unit string, period time.Duration, perKey bool) *Peak {
@@ -62,24 +63,24 @@ func (p *Peak) add(e *Event) {
 	if p.PerKey {
 		s = p.spanOf(e.Key, now)
 	}
-	for s.head < len(s.marks) && s.marks[s.head].at <= now-period {
-		s.sum.add(s.marks[s.head].amount, -1)
+	for s.head < len(s.entries) && s.entries[s.head].at <= now-period {
+		s.sum.add(s.entries[s.head].amount, -1)
 		s.head++
 	}
-	live := len(s.marks) - s.head
+	live := len(s.entries) - s.head
 	if s.head > live {
-		s.marks, s.head = s.marks[:copy(s.marks, s.marks[s.head:])], 0
+		s.entries, s.head = s.entries[:copy(s.entries, s.entries[s.head:])], 0
 	}
-	spent, last := amountIn(e.Costs, p.Most.Unit), len(s.marks)-1
+	spent, last := amountIn(e.Costs, p.Most.Unit), len(s.entries)-1
 	if p.ofItems {
 		spent = amount{whole: 1}
 	}
 	// Merging dates an event early, so it can never show an excess that was not there.
-	if live > 0 && (s.marks[last].at == now || live >= exactMarks && now-s.marks[last].at < period/exactMarks) {
-		p.Rough = p.Rough || s.marks[last].at != now && p.Period != forever
-		s.marks[last].add(spent, 1)
+	if live > 0 && (s.entries[last].at == now || live >= exactEntries && now-s.entries[last].at < period/exactEntries) {
+		p.Rough = p.Rough || s.entries[last].at != now && p.Period != forever
+		s.entries[last].add(spent, 1)
 	} else {
-		s.marks = append(s.marks, mark{now, spent})
+		s.entries = append(s.entries, entry{now, spent})
 	}
 	s.sum.add(spent, 1)
 	whole, millionths := s.sum.whole+s.sum.millionths/million, s.sum.millionths%million
@@ -107,7 +108,7 @@ func (p *Peak) spanOf(key string, now int64) *span {
 	}
 	if len(p.keys) >= p.sweepAt {
 		for key, s := range p.keys {
-			if s.marks[len(s.marks)-1].at <= now-int64(p.Period) {
+			if s.entries[len(s.entries)-1].at <= now-int64(p.Period) {
 				delete(p.keys, key)
 			}
 		}

@@ -11,8 +11,8 @@ import (
 	"github.com/thr/thr/throttle/pool/lanes"
 )
 
-// MaxQueued is the most items that may wait at once, where there are keys.
-const MaxQueued = 10_000_000
+// maxQueued is the most items that may wait at once, where there are keys.
+const maxQueued = 10_000_000
 
 var errQueueFull = text.WithHint(errors.New("more than 10,000,000 items with keys are waiting at once"), "simulate a part of the file, or leave out --wait")
 
@@ -32,7 +32,7 @@ func (r *Run) enqueue(ctx context.Context, a *arrival.Arrival) error {
 	if err := r.serve(ctx, a.At); err != nil {
 		return err
 	}
-	if r.queue.Len() >= MaxQueued {
+	if r.queue.Len() >= maxQueued {
 		return errQueueFull
 	}
 	r.now = a.At

@@ -82,7 +82,7 @@ func New(ctx context.Context, s Settings) (*Run, error) {
 		return nil, errNoDuration
 	}
 	if s.Timeline {
-		r.Timeline = &Timeline{limiter: s.Limiter, windows: len(left), width: 1}
+		r.Timeline = &Timeline{limiter: s.Limiter, width: 1}
 	}
 	if s.Wait && s.ManyKeys {
 		r.queue = &lanes.Queue[waiter]{}
@@ -141,8 +141,8 @@ func (r *Run) arrive(ctx context.Context, a *arrival.Arrival) error {
 	}
 }
 
-// repeatsRefusal reports whether a is the request that a window has just denied,
-// back before the time it was given. Not asking again halves the time of a long run.
+// repeatsRefusal reports whether a repeats the request that a window has just denied,
+// and comes before its time to retry. Not asking again halves the time of a long run.
 func (r *Run) repeatsRefusal(a *arrival.Arrival) bool {
 	e := &r.event
 	return a.At < e.Retry && e.Hold.Window != nil && !r.holdsPlaces && a.Key == e.Key && slices.Equal(a.Costs, e.Costs)

@@ -19,7 +19,7 @@ type Tally struct {
 	// Takes is how long each item runs.
 	Takes time.Duration
 
-	// Denied counts, in a queue, the items that no wait would let go.
+	// With a queue, Denied counts only the items that no wait would let go.
 	Arrivals, Allowed, Denied, Delayed int64
 	// Finish is when the last item was done, or denied.
 	First, LastArrival, Finish int64
@@ -47,13 +47,12 @@ type Hold struct {
 	// Refusals counts the times that it was the last to have room.
 	Refusals           int64
 	FirstItem, FirstAt int64
-	// Held is the time during which it kept at least one item back.
-	Held time.Duration
 	// Peak is nil unless it is measured.
 	Peak *Peak
 
-	until int64
-	final bool // it has refused an item for good
+	held  time.Duration // how long it kept at least one item back
+	until int64         // the end of that time
+	final bool          // it has refused an item for good
 }
 
 func newTally(s Settings, windows []throttle.Remainder) Tally {
@@ -130,7 +129,7 @@ func (h *Hold) note(e *Event) {
 		h.FirstItem, h.FirstAt = e.Number, e.Decided
 	}
 	if h.final = h.final || e.Retry == 0; e.Retry > h.until {
-		h.Held += time.Duration(e.Retry - max(h.until, e.Decided))
+		h.held += time.Duration(e.Retry - max(h.until, e.Decided))
 		h.until = e.Retry
 	}
 }
@@ -155,13 +154,14 @@ func (t *Tally) count(e *Event) {
 	}
 }
 
+// Length returns the time from the first arrival to Finish.
+func (t *Tally) Length() time.Duration { return time.Duration(t.Finish - t.First) }
+
 // MeanWait is taken over all items, those that went at once included.
 func (t *Tally) MeanWait() time.Duration { return time.Duration(t.waited / float64(max(t.Allowed, 1))) }
 
 // Holds returns the windows, then the other causes.
-func (t *Tally) Holds() []*Hold {
-	return append(t.Windows[:len(t.Windows):len(t.Windows)], t.Others...)
-}
+func (t *Tally) Holds() []*Hold { return slices.Concat(t.Windows, t.Others) }
 
 // Bottleneck returns what ended the queue or held it longest, or without a queue what
 // denied most. It is nil if nothing was refused.
@@ -170,7 +170,7 @@ func (t *Tally) Bottleneck() (worst *Hold) {
 	for _, h := range t.Holds() {
 		weight := h.Refusals
 		if t.Queued && t.Denied == 0 {
-			weight = int64(h.Held)
+			weight = int64(h.held)
 		} else if t.Queued && !h.final {
 			continue
 		}

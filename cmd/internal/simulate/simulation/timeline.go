@@ -32,23 +32,32 @@ func (b *Bin) absorb(other Bin) {
 // A Timeline is a run in bounded memory: its bins widen as the run grows longer.
 type Timeline struct {
 	limiter *throttle.Limiter
-	windows int
 	origin  int64
 	width   int64
 	bins    []Bin
-	beat    int64
-	key     string // the last one used
-	left    []throttle.Remainder
+	beat    time.Duration // divides every event's offset from origin
+	key     string        // the last one used
 }
 
-// Grain returns the length of a bin.
-func (t *Timeline) Grain() time.Duration { return time.Duration(t.width) }
+// Spacing returns the longest bin among the runs' timelines, and the longest time of
+// which every event's offset is a multiple.
+func Spacing(runs []*Run) (grain, beat time.Duration) {
+	for _, r := range runs {
+		grain = max(grain, time.Duration(r.Timeline.width))
+		beat = gcd(beat, r.Timeline.beat)
+	}
+	return grain, beat
+}
 
-// Beat returns the longest time of which every event's offset is a multiple.
-func (t *Timeline) Beat() time.Duration { return time.Duration(t.beat) }
+func gcd(a, b time.Duration) time.Duration {
+	for b != 0 {
+		a, b = b, a%b
+	}
+	return a
+}
 
 // Columns returns the run from its first arrival on, in bins of the given
-// width, which must be a multiple of Grain.
+// width, which must be a multiple of the grain.
 func (t *Timeline) Columns(width time.Duration) []Bin {
 	var columns []Bin
 	for group := range slices.Chunk(t.bins, int(int64(width)/t.width)) {
@@ -110,15 +119,16 @@ func (t *Timeline) reach(ctx context.Context, now int64) error {
 		t.origin = now
 	}
 	for (now-t.origin)/t.width >= maxBins {
-		width := wider(t.Grain())
+		width := wider(time.Duration(t.width))
 		t.bins, t.width = t.Columns(width), int64(width)
 	}
 	for at := t.origin + int64(len(t.bins))*t.width; at <= now; at += t.width {
-		if err := t.sample(ctx, at); err != nil {
+		windows, err := t.limiter.RemainingAt(ctx, time.Unix(0, at), t.key)
+		if err != nil {
 			return err
 		}
-		b := Bin{Left: make([]float64, t.windows)}
-		for i, w := range t.left {
+		b := Bin{Left: make([]float64, len(windows))}
+		for i, w := range windows {
 			b.Left[i] = left(w)
 		}
 		t.bins = append(t.bins, b)
@@ -128,11 +138,6 @@ func (t *Timeline) reach(ctx context.Context, now int64) error {
 
 func left(w throttle.Remainder) float64 { return float64(w.Remaining) + float64(w.Millionths)/million }
 
-func (t *Timeline) sample(ctx context.Context, at int64) (err error) {
-	t.left, err = t.limiter.RemainingAt(ctx, time.Unix(0, at), t.key)
-	return err
-}
-
 func (t *Timeline) add(ctx context.Context, e *Event) error {
 	b := &t.bins[len(t.bins)-1]
 	if t.bins[(e.At-t.origin)/t.width].Arrived++; e.Allowed {
@@ -140,15 +145,13 @@ func (t *Timeline) add(ctx context.Context, e *Event) error {
 	} else {
 		b.Denied++
 	}
-	for offset := e.Decided - t.origin; offset != 0; {
-		t.beat, offset = offset, t.beat%offset
-	}
+	t.beat = gcd(t.beat, time.Duration(e.Decided-t.origin))
 	if !e.Allowed && e.Key == t.key {
 		return nil // a refusal spends nothing
 	}
 	t.key = e.Key
-	err := t.sample(ctx, e.Decided)
-	for i, w := range t.left {
+	windows, err := t.limiter.RemainingAt(ctx, time.Unix(0, e.Decided), t.key)
+	for i, w := range windows {
 		b.Left[i] = min(b.Left[i], left(w))
 	}
 	return err

@@ -140,7 +140,7 @@ func (t *table) addWaits(alone bool) {
 		return
 	}
 	t.add("finish", func(r *simulation.Run) string { return instant(r, r.Finish) })
-	t.add("takes", func(r *simulation.Run) string { return length(time.Duration(r.Finish - r.First)) })
+	t.add("takes", func(r *simulation.Run) string { return length(r.Length()) })
 	t.add("longest wait", func(r *simulation.Run) string {
 		if alone && r.Delayed > 0 {
 			return fmt.Sprintf("%s (item %d)", length(r.LongestWait), r.LongestItem)
@@ -257,7 +257,7 @@ func Sustained(runs []*simulation.Run) (notes []string) {
 func Findings(r *simulation.Run) (notes []string) {
 	if r.Queued && r.Arrivals > 0 {
 		notes = append(notes, fmt.Sprintf("finish at %s, after %s; longest wait %s; bottleneck %s",
-			instant(r, r.Finish), length(time.Duration(r.Finish-r.First)), length(r.LongestWait), bottleneck(r)))
+			instant(r, r.Finish), length(r.Length()), length(r.LongestWait), bottleneck(r)))
 	}
 	if r.Queued && r.Denied > 0 {
 		notes = append(notes, text.Count(r.Denied, "item")+" would be left, because no wait would help")
