@@ -19,11 +19,11 @@ func sampleSpecs() []string {
 	}
 }
 
-// completeSpec offers sample specs for the first argument, and after it what then says.
-func completeSpec(then cobra.ShellCompDirective) cobra.CompletionFunc {
+// completeSpec offers sample specs for the first argument, and the given directive for the rest.
+func completeSpec(rest cobra.ShellCompDirective) cobra.CompletionFunc {
 	return func(_ *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 		if len(args) > 0 {
-			return nil, then
+			return nil, rest
 		}
 		return matching(sampleSpecs(), typed), cobra.ShellCompDirectiveNoFileComp
 	}

@@ -31,7 +31,7 @@ func (s *scanner) amount() (a amount, err *Error) {
 	}
 	word := s.unitWord()
 	if whole, group, _ := strings.Cut(digits, "."); word == "" && len(group) == 3 && strings.HasSuffix(group, "00") && strings.Trim(whole, "0") != "" {
-		return a, refuse(`"." could start a fraction or mark thousands`, fmt.Sprintf("write %s%s or %s", whole, group, humanize.Ftoa(approximate(a.count))))
+		return a, refuse(`"." could start a fraction or mark thousands`, fmt.Sprintf("write %s%s or %s", whole, group, decimal(a.count)))
 	}
 	if factor := multiplier(word); factor > 0 {
 		a.count, word = times(a.count, factor), s.unitWord()

@@ -68,14 +68,13 @@ func (s *scanner) window() (Window, *Error) {
 	if err != nil {
 		return Window{}, err
 	}
-	count := a.count
 	w := Window{Unit: a.unit, Period: a.period, Abbreviated: a.abbreviated}
 	switch {
 	case w.Period > 0:
 	case s.atOnce():
 		w.AtOnce, w.Abbreviated = true, false
 	case !s.divider():
-		return w, s.missingDivider(count)
+		return w, s.missingDivider(a.count)
 	case s.phrase("ever"):
 		w.Ever = true
 	default:
@@ -91,7 +90,7 @@ func (s *scanner) window() (Window, *Error) {
 	if ahead := *s; ahead.rest != "" && ahead.take(isSeparator) == "" {
 		return w, refuse(fmt.Sprintf("unexpected %q after the period", s.rest), "separate windows with a comma: 60/1m,600/1h")
 	}
-	if err := w.setCount(count); err != nil {
+	if err := w.setCount(a.count); err != nil {
 		return w, err
 	}
 	return w, w.validate()
@@ -123,8 +122,7 @@ func (w *Window) setCount(count *big.Rat) *Error {
 		return nil
 	case w.Ever || w.AtOnce:
 		return refuse("the count must be whole", "write a whole number, or give a unit, as in '0.5 usd/ever'")
-	}
-	if w.Zone != nil || w.Months > 0 {
+	case w.Zone != nil || w.Months > 0:
 		return refuse("a calendar window needs a whole count", "write 1/2d@UTC rather than 0.5/day@UTC")
 	}
 	period, fits := ceil(times(count.Inv(count), int64(w.Period)), int64(MaxPeriod))
@@ -144,10 +142,11 @@ func (s *scanner) missingDivider(count *big.Rat) *Error {
 				fmt.Sprintf("write %[1]s%[2]s or %[1]s_%[2]s", count.RatString(), group))
 		}
 	}
-	return refuse("missing period", fmt.Sprintf("write %[1]s/s, %[1]s/1m or the like, and quote a spec that has spaces", humanize.Ftoa(approximate(count))))
+	return refuse("missing period", fmt.Sprintf("write %[1]s/s, %[1]s/1m or the like, and quote a spec that has spaces", decimal(count)))
 }
 
-func approximate(r *big.Rat) float64 {
+// decimal writes a count for a hint.
+func decimal(r *big.Rat) string {
 	f, _ := r.Float64()
-	return f
+	return humanize.Ftoa(f)
 }

@@ -34,7 +34,7 @@ func (s *scanner) letters() string { return s.take(unicode.IsLetter) }
 
 // word reads the name of a multiplier or a unit.
 func (s *scanner) word() string {
-	if s.rest == "" || !unicode.IsLetter([]rune(s.rest[:min(4, len(s.rest))])[0]) {
+	if ahead := *s; ahead.letters() == "" {
 		return ""
 	}
 	return s.take(func(r rune) bool { return unicode.IsLetter(r) || isDigit(r) || r == '_' || r == '-' })

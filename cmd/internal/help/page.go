@@ -28,21 +28,19 @@ type section struct {
 type row struct{ term, meaning string }
 
 // flagGroups puts every flag in a named group, the most needed first.
-func flagGroups() []struct{ title, names string } {
-	return []struct{ title, names string }{
-		{"Jobs", "each count forever mark stdin keep-order"},
-		{"Requests", "to listen header request data user-agent next cacert insecure"},
-		{"Arrivals", "every for poisson seed edge arrivals time start wait takes"},
-		{"Budget", "name per-key mode burst margin private store"},
-		{"Input and output", "input null pick json output-dir resume dry-run format summary group progress"},
-		{"Keys", "by key total max-keys"},
-		{"Costs", "cost actual refund"},
-		{"Waiting", "max-wait no-wait deadline skip drop latest"},
-		{"Workers and queue", "jobs jobs-per-key queue overflow"},
-		{"Failures", "retries timeout limited-if accept retry-unsafe fail-fast"},
-		{"Leaving room for others", "reserve yield-at pressure-thresholds pressure-sample"},
-		{"Other", "no-descriptions quiet verbose version help"},
-	}
+var flagGroups = []struct{ title, names string }{
+	{"Jobs", "each count forever mark stdin keep-order"},
+	{"Requests", "to listen header request data user-agent next cacert insecure"},
+	{"Arrivals", "every for poisson seed edge arrivals time start wait takes"},
+	{"Budget", "name per-key mode burst margin private store"},
+	{"Input and output", "input null pick json output-dir resume dry-run format summary group progress"},
+	{"Keys", "by key total max-keys"},
+	{"Costs", "cost actual refund"},
+	{"Waiting", "max-wait no-wait deadline skip drop latest"},
+	{"Workers and queue", "jobs jobs-per-key queue overflow"},
+	{"Failures", "retries timeout limited-if accept retry-unsafe fail-fast"},
+	{"Leaving room for others", "reserve yield-at pressure-thresholds pressure-sample"},
+	{"Other", "no-descriptions quiet verbose version help"},
 }
 
 // commonFlags are those that -h shows. A command that has few shows them all.
@@ -59,15 +57,13 @@ func commonFlags(command string) string {
 }
 
 // whenFull says which flag to choose when there is no slot.
-func whenFull() []row {
-	return []row{
-		{"--no-wait", "stop now, with status 75"},
-		{"--max-wait D", "stop, with status 75, if the next slot is more than D away"},
-		{"--deadline D", "stop, with status 75, once the run has lasted D"},
-		{"--skip", "run nothing, and exit 0 in silence, as cron jobs want"},
-		{"--drop", "throw the item away, and go on"},
-		{"--latest", "wait with only the newest item of each key"},
-	}
+var whenFull = []row{
+	{"--no-wait", "stop now, with status 75"},
+	{"--max-wait D", "stop, with status 75, if the next slot is more than D away"},
+	{"--deadline D", "stop, with status 75, once the run has lasted D"},
+	{"--skip", "run nothing, and exit 0 in silence, as cron jobs want"},
+	{"--drop", "throw the item away, and go on"},
+	{"--latest", "wait with only the newest item of each key"},
 }
 
 const briefExamples = 5
@@ -91,7 +87,7 @@ func pageOf(cmd *cobra.Command, full bool) page {
 		}
 		return p
 	}
-	for _, group := range flagGroups() {
+	for _, group := range flagGroups {
 		if group.title == "Arrivals" && cmd.Flags().Lookup("every") != nil {
 			group.names = "count " + group.names
 		} else if group.title == "Jobs" && cmd.Flags().Lookup("each") == nil {
@@ -100,7 +96,7 @@ func pageOf(cmd *cobra.Command, full bool) page {
 		p.sections = append(p.sections, flagSection(cmd, group.title, group.names))
 	}
 	if !cmd.HasParent() {
-		p.sections = slices.Insert(p.sections, len(cmd.Groups()), section{"With no slot, thr waits. To do otherwise", whenFull()})
+		p.sections = slices.Insert(p.sections, len(cmd.Groups()), section{"With no slot, thr waits. To do otherwise", whenFull})
 		p.footer = "thr COMMAND -h shows its common flags, and --help all of them."
 	}
 	p.sections = slices.DeleteFunc(p.sections, func(s section) bool { return len(s.rows) == 0 })
