@@ -10,10 +10,19 @@ import (
 // shortestShared is the length below which a part is not taken for a credential.
 const shortestShared = 6
 
-// A bookmark is a token as the journal stores it, after the checksum of the page
-// that gave it. Servers repeat a request's credentials in the next URL, so what
-// a URL shares with the item's first request is stored by name.
-func bookmark(first *request, sum uint64, token string) string {
+// A bookmark is how the journal stores the way to a next page: the checksum of
+// the page that gave the token, a space, and the token.
+//
+// Servers repeat a request's credentials in the next URL, so in a token that is a
+// URL, the parts that it shares with the item's first request are stored by name.
+func (n *Next) bookmark(first *request, sum uint64, token string) string {
+	if n.givesURL() {
+		token = nameSharedParts(first, token)
+	}
+	return strconv.FormatUint(sum, 16) + " " + token
+}
+
+func nameSharedParts(first *request, token string) string {
 	_, query, _ := strings.Cut(token, "?")
 	var exact, respelled []string
 	written := map[string]bool{}
@@ -31,7 +40,7 @@ func bookmark(first *request, sum uint64, token string) string {
 			}
 		}
 	}
-	return strconv.FormatUint(sum, 16) + " " + strings.NewReplacer(append(respelled, exact...)...).Replace(token)
+	return strings.NewReplacer(append(respelled, exact...)...).Replace(token)
 }
 
 // openBookmark undoes bookmark, with the credentials of today's first request.

@@ -136,7 +136,7 @@ func (b *Builder) templates() (all []*item.Template) {
 			all = append(all, t)
 		}
 	}
-	for _, m := range b.headers.current(rereadEvery).marked {
+	for _, m := range b.headers.current().marked {
 		all = append(all, m.template)
 	}
 	return all

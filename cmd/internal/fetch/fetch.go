@@ -10,8 +10,6 @@ import (
 	"net/http"
 	"sync/atomic"
 
-	"github.com/cespare/xxhash/v2"
-
 	"github.com/thr/thr/cmd/internal/batch"
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/settle"
@@ -45,15 +43,16 @@ type Fetcher struct {
 	pagesRead, tokenNamed atomic.Bool
 }
 
-// Work is the state of one item's requests.
+// Work is what the pool holds for each item.
 type Work struct {
 	address address
 	headers *headerSet // what its requests are made with
-	// started is nil until the first attempt, so that waiting items stay small.
-	started *work
+	// progress is nil until the first attempt, so that waiting items stay small.
+	progress *progress
 }
 
-type work struct {
+// progress is how far an item's requests have come.
+type progress struct {
 	// first is the item's own request, page that for the page at hand, and request
 	// where the page's redirects have led.
 	first, page, request request
@@ -65,9 +64,9 @@ type work struct {
 
 type task = pool.Task[batch.Job[Work]]
 
-// MissedNext reports whether no page had a place for the token of --next, and
-// what was to pick it. That is nil for the Link header.
-func (f *Fetcher) MissedNext() (at *item.Selector, missed bool) {
+// MissedNext reports whether pages were read and none had the field or header
+// that --next looks for. The selector is nil for the Link header.
+func (f *Fetcher) MissedNext() (selector *item.Selector, missed bool) {
 	return f.nextSelector(), f.pagesRead.Load() && !f.tokenNamed.Load()
 }
 
@@ -79,9 +78,9 @@ func (f *Fetcher) Configure(c *pool.Config[batch.Job[Work]]) {
 	}
 	// A waiting item must not be held back for a token that has since been renewed.
 	c.Before = func(t *task) {
-		job, headers := &t.Value, f.Builder.headers.current(rereadEvery)
-		if w := cmp.Or(job.Work.started, &work{}); job.Work.headers != headers && w.redirects == 0 && f.open(job, w, headers) == nil {
-			t.Request.Scope = w.request.scope()
+		job, headers := &t.Value, f.Builder.headers.current()
+		if at := cmp.Or(job.Work.progress, &progress{}); job.Work.headers != headers && at.redirects == 0 && f.open(job, at, headers) == nil {
+			t.Request.Scope = at.request.scope()
 		}
 	}
 }
@@ -92,56 +91,57 @@ func (f *Fetcher) Prepare(t *task) (err error) {
 	if job.Work.address, err = f.Builder.addressOf(&job.Item); err != nil {
 		return err
 	}
-	var w work
-	if err := f.open(job, &w, f.Builder.headers.current(rereadEvery)); err != nil {
+	var at progress
+	if err := f.open(job, &at, f.Builder.headers.current()); err != nil {
 		return err
 	}
-	f.route(t, &w)
+	f.setLane(t, &at)
 	return nil
 }
 
 // Describe implements batch.Describer.
 func (f *Fetcher) Describe(job *batch.Job[Work]) string {
-	var w work
-	_ = f.open(job, &w, f.Builder.headers.current(rereadEvery)) // Prepare has done the same
-	return w.request.describe(job.Work.headers.marked)
+	var at progress
+	_ = f.open(job, &at, f.Builder.headers.current()) // Prepare has done the same
+	return at.request.describe(job.Work.headers.marked)
 }
 
 // open makes the request for the job's next page, with the given headers.
-func (f *Fetcher) open(job *batch.Job[Work], w *work, headers *headerSet) (err error) {
-	if w.number != job.Pages+1 {
-		w.number, w.call = job.Pages+1, httplimit.Call{Retries: f.Transport.Retries, Denies: f.denies}
+func (f *Fetcher) open(job *batch.Job[Work], at *progress, headers *headerSet) (err error) {
+	if at.number != job.Pages+1 {
+		at.number, at.call = job.Pages+1, httplimit.Call{Retries: f.Transport.Retries, Denies: f.denies}
 	}
-	job.Work.headers, w.redirects = headers, 0
-	if w.first, err = f.Builder.build(&job.Item, job.Work.address, headers); err != nil {
+	job.Work.headers, at.redirects = headers, 0
+	if at.first, err = f.Builder.build(&job.Item, job.Work.address, headers); err != nil {
 		return err
 	}
-	switch w.page = w.first; {
+	at.page = at.first
+	switch {
 	case f.Next == nil && job.Pages > 0:
 		err = errors.New("the journal has some of its pages; give --next again")
-	case f.Next != nil:
-		if err = f.Next.check(&w.first); err == nil && job.Pages > 0 {
-			sum, token := openBookmark(&w.first, job.NextPage)
-			w.see(sum)
-			w.see(xxhash.Sum64String("token " + token))
-			err = f.Next.apply(&w.page, token)
-		}
+	case f.Next != nil && f.Next.inBody && at.first.body == nil:
+		err = fmt.Errorf("--next body.%s needs a request with a body", f.Next.name)
+	case job.Pages > 0:
+		sum, token := openBookmark(&at.first, job.NextPage)
+		at.see(sum)
+		at.seeToken(token)
+		err = f.Next.apply(&at.page, token)
 	}
-	w.request = w.page
+	at.request = at.page
 	return err
 }
 
-// route queues the request under its destination's key. With no keys each host
+// setLane queues the request under its destination's key. With no keys each host
 // and credential has a lane, so that one that must pause holds up no other.
-func (f *Fetcher) route(t *task, w *work) {
-	scope := w.request.scope()
+func (f *Fetcher) setLane(t *task, at *progress) {
+	scope := at.request.scope()
 	if t.Request.Scope = scope; f.Pricer.By == nil {
 		t.Lane = scope.Host + " " + scope.Credential
 		return
 	}
 	it := t.Value.Item
-	if it.URL = w.request.address.url(); w.redirects > 0 && !it.IsObject() && !f.Builder.fills() {
-		it.Text = string(w.request.address)
+	if it.URL = at.request.address.url(); at.redirects > 0 && !it.IsObject() && !f.Builder.fills() {
+		it.Text = string(at.request.address)
 	}
 	t.Request.Key = string(f.Pricer.AppendKey(nil, &it))
 	t.Lane = t.Request.Key
@@ -150,56 +150,56 @@ func (f *Fetcher) route(t *task, w *work) {
 // Run implements batch.Action.
 func (f *Fetcher) Run(t *task) batch.Outcome {
 	job := &t.Value
-	if job.Work.started == nil {
-		job.Work.started = &work{}
+	if job.Work.progress == nil {
+		job.Work.progress = &progress{}
 	}
-	w := job.Work.started
-	if w.number == 0 {
-		if err := f.open(job, w, job.Work.headers); err != nil {
+	at := job.Work.progress
+	if at.number == 0 {
+		if err := f.open(job, at, job.Work.headers); err != nil {
 			return batch.Outcome{Failure: err, Output: f.Rejected(job, err)}
 		}
 	}
 	var r reply
-	outcome := f.attempt(t, w, &r)
-	var broken *httplimit.BudgetError
+	outcome := f.attempt(t, at, &r)
+	_, fromLimiter := errors.AsType[*httplimit.BudgetError](outcome.Failure)
 	switch {
 	case outcome.Failure != nil && f.Context.Err() != nil:
 		return batch.Outcome{Left: true}
 	case outcome.Again:
-		if errors.As(outcome.Failure, &broken) {
+		if fromLimiter {
 			outcome.Failure = nil // only its slot went to someone else
 		}
 		return outcome
-	case errors.As(outcome.Failure, &broken), isLocal(outcome.Failure):
+	case fromLimiter, isLocal(outcome.Failure):
 		return batch.Outcome{Fatal: outcome.Failure}
 	}
 	if outcome.Output, outcome.Fatal = f.outputOf(job, &r, outcome.Failure); outcome.Failure == nil && r.next != "" {
-		outcome.NextPage, outcome.Failure = r.next, f.turnPage(t, w, &r.page)
+		outcome.NextPage, outcome.Failure = r.next, f.turnPage(t, at, &r.page)
 	}
 	return outcome
 }
 
 // turnPage gets the task ready for the page after p.
-func (f *Fetcher) turnPage(t *task, w *work, p *page) error {
+func (f *Fetcher) turnPage(t *task, at *progress, p *page) error {
 	next := t.Value
 	next.Pages, next.NextPage = next.Pages+1, p.next
-	if err := f.open(&next, w, next.Work.headers); err != nil {
+	if err := f.open(&next, at, next.Work.headers); err != nil {
 		return err
 	}
-	f.route(t, w)
+	f.setLane(t, at)
 	return p.stop
 }
 
 // attempt sends the request once, and says what follows.
-func (f *Fetcher) attempt(t *task, w *work, r *reply) batch.Outcome {
+func (f *Fetcher) attempt(t *task, at *progress, r *reply) batch.Outcome {
 	var file string
 	if f.Folder != nil {
 		file = f.Folder.pathOf(&t.Value)
 	}
 	packed := isArchive(file) && f.Pick == nil && f.Next == nil
-	req := w.request.build(f.Context, packed)
-	w.call.Request, w.call.Started, w.call.Packed = t.Request, t.Started, packed
-	result := f.Transport.Try(req, &w.call)
+	req := at.request.build(f.Context, packed)
+	at.call.Request, at.call.Started, at.call.Packed = t.Request, t.Started, packed
+	result := f.Transport.Try(req, &at.call)
 	outcome := batch.Outcome{Next: result.Next, Failure: result.Err}
 	resp := result.Response
 	if resp == nil {
@@ -209,25 +209,25 @@ func (f *Fetcher) attempt(t *task, w *work, r *reply) batch.Outcome {
 	r.status, r.header = resp.StatusCode, resp.Header
 	accepted := f.Accept.Has(r.status)
 	switch {
-	case f.denies(r.status) && f.Builder.headers.current(0) != t.Value.Work.headers:
+	case f.denies(r.status) && f.Builder.headers.noOlderThan(0) != t.Value.Work.headers:
 		// The token has been renewed, and the server did nothing with the old one.
-		outcome.Failure = f.open(&t.Value, w, f.Builder.headers.current(rereadEvery))
+		outcome.Failure = f.open(&t.Value, at, f.Builder.headers.current())
 		outcome.Again = outcome.Failure == nil
-		f.route(t, w)
+		f.setLane(t, at)
 	case result.Limited || r.status >= http.StatusBadRequest && !accepted:
 		outcome.Failure = f.explain(statusError(r.status, result.Limited), result.Reason, req, r, resp.Body)
 		outcome.Denied = f.denies(r.status)
 	case isRedirect(resp) && !accepted:
-		if w.redirects++; w.redirects > maxRedirects {
+		if at.redirects++; at.redirects > maxRedirects {
 			return batch.Outcome{Failure: fmt.Errorf("more than %d redirects", maxRedirects)}
 		}
-		err := w.request.redirect(resp)
-		f.route(t, w)
+		err := at.request.redirect(resp)
+		f.setLane(t, at)
 		return batch.Outcome{Next: pool.Next{Again: err == nil}, Failure: err}
 	default:
-		outcome = batch.Outcome{Failure: f.keep(w, r, resp.Body, file)}
+		outcome = batch.Outcome{Failure: f.keep(at, r, resp.Body, file)}
 		if _, cut := errors.AsType[*readError](outcome.Failure); cut {
-			outcome.After, outcome.Again = f.Transport.AfterFailure(req, &w.call)
+			outcome.After, outcome.Again = f.Transport.AfterFailure(req, &at.call)
 		}
 	}
 	return outcome

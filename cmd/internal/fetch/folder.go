@@ -50,17 +50,17 @@ func NewFolder(dir string, b *Builder) (*Folder, error) {
 func (f *Folder) pathOf(job *batch.Job[Work]) string {
 	u := job.Work.address.url()
 	extension := path.Ext(u.Path)
-	if len(extension) > 9 || plain(extension) == "" || text.Redact(extension) != extension {
+	if len(extension) > 9 || safeName(extension) == "" || text.Redact(extension) != extension {
 		extension = ""
 	}
 	stem := strings.TrimSuffix(u.Path, extension)
 	if extension != "" {
-		extension = "." + plain(extension)
+		extension = "." + safeName(extension)
 		if before, isArchive := strings.CutSuffix(stem, ".tar"); isArchive {
 			stem, extension = before, ".tar"+extension
 		}
 	}
-	stem = plain(u.Host + text.Redact(stem))
+	stem = safeName(u.Host + text.Redact(stem))
 	identity := f.salt + "\n" + job.Text
 	if f.withURL {
 		identity += "\n" + job.Work.address.withoutUser()
@@ -76,8 +76,8 @@ func (f *Folder) pathOf(job *batch.Job[Work]) string {
 	return filepath.Join(f.dir, strings.TrimLeft(name, "-")+extension)
 }
 
-// plain keeps what is safe in a file's name on every system.
-func plain(s string) string {
+// safeName keeps what is safe in a file's name on every system.
+func safeName(s string) string {
 	return strings.Trim(strings.Map(func(r rune) rune {
 		if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '-' {
 			return r
@@ -97,8 +97,9 @@ func (f *Folder) save(final string, body io.Reader) error {
 		return &saveError{err}
 	}
 	defer d.discard()
-	var unwritten *fs.PathError
-	if _, err := io.Copy(struct{ io.Writer }{d.file}, body); errors.As(err, &unwritten) {
+	// Hiding the file's ReadFrom keeps a failure to read from looking like one to write.
+	_, err = io.Copy(struct{ io.Writer }{d.file}, body)
+	if unwritten, ok := errors.AsType[*fs.PathError](err); ok {
 		return &saveError{fmt.Errorf("write to %s: %w", f.dir, unwritten.Err)}
 	} else if err != nil {
 		return &readError{err}

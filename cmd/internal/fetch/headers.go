@@ -86,10 +86,12 @@ func (s *headerSource) readFile(path string) (lines []string, err error) {
 	return lines, err
 }
 
-// current returns headers that were read at most so long ago. It returns the same
-// set until a file changes. A file that is missing, empty or bad may be in the
-// middle of being written, and keeps its last content.
-func (s *headerSource) current(age time.Duration) *headerSet {
+func (s *headerSource) current() *headerSet { return s.noOlderThan(rereadEvery) }
+
+// noOlderThan reads the files again if they were last read more than age ago. It
+// returns the same set until a file changes. A file that is missing, empty or bad
+// may be in the middle of being written, and keeps its last content.
+func (s *headerSource) noOlderThan(age time.Duration) *headerSet {
 	if !s.files {
 		return s.set
 	}
@@ -160,7 +162,7 @@ func (s *headerSource) add(set *headerSet, line string) error {
 	if _, given := set.fixed[name]; !given {
 		set.fixed[name] = nil // no default takes its place
 	}
-	return addHeader(http.Header{}, name, value)
+	return addHeader(http.Header{}, name, value) // only to check it
 }
 
 // fill returns an item's headers, which may be shared with other items.
@@ -194,7 +196,7 @@ func addHeader(h http.Header, name, value string) error {
 	return nil
 }
 
-// withHeader returns a copy of h in which a header has the given values.
+// withHeader returns a copy of h in which a header has the given values, or none.
 func withHeader(h http.Header, name string, values ...string) http.Header {
 	h = maps.Clone(h)
 	h[name] = values

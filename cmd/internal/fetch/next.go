@@ -29,6 +29,8 @@ type Next struct {
 	step     int64
 }
 
+func (n *Next) givesURL() bool { return n.name == "" }
+
 // ParseNext reads one of the forms in NextHelp.
 func ParseNext(flag string) (n *Next, err error) {
 	n, flag = &Next{}, strings.TrimSpace(flag)
@@ -62,8 +64,8 @@ func ParseBodySelector(flag string) (*item.Selector, error) {
 	return s, err
 }
 
-// token returns what leads from the response to r on to the next page, or "" at
-// the end. named is false if the response had no place for one.
+// token finds the next page's token in the response to r. It is "" on the last
+// page. named is false if the response had no field or header for a token.
 func (n *Next) token(r *request, header http.Header, body *item.Item) (token string, named bool, err error) {
 	switch {
 	case n.step > 0:
@@ -76,12 +78,13 @@ func (n *Next) token(r *request, header http.Header, body *item.Item) (token str
 		if value.Type == gjson.Null || value.Type == gjson.False || value.String() == "" {
 			return "", value.Exists(), nil
 		}
-		if value.Type != gjson.String && (n.name == "" || value.Type == gjson.True) {
+		if value.Type != gjson.String && (n.givesURL() || value.Type == gjson.True) {
 			return "", true, fmt.Errorf("what is at %s is no URL or cursor", n.selector)
 		}
-		if token, named = value.Str, true; n.name != "" {
+		if !n.givesURL() {
 			return value.Raw, true, nil
 		}
+		token, named = value.Str, true
 	}
 	if token == "" {
 		return "", named, nil
@@ -112,6 +115,7 @@ func (n *Next) count(r *request) (string, error) {
 	return strconv.FormatInt(number+n.step, 10), nil
 }
 
+// pairs returns the form or the query that holds the parameter.
 func (n *Next) pairs(r *request) string {
 	if n.inBody {
 		return r.bodyText()
@@ -128,18 +132,10 @@ func (r *request) bodyText() string {
 
 func (r *request) hasJSON() bool { return r.body != nil && gjson.Valid(*r.body) }
 
-// check refuses an item's first request if no token could be put in it.
-func (n *Next) check(r *request) error {
-	if n.inBody && r.body == nil {
-		return fmt.Errorf("--next body.%s needs a request with a body", n.name)
-	}
-	return nil
-}
-
 // apply turns an item's first request into that for the token's page.
 func (n *Next) apply(r *request, token string) error {
 	switch {
-	case n.name == "":
+	case n.givesURL():
 		next, err := resolve("", token)
 		if err != nil || !sameServer(r.address, next) {
 			return errors.New("the next page is on another server")
@@ -159,17 +155,16 @@ func (n *Next) apply(r *request, token string) error {
 	return nil
 }
 
-var linkPatterns = sync.OnceValue(func() (p struct{ link, parameter *regexp.Regexp }) {
-	const parameter = `;\s*([^\s;,=]+)\s*(?:=\s*("(?:[^"\\]|\\.)*"|[^\s;,]*))?`
-	p.link, p.parameter = regexp.MustCompile(`<([^>]*)>((?:\s*`+parameter+`)*)`), regexp.MustCompile(parameter)
-	return p
+var linkPatterns = sync.OnceValues(func() (link, parameter *regexp.Regexp) {
+	const pattern = `;\s*([^\s;,=]+)\s*(?:=\s*("(?:[^"\\]|\\.)*"|[^\s;,]*))?`
+	return regexp.MustCompile(`<([^>]*)>((?:\s*` + pattern + `)*)`), regexp.MustCompile(pattern)
 })
 
 // nextLink returns the target of the Link whose relations include "next" (RFC 8288).
 func nextLink(header http.Header) string {
-	p := linkPatterns()
-	for _, link := range p.link.FindAllStringSubmatch(strings.Join(header.Values("Link"), ","), -1) {
-		for _, parameter := range p.parameter.FindAllStringSubmatch(link[2], -1) {
+	links, parameters := linkPatterns()
+	for _, link := range links.FindAllStringSubmatch(strings.Join(header.Values("Link"), ","), -1) {
+		for _, parameter := range parameters.FindAllStringSubmatch(link[2], -1) {
 			relations := " " + strings.ToLower(strings.Trim(parameter[2], `"'`)) + " "
 			if strings.EqualFold(parameter[1], "rel") && strings.Contains(relations, " next ") {
 				return link[1]

@@ -67,7 +67,7 @@ func (f *Fetcher) outputOf(job *batch.Job[Work], r *reply, failure error) (batch
 
 func (f *Fetcher) recordOf(job *batch.Job[Work], r *reply, failure error) *jsonRecord {
 	j := &jsonRecord{Line: job.Line, Status: r.status, File: r.file, ErrorBody: r.errorBody}
-	set, given := cmp.Or(job.Work.headers, f.Builder.headers.current(rereadEvery)), &f.Builder.secrets
+	set, given := cmp.Or(job.Work.headers, f.Builder.headers.current()), &f.Builder.secrets
 	own := set.secretValues(&job.Item)
 	if job.Err == nil && job.IsObject() && gjson.Valid(job.Text) {
 		if j.ID = json.RawMessage(job.Field("id").Raw); len(j.ID) == 0 {
@@ -78,8 +78,8 @@ func (f *Fetcher) recordOf(job *batch.Job[Work], r *reply, failure error) *jsonR
 		j.Item = item.AppendJSONString(nil, strings.ToValidUTF8(hide(job.Text, own), "\uFFFD"))
 	}
 	var secrets []string
-	if w := job.Work.started; w != nil && w.page.address != "" {
-		j.URL, j.Attempts, secrets = w.page.address.withoutUser(), w.call.Attempts, w.first.credentials()
+	if at := job.Work.progress; at != nil && at.page.address != "" {
+		j.URL, j.Attempts, secrets = at.page.address.withoutUser(), at.call.Attempts, at.first.credentials()
 	} else if job.Work.address != "" {
 		j.URL = job.Work.address.withoutUser()
 	}

@@ -26,7 +26,7 @@ type page struct {
 }
 
 // readPage fails if the response is of no use, and so must not be written.
-func (f *Fetcher) readPage(w *work, header http.Header, body []byte) (p page, err error) {
+func (f *Fetcher) readPage(at *progress, header http.Header, body []byte) (p page, err error) {
 	content := item.View(bytes.TrimPrefix(body, []byte("\uFEFF")))
 	blank := strings.TrimSpace(content.Text) == ""
 	for _, s := range []*item.Selector{f.Pick, f.nextSelector()} {
@@ -54,9 +54,9 @@ func (f *Fetcher) readPage(w *work, header http.Header, body []byte) (p page, er
 		return p, nil
 	}
 
-	asked := w.page
-	if f.Next.name == "" {
-		asked.address = w.request.address // a link is relative to where it was found
+	asked := at.page
+	if f.Next.givesURL() {
+		asked.address = at.request.address // a link is relative to where it was found
 	}
 	token, named, err := f.Next.token(&asked, header, &content)
 	if f.pagesRead.Store(true); named {
@@ -65,7 +65,7 @@ func (f *Fetcher) readPage(w *work, header http.Header, body []byte) (p page, er
 	if err != nil {
 		return p, err
 	}
-	isNew := token != "" && w.see(xxhash.Sum64String("token "+token))
+	isNew := token != "" && at.seeToken(token)
 	if empty && !isNew {
 		return p, nil // some servers end with the token that they were given
 	}
@@ -74,17 +74,13 @@ func (f *Fetcher) readPage(w *work, header http.Header, body []byte) (p page, er
 	if slices.ContainsFunc(lists, hasMembers) && (bytes.HasPrefix(p.value, []byte("[")) || counting && slices.ContainsFunc(lists, isBare)) {
 		sum = sumOf(lists)
 	}
-	if !w.see(sum) {
+	if !at.see(sum) {
 		return p, errors.New("the page repeats an earlier one; check --next")
 	}
 	if token == "" {
 		return p, nil
 	}
-	if f.Next.name == "" {
-		p.next = bookmark(&w.first, sum, token)
-	} else {
-		p.next = fmt.Sprintf("%x %s", sum, token)
-	}
+	p.next = f.Next.bookmark(&at.first, sum, token)
 	if !isNew {
 		p.stop = errors.New("the server gave the same next page twice")
 	}
@@ -182,14 +178,16 @@ func (p *page) lines() (out []byte) {
 	return out
 }
 
-// see reports whether the item meets this page or token for the first time.
-func (w *work) see(sum uint64) bool {
-	if w.seen[sum] {
+func (at *progress) seeToken(token string) bool { return at.see(xxhash.Sum64String("token " + token)) }
+
+// see reports whether the item meets the page or token with this checksum for the first time.
+func (at *progress) see(sum uint64) bool {
+	if at.seen[sum] {
 		return false
 	}
-	if w.seen == nil {
-		w.seen = map[uint64]bool{}
+	if at.seen == nil {
+		at.seen = map[uint64]bool{}
 	}
-	w.seen[sum] = true
+	at.seen[sum] = true
 	return true
 }
