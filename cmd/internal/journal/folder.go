@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -43,7 +44,8 @@ type segment struct {
 	users  int
 }
 
-// A header starts each piece of output. Next, standard output and standard error follow it.
+// A header starts each piece of output. The step's Next follows it, then standard
+// output, then standard error. Its fields, by offset:
 //
 //	0  where it began in the output file, plus 1, or 0 before that
 //	8  checksum of what follows the header, and then of the rest of the header
@@ -126,17 +128,14 @@ func (f *folder) load() (map[stepID]*Kept, error) {
 	if err != nil {
 		return nil, err
 	}
+	slices.Sort(numbers) // a step that was kept twice ends up with its later output
 	all := map[stepID]*Kept{}
 	for _, number := range numbers {
 		g, err := f.open(number, 0)
-		if err == nil {
-			err = g.scan(func(k *Kept) {
-				if other := all[stepID{k.ID, k.Page}]; other == nil || other.segment.number <= number {
-					all[stepID{k.ID, k.Page}] = k
-				}
-			})
-		}
 		if err != nil {
+			return nil, err
+		}
+		if err := g.scan(func(k *Kept) { all[k.id()] = k }); err != nil {
 			return nil, err
 		}
 	}

@@ -3,7 +3,7 @@ package journal
 import (
 	"bytes"
 	"cmp"
-	"errors"
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"os"
@@ -143,10 +143,10 @@ func (w *Writer) writeFrom(k *Kept, from int64) error {
 	return err
 }
 
-// mend goes on with output whose start is in the file. Any other is written whole
-// in its turn.
+// mend finishes output that an earlier run began to write to this file. Output that
+// is not found there is written whole in its turn, or dropped if its step failed.
 func (w *Writer) mend(k *Kept) error {
-	have, err := w.found(k)
+	have, err := w.alreadyWritten(k)
 	switch {
 	case err != nil:
 		return err
@@ -158,11 +158,9 @@ func (w *Writer) mend(k *Kept) error {
 	return nil
 }
 
-var errDiffers = errors.New("differs")
-
-// found returns how much of the output the file holds, if it holds all of it or
-// ends in its midst. Otherwise it returns 0.
-func (w *Writer) found(k *Kept) (int64, error) {
+// alreadyWritten returns how many bytes of the output are in the file. It returns 0
+// if the file has other bytes in their place.
+func (w *Writer) alreadyWritten(k *Kept) (int64, error) {
 	if w.file == nil {
 		return 0, nil
 	}
@@ -171,7 +169,7 @@ func (w *Writer) found(k *Kept) (int64, error) {
 	if err != nil || have <= 0 {
 		return 0, err
 	}
-	// A shell opens the file for writing alone.
+	// A shell opens the file only for writing, so it is opened again to be read.
 	readable, err := os.Open(fmt.Sprint("/proc/self/fd/", w.file.Fd()))
 	if err != nil {
 		if size-k.at > k.stdout {
@@ -180,19 +178,13 @@ func (w *Writer) found(k *Kept) (int64, error) {
 		return have, nil // the length is all there is to go by
 	}
 	defer func() { _ = readable.Close() }()
-	if err = k.copyTo(comparer{io.NewSectionReader(readable, k.at, have)}, 0, have); errors.Is(err, errDiffers) {
+	want, got := sha256.New(), sha256.New()
+	if err := k.copyTo(want, 0, have); err != nil {
+		return 0, err
+	}
+	_, _ = io.Copy(got, io.NewSectionReader(readable, k.at, have)) // what cannot be read differs
+	if !bytes.Equal(want.Sum(nil), got.Sum(nil)) {
 		return 0, nil
 	}
-	return have, err
-}
-
-// A comparer fails when it is given other bytes than it reads.
-type comparer struct{ io.Reader }
-
-func (c comparer) Write(p []byte) (int, error) {
-	held := make([]byte, len(p))
-	if _, err := io.ReadFull(c, held); err != nil || !bytes.Equal(held, p) {
-		return 0, errDiffers
-	}
-	return len(p), nil
+	return have, nil
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -77,46 +78,45 @@ func (j *Journal) load(writing bool) error {
 	case heading != title+"1" && heading != title+version:
 		return throttle.ErrNewerFormat
 	}
-	ended := first[len(first)-1] == '\n'
 	kept, err := j.waiting.load()
 	if err != nil {
 		return err
 	}
 	j.finished, j.denials = make(map[Digest]int32, min(info.Size()/shortestLine, 1<<24)), map[Digest]int32{}
-	l := loader{Journal: j, kept: kept, begun: map[uint64]*History{}}
-	for err == nil {
-		var line []byte
-		if line, err = r.ReadSlice('\n'); errors.Is(err, bufio.ErrBufferFull) {
-			start := slices.Clone(line)
-			line, err = r.ReadBytes('\n')
-			line = append(start, line...)
-		}
-		if len(line) > 0 {
-			ended = err == nil
-			l.read(bytes.TrimSpace(line))
-		}
+	l := loader{Journal: j, kept: kept, byID: map[uint64]*History{}}
+	lines := bufio.NewScanner(r)
+	lines.Buffer(nil, math.MaxInt)
+	for lines.Scan() {
+		l.read(bytes.TrimSpace(lines.Bytes()))
 	}
-	if !errors.Is(err, io.EOF) {
+	if err := lines.Err(); err != nil {
 		return err
 	}
-	if l.finish(); !ended && writing {
+	l.finish()
+	if !writing {
+		return nil
+	}
+	// The next line must not join one that a crash cut short.
+	var last [1]byte
+	if _, err = j.file.ReadAt(last[:], info.Size()-1); err == nil && last[0] != '\n' {
 		_, err = j.file.WriteString("\n")
-		return err
 	}
-	return nil
+	return err
 }
 
 // A loader matches the journal's lines with the output that was kept.
 type loader struct {
 	*Journal
-	kept  map[stepID]*Kept // and not yet seen to be written
-	begun map[uint64]*History
+	kept map[stepID]*Kept    // the output that no line so far records as written
+	byID map[uint64]*History // the items that are begun and not finished
 }
 
 type stepID struct {
 	id   uint64
 	page int32
 }
+
+func (s Step) id() stepID { return stepID{s.ID, s.Page} }
 
 // read passes over a line that it does not understand.
 func (l *loader) read(line []byte) {
@@ -147,11 +147,11 @@ func (l *loader) read(line []byte) {
 	if err != nil {
 		return
 	}
-	if delete(l.kept, stepID{s.ID, s.Page}); s.Next != "" {
-		l.begun[s.ID] = &History{Last: s}
+	if delete(l.kept, s.id()); s.Next != "" {
+		l.byID[s.ID] = &History{Last: s}
 		return
 	}
-	delete(l.begun, s.ID)
+	delete(l.byID, s.ID)
 	l.finished[s.Digest]++
 }
 
@@ -160,7 +160,7 @@ func (l *loader) finish() {
 	kept := slices.Collect(maps.Values(l.kept))
 	sortByAge(kept)
 	for _, k := range kept {
-		h := cmp.Or(l.begun[k.ID], &History{})
+		h := cmp.Or(l.byID[k.ID], &History{})
 		if k.failed && k.at < 0 || k.Page != h.Last.Page+1 && !k.failed || !k.intact() {
 			continue
 		}
@@ -168,12 +168,12 @@ func (l *loader) finish() {
 			l.waiting.started = append(l.waiting.started, k)
 		}
 		if !k.failed {
-			h.Last, h.Waiting, l.begun[k.ID] = k.Step, append(h.Waiting, k), h
+			h.Last, h.Waiting, l.byID[k.ID] = k.Step, append(h.Waiting, k), h
 		}
 	}
-	l.Journal.begun = map[Digest][]*History{}
-	for _, id := range slices.Sorted(maps.Keys(l.begun)) {
-		h := l.begun[id]
-		l.Journal.begun[h.Last.Digest] = append(l.Journal.begun[h.Last.Digest], h)
+	l.begun = map[Digest][]*History{}
+	for _, id := range slices.Sorted(maps.Keys(l.byID)) {
+		h := l.byID[id]
+		l.begun[h.Last.Digest] = append(l.begun[h.Last.Digest], h)
 	}
 }

@@ -37,12 +37,12 @@ type writer struct {
 var writers = sync.Pool{New: func() any { return &writer{out: bufio.NewWriterSize(nil, 64<<10)} }}
 
 // Write writes the struct head, with fields added, as one line.
-func Write[T any](out io.Writer, head T, fields ...Field) error {
+func Write(out io.Writer, head any, fields ...Field) error {
 	w := writers.Get().(*writer)
 	defer writers.Put(w)
 	w.out.Reset(out)
 	// Errors of a bufio.Writer stick, and come out of Flush.
-	object, err := encode(w, head)
+	object, err := w.encode(head)
 	if err != nil {
 		return err
 	}
@@ -59,7 +59,8 @@ func Write[T any](out io.Writer, head T, fields ...Field) error {
 	return w.out.Flush()
 }
 
-func encode[T any](w *writer, value T) ([]byte, error) {
+// encode returns JSON that is valid until the next call.
+func (w *writer) encode(value any) ([]byte, error) {
 	w.scratch.Reset()
 	encoder := json.NewEncoder(&w.scratch)
 	encoder.SetEscapeHTML(false)
@@ -84,7 +85,7 @@ func (w *writer) field(f Field) error {
 	case err == nil:
 		_, _ = w.out.WriteString(`,"` + f.Name + `":"`)
 		err = w.eachChunk(f.Content.Reader(), func(chunk []byte) error {
-			quoted, err := encode(w, string(chunk))
+			quoted, err := w.encode(string(chunk))
 			if err == nil {
 				_, err = w.out.Write(quoted[1 : len(quoted)-1])
 			}

@@ -4,7 +4,6 @@ package spool
 
 import (
 	"bytes"
-	"fmt"
 	"io"
 	"os"
 	"sync"
@@ -147,10 +146,10 @@ func (s *Spool) release(g *segment) {
 }
 
 // An Error is a failure to hold output, which no retry would mend.
-type Error struct{ Err error }
+type Error struct{ err error }
 
-func (e *Error) Error() string { return fmt.Sprintf("hold output: %v", e.Err) }
-func (e *Error) Unwrap() error { return e.Err }
+func (e *Error) Error() string { return "hold output: " + e.err.Error() }
+func (e *Error) Unwrap() error { return e.err }
 
 // Hint suggests a fix.
 func (e *Error) Hint() string { return "set TMPDIR to a folder with room" }
