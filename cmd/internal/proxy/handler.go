@@ -61,12 +61,12 @@ type handler struct {
 	buffers buffers
 	held    atomic.Int64 // bytes of request bodies
 	// room is reserved for bodies that must be held whole, before they are read.
-	room *semaphore.Weighted
-	told atomic.Pointer[string]
+	room     *semaphore.Weighted
+	lastNote atomic.Pointer[string]
 }
 
-// A route is where one request goes.
-type route struct {
+// A target is where one request goes.
+type target struct {
 	url *url.URL
 	// host is the Host header, if it is not the URL's.
 	host string
@@ -79,7 +79,7 @@ func newHandler(ctx context.Context, c Config, b bounds) *handler {
 }
 
 // limit forwards the request once it has a slot.
-func (h *handler) limit(w http.ResponseWriter, r *http.Request, to route) {
+func (h *handler) limit(w http.ResponseWriter, r *http.Request, to target) {
 	deadline := h.Pool.DeadlineFrom(time.Now())
 	c := newClient(w, h.bounds.stall)
 	defer c.allowWrite() // for what net/http writes last
@@ -87,10 +87,10 @@ func (h *handler) limit(w http.ResponseWriter, r *http.Request, to route) {
 	if !ok {
 		c.unread = r.ProtoMajor == 1
 		w.Header().Set("Retry-After", "1")
-		h.answer(c, r, http.StatusTooManyRequests, "no room for the body in time")
+		h.respond(c, r, http.StatusTooManyRequests, "no room for the body in time")
 		return
 	}
-	body, release, err := h.receive(c, r, h.Pricer.NeedsBody())
+	body, release, err := h.receive(c, r)
 	used := min(reserved, int64(len(body)))
 	h.room.Release(reserved - used)
 	defer h.room.Release(used)
@@ -100,15 +100,15 @@ func (h *handler) limit(w http.ResponseWriter, r *http.Request, to route) {
 		request, err = h.price(r, to.url, body)
 	}
 	if err != nil {
-		h.answer(c, r, http.StatusBadRequest, err.Error())
+		h.respond(c, r, http.StatusBadRequest, err.Error())
 		return
 	}
 	request.Deadline = deadline
 	t := &task{Request: request, Lane: h.lane(r, request)}
-	if answer := h.await(r.Context(), t); answer.run {
+	if got := h.await(r.Context(), t); got.run {
 		h.forward(c, r, to, t)
 	} else {
-		h.refuse(c, r, request, answer)
+		h.refuse(c, r, request, got)
 	}
 }
 
@@ -136,7 +136,7 @@ func (h *handler) lane(r *http.Request, request throttle.Request) string {
 }
 
 // forward sends a request whose turn has come.
-func (h *handler) forward(c *client, r *http.Request, to route, t *task) {
+func (h *handler) forward(c *client, r *http.Request, to target, t *task) {
 	freeWorker := sync.OnceFunc(func() { close(t.Value.done) })
 	var streaming *time.Timer
 	defer func() {
@@ -171,8 +171,8 @@ func (h *handler) forward(c *client, r *http.Request, to route, t *task) {
 	proxy.ServeHTTP(c, r.WithContext(httplimit.WithCall(r.Context(), call)))
 }
 
-// relay returns a proxy that sends one request along its route, as the client wrote it.
-func (h *handler) relay(transport http.RoundTripper, to route) *httputil.ReverseProxy {
+// relay returns a proxy that sends one request to its target, as the client wrote it.
+func (h *handler) relay(transport http.RoundTripper, to target) *httputil.ReverseProxy {
 	return &httputil.ReverseProxy{
 		Transport: transport, BufferPool: &h.buffers, ErrorLog: silent(), ErrorHandler: h.fail,
 		Rewrite: func(r *httputil.ProxyRequest) {

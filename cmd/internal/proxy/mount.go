@@ -37,20 +37,20 @@ func (m *mount) pass(path string) string {
 	return passPrefix + hex.EncodeToString(mac.Sum(nil)[:16])
 }
 
-// route returns where a request for the proxy's URL goes, if anywhere.
-func (m *mount) route(asked *url.URL) (route, bool) {
+// targetOf returns where a request for the proxy's URL goes, if anywhere.
+func (m *mount) targetOf(asked *url.URL) (target, bool) {
 	rest := asked.EscapedPath()
 	if len(rest) < len(m.at) || !same(rest[:len(m.at)], m.at) || slices.Contains(strings.Split(asked.Path, "/"), "..") {
-		return route{}, false
+		return target{}, false
 	}
 	if rest = rest[len(m.at):]; rest != "" && rest[0] != '/' {
-		return route{}, false
+		return target{}, false
 	}
 	to := &url.URL{Scheme: m.to.Scheme, Host: m.to.Host, RawPath: m.base() + rest, RawQuery: asked.RawQuery, ForceQuery: asked.ForceQuery}
 	if signed, found := strings.CutPrefix(rest, passPrefix); found {
 		_, path, _ := strings.Cut(signed, "/")
 		if to.RawPath = "/" + path; !same(rest, m.pass(to.RawPath)+to.RawPath) {
-			return route{}, false
+			return target{}, false
 		}
 	} else if own := m.to.RawQuery; own != "" && to.RawQuery != "" {
 		to.RawQuery = own + "&" + to.RawQuery
@@ -59,7 +59,7 @@ func (m *mount) route(asked *url.URL) (route, bool) {
 	}
 	var err error
 	to.Path, err = url.PathUnescape(to.RawPath)
-	return route{url: to, mount: m}, err == nil
+	return target{url: to, mount: m}, err == nil
 }
 
 // same compares secrets in constant time.

@@ -12,7 +12,7 @@ import (
 // queueGrace is how long past its deadline a request may wait for a worker.
 const queueGrace = 100 * time.Millisecond
 
-// A visit is one request's place in the pool. The work itself stays in the
+// A visit stands for one request in the pool. The work itself stays in the
 // server's goroutine, which ReverseProxy needs in order to abort a response.
 type visit struct {
 	turn chan turn
@@ -21,7 +21,7 @@ type visit struct {
 
 type task = pool.Task[*visit]
 
-// A turn is the pool's answer: go, or the reason not to.
+// A turn is what the pool decides for a request: to run it, or the reason not to.
 type turn struct {
 	run     bool
 	reason  pool.Reason
@@ -59,8 +59,8 @@ func (h *handler) await(ctx context.Context, t *task) turn {
 		return turn{err: err}
 	}
 	select {
-	case answer := <-t.Value.turn:
-		return answer
+	case got := <-t.Value.turn:
+		return got
 	case <-timeUp:
 	case <-ctx.Done():
 	}

@@ -15,8 +15,8 @@ import (
 	"github.com/thr/thr/throttle/pool"
 )
 
-// answer is the proxy's own response to a request that it did not forward.
-func (h *handler) answer(w http.ResponseWriter, r *http.Request, status int, reason string) {
+// respond gives the proxy's own response to a request that it did not forward.
+func (h *handler) respond(w http.ResponseWriter, r *http.Request, status int, reason string) {
 	http.Error(w, "thr: "+reason, status)
 	if h.Console.Verbose {
 		h.Console.Say(fmt.Sprintf("%s %s: %d, %s", r.Method, text.Brief(r.URL.Path), status, reason))
@@ -24,36 +24,36 @@ func (h *handler) answer(w http.ResponseWriter, r *http.Request, status int, rea
 }
 
 // refuse answers a request that got no slot.
-func (h *handler) refuse(w http.ResponseWriter, r *http.Request, request throttle.Request, answer turn) {
-	d, reason := answer.refusal, "no slot in time"
-	if d.Wait == 0 && !d.Final && answer.err == nil {
+func (h *handler) refuse(w http.ResponseWriter, r *http.Request, request throttle.Request, got turn) {
+	d, reason := got.refusal, "no slot in time"
+	if d.Wait == 0 && !d.Final && got.err == nil {
 		// The request never reached the budget, which alone knows when to come back.
 		request.Deadline = time.Now()
-		d, answer.err = h.Pool.Limiter.Peek(r.Context(), request)
+		d, got.err = h.Pool.Limiter.Peek(r.Context(), request)
 	}
 	status := http.StatusTooManyRequests
 	switch {
 	case r.Context().Err() != nil:
 		return
-	case errors.Is(answer.err, throttle.ErrCost):
-		h.answer(w, r, http.StatusBadRequest, answer.err.Error())
+	case errors.Is(got.err, throttle.ErrCost):
+		h.respond(w, r, http.StatusBadRequest, got.err.Error())
 		return
 	case d.Final:
 		// Some SDKs retry every 429 unless this header forbids it.
 		w.Header().Set("X-Should-Retry", "false")
 		h.noteOnce(h.Describe(d))
-		h.answer(w, r, status, h.Describe(d))
+		h.respond(w, r, status, h.Describe(d))
 		return
-	case answer.err != nil:
-		h.noteOnce(answer.err.Error())
+	case got.err != nil:
+		h.noteOnce(got.err.Error())
 		status, reason = http.StatusServiceUnavailable, "the budget's store does not answer"
-	case answer.reason == pool.Stopped:
+	case got.reason == pool.Stopped:
 		status, reason = http.StatusServiceUnavailable, "shutting down"
-	case answer.reason == pool.Overflowed:
+	case got.reason == pool.Overflowed:
 		reason = "the queue is full"
 	}
 	w.Header().Set("Retry-After", strconv.FormatInt(max(int64((d.Wait+time.Second-1)/time.Second), 1), 10))
-	h.answer(w, r, status, reason)
+	h.respond(w, r, status, reason)
 }
 
 // fail answers a request that got no response from the server.
@@ -85,7 +85,7 @@ func (h *handler) fail(w http.ResponseWriter, r *http.Request, err error) {
 
 // noteOnce keeps a message that every request would bring from filling the screen.
 func (h *handler) noteOnce(message string) {
-	if last := h.told.Swap(&message); last == nil || *last != message {
+	if last := h.lastNote.Swap(&message); last == nil || *last != message {
 		h.Console.Note(message)
 	}
 }

@@ -35,7 +35,7 @@ func Serve(stop, abort context.Context, c Config, listener net.Listener) error {
 	var running requests
 	server := &http.Server{
 		Handler: running.count(func(w http.ResponseWriter, r *http.Request) {
-			if to, ok := m.route(r.URL); ok && r.Method != http.MethodConnect {
+			if to, ok := m.targetOf(r.URL); ok && r.Method != http.MethodConnect {
 				h.limit(w, r, to)
 			} else {
 				http.Error(w, "thr: this proxy forwards only to paths under its --to URL", http.StatusBadRequest)

@@ -26,21 +26,21 @@ type sightings struct {
 	others              []string
 }
 
-func add(hosts *[]string, host string) {
-	if !slices.Contains(*hosts, host) {
-		*hosts = append(*hosts, host)
+// appendNew adds host to the list unless it is there already.
+func appendNew(hosts []string, host string) []string {
+	if slices.Contains(hosts, host) {
+		return hosts
 	}
+	return append(hosts, host)
 }
 
-func (s *sightings) request() { s.requested.Store(true) }
-
-func (s *sightings) handshake(named *server, err error) {
+func (s *sightings) handshake(host string, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	add(&s.connected, named.origin.Host)
+	s.connected = appendNew(s.connected, host)
 	// crypto/tls gives an alert, sent or received, as one of these two operations.
 	if alert, ok := errors.AsType[*net.OpError](err); ok && (alert.Op == "remote error" || alert.Op == "local error") {
-		add(&s.rejected, named.origin.Host)
+		s.rejected = appendNew(s.rejected, host)
 	}
 }
 
@@ -48,28 +48,30 @@ func (s *sightings) other(u *url.URL) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.others) < maxOthers {
-		add(&s.others, strings.TrimSuffix(u.Host, ":443"))
+		s.others = appendNew(s.others, strings.TrimSuffix(u.Host, ":443"))
 	}
 }
 
 // Missed says how the command's requests failed to come through, and what to
 // do about it. Both are empty if all seems well. Call it after Close.
 func (w *Wrapper) Missed() (problem, hint string) {
-	const useBase = "use $THR_URL as its base URL"
+	const (
+		useBase     = "use $THR_URL as its base URL"
+		trustBundle = "have it trust the file in $SSL_CERT_FILE, or " + useBase
+	)
 	s := &w.seen
 	var named []string
 	for _, u := range w.To {
-		add(&named, u.Host)
+		named = appendNew(named, u.Host)
 	}
 	switch {
 	case s.rejected != nil:
-		return "the command rejected thr's certificate for " + strings.Join(s.rejected, ", "),
-			"have it trust the file in $SSL_CERT_FILE, or " + useBase
+		return "the command rejected thr's certificate for " + strings.Join(s.rejected, ", "), trustBundle
 	case s.requested.Load():
 		return "", ""
 	case s.connected != nil:
 		return fmt.Sprintf("the command connected to %s but sent no request, so it may have rejected thr's certificate", strings.Join(s.connected, ", ")),
-			"have it trust the file in $SSL_CERT_FILE, or " + useBase
+			trustBundle
 	}
 	problem = fmt.Sprintf("no request to %s came through, so nothing was limited", strings.Join(named, " or "))
 	if s.others != nil {

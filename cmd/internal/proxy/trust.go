@@ -34,8 +34,9 @@ func readTrust(env environment, system, wget string) *trust {
 	// These two clients read a second variable.
 	second := map[string]string{"CURL_CA_BUNDLE": "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE": "CURL_CA_BUNDLE"}
 	for _, name := range bundleVariables {
-		if t.roots[name] = general; cmp.Or(env.get(name), env.get(second[name])) != "" {
-			t.roots[name] = []string{cmp.Or(env.get(name), env.get(second[name]))}
+		t.roots[name] = general
+		if own := cmp.Or(env.get(name), env.get(second[name])); own != "" {
+			t.roots[name] = []string{own}
 		}
 	}
 	return t

@@ -66,10 +66,9 @@ func join(a, b net.Conn) {
 	<-done
 }
 
-// addressOf returns a URL's host and port.
-func addressOf(u *url.URL) string {
-	port := map[string]string{"http": "80", "https": "443"}[u.Scheme]
-	return net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), port, "1080"))
+// portOf returns a URL's port or its scheme's. Any scheme but http and https is SOCKS.
+func portOf(u *url.URL) string {
+	return cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme], "1080")
 }
 
 // dial connects to the address, through the user's proxy if via is set.
@@ -89,7 +88,7 @@ func dial(ctx context.Context, address string, via *url.URL) (net.Conn, error) {
 		}
 		return through.(socks.ContextDialer).DialContext(ctx, "tcp", address)
 	}
-	conn, err := dialer.DialContext(ctx, "tcp", addressOf(via))
+	conn, err := dialer.DialContext(ctx, "tcp", net.JoinHostPort(via.Hostname(), portOf(via)))
 	if err != nil {
 		return nil, err
 	}

@@ -55,16 +55,17 @@ func (h *handler) reserve(r *http.Request, deadline time.Time) (size int64, ok b
 }
 
 // receive replaces the request's body, and returns it if it is held whole.
-// With needed, it waits for a slow one. release must be called before the handler returns.
-func (h *handler) receive(c *client, r *http.Request, needed bool) (whole []byte, release func(), err error) {
+// It waits for a slow body only if that gives a key or a cost. release must be
+// called before the handler returns.
+func (h *handler) receive(c *client, r *http.Request) (whole []byte, release func(), err error) {
 	if r.ContentLength == 0 {
 		return nil, func() {}, nil
 	}
-	u := &upload{handler: h, client: c, reserved: needed, paused: make(chan struct{}), done: make(chan struct{}), room: h.bounds.body}
+	u := &upload{handler: h, client: c, reserved: h.Pricer.NeedsBody(), paused: make(chan struct{}), done: make(chan struct{}), room: h.bounds.body}
 	u.changed.L = &u.mu
 	go u.fill(r.Body)
 	var timeUp <-chan time.Time
-	if !needed && (r.ContentLength < 0 || r.ContentLength > smallBody) {
+	if !u.reserved && (r.ContentLength < 0 || r.ContentLength > smallBody) {
 		timeUp = time.After(gatherTime)
 	}
 	select {

@@ -37,14 +37,14 @@ type Wrapper struct {
 	// self is the proxy's URL, with its password.
 	self     *url.URL
 	upstream func(*url.URL) (*url.URL, error)
-	others   *http.Transport
+	others   *http.Transport // for hosts that were not named
 	opened   handover
 	seen     sightings
 
 	dir          string
 	wgetrc       *os.File
 	stop         context.CancelFunc
-	outer, inner *http.Server
+	outer, inner *http.Server // for the port, and for what comes inside opened tunnels
 	running      requests
 }
 
@@ -69,7 +69,7 @@ func Wrap(ctx context.Context, c Config, environ []string) (_ *Wrapper, err erro
 			err = errors.Join(err, w.removeFiles())
 		}
 	}()
-	authority, err := w.name(c.To)
+	authority, err := w.addServers(c.To)
 	if err != nil {
 		return nil, fmt.Errorf("make a certificate: %w", err)
 	}
@@ -160,21 +160,16 @@ func hostOf(u *url.URL) string { return strings.TrimSuffix(strings.ToLower(u.Hos
 
 func hostsOf(urls []*url.URL) (hosts []string) {
 	for _, u := range urls {
-		if !slices.Contains(hosts, hostOf(u)) {
-			hosts = append(hosts, hostOf(u))
-		}
+		hosts = appendNew(hosts, hostOf(u))
 	}
 	return hosts
 }
 
 // keyOf returns a URL's place in Wrapper.servers.
-func keyOf(u *url.URL) string {
-	_, port, _ := net.SplitHostPort(addressOf(u))
-	return net.JoinHostPort(hostOf(u), port)
-}
+func keyOf(u *url.URL) string { return net.JoinHostPort(hostOf(u), portOf(u)) }
 
-// name notes the servers, and returns the authority that vouches for them.
-func (w *Wrapper) name(urls []*url.URL) (authority []byte, err error) {
+// addServers notes the named servers, and returns the authority that vouches for them.
+func (w *Wrapper) addServers(urls []*url.URL) (authority []byte, err error) {
 	authority, certificates, err := certify(hostsOf(urls))
 	if err != nil {
 		return nil, err
@@ -201,7 +196,7 @@ func (w *Wrapper) name(urls []*url.URL) (authority []byte, err error) {
 func (w *Wrapper) serveProxy(rw http.ResponseWriter, r *http.Request) {
 	// A client may ask for THR_URL directly, or through the proxy.
 	if r.Method != http.MethodConnect && (r.URL.Host == "" || r.URL.Host == w.self.Host) {
-		if to, ok := w.base.route(r.URL); ok {
+		if to, ok := w.base.targetOf(r.URL); ok {
 			r.URL = to.url
 			w.limitNamed(rw, r, to)
 			return
@@ -223,11 +218,10 @@ func (w *Wrapper) serveProxy(rw http.ResponseWriter, r *http.Request) {
 	case r.Method == http.MethodConnect:
 		w.passTunnel(rw, r)
 	case named != nil:
-		w.limitNamed(rw, r, route{url: r.URL, host: r.Host})
+		w.limitNamed(rw, r, target{url: r.URL, host: r.Host})
 	default:
 		w.seen.other(r.URL)
-		relay := w.relay(w.others, route{url: r.URL, host: r.Host})
-		relay.ServeHTTP(newClient(rw, 0), r)
+		w.relay(w.others, target{url: r.URL, host: r.Host}).ServeHTTP(newClient(rw, 0), r)
 	}
 }
 
@@ -245,7 +239,7 @@ func (w *Wrapper) open(rw http.ResponseWriter, s *server) {
 	// A command that rejects the certificate may end before its alert has been read.
 	defer context.AfterFunc(w.opened.ctx, func() { _ = t.SetDeadline(time.Now().Add(time.Second)) })()
 	err = secure.Handshake()
-	if w.seen.handshake(s, err); err != nil {
+	if w.seen.handshake(s.origin.Host, err); err != nil {
 		_ = t.Close()
 		return
 	}
@@ -257,11 +251,11 @@ func (w *Wrapper) open(rw http.ResponseWriter, s *server) {
 func (w *Wrapper) serveOpened(rw http.ResponseWriter, r *http.Request) {
 	origin, to := r.Context().Value(serverKey{}).(*server).origin, *r.URL
 	to.Scheme, to.Host = origin.Scheme, origin.Host
-	w.limitNamed(rw, r, route{url: &to, host: r.Host})
+	w.limitNamed(rw, r, target{url: &to, host: r.Host})
 }
 
-func (w *Wrapper) limitNamed(rw http.ResponseWriter, r *http.Request, to route) {
-	w.seen.request()
+func (w *Wrapper) limitNamed(rw http.ResponseWriter, r *http.Request, to target) {
+	w.seen.requested.Store(true)
 	w.limit(rw, r, to)
 }
 
