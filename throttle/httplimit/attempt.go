@@ -40,7 +40,7 @@ type attempt struct {
 
 func (t *Transport) newAttempt(req *http.Request, call *Call) *attempt {
 	a := &attempt{
-		transport: t, call: call, request: req, safe: t.RetryUnsafe || idempotent(req),
+		transport: t, call: call, request: req, safe: t.safeToRepeat(req),
 		repeatable: req.Body == nil || req.Body == http.NoBody || req.GetBody != nil,
 	}
 	a.ctx, a.cancel = context.WithCancelCause(req.Context())
@@ -72,7 +72,7 @@ func (a *attempt) send() (*http.Response, error) {
 // takeSlot runs between connecting and writing, also when net/http resends a
 // request by itself.
 func (a *attempt) takeSlot(info httptrace.GotConnInfo) {
-	a.unwatch()
+	a.stopWatchdog()
 	// Over HTTP/1, net/http resends an unsafe request only if nothing was written, or it has one of these headers, even empty.
 	_, keyed := a.request.Header["Idempotency-Key"]
 	_, xKeyed := a.request.Header["X-Idempotency-Key"]
@@ -91,7 +91,7 @@ func (a *attempt) takeSlot(info httptrace.GotConnInfo) {
 		return
 	}
 	a.call.Attempts++
-	a.rewatch()
+	a.resetWatchdog()
 	if a.call.Started != nil {
 		a.call.Started()
 	}
@@ -132,20 +132,20 @@ func notProcessed(err error) bool {
 	return strings.Contains(text, "REFUSED_STREAM") || strings.Contains(text, "graceful shutdown GOAWAY")
 }
 
-func (a *attempt) rewatch() {
+func (a *attempt) resetWatchdog() {
 	if a.watchdog != nil {
 		a.watchdog.Reset(a.timeout)
 	}
 }
 
-func (a *attempt) unwatch() {
+func (a *attempt) stopWatchdog() {
 	if a.watchdog != nil {
 		a.watchdog.Stop()
 	}
 }
 
 func (a *attempt) end() {
-	a.unwatch()
+	a.stopWatchdog()
 	a.cancel(nil)
 }
 

@@ -156,8 +156,9 @@ func tidy(reason string) string {
 			words[i] = "…"
 		}
 	}
-	if line := []rune(strings.Join(words, " ")); len(line) > maxReason {
+	line := []rune(strings.Join(words, " "))
+	if len(line) > maxReason {
 		return string(line[:maxReason-1]) + "…"
 	}
-	return strings.Join(words, " ")
+	return string(line)
 }

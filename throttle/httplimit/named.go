@@ -89,8 +89,8 @@ func splitRole(name string) (string, role) {
 	return name, roleLimit
 }
 
-// unpack spreads a header that holds a whole quota over the roles.
-func (f *family) unpack() {
+// spread divides a header that holds a whole quota among the roles.
+func (f *family) spread() {
 	v := &f.values
 	if used, size, ok := strings.Cut(v[roleLimit], "/"); ok {
 		v[roleUsed], v[roleLimit] = used, size
@@ -103,7 +103,7 @@ func (f *family) unpack() {
 }
 
 func (f *family) quotas(now time.Time) []throttle.Quota {
-	f.unpack()
+	f.spread()
 	v := &f.values
 	limits, remaining, used := amounts(v[roleLimit]), amounts(v[roleRemaining]), amounts(v[roleUsed])
 	n := cmp.Or(len(remaining), len(used))

@@ -1,9 +1,9 @@
 package httplimit
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"sync"
@@ -13,7 +13,8 @@ import (
 )
 
 // A body is a response's body, tied to its attempt. It ends the grant when it
-// has been read to its end, or closed.
+// has been read to its end, or closed. For a caller of Try, an event stream whose
+// last event is an error gives that error in place of io.EOF.
 type body struct {
 	*attempt
 	reader io.Reader
@@ -46,7 +47,7 @@ func (a *attempt) receive(resp *http.Response) (throttle.Feedback, error) {
 	f := ReadHeaders(resp.StatusCode, resp.Header, time.Now())
 	b := &body{attempt: a, reader: resp.Body, closer: resp.Body}
 	if conn, ok := resp.Body.(io.Writer); ok && resp.StatusCode == http.StatusSwitchingProtocols {
-		a.unwatch()
+		a.stopWatchdog()
 		a.watchdog, resp.Body = nil, upgraded{b, conn}
 		return f, nil
 	}
@@ -77,11 +78,12 @@ func (a *attempt) receive(resp *http.Response) (throttle.Feedback, error) {
 	return f, nil
 }
 
+// read keeps the watchdog from firing while bytes arrive. Unlike Read, it feeds no watcher.
 func (b *body) read(p []byte) (int, error) {
 	n, err := b.reader.Read(p)
 	switch {
 	case err == nil && b.transport.Timeout == 0:
-		b.rewatch()
+		b.resetWatchdog()
 	case err != nil && !errors.Is(err, io.EOF):
 		err = b.explain(err)
 	}
@@ -99,12 +101,9 @@ func (b *body) Read(p []byte) (int, error) {
 		return n, err
 	}
 	// The response is whole. The next decision meets any failure of the store.
-	if _ = b.endLocked(true); b.events != nil && !b.call.passThrough {
-		if reason, failed := b.events.failure(); failed && reason != "" {
-			err = fmt.Errorf("%w: %s", ErrStream, tidy(WithoutEchoes(reason, b.request)))
-		} else if failed {
-			err = ErrStream
-		}
+	_ = b.endLocked(true)
+	if b.events != nil && !b.call.passThrough {
+		err = cmp.Or(b.events.failure(b.request), err)
 	}
 	return n, err
 }

@@ -7,10 +7,6 @@ import (
 	"strings"
 )
 
-// ErrStream marks an event stream whose last event is an error. Reading the
-// body returns it in place of io.EOF, after all the body's bytes.
-var ErrStream = errors.New("the event stream ended in an error")
-
 func isEventStream(h http.Header) bool {
 	return strings.HasPrefix(strings.ToLower(h.Get("Content-Type")), "text/event-stream")
 }
@@ -57,11 +53,14 @@ func (w *eventWatcher) endLine() {
 	}
 }
 
-// failure reports whether the stream ended in an error, and the server's words for it.
-func (w *eventWatcher) failure() (reason string, failed bool) {
+// failure returns the error in which the response to req ended, if it did.
+func (w *eventWatcher) failure(req *http.Request) error {
 	if w.endLine(); !w.failed {
-		return "", false
+		return nil
 	}
-	_, reason, _ = errorIn(http.StatusInternalServerError, w.data)
-	return reason, true
+	message := "the event stream ended in an error"
+	if _, reason, _ := errorIn(http.StatusInternalServerError, w.data); reason != "" {
+		message += ": " + tidy(WithoutEchoes(reason, req))
+	}
+	return errors.New(message)
 }

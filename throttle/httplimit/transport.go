@@ -106,12 +106,12 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	call.Request.Scope, call.Retries, call.passThrough = ScopeOf(req), t.Retries, true
 	var result Result
-	attempts := 0
+	first := true
 	err := pool.Repeat(ctx, func() pool.Next {
-		result = t.tryWhenDue(req, call, attempts == 0)
-		if attempts++; result.Again && result.Response != nil {
-			own(result.Response, true)
-			_ = result.Response.Body.Close()
+		result = t.tryWhenDue(req, call, first)
+		first = false
+		if result.Again && result.Response != nil {
+			_ = drainAndClose(result.Response.Body, result.Response.ContentLength)
 		}
 		if deadline := call.Request.Deadline; result.Limited && !deadline.IsZero() {
 			result.After = min(result.After, time.Until(deadline))
@@ -147,13 +147,13 @@ func (t *Transport) tryWhenDue(req *http.Request, call *Call, first bool) Result
 
 // Try makes one attempt, for a caller that schedules its own. Call it when a
 // slot is due. If the slot has gone to someone else, nothing is sent or
-// counted, and the result says to try again. So it does after a refusal that no
-// wait cures: the limiter's next answer is then Final.
+// counted, and the result says to try again. It says so too after a refusal that
+// no wait cures, and the limiter's next decision is then Final.
 func (t *Transport) Try(req *http.Request, call *Call) Result {
 	call.Request.Scope = ScopeOf(req)
 	result := t.try(req, call)
-	if result.Response != nil {
-		own(result.Response, call.Packed && result.Response.StatusCode < http.StatusBadRequest)
+	if resp := result.Response; resp != nil {
+		resp.Body = newTryBody(resp, call.Packed && resp.StatusCode < http.StatusBadRequest)
 	}
 	return result
 }
@@ -205,7 +205,7 @@ func (a *attempt) failed(err error) Result {
 
 // AfterFailure says whether to try again when a body could not be read to its end.
 func (t *Transport) AfterFailure(req *http.Request, call *Call) (wait time.Duration, again bool) {
-	if !t.RetryUnsafe && !idempotent(req) {
+	if !t.safeToRepeat(req) {
 		return 0, false
 	}
 	return call.Retries.AfterFailure()
@@ -220,6 +220,8 @@ func (t *Transport) timeoutFor(req *http.Request) time.Duration {
 	}
 	return 10 * t.Stall
 }
+
+func (t *Transport) safeToRepeat(req *http.Request) bool { return t.RetryUnsafe || idempotent(req) }
 
 func idempotent(req *http.Request) bool {
 	switch req.Method {

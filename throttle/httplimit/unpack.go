@@ -25,29 +25,28 @@ func unpack(encoding string, r io.Reader) (io.Reader, error) {
 	return nil, fmt.Errorf("unknown Content-Encoding %q", encoding)
 }
 
-// An ownBody is the body of a response that goes to the caller of Try, or nowhere.
-type ownBody struct {
-	io.ReadCloser
-	length int64
-	// encoding is set if the body is to be unpacked. That starts at the first
-	// Read, so that a bad start is a read error too.
+// A tryBody is the body that a caller of Try reads. Unpacking starts at the first
+// Read, so that a bad start is a read error too.
+type tryBody struct {
+	raw      io.ReadCloser
+	length   int64
 	encoding string
-	plain    io.Reader
+	plain    io.Reader // nil until unpacking has started
 }
 
-// own makes a response's body an ownBody. One in an unknown encoding stays packed.
-func own(resp *http.Response, packed bool) {
-	b := &ownBody{ReadCloser: resp.Body, length: resp.ContentLength}
-	encoding := strings.ToLower(resp.Header.Get("Content-Encoding"))
-	if !packed && slices.Contains([]string{"gzip", "x-gzip", "deflate"}, encoding) && resp.StatusCode != http.StatusPartialContent {
-		b.encoding = encoding
+// newTryBody unpacks resp's body, unless it is to stay packed, is only a part, or
+// has an unknown encoding.
+func newTryBody(resp *http.Response, packed bool) *tryBody {
+	b := &tryBody{raw: resp.Body, length: resp.ContentLength, encoding: strings.ToLower(resp.Header.Get("Content-Encoding"))}
+	if packed || resp.StatusCode == http.StatusPartialContent || !slices.Contains([]string{"gzip", "x-gzip", "deflate"}, b.encoding) {
+		b.plain = b.raw
 	}
-	resp.Body = b
+	return b
 }
 
-func (b *ownBody) Read(p []byte) (int, error) {
+func (b *tryBody) Read(p []byte) (int, error) {
 	if b.plain == nil {
-		plain, err := unpack(cmp.Or(b.encoding, "identity"), b.ReadCloser)
+		plain, err := unpack(b.encoding, b.raw)
 		if err != nil {
 			return 0, err
 		}
@@ -56,12 +55,14 @@ func (b *ownBody) Read(p []byte) (int, error) {
 	return b.plain.Read(p)
 }
 
-// Close reads a short body to its end first, which keeps the connection.
-func (b *ownBody) Close() error {
-	if 0 <= b.length && b.length <= peekSize {
-		_, _ = io.Copy(io.Discard, b.ReadCloser)
+func (b *tryBody) Close() error { return drainAndClose(b.raw, b.length) }
+
+// drainAndClose reads a short body to its end first, which keeps the connection.
+func drainAndClose(body io.ReadCloser, length int64) error {
+	if 0 <= length && length <= peekSize {
+		_, _ = io.Copy(io.Discard, body)
 	}
-	return b.ReadCloser.Close()
+	return body.Close()
 }
 
 // unpackable returns h, or a copy that accepts only the encodings that unpack knows.

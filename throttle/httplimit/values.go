@@ -18,7 +18,7 @@ func decimal(text string) (float64, bool) {
 		return 0, false
 	}
 	n, err := strconv.ParseFloat(text, 64)
-	return n, err == nil && !strings.ContainsAny(text, "eExX_")
+	return n, err == nil
 }
 
 func count(text string) (int64, bool) {
