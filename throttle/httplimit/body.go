@@ -100,7 +100,7 @@ func onlyError(root gjson.Result) bool {
 	if !stated || root.Get("ok").Bool() || root.Get("data").Type != gjson.Null {
 		return false
 	}
-	for key := range root.ForEach {
+	for key := range root.Keys() {
 		if !slices.Contains([]string{"error", "errors", "data", "extensions", "ok", "type", "message", "retry_after"}, key.Str) {
 			return false
 		}

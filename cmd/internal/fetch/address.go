@@ -22,13 +22,7 @@ var errNotURL = errors.New("not a URL that starts with http:// or https://")
 // never quote either.
 func resolve(base address, text string) (address, error) {
 	text = escapeBadBytes(text)
-	var u *whatwg.Url
-	var err error
-	if base == "" {
-		u, err = whatwg.Parse(text)
-	} else {
-		u, err = whatwg.ParseRef(string(base), text)
-	}
+	u, err := whatwg.ParseRef(string(base), text)
 	switch {
 	case err != nil && strings.Contains(text, "://"):
 		return "", errors.New("not a valid URL")

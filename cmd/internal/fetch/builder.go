@@ -308,7 +308,7 @@ func (r *request) setFrom(it *item.Item, methodIsData bool) error {
 		return errors.New(`"headers" must be a JSON object`)
 	}
 	r.header = r.header.Clone()
-	for name, value := range headers.ForEach {
+	for name, value := range headers.All() {
 		r.header.Del(strings.TrimSpace(name.Str))
 		if value.Type == gjson.Null {
 			continue

@@ -56,8 +56,7 @@ type progress struct {
 	// first is the item's own request, page that for the page at hand, and request
 	// where the page's redirects have led.
 	first, page, request request
-	number               int32 // of the page
-	call                 httplimit.Call
+	call                 httplimit.Call // the attempts at this page
 	redirects            int
 	seen                 map[uint64]bool // checksums of pages and tokens
 }
@@ -79,8 +78,8 @@ func (f *Fetcher) Configure(c *pool.Config[batch.Job[Work]]) {
 	// A waiting item must not be held back for a token that has since been renewed.
 	c.Before = func(t *task) {
 		job, headers := &t.Value, f.Builder.headers.current()
-		if at := cmp.Or(job.Work.progress, &progress{}); job.Work.headers != headers && at.redirects == 0 && f.open(job, at, headers) == nil {
-			t.Request.Scope = at.request.scope()
+		if prog := cmp.Or(job.Work.progress, &progress{}); job.Work.headers != headers && prog.redirects == 0 && f.open(job, prog, headers) == nil {
+			t.Request.Scope = prog.request.scope()
 		}
 	}
 }
@@ -91,57 +90,54 @@ func (f *Fetcher) Prepare(t *task) (err error) {
 	if job.Work.address, err = f.Builder.addressOf(&job.Item); err != nil {
 		return err
 	}
-	var at progress
-	if err := f.open(job, &at, f.Builder.headers.current()); err != nil {
+	var prog progress
+	if err := f.open(job, &prog, f.Builder.headers.current()); err != nil {
 		return err
 	}
-	f.setLane(t, &at)
+	f.setLane(t, &prog)
 	return nil
 }
 
 // Describe implements batch.Describer.
 func (f *Fetcher) Describe(job *batch.Job[Work]) string {
-	var at progress
-	_ = f.open(job, &at, f.Builder.headers.current()) // Prepare has done the same
-	return at.request.describe(job.Work.headers.marked)
+	var prog progress
+	_ = f.open(job, &prog, f.Builder.headers.current()) // Prepare has done the same
+	return prog.request.describe(job.Work.headers.marked)
 }
 
 // open makes the request for the job's next page, with the given headers.
-func (f *Fetcher) open(job *batch.Job[Work], at *progress, headers *headerSet) (err error) {
-	if at.number != job.Pages+1 {
-		at.number, at.call = job.Pages+1, httplimit.Call{Retries: f.Transport.Retries, Denies: f.denies}
-	}
-	job.Work.headers, at.redirects = headers, 0
-	if at.first, err = f.Builder.build(&job.Item, job.Work.address, headers); err != nil {
+func (f *Fetcher) open(job *batch.Job[Work], prog *progress, headers *headerSet) (err error) {
+	job.Work.headers, prog.redirects = headers, 0
+	if prog.first, err = f.Builder.build(&job.Item, job.Work.address, headers); err != nil {
 		return err
 	}
-	at.page = at.first
+	prog.page = prog.first
 	switch {
 	case f.Next == nil && job.Pages > 0:
 		err = errors.New("the journal has some of its pages; give --next again")
-	case f.Next != nil && f.Next.inBody && at.first.body == nil:
+	case f.Next != nil && f.Next.inBody && prog.first.body == nil:
 		err = fmt.Errorf("--next body.%s needs a request with a body", f.Next.name)
 	case job.Pages > 0:
-		sum, token := openBookmark(&at.first, job.NextPage)
-		at.see(sum)
-		at.seeToken(token)
-		err = f.Next.apply(&at.page, token)
+		sum, token := openBookmark(&prog.first, job.NextPage)
+		prog.see(sum)
+		prog.seeToken(token)
+		err = f.Next.apply(&prog.page, token)
 	}
-	at.request = at.page
+	prog.request = prog.page
 	return err
 }
 
 // setLane queues the request under its destination's key. With no keys each host
 // and credential has a lane, so that one that must pause holds up no other.
-func (f *Fetcher) setLane(t *task, at *progress) {
-	scope := at.request.scope()
+func (f *Fetcher) setLane(t *task, prog *progress) {
+	scope := prog.request.scope()
 	if t.Request.Scope = scope; f.Pricer.By == nil {
 		t.Lane = scope.Host + " " + scope.Credential
 		return
 	}
 	it := t.Value.Item
-	if it.URL = at.request.address.url(); at.redirects > 0 && !it.IsObject() && !f.Builder.fills() {
-		it.Text = string(at.request.address)
+	if it.URL = prog.request.address.url(); prog.redirects > 0 && !it.IsObject() && !f.Builder.fills() {
+		it.Text = string(prog.request.address)
 	}
 	t.Request.Key = string(f.Pricer.AppendKey(nil, &it))
 	t.Lane = t.Request.Key
@@ -150,17 +146,16 @@ func (f *Fetcher) setLane(t *task, at *progress) {
 // Run implements batch.Action.
 func (f *Fetcher) Run(t *task) batch.Outcome {
 	job := &t.Value
-	if job.Work.progress == nil {
-		job.Work.progress = &progress{}
-	}
-	at := job.Work.progress
-	if at.number == 0 {
-		if err := f.open(job, at, job.Work.headers); err != nil {
+	prog := job.Work.progress
+	if prog == nil {
+		prog = &progress{call: f.newCall()}
+		job.Work.progress = prog
+		if err := f.open(job, prog, job.Work.headers); err != nil {
 			return batch.Outcome{Failure: err, Output: f.Rejected(job, err)}
 		}
 	}
 	var r reply
-	outcome := f.attempt(t, at, &r)
+	outcome := f.attempt(t, prog, &r)
 	_, fromLimiter := errors.AsType[*httplimit.BudgetError](outcome.Failure)
 	switch {
 	case outcome.Failure != nil && f.Context.Err() != nil:
@@ -174,32 +169,37 @@ func (f *Fetcher) Run(t *task) batch.Outcome {
 		return batch.Outcome{Fatal: outcome.Failure}
 	}
 	if outcome.Output, outcome.Fatal = f.outputOf(job, &r, outcome.Failure); outcome.Failure == nil && r.next != "" {
-		outcome.NextPage, outcome.Failure = r.next, f.turnPage(t, at, &r.page)
+		outcome.NextPage, outcome.Failure = r.next, f.turnPage(t, prog, &r.page)
 	}
 	return outcome
 }
 
+func (f *Fetcher) newCall() httplimit.Call {
+	return httplimit.Call{Retries: f.Transport.Retries, Denies: f.denies}
+}
+
 // turnPage gets the task ready for the page after p.
-func (f *Fetcher) turnPage(t *task, at *progress, p *page) error {
+func (f *Fetcher) turnPage(t *task, prog *progress, p *page) error {
 	next := t.Value
 	next.Pages, next.NextPage = next.Pages+1, p.next
-	if err := f.open(&next, at, next.Work.headers); err != nil {
+	prog.call = f.newCall()
+	if err := f.open(&next, prog, next.Work.headers); err != nil {
 		return err
 	}
-	f.setLane(t, at)
+	f.setLane(t, prog)
 	return p.stop
 }
 
 // attempt sends the request once, and says what follows.
-func (f *Fetcher) attempt(t *task, at *progress, r *reply) batch.Outcome {
+func (f *Fetcher) attempt(t *task, prog *progress, r *reply) batch.Outcome {
 	var file string
 	if f.Folder != nil {
 		file = f.Folder.pathOf(&t.Value)
 	}
 	packed := isArchive(file) && f.Pick == nil && f.Next == nil
-	req := at.request.build(f.Context, packed)
-	at.call.Request, at.call.Started, at.call.Packed = t.Request, t.Started, packed
-	result := f.Transport.Try(req, &at.call)
+	req := prog.request.build(f.Context, packed)
+	prog.call.Request, prog.call.Started, prog.call.Packed = t.Request, t.Started, packed
+	result := f.Transport.Try(req, &prog.call)
 	outcome := batch.Outcome{Next: result.Next, Failure: result.Err}
 	resp := result.Response
 	if resp == nil {
@@ -211,23 +211,23 @@ func (f *Fetcher) attempt(t *task, at *progress, r *reply) batch.Outcome {
 	switch {
 	case f.denies(r.status) && f.Builder.headers.noOlderThan(0) != t.Value.Work.headers:
 		// The token has been renewed, and the server did nothing with the old one.
-		outcome.Failure = f.open(&t.Value, at, f.Builder.headers.current())
+		outcome.Failure = f.open(&t.Value, prog, f.Builder.headers.current())
 		outcome.Again = outcome.Failure == nil
-		f.setLane(t, at)
+		f.setLane(t, prog)
 	case result.Limited || r.status >= http.StatusBadRequest && !accepted:
 		outcome.Failure = f.explain(statusError(r.status, result.Limited), result.Reason, req, r, resp.Body)
 		outcome.Denied = f.denies(r.status)
 	case isRedirect(resp) && !accepted:
-		if at.redirects++; at.redirects > maxRedirects {
+		if prog.redirects++; prog.redirects > maxRedirects {
 			return batch.Outcome{Failure: fmt.Errorf("more than %d redirects", maxRedirects)}
 		}
-		err := at.request.redirect(resp)
-		f.setLane(t, at)
+		err := prog.request.redirect(resp)
+		f.setLane(t, prog)
 		return batch.Outcome{Next: pool.Next{Again: err == nil}, Failure: err}
 	default:
-		outcome = batch.Outcome{Failure: f.keep(at, r, resp.Body, file)}
+		outcome = batch.Outcome{Failure: f.keep(prog, r, resp.Body, file)}
 		if _, cut := errors.AsType[*readError](outcome.Failure); cut {
-			outcome.After, outcome.Again = f.Transport.AfterFailure(req, &at.call)
+			outcome.After, outcome.Again = f.Transport.AfterFailure(req, &prog.call)
 		}
 	}
 	return outcome

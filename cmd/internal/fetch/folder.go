@@ -97,7 +97,6 @@ func (f *Folder) save(final string, body io.Reader) error {
 		return &saveError{err}
 	}
 	defer d.discard()
-	// Hiding the file's ReadFrom keeps a failure to read from looking like one to write.
 	_, err = io.Copy(struct{ io.Writer }{d.file}, body)
 	if unwritten, ok := errors.AsType[*fs.PathError](err); ok {
 		return &saveError{fmt.Errorf("write to %s: %w", f.dir, unwritten.Err)}

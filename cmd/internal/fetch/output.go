@@ -78,8 +78,8 @@ func (f *Fetcher) recordOf(job *batch.Job[Work], r *reply, failure error) *jsonR
 		j.Item = item.AppendJSONString(nil, strings.ToValidUTF8(hide(job.Text, own), "\uFFFD"))
 	}
 	var secrets []string
-	if at := job.Work.progress; at != nil && at.page.address != "" {
-		j.URL, j.Attempts, secrets = at.page.address.withoutUser(), at.call.Attempts, at.first.credentials()
+	if prog := job.Work.progress; prog != nil && prog.page.address != "" {
+		j.URL, j.Attempts, secrets = prog.page.address.withoutUser(), prog.call.Attempts, prog.first.credentials()
 	} else if job.Work.address != "" {
 		j.URL = job.Work.address.withoutUser()
 	}
@@ -114,7 +114,7 @@ func (f *Fetcher) recordOf(job *batch.Job[Work], r *reply, failure error) *jsonR
 // header with a credential, or the user part of its URL.
 func publicFields(object string, marked []markedHeader, secrets []string) json.RawMessage {
 	out := []byte{'{'}
-	for name, value := range gjson.Parse(object).ForEach {
+	for name, value := range gjson.Parse(object).All() {
 		isSecret := func(m markedHeader) bool { return m.template.Uses(name.Str) && text.IsSecretName(m.name) }
 		if strings.EqualFold(name.Str, "headers") || slices.ContainsFunc(marked, isSecret) {
 			continue

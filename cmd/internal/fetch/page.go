@@ -26,7 +26,7 @@ type page struct {
 }
 
 // readPage fails if the response is of no use, and so must not be written.
-func (f *Fetcher) readPage(at *progress, header http.Header, body []byte) (p page, err error) {
+func (f *Fetcher) readPage(prog *progress, header http.Header, body []byte) (p page, err error) {
 	content := item.View(bytes.TrimPrefix(body, []byte("\uFEFF")))
 	blank := strings.TrimSpace(content.Text) == ""
 	for _, s := range []*item.Selector{f.Pick, f.nextSelector()} {
@@ -54,9 +54,9 @@ func (f *Fetcher) readPage(at *progress, header http.Header, body []byte) (p pag
 		return p, nil
 	}
 
-	asked := at.page
+	asked := prog.page
 	if f.Next.givesURL() {
-		asked.address = at.request.address // a link is relative to where it was found
+		asked.address = prog.request.address // a link is relative to where it was found
 	}
 	token, named, err := f.Next.token(&asked, header, &content)
 	if f.pagesRead.Store(true); named {
@@ -65,7 +65,7 @@ func (f *Fetcher) readPage(at *progress, header http.Header, body []byte) (p pag
 	if err != nil {
 		return p, err
 	}
-	isNew := token != "" && at.seeToken(token)
+	isNew := token != "" && prog.seeToken(token)
 	if empty && !isNew {
 		return p, nil // some servers end with the token that they were given
 	}
@@ -74,13 +74,13 @@ func (f *Fetcher) readPage(at *progress, header http.Header, body []byte) (p pag
 	if slices.ContainsFunc(lists, hasMembers) && (bytes.HasPrefix(p.value, []byte("[")) || counting && slices.ContainsFunc(lists, isBare)) {
 		sum = sumOf(lists)
 	}
-	if !at.see(sum) {
+	if !prog.see(sum) {
 		return p, errors.New("the page repeats an earlier one; check --next")
 	}
 	if token == "" {
 		return p, nil
 	}
-	p.next = f.Next.bookmark(&at.first, sum, token)
+	p.next = f.Next.bookmark(&prog.first, sum, token)
 	if !isNew {
 		p.stop = errors.New("the server gave the same next page twice")
 	}
@@ -117,7 +117,7 @@ func isBare(value gjson.Result) bool {
 	if value.Type != gjson.JSON {
 		return false
 	}
-	for _, member := range value.ForEach {
+	for member := range value.Values() {
 		if value.IsArray() || !isBare(member) {
 			return false
 		}
@@ -146,7 +146,7 @@ func findLists(value gjson.Result) (lists, aside []gjson.Result) {
 	if !value.IsObject() {
 		return nil, nil
 	}
-	for name, member := range value.ForEach {
+	for name, member := range value.All() {
 		inner, innerAside := findLists(member)
 		aside = append(aside, innerAside...)
 		if slices.Contains(aboutPaging, strings.ToLower(strings.Trim(name.Str, "_@"))) {
@@ -172,22 +172,24 @@ func (p *page) lines() (out []byte) {
 	if !value.IsArray() {
 		return append(p.value, '\n')
 	}
-	for _, member := range value.ForEach {
+	for member := range value.Values() {
 		out = append(append(out, member.Raw...), '\n')
 	}
 	return out
 }
 
-func (at *progress) seeToken(token string) bool { return at.see(xxhash.Sum64String("token " + token)) }
+func (prog *progress) seeToken(token string) bool {
+	return prog.see(xxhash.Sum64String("token " + token))
+}
 
 // see reports whether the item meets the page or token with this checksum for the first time.
-func (at *progress) see(sum uint64) bool {
-	if at.seen[sum] {
+func (prog *progress) see(sum uint64) bool {
+	if prog.seen[sum] {
 		return false
 	}
-	if at.seen == nil {
-		at.seen = map[uint64]bool{}
+	if prog.seen == nil {
+		prog.seen = map[uint64]bool{}
 	}
-	at.seen[sum] = true
+	prog.seen[sum] = true
 	return true
 }

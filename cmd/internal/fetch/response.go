@@ -66,7 +66,7 @@ func (f *Fetcher) explain(failure error, reason string, req *http.Request, r *re
 
 // keep reads the whole body, so that a broken one never reaches the output. It
 // goes to file, if that is set.
-func (f *Fetcher) keep(at *progress, r *reply, body io.Reader, file string) (err error) {
+func (f *Fetcher) keep(prog *progress, r *reply, body io.Reader, file string) (err error) {
 	// Only a 2xx holds a page. Another status that counts as done ends the item.
 	switch isPage := r.status < http.StatusMultipleChoices; {
 	case r.status == http.StatusNotModified && file != "":
@@ -77,7 +77,7 @@ func (f *Fetcher) keep(at *progress, r *reply, body io.Reader, file string) (err
 	case f.Pick != nil && !isPage:
 		return nil
 	case (f.Pick != nil || f.Next != nil) && isPage:
-		if body, err = f.keepPage(at, r, body); err != nil || f.Pick != nil && f.JSON && file == "" {
+		if body, err = f.keepPage(prog, r, body); err != nil || f.Pick != nil && f.JSON && file == "" {
 			return err
 		}
 	}
@@ -99,7 +99,7 @@ func (f *Fetcher) keep(at *progress, r *reply, body io.Reader, file string) (err
 }
 
 // keepPage reads a body for --pick and --next, and returns what is to be written of it.
-func (f *Fetcher) keepPage(at *progress, r *reply, body io.Reader) (io.Reader, error) {
+func (f *Fetcher) keepPage(prog *progress, r *reply, body io.Reader) (io.Reader, error) {
 	content, err := io.ReadAll(io.LimitReader(body, item.MaxSize+1))
 	switch {
 	case err != nil:
@@ -107,8 +107,8 @@ func (f *Fetcher) keepPage(at *progress, r *reply, body io.Reader) (io.Reader, e
 	case len(content) > item.MaxSize:
 		return nil, fmt.Errorf("the body is %w, too long for --pick and --next", item.ErrTooLong)
 	}
-	if r.page, err = f.readPage(at, r.header, content); err != nil {
-		return nil, f.explain(err, "", at.request.build(f.Context, false), r, bytes.NewReader(content))
+	if r.page, err = f.readPage(prog, r.header, content); err != nil {
+		return nil, f.explain(err, "", prog.request.build(f.Context, false), r, bytes.NewReader(content))
 	}
 	if f.Pick != nil {
 		content = r.lines()

@@ -118,7 +118,7 @@ func appendPublic(out []byte, value gjson.Result, secrets []string) []byte {
 	}
 	out = append(out, value.Raw[0])
 	start := len(out)
-	for name, member := range value.ForEach {
+	for name, member := range value.All() {
 		if len(out) > start {
 			out = append(out, ',')
 		}
