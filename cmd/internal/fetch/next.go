@@ -44,7 +44,7 @@ func ParseNext(flag string) (n *Next, err error) {
 		flag = strings.TrimSpace(value)
 	}
 	if step, counts := strings.CutPrefix(flag, "+"); counts && n.name != "" {
-		if n.step, _ = strconv.ParseInt(step, 10, 32); n.step <= 0 {
+		if n.step, err = strconv.ParseInt(step, 10, 32); err != nil || n.step <= 0 {
 			return nil, fmt.Errorf("%q is not a step such as +1 or +100", flag)
 		}
 		return n, nil

@@ -175,3 +175,8 @@ func TestABookmarkKeepsTheQueryAndNoCredential(t *testing.T) {
 		}
 	}
 }
+
+func TestAStepThatIsTooLargeIsRefused(t *testing.T) {
+	_, err := fetch.ParseNext("offset=+2147483648")
+	assert.ErrorContains(t, err, "is not a step")
+}
