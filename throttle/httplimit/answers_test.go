@@ -275,3 +275,15 @@ func TestAnEventStreamThatEndsInAnErrorFails(t *testing.T) {
 		})
 	}
 }
+
+func TestAnEmptyBodyNeedsNoUnpacking(t *testing.T) {
+	for _, encoding := range []string{"gzip", "deflate"} {
+		withRig(t, "unlimited", always(200, "not sent", "Content-Encoding: "+encoding), func(t *testing.T, r *rig) {
+			resp := r.Try(r.request("HEAD /x"), &httplimit.Call{}).Response
+			defer func() { _ = resp.Body.Close() }()
+			body, err := io.ReadAll(resp.Body)
+			assert.NoError(t, err, encoding)
+			assert.Empty(t, body, encoding)
+		})
+	}
+}

@@ -1,6 +1,7 @@
 package httplimit
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"compress/gzip"
@@ -20,7 +21,12 @@ func unpack(encoding string, r io.Reader) (io.Reader, error) {
 	case "gzip", "x-gzip":
 		return gzip.NewReader(r)
 	case "deflate":
-		return zlib.NewReader(r)
+		// zlib, unlike gzip, takes an empty body for a broken one.
+		buffered := bufio.NewReader(r)
+		if _, err := buffered.Peek(1); err != nil {
+			return nil, err
+		}
+		return zlib.NewReader(buffered)
 	}
 	return nil, fmt.Errorf("unknown Content-Encoding %q", encoding)
 }
