@@ -133,7 +133,8 @@ func (f *arrivalFlags) source(ctx context.Context, c *console.Console, sc *scena
 func (sc *scenario) shortest(req throttle.Request) (w spec.Window, fit int64) {
 	for _, w := range sc.windows {
 		if cost := req.Cost(w.Unit); cost > 0 && w.Timed() {
-			return w, fitting(req, w)
+			// A bucket admits a request that costs more than its window's count.
+			return w, max(fitting(req, w), 1)
 		}
 	}
 	return spec.Window{Count: 5, Period: 10 * time.Second}, 5

@@ -88,6 +88,12 @@ func TestSimulateChartsAnyLengthOfTime(t *testing.T) {
 	}
 }
 
+func TestSimulateCostAboveTheCountOfABucket(t *testing.T) {
+	const args = "10/s --burst 50 --cost 20 --summary"
+	require.Contains(t, simulated(t, args, ""), ": 4 arrivals in 1.5s")
+	require.Contains(t, simulated(t, args+" --edge", ""), ": 2 arrivals in 1s")
+}
+
 func TestSimulateKeepsKeysAsText(t *testing.T) {
 	const args, input = "1/s --arrivals - --by field:2 ", "0s \x1b[2Jx\xff\n"
 	for _, flags := range []string{"", "--summary", "--format csv", "--format json"} {
