@@ -29,19 +29,22 @@ const limitedRetries = 5
 type attemptFlags struct {
 	retries *int
 	timeout time.Duration
+	// failedRetries is the command's default after failures.
+	failedRetries int
 }
 
 func (f *attemptFlags) bind(cmd *cobra.Command, failedRetries int, timeoutDefault string) {
+	f.failedRetries = failedRetries
 	cmd.Flags().Var(optional(&f.retries, between(0, 1000)), "retries",
 		fmt.Sprintf("try an item up to `N` more times; each try spends a slot (default %d after failures, %d after refusals for rate)", failedRetries, limitedRetries))
 	cmd.Flags().Var(parsed(&f.timeout, positiveDuration, ""), "timeout", "end an attempt after `D` (default "+timeoutDefault+")")
 }
 
-func (f *attemptFlags) policy(failedRetries int) throttle.Retries {
+func (f *attemptFlags) policy() throttle.Retries {
 	if f.retries != nil {
 		return throttle.Retries{Failed: *f.retries, Limited: *f.retries}
 	}
-	return throttle.Retries{Failed: failedRetries, Limited: limitedRetries}
+	return throttle.Retries{Failed: f.failedRetries, Limited: limitedRetries}
 }
 
 // batchFlags are those of the commands that do a job for each item.

@@ -34,7 +34,7 @@ func (f *clientFlags) bind(cmd *cobra.Command) {
 	flags.Var(parsed(&f.limitedIf, regexp.Compile, ""), "limited-if", "a body that matches `REGEX`, with status 200 or an error, is a refusal for rate")
 }
 
-func (f *clientFlags) transport(sp *spender, attempts *attemptFlags, failedRetries int) (*httplimit.Transport, error) {
+func (f *clientFlags) transport(sp *spender, attempts *attemptFlags) (*httplimit.Transport, error) {
 	log.SetOutput(io.Discard)                               // net/http logs what a server sent, unredacted
 	security := &tls.Config{InsecureSkipVerify: f.insecure} //nolint:gosec // the user asked for it
 	if f.cacert != "" {
@@ -47,7 +47,7 @@ func (f *clientFlags) transport(sp *spender, attempts *attemptFlags, failedRetri
 		}
 	}
 	return &httplimit.Transport{
-		Limiter: sp.pool.Limiter, Retries: attempts.policy(failedRetries), RetryUnsafe: f.retryUnsafe,
+		Limiter: sp.pool.Limiter, Retries: attempts.policy(), RetryUnsafe: f.retryUnsafe,
 		LimitedIf: f.limitedIf, Timeout: attempts.timeout, Settle: sp.settle.HTTP(), //nolint:bodyclose // it only watches bodies
 		Base: &http.Transport{
 			Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: connectTimeout}).DialContext,

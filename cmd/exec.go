@@ -133,10 +133,7 @@ func (o *execOptions) run(cmd *cobra.Command, c *console.Console, args []string)
 	}
 	jobs := &process.Jobs{Settings: &process.Settings{Argv: argv, JSON: o.json, Timeout: o.attempts.timeout, LimitedIf: o.limitedIf, Settle: &o.settle}, Stdin: o.stdin}
 	if o.each {
-		marks := item.Marks{Whole: o.mark}
-		if o.input > item.Lines {
-			marks.Names = item.AllNames
-		}
+		marks := item.Marks{Whole: o.mark, Names: o.input > item.Lines}
 		if jobs.Template, err = process.ParseTemplate(argv, marks, !o.stdin); err != nil {
 			return err
 		}
@@ -186,12 +183,12 @@ func (o *execOptions) runMany(cmd *cobra.Command, sp *spender, jobs *process.Job
 	if !o.nul {
 		jobs.Terminator = "\n"
 	}
-	if jobs.Retries = o.attempts.policy(0); s.Pool.Jobs > 1 {
+	if jobs.Retries = o.attempts.policy(); s.Pool.Jobs > 1 {
 		jobs.StartUp = process.StartUpTime(sp.pool.Limiter.Windows())
 	}
 	jobs.Stdout, jobs.Stderr = sp.console.Writers(s.ShowProgress)
 	// One job at a time may write as it goes, unless its output might be taken back.
-	jobs.Hold = s.Pool.Jobs > 1 || s.Pool.Overflow == pool.Run || o.json || o.keepOrder || o.resume != "" || jobs.Retries.Failed > 0 || o.limitedIf != nil
+	jobs.Spool = s.Pool.Jobs > 1 || s.Pool.Overflow == pool.Run || o.json || o.keepOrder || o.resume != "" || jobs.Retries.Failed > 0 || o.limitedIf != nil
 	jobs.Children.FollowSuspend()
 	return runJobs(cmd.Context(), sp, o.resume, s, jobs, jobs.Children.End)
 }

@@ -20,7 +20,7 @@ func (o *execOptions) runOne(ctx context.Context, sp *spender, s *process.Settin
 		return err
 	}
 	if o.attempts.retries != nil || o.limitedIf != nil {
-		s.Retries = o.attempts.policy(0)
+		s.Retries = o.attempts.policy()
 	}
 	if process.CanReplace && s.Retries.Limited == 0 && s.Timeout == 0 && !s.JSON && o.limitedIf == nil && sp.settle.Empty() {
 		// Only the budget knows whether its limit has places, which thr must stay to hold.
@@ -73,7 +73,7 @@ func runAttached(ctx context.Context, c *console.Console, s *process.Settings, t
 		s.Children.Forward(sig)
 	})
 	s.Children.ForwardOthers()
-	s.Stdout, s.Stderr, s.Hold = c.Out, c.Err, s.JSON
+	s.Stdout, s.Stderr, s.Spool = c.Out, c.Err, s.JSON
 	ended, err := s.RunOne(ctx, c.In, func() (*throttle.Grant, error) { return takeSlot(ctx) })
 	switch {
 	case errors.Is(err, context.Canceled):

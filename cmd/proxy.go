@@ -117,7 +117,7 @@ func (o *proxyOptions) config(cmd *cobra.Command, sp *spender) (config proxy.Con
 		}
 		config.To = append(config.To, to)
 	}
-	if config.Transport, err = o.client.transport(sp, &o.attempts, 0); err != nil {
+	if config.Transport, err = o.client.transport(sp, &o.attempts); err != nil {
 		return config, err
 	}
 	config.Transport.Base.DisableCompression = true // the client and the server settle that

@@ -110,7 +110,7 @@ func (o *urlsOptions) run(cmd *cobra.Command, c *console.Console, args []string)
 	if o.client.insecure { // in parallel, -k keeps the order
 		c.Note("-k turns certificate checks off; output keeps its order without it")
 	}
-	if f.Transport, err = o.client.transport(sp, &o.attempts, urlRetries); err != nil {
+	if f.Transport, err = o.client.transport(sp, &o.attempts); err != nil {
 		return err
 	}
 	f.Transport.Stall = stallTime
@@ -152,7 +152,7 @@ func (o *urlsOptions) checkLines(c *console.Console, format item.Format, source 
 				return text.WithHint(errors.New("the input starts with a header, not a URL"), csvHint)
 			case !noted && isURL && strings.ContainsAny(path, ",;"):
 				noted = true
-				c.Note(it.Place() + " is read as one URL; if it has columns, add --input csv (--input lines hides this note)")
+				c.Note(it.Where() + " is read as one URL; if it has columns, add --input csv (--input lines hides this note)")
 			}
 			first = false
 			return yield(it)

@@ -21,7 +21,7 @@ func DryRun[W any](s Settings, action Action[W]) error {
 		return errors.New("this command has no dry run")
 	}
 	return s.Source(func(it item.Item) error {
-		c := claim[W](&s, it)
+		c := resume[W](&s, it)
 		if c.history.Finished() {
 			s.Progress.Resumed.Add(1)
 			return nil

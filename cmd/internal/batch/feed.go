@@ -19,14 +19,14 @@ var errEndless = errors.New("endless")
 type feeder[W any] struct {
 	*run[W]
 	seen   map[journal.Digest]int32
-	denied []claimed[W]
+	denied []resumed[W]
 	// Ids count up from a random start, so that those of two runs never meet.
 	firstID   uint64
 	index     int64
 	submitted int64
 }
 
-type claimed[W any] struct {
+type resumed[W any] struct {
 	job     Job[W]
 	history journal.History
 }
@@ -35,13 +35,13 @@ func newFeeder[W any](r *run[W]) *feeder[W] {
 	return &feeder[W]{run: r, seen: map[journal.Digest]int32{}, firstID: rand.Uint64() >> 1}
 }
 
-// claim returns the job for an item, as far as earlier runs have taken it.
-func claim[W any](s *Settings, it item.Item) (c claimed[W]) {
+// resume returns the job for an item, as far as earlier runs have taken it.
+func resume[W any](s *Settings, it item.Item) (c resumed[W]) {
 	if c.job.Item = it; s.Journal != nil || s.Numbered {
 		c.job.digest = journal.DigestOf(it.Text)
 	}
 	if s.Journal != nil && it.Err == nil {
-		c.history = s.Journal.Claim(c.job.digest)
+		c.history = s.Journal.Take(c.job.digest)
 		c.job.id, c.job.Pages, c.job.NextPage = c.history.Last.ID, c.history.Last.Page, c.history.Last.Next
 	}
 	return c
@@ -49,7 +49,7 @@ func claim[W any](s *Settings, it item.Item) (c claimed[W]) {
 
 func (f *feeder[W]) feed() error {
 	err := f.Source(func(it item.Item) error {
-		c := claim[W](&f.Settings, it)
+		c := resume[W](&f.Settings, it)
 		if f.Numbered {
 			f.seen[c.job.digest]++
 			c.job.Occurrence = f.seen[c.job.digest]
@@ -60,7 +60,7 @@ func (f *feeder[W]) feed() error {
 		}
 		return f.queue(&c)
 	})
-	slices.SortStableFunc(f.denied, func(a, b claimed[W]) int { return cmp.Compare(a.history.Denials, b.history.Denials) })
+	slices.SortStableFunc(f.denied, func(a, b resumed[W]) int { return cmp.Compare(a.history.Denials, b.history.Denials) })
 	for i := range f.denied {
 		err = cmp.Or(err, f.queue(&f.denied[i]))
 	}
@@ -68,7 +68,7 @@ func (f *feeder[W]) feed() error {
 	return err
 }
 
-func (f *feeder[W]) queue(c *claimed[W]) error {
+func (f *feeder[W]) queue(c *resumed[W]) error {
 	job, waiting, finished := &c.job, c.history.Waiting, c.history.Finished()
 	if finished && len(waiting) == 0 {
 		f.Progress.Resumed.Add(1)

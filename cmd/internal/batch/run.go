@@ -61,7 +61,7 @@ func Run[W any](ctx context.Context, s Settings, action Action[W]) (unread bool,
 	}
 	poolErr := r.pool.Wait()
 	if r.Journal != nil && !unread && readErr == nil {
-		for _, kept := range r.Journal.Unclaimed() {
+		for _, kept := range r.Journal.Untaken() {
 			r.out.now(entry{kept: kept})
 		}
 	}
@@ -138,14 +138,14 @@ func describe[W any](s *Settings, job *Job[W], err error) string {
 	if s.Noun != "" {
 		return fmt.Sprintf("%s %d: %v", s.Noun, job.Line, err)
 	}
-	place := job.Place()
+	where := job.Where()
 	if subject := job.Subject(); subject != "" {
-		place += ": " + text.Brief(subject)
+		where += ": " + text.Brief(subject)
 	}
 	if job.Pages > 0 {
-		place += fmt.Sprint(": page ", job.Pages+1)
+		where += fmt.Sprint(": page ", job.Pages+1)
 	}
-	return fmt.Sprintf("%s: %v", place, err)
+	return fmt.Sprintf("%s: %v", where, err)
 }
 
 func (r *run[W]) notRun(t *pool.Task[Job[W]], reason pool.Reason, d throttle.Decision) {

@@ -47,10 +47,7 @@ type Builder struct {
 
 // NewBuilder reads the files that the flags name, and finds the marks.
 func NewBuilder(f Flags) (b *Builder, err error) {
-	var marks item.Marks
-	if f.To != "" || f.Fields {
-		marks.Names = item.AllNames
-	}
+	marks := item.Marks{Names: f.To != "" || f.Fields}
 	if f.To != "" {
 		marks.Whole = "{}" // otherwise a plain item is the URL, and is of no use in a mark
 	}
@@ -106,22 +103,22 @@ func (b *Builder) setData(f Flags, marks item.Marks) (err error) {
 		return nil // binary data has no marks
 	}
 	text := strings.TrimPrefix(data, "\uFEFF")
-	place := placeOf(text, b.headers.set.fixed.Get("Content-Type"), marks)
-	if b.body, err = item.ParseTemplate(text, place, marks); err != nil || !b.body.Marked() {
+	syntax := syntaxOf(text, b.headers.set.fixed.Get("Content-Type"), marks)
+	if b.body, err = item.ParseTemplate(text, syntax, marks); err != nil || !b.body.Marked() {
 		b.body = nil
-	} else if place == item.JSON {
+	} else if syntax == item.JSON {
 		b.bodyType = jsonType
 	}
 	return err
 }
 
-// placeOf says how the values in a body are escaped.
-func placeOf(body, contentType string, marks item.Marks) item.Place {
+// syntaxOf says how the values in a body are escaped.
+func syntaxOf(body, contentType string, marks item.Marks) item.Syntax {
 	switch contentType = strings.ToLower(contentType); {
 	case strings.HasPrefix(contentType, "multipart/"):
 		return item.Multipart
-	case item.PlaceOfType(contentType) != item.Argument:
-		return item.PlaceOfType(contentType)
+	case item.SyntaxOfType(contentType) != item.Argument:
+		return item.SyntaxOfType(contentType)
 	case item.IsJSON(body, marks):
 		return item.JSON
 	case contentType == "" || strings.HasPrefix(contentType, formType):

@@ -144,11 +144,11 @@ func (s *headerSource) add(set *headerSet, line string) error {
 		}
 	}
 	name, value = http.CanonicalHeaderKey(strings.TrimSpace(name)), strings.TrimSpace(value)
-	place := item.Header
+	syntax := item.Header
 	if strings.Contains(value, `"`) && item.IsJSON(value, s.marks) {
-		place = item.JSON
+		syntax = item.JSON
 	}
-	template, err := item.ParseTemplate(value, place, s.marks)
+	template, err := item.ParseTemplate(value, syntax, s.marks)
 	switch {
 	case err != nil:
 		return err

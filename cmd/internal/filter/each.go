@@ -54,7 +54,7 @@ func (f *filter) releaseEach(data []byte) (end int, err error) {
 			return 0, err
 		case f.limitChanged():
 			// The rest are priced again, under the new limit.
-			f.place.Line = lines[n].number - 1
+			f.where.Line = lines[n].number - 1
 			return cap(data) - cap(lines[n].text), err
 		default:
 			f.reject(lines[n].number, err)
@@ -76,7 +76,7 @@ func (f *filter) gather(data []byte, allowed, now int64) (end int) {
 		text := data[end : end+f.lineEnd(data[end:])]
 		it := item.View(text)
 		end += len(text)
-		f.place.Line++
+		f.where.Line++
 		keys := f.Pricer.AppendKey(b.keys, &it)
 		name := item.View(keys[len(b.keys):]).Text
 		var k *key
@@ -93,12 +93,12 @@ func (f *filter) gather(data []byte, allowed, now int64) (end int) {
 		if !f.fixed {
 			var err error
 			if costs, err = f.prices.AddCosts(b.costs[len(b.costs):], &it); err != nil {
-				f.reject(f.place.Line, err)
+				f.reject(f.where.Line, err)
 				continue
 			}
 			b.costs = append(b.costs, costs...)
 		}
-		b.lines, b.requests = append(b.lines, line{text, f.place.Line, k}), append(b.requests, throttle.Request{Key: name, Costs: costs})
+		b.lines, b.requests = append(b.lines, line{text, f.where.Line, k}), append(b.requests, throttle.Request{Key: name, Costs: costs})
 		if f.backlog != nil {
 			allowed -= f.weigh(costs)
 		}

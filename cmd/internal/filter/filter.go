@@ -67,8 +67,8 @@ type filter struct {
 	binary bool // the current file
 	// tail is where the rest of an overlong line goes, once its start is decided.
 	tail io.Writer
-	// place is that of the last line that was decided on its own.
-	place item.Item
+	// where is the file and number of the last line that was decided on its own.
+	where item.Item
 	costs []throttle.Cost
 	known atomic.Pointer[extent]
 }
@@ -125,7 +125,7 @@ func (f *filter) finish(err error) error {
 }
 
 func (f *filter) copy(name string, r io.Reader) error {
-	f.place = item.Item{File: name}
+	f.where = item.Item{File: name}
 	if p := pipe.Of(f.Console.In); p != nil && r == f.Console.In {
 		p.Widen()
 		if relay := f.relay(); relay != nil {
@@ -212,8 +212,8 @@ func (f *filter) releaseAll(data []byte) error {
 // passOverlong decides a line by its start, and sends the rest the same way.
 func (f *filter) passOverlong(start []byte) error {
 	if f.tail = io.Discard; f.method == byLine {
-		f.place.Line++
-		f.reject(f.place.Line, item.ErrTooLong)
+		f.where.Line++
+		f.reject(f.where.Line, item.ErrTooLong)
 		return nil
 	}
 	dropped := f.Progress.Dropped.Load()
@@ -255,10 +255,10 @@ func (f *filter) lines(data []byte) int64 {
 }
 
 func (f *filter) reject(line int64, err error) {
-	f.fail(&item.Item{File: f.place.File, Line: line}, err)
+	f.fail(&item.Item{File: f.where.File, Line: line}, err)
 }
 
 func (f *filter) fail(it *item.Item, err error) {
 	f.Progress.Failed.Add(1)
-	f.Console.Say(it.Place() + ": " + err.Error())
+	f.Console.Say(it.Where() + ": " + err.Error())
 }

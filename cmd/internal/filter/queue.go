@@ -69,7 +69,7 @@ func (q *queue) submit(l *line, req throttle.Request) error {
 		req.Costs = slices.Clone(req.Costs)
 	}
 	q.held.Add(1)
-	t := &pool.Task[waiter]{Value: waiter{slices.Clone(l.text), q.filter.place.File, l.number}, Request: req, Lane: req.Key, Size: len(l.text)}
+	t := &pool.Task[waiter]{Value: waiter{slices.Clone(l.text), q.filter.where.File, l.number}, Request: req, Lane: req.Key, Size: len(l.text)}
 	err := q.pool.Submit(t)
 	if errors.Is(err, pool.ErrStopped) {
 		q.filter.Progress.Left.Add(1)

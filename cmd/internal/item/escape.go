@@ -13,16 +13,16 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
-// A Place is what a template makes, and so decides how values are escaped.
-type Place uint8
+// A Syntax is what a template makes, and so decides how values are escaped.
+type Syntax uint8
 
 // The places.
 const (
-	Argument Place = iota // one argument of a command, or plain text
-	URL                   // marks may stand in its path and its query
-	Header                // a header's value
-	Form                  // a body of name=value pairs
-	JSON                  // marks stand inside strings, or for whole values
+	Argument Syntax = iota // one argument of a command, or plain text
+	URL                    // marks may stand in its path and its query
+	Header                 // a header's value
+	Form                   // a body of name=value pairs
+	JSON                   // marks stand inside strings, or for whole values
 	XML
 	Multipart // marks stand in a part's headers or its content
 )
@@ -63,35 +63,35 @@ func (t *Template) chooseEscapes() error {
 	var scanner jsonScanner
 	hasParameters := slices.ContainsFunc(t.pieces, func(p piece) bool { return p.escape == nil && strings.Contains(p.text, "=") })
 	for i := range t.pieces {
-		p, place := &t.pieces[i], t.place
+		p, syntax := &t.pieces[i], t.syntax
 		if p.escape == nil {
 			before.WriteString(p.text)
 			scanner.scan(p.text)
 			continue
 		}
-		if place == Multipart {
-			place, scanner = placeInPart(before.String(), t.boundary)
+		if syntax == Multipart {
+			syntax, scanner = syntaxInPart(before.String(), t.boundary)
 		}
 		switch {
-		case place == URL:
+		case syntax == URL:
 			if _, rest, _ := strings.Cut(before.String(), "://"); !strings.ContainsAny(strings.TrimLeft(rest, `/\`), "/?#") {
 				return errors.New(p.text + " could change the server; a mark may stand only in the path or the query")
 			}
 			p.escape = inURL
-		case place == JSON && scanner.escaped:
+		case syntax == JSON && scanner.escaped:
 			return errors.New(p.text + " follows a backslash")
-		case place == JSON && scanner.inString:
+		case syntax == JSON && scanner.inString:
 			p.escape = inString
-		case place == JSON && p.selector == nil:
+		case syntax == JSON && p.selector == nil:
 			p.escape = nil // JSON's own empty object
-		case place == Header && scanner.inString && t.place == Multipart:
+		case syntax == Header && scanner.inString && t.syntax == Multipart:
 			p.escape = inHeader(`"\`)
-		case place == Header && scanner.inString:
+		case syntax == Header && scanner.inString:
 			p.escape = inHeader(`"\;`) // quotes do not protect a cookie
-		case place == Header && (hasParameters || t.place == Multipart):
+		case syntax == Header && (hasParameters || t.syntax == Multipart):
 			p.escape = inHeader("\";, \t")
 		default:
-			p.escape = [...]escape{Argument: asIs, Header: inHeader(""), Form: inForm, JSON: asJSON, XML: inXML}[place]
+			p.escape = [...]escape{Argument: asIs, Header: inHeader(""), Form: inForm, JSON: asJSON, XML: inXML}[syntax]
 		}
 	}
 	return nil
@@ -107,8 +107,8 @@ func boundaryIn(body string) string {
 	return ""
 }
 
-// placeInPart says what the start of a multipart body leads up to.
-func placeInPart(before, boundary string) (place Place, scanner jsonScanner) {
+// syntaxInPart says what the start of a multipart body leads up to.
+func syntaxInPart(before, boundary string) (syntax Syntax, scanner jsonScanner) {
 	part := strings.ReplaceAll(before[max(strings.LastIndex(before, boundary), 0):], "\r", "")
 	head, content, inContent := strings.Cut(part, "\n\n")
 	if !inContent {
@@ -117,11 +117,11 @@ func placeInPart(before, boundary string) (place Place, scanner jsonScanner) {
 	}
 	scanner.scan(content)
 	_, contentType, _ := strings.Cut(strings.ToLower(head), "\ncontent-type:")
-	return PlaceOfType(contentType[:indexOrEnd(contentType, ";\n")]), scanner
+	return SyntaxOfType(contentType[:indexOrEnd(contentType, ";\n")]), scanner
 }
 
-// PlaceOfType returns JSON or XML for their media types in lower case, and otherwise Argument.
-func PlaceOfType(contentType string) Place {
+// SyntaxOfType returns JSON or XML for their media types in lower case, and otherwise Argument.
+func SyntaxOfType(contentType string) Syntax {
 	switch {
 	case strings.Contains(contentType, "json"):
 		return JSON

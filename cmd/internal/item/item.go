@@ -45,8 +45,8 @@ func View(line []byte) Item {
 	return Item{Text: unsafe.String(unsafe.SliceData(line), len(line))} //nolint:gosec // see above
 }
 
-// Place says where the item came from.
-func (it *Item) Place() string {
+// Where names the item's file and line.
+func (it *Item) Where() string {
 	if it.File != "" {
 		return it.File + ", line " + strconv.FormatInt(it.Line, 10)
 	}

@@ -152,11 +152,11 @@ type splitter struct {
 
 // failure returns an error that ends the reading.
 func (s *splitter) failure(line int64, format string, args ...any) error {
-	place := Item{Line: line}
+	where := Item{Line: line}
 	if s.path != "-" {
-		place.File = s.path
+		where.File = s.path
 	}
-	return fmt.Errorf("%s: %w", place.Place(), fmt.Errorf(format, args...))
+	return fmt.Errorf("%s: %w", where.Where(), fmt.Errorf(format, args...))
 }
 
 func (s *splitter) lines() error {

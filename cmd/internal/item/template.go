@@ -9,27 +9,19 @@ import (
 	"sync"
 )
 
-// Names says where {name} is a mark.
-type Names uint8
-
-// The ways to read {name}.
-const (
-	NoNames  Names = iota // it is text
-	AllNames              // it is a mark, and fails an item that is a plain line
-)
-
 // Marks says which marks a template has, beside {field:N} and {json:PATH}.
 type Marks struct {
 	// Whole stands for the whole item. It may be empty.
 	Whole string
-	Names Names
+	// Names makes {name} a mark, which fails an item that is a plain line.
+	Names bool
 }
 
 // A Template is text with marks for an item or its parts. Each value is escaped
-// for its place. A Template is safe for concurrent use.
+// for its syntax. A Template is safe for concurrent use.
 type Template struct {
 	pieces []piece
-	place  Place
+	syntax Syntax
 	// boundary divides the parts of a Multipart, and stands so many times in its text.
 	boundary   string
 	boundaries int
@@ -48,12 +40,12 @@ var markPattern = sync.OnceValue(func() *regexp.Regexp {
 		`([\pL\pN_](?:[\pL\pM\pN_ ./#()%?-]*[\pL\pM\pN_.#)%?])?))\}`)
 })
 
-// ParseTemplate finds the marks in text, which is for the given place.
-func ParseTemplate(text string, place Place, marks Marks) (*Template, error) {
-	t := &Template{place: place}
+// ParseTemplate finds the marks in text, which is for the given syntax.
+func ParseTemplate(text string, syntax Syntax, marks Marks) (*Template, error) {
+	t := &Template{syntax: syntax}
 	literal := 0
 	for at := 0; at < len(text); {
-		mark, err := marks.at(text, at, place)
+		mark, err := marks.at(text, at, syntax)
 		if err != nil {
 			return nil, err
 		}
@@ -66,7 +58,7 @@ func ParseTemplate(text string, place Place, marks Marks) (*Template, error) {
 		literal = at
 	}
 	t.pieces = append(t.pieces, piece{text: text[literal:]})
-	if place == Multipart {
+	if syntax == Multipart {
 		t.boundary = boundaryIn(text)
 		t.boundaries = strings.Count(text, t.boundary)
 	}
@@ -74,7 +66,7 @@ func ParseTemplate(text string, place Place, marks Marks) (*Template, error) {
 }
 
 // at returns the mark that starts at an offset, or the zero piece.
-func (m Marks) at(text string, offset int, place Place) (mark piece, err error) {
+func (m Marks) at(text string, offset int, syntax Syntax) (mark piece, err error) {
 	rest := text[offset:]
 	if m.Whole != "" && strings.HasPrefix(rest, m.Whole) {
 		return piece{text: m.Whole, escape: asIs}, nil
@@ -92,9 +84,9 @@ func (m Marks) at(text string, offset int, place Place) (mark piece, err error) 
 			return mark, fmt.Errorf("%s is not a mark; use {field:N}, {json:PATH}, or for a column {%s} with --input csv", found[0], name)
 		}
 		mark.selector, err = ParseSelector(found[1])
-	case m.Names == NoNames || strings.Trim(found[2], "0123456789") == "":
+	case !m.Names || strings.Trim(found[2], "0123456789") == "":
 		return mark, nil // {3} repeats something in a pattern
-	case place == Argument && offset > 0 && strings.ContainsRune("$%", rune(text[offset-1])):
+	case syntax == Argument && offset > 0 && strings.ContainsRune("$%", rune(text[offset-1])):
 		return mark, nil // a shell's ${HOME}, or curl's %{http_code}
 	default:
 		mark.selector = &Selector{text: found[2], kind: selectName, path: found[2]}
@@ -129,7 +121,7 @@ func (t *Template) Values(it *Item) (values []string) {
 		if p.escape == nil {
 			continue
 		}
-		if v, err := p.valueIn(it, t.place); err == nil {
+		if v, err := p.valueIn(it, t.syntax); err == nil {
 			values = append(values, v.text)
 		}
 	}
@@ -151,10 +143,10 @@ func (t *Template) Fill(it *Item) (string, error) {
 			out = append(out, p.text...)
 			continue
 		}
-		if t.place == URL {
+		if t.syntax == URL {
 			starts = append(starts, len(out))
 		}
-		v, err := p.valueIn(it, t.place)
+		v, err := p.valueIn(it, t.syntax)
 		if err == nil {
 			out, err = p.escape(out, v)
 		}
@@ -171,9 +163,9 @@ func (t *Template) Fill(it *Item) (string, error) {
 	return filled, checkSegments(filled, starts)
 }
 
-func (p *piece) valueIn(it *Item, place Place) (value, error) {
+func (p *piece) valueIn(it *Item, syntax Syntax) (value, error) {
 	switch {
-	case p.selector == nil && it.Row && place != Argument:
+	case p.selector == nil && it.Row && syntax != Argument:
 		return value{}, errors.New("the item is a whole CSV row; name a column in the mark, or use --input lines")
 	case p.selector == nil:
 		return value{text: it.Text}, nil

@@ -17,8 +17,8 @@ import (
 	"github.com/thr/thr/cmd/internal/item"
 )
 
-func fill(text string, place item.Place, it item.Item) (string, error) {
-	template, err := item.ParseTemplate(text, place, item.Marks{Whole: "{}", Names: item.AllNames})
+func fill(text string, syntax item.Syntax, it item.Item) (string, error) {
+	template, err := item.ParseTemplate(text, syntax, item.Marks{Whole: "{}", Names: true})
 	if err != nil {
 		return "", err
 	}
@@ -29,10 +29,10 @@ func TestMarks(t *testing.T) {
 	row := item.Item{Text: `{"First Name":"A&B","n":"12","zip":"007","e":""}`, Row: true}
 	object := item.Item{Text: `{"n":"12","user":{"id":7},"none":null}`}
 	for _, c := range []struct {
-		text  string
-		place item.Place
-		item  item.Item
-		want  string
+		text   string
+		syntax item.Syntax
+		item   item.Item
+		want   string
 	}{
 		{"http://a.test/{first name}?q={json:N}", item.URL, row, "http://a.test/A%26B?q=12"},
 		{`{"n":{n},"zip":{zip},"s":"{n}","o":{},"q":"{ n }"}`, item.JSON, row, `{"n":12,"zip":"007","s":"12","o":{},"q":"{ n }"}`},
@@ -41,7 +41,7 @@ func TestMarks(t *testing.T) {
 		{"{field:1}", item.Argument, row, "A&B"},
 		{"{}={field:2}", item.Form, item.Item{Text: "a b"}, "a+b=b"},
 	} {
-		got, err := fill(c.text, c.place, c.item)
+		got, err := fill(c.text, c.syntax, c.item)
 		require.NoError(t, err, c.text)
 		assert.Equal(t, c.want, got)
 	}
@@ -56,7 +56,7 @@ func TestMarks(t *testing.T) {
 	assert.ErrorContains(t, err, "--input csv")
 }
 
-// Whatever a value holds, the standard parser for its place finds it there
+// Whatever a value holds, the standard parser for its syntax finds it there
 // whole, and finds nothing else changed.
 func TestAValueNeverLeavesItsPlace(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
@@ -67,8 +67,8 @@ func TestAValueNeverLeavesItsPlace(t *testing.T) {
 			v += parts[random.IntN(len(parts))]
 		}
 		row := item.Item{Text: string(item.AppendJSONString([]byte(`{"v":`), v)) + "}", Row: true}
-		filled := func(text string, place item.Place) string {
-			got, err := fill(text, place, row)
+		filled := func(text string, syntax item.Syntax) string {
+			got, err := fill(text, syntax, row)
 			require.NoError(t, err, "%q in %s", v, text)
 			return got
 		}

@@ -54,7 +54,7 @@ type History struct {
 // Finished reports whether nothing more is to be run.
 func (h *History) Finished() bool { return h.Last.Page > 0 && h.Last.Next == "" }
 
-// A Journal is held by one run at a time. Claim and Unclaimed are for one
+// A Journal is held by one run at a time. Take and Untaken are for one
 // goroutine. The rest is safe for concurrent use.
 type Journal struct {
 	finished map[Digest]int32
@@ -98,7 +98,7 @@ func Open(ctx context.Context, path string, waiting func()) (*Journal, error) {
 }
 
 // Read returns what a journal says, and changes nothing. The result serves only
-// for Claim. A journal that does not exist is empty.
+// for Take. A journal that does not exist is empty.
 func Read(path string) (*Journal, error) {
 	file, err := os.Open(path)
 	j := &Journal{file: file, waiting: folder{path: path + waitingSuffix}}
@@ -118,9 +118,9 @@ func lockPath(path string) string {
 	return path
 }
 
-// Claim returns what earlier runs did for an item. Each record answers for one
+// Take returns what earlier runs did for an item. Each record answers for one
 // occurrence, so an item that is listed twice is done twice.
-func (j *Journal) Claim(d Digest) History {
+func (j *Journal) Take(d Digest) History {
 	if n := j.finished[d]; n > 0 {
 		j.finished[d] = n - 1
 		return History{Last: Step{Digest: d, Page: 1}}
@@ -133,8 +133,8 @@ func (j *Journal) Claim(d Digest) History {
 	return h
 }
 
-// Unclaimed returns the waiting output of items that are no longer in the input.
-func (j *Journal) Unclaimed() (waiting []*Kept) {
+// Untaken returns the waiting output of items that are no longer in the input.
+func (j *Journal) Untaken() (waiting []*Kept) {
 	for _, begun := range j.begun {
 		for _, h := range begun {
 			waiting = append(waiting, h.Waiting...)

@@ -34,7 +34,7 @@ func FuzzJournal(f *testing.F) {
 
 		j, err = journal.Open(t.Context(), path, nil)
 		require.NoError(t, err)
-		first, second := j.Claim(item), j.Claim(item)
+		first, second := j.Take(item), j.Take(item)
 		require.True(t, first.Finished())
 		require.False(t, second.Finished())
 		require.NoError(t, j.Close())

@@ -69,7 +69,7 @@ func TestARerunFinishesARecordThatWasCutShort(t *testing.T) {
 			require.NoError(t, j.Close())
 
 			j, w = open(t, dir, 1<<30)
-			h := j.Claim(journal.DigestOf("a"))
+			h := j.Take(journal.DigestOf("a"))
 			assert.Equal(t, !failed, h.Finished())
 			for _, k := range h.Waiting {
 				require.NoError(t, w.Write(k))
@@ -93,7 +93,7 @@ func TestAnotherFileGetsTheWholeRecord(t *testing.T) {
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "out"), []byte("xy\n"), 0o600))
 
 	j, w = open(t, dir, 99)
-	require.NoError(t, w.Write(j.Unclaimed()[0]))
+	require.NoError(t, w.Write(j.Untaken()[0]))
 	require.NoError(t, j.Close())
 	assert.Equal(t, "xy\nrecord\n", read(t, dir, "out"))
 }
@@ -109,13 +109,13 @@ func TestDamagedOutputIsDoneAgainAndARemovedJournalStartsAfresh(t *testing.T) {
 	require.NoError(t, os.WriteFile(segment, bytes.Replace([]byte(read(t, segment)), []byte("two"), []byte("twO"), 1), 0o600))
 
 	j, _ = open(t, dir, 0)
-	h := j.Claim(journal.DigestOf("a"))
+	h := j.Take(journal.DigestOf("a"))
 	assert.Equal(t, step("a", 1, 1, "more"), h.Last)
 	assert.Len(t, h.Waiting, 1)
 	require.NoError(t, errors.Join(j.Close(), os.Remove(filepath.Join(dir, "journal"))))
 
 	j, _ = open(t, dir, 0)
-	assert.Zero(t, j.Claim(journal.DigestOf("a")))
+	assert.Zero(t, j.Take(journal.DigestOf("a")))
 	require.NoError(t, j.Close())
 }
 
@@ -136,11 +136,11 @@ func TestTheGoldenJournalIsWrittenAndRead(t *testing.T) {
 	require.NoError(t, os.CopyFS(dir, os.DirFS(golden)))
 	j, w = open(t, dir, 99)
 	for item, finished := range map[string]bool{"finished": true, "waiting": true, "new": false} {
-		h := j.Claim(journal.DigestOf(item))
+		h := j.Take(journal.DigestOf(item))
 		assert.Equal(t, finished, h.Finished(), item)
 	}
-	assert.EqualValues(t, 1, j.Claim(journal.DigestOf("denied")).Denials)
-	paged := j.Claim(journal.DigestOf("paged"))
+	assert.EqualValues(t, 1, j.Take(journal.DigestOf("denied")).Denials)
+	paged := j.Take(journal.DigestOf("paged"))
 	assert.Equal(t, `0 "page 3"`, paged.Last.Next)
 	require.Len(t, paged.Waiting, 1)
 	require.NoError(t, errors.Join(w.Write(paged.Waiting[0]), j.Close()))

@@ -27,10 +27,10 @@ type Settings struct {
 	Env []string
 	// Stdout and Stderr get the output as it comes, unless it is held.
 	Stdout, Stderr io.Writer
-	// Hold keeps each attempt's output until the attempt is over.
-	Hold, JSON bool
-	Timeout    time.Duration
-	Retries    throttle.Retries
+	// Spool keeps each attempt's output until the attempt is over.
+	Spool, JSON bool
+	Timeout     time.Duration
+	Retries     throttle.Retries
 	// LimitedIf, if set, recognises a refusal for rate in the output of a command that failed.
 	LimitedIf *regexp.Regexp
 	// Settle is nil if no grants are given.
@@ -50,7 +50,7 @@ type Work struct {
 func (s *Settings) attempt(cmd *command, job *batch.Job[Work], grant *throttle.Grant) (Exit, batch.Outcome) {
 	out := &output{}
 	cmd.stdout, cmd.stderr, cmd.timeout, cmd.lock = s.Stdout, s.Stderr, s.Timeout, grant.Lock()
-	if s.Hold {
+	if s.Spool {
 		out.stdout, out.stderr = s.spool.NewBuffer(), s.spool.NewBuffer()
 		cmd.stdout, cmd.stderr = out.stdout, out.stderr
 	}

@@ -51,7 +51,7 @@ func (f File) Read(yield func(*Arrival) error) error {
 		}
 		a, err := r.arrival(&it)
 		if err != nil {
-			return fmt.Errorf("arrivals, %s: %w", it.Place(), err)
+			return fmt.Errorf("arrivals, %s: %w", it.Where(), err)
 		}
 		return r.order.add(a)
 	})

@@ -20,7 +20,7 @@ var errQueueFull = text.WithHint(errors.New("more than 10,000,000 items with key
 type waiter struct {
 	at, line int64
 	costs    []throttle.Cost
-	hold     *Hold // what last refused it
+	obstacle *Obstacle // what last refused it
 }
 
 // enqueue lets go all that can go by the time a arrives, and then queues a.
@@ -63,9 +63,9 @@ func (r *Run) serve(ctx context.Context, until int64) error {
 func (r *Run) offer(ctx context.Context, next *lanes.Entry[waiter]) error {
 	w, e := &next.Value, &r.event
 	e.Arrival = arrival.Arrival{At: w.at, Zone: r.Zone, Line: w.line, Key: next.Lane(), Costs: w.costs}
-	e.Number, e.Hold = next.Number(), w.hold
+	e.Number, e.Obstacle = next.Number(), w.obstacle
 	_, err := r.ask(ctx, e, next)
-	w.hold = e.Hold
+	w.obstacle = e.Obstacle
 	return err
 }
 

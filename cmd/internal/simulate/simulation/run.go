@@ -24,8 +24,8 @@ type Event struct {
 	Allowed bool
 	// Decided is when it went or was denied, in Unix nanoseconds.
 	Decided int64
-	// Hold is what last refused it. It is nil for an item that only waited behind others.
-	Hold *Hold
+	// Obstacle is what last refused it. It is nil for an item that only waited behind others.
+	Obstacle *Obstacle
 	// Retry is when a denied item would have fitted, or zero if it never would.
 	Retry int64
 }
@@ -63,8 +63,8 @@ type Run struct {
 	// holdsPlaces means that a window caps running work.
 	holdsPlaces bool
 	// As in a real run, a refusal for good ends all waiting work, or that of its key.
-	stopped    *Hold
-	closedKeys map[string]*Hold
+	stopped    *Obstacle
+	closedKeys map[string]*Obstacle
 	event      Event
 }
 
@@ -77,7 +77,7 @@ func New(ctx context.Context, s Settings) (*Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Run{settings: s, Tally: newTally(s, left), closedKeys: map[string]*Hold{}}
+	r := &Run{settings: s, Tally: newTally(s, left), closedKeys: map[string]*Obstacle{}}
 	if r.holdsPlaces = slices.ContainsFunc(left, func(w throttle.Remainder) bool { return w.Window.AtOnce }); r.holdsPlaces && s.Takes == 0 {
 		return nil, errNoDuration
 	}
@@ -125,13 +125,13 @@ func (r *Run) arrive(ctx context.Context, a *arrival.Arrival) error {
 	again := r.repeatsRefusal(a)
 	if e.Arrival, e.Number, r.now = *a, r.Arrivals, max(r.now, a.At); again {
 		e.Decided = r.now
-		e.Hold.note(e)
+		e.Obstacle.note(e)
 		if err := r.Timeline.reach(ctx, r.now); err != nil {
 			return err
 		}
 		return r.record(ctx, e)
 	}
-	for e.Hold = nil; ; r.now = e.Retry {
+	for e.Obstacle = nil; ; r.now = e.Retry {
 		if err := r.endWork(ctx); err != nil {
 			return err
 		}
@@ -145,7 +145,7 @@ func (r *Run) arrive(ctx context.Context, a *arrival.Arrival) error {
 // and comes before its time to retry. Not asking again halves the time of a long run.
 func (r *Run) repeatsRefusal(a *arrival.Arrival) bool {
 	e := &r.event
-	return a.At < e.Retry && e.Hold.Window != nil && !r.holdsPlaces && a.Key == e.Key && slices.Equal(a.Costs, e.Costs)
+	return a.At < e.Retry && e.Obstacle.Window != nil && !r.holdsPlaces && a.Key == e.Key && slices.Equal(a.Costs, e.Costs)
 }
 
 var errTooLate = text.WithHint(errors.New("the queue would last past 2159, the last year that can be simulated"), "simulate fewer items, or a higher limit")
@@ -156,7 +156,7 @@ func (r *Run) ask(ctx context.Context, e *Event, queued *lanes.Entry[waiter]) (w
 		return false, err
 	}
 	if e.Decided, e.Retry, e.Allowed = r.now, 0, false; r.stopped != nil || len(r.closedKeys) > 0 && r.closedKeys[e.Key] != nil {
-		e.Hold = cmp.Or(r.stopped, r.closedKeys[e.Key])
+		e.Obstacle = cmp.Or(r.stopped, r.closedKeys[e.Key])
 		return false, r.leave(ctx, e, queued)
 	}
 	d, err := r.settings.Limiter.TakeAt(ctx, time.Unix(0, r.now), throttle.Request{Key: e.Key, Costs: e.Costs, Open: r.holdsPlaces})
@@ -182,12 +182,12 @@ func (r *Run) ask(ctx context.Context, e *Event, queued *lanes.Entry[waiter]) (w
 
 // refused notes what holds e back, and until when.
 func (r *Run) refused(e *Event, d *throttle.Decision) error {
-	e.Hold = r.holdOf(d)
+	e.Obstacle = r.obstacleOf(d)
 	switch {
 	case d.Final && r.Queued && d.Local:
-		r.closedKeys[e.Key] = e.Hold
+		r.closedKeys[e.Key] = e.Obstacle
 	case d.Final && r.Queued:
-		r.stopped = e.Hold
+		r.stopped = e.Obstacle
 	case d.Final:
 	case d.Window != nil && d.Window.AtOnce:
 		// The limiter cannot know when work will end, and would only say to look again soon.
@@ -199,7 +199,7 @@ func (r *Run) refused(e *Event, d *throttle.Decision) error {
 		return errTooLate
 	}
 	d.Wait = time.Duration(e.Retry - r.now)
-	e.Hold.note(e)
+	e.Obstacle.note(e)
 	return nil
 }
 

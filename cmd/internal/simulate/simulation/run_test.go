@@ -106,7 +106,7 @@ func TestRefusalsGrowLinearlyWithKeys(t *testing.T) {
 		l := limiter(t, "1/1m", throttle.Options{Keyed: true, Total: spec.MustParse("10/1s"), MaxKeys: maxKeys})
 		r, _ := play(t, simulation.Settings{Limiter: l, Wait: true, ManyKeys: true}, arrivals)
 		var refusals int64
-		for _, h := range r.Holds() {
+		for _, h := range r.Obstacles() {
 			refusals += h.Refusals
 		}
 		require.Less(t, refusals, int64(3*len(arrivals)), "max keys %d", maxKeys)

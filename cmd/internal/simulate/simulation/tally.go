@@ -25,9 +25,9 @@ type Tally struct {
 	First, LastArrival, Finish int64
 	LongestWait                time.Duration
 	LongestItem                int64
-	// Windows has one hold for each of the limiter's windows, and Others one
+	// Windows has one obstacle for each of the limiter's windows, and Others one
 	// for each further cause that refused something.
-	Windows, Others []*Hold
+	Windows, Others []*Obstacle
 	// Demand holds the peaks that Settings.Demand asks for.
 	Demand []*Peak
 	// DeniedKeys counts each key's denials, where there are many keys.
@@ -37,8 +37,8 @@ type Tally struct {
 	waited float64 // nanoseconds; the sum may pass an int64
 }
 
-// A Hold is a window, or another cause of refusals, and what it did.
-type Hold struct {
+// An Obstacle is a window, or another cause of refusals, and what it did.
+type Obstacle struct {
 	Name   string
 	Cause  throttle.Cause
 	Window *spec.Window // nil for a cause other than a window
@@ -61,7 +61,7 @@ func newTally(s Settings, windows []throttle.Remainder) Tally {
 		t.DeniedKeys = &busiest.Counts{}
 	}
 	for _, w := range windows {
-		h := &Hold{Name: w.Window.String(), Cause: throttle.Spent, Window: w.Window, PerKey: w.PerKey}
+		h := &Obstacle{Name: w.Window.String(), Cause: throttle.Spent, Window: w.Window, PerKey: w.PerKey}
 		if w.PerKey {
 			h.Name += " per key"
 		} else if slices.ContainsFunc(windows, func(w throttle.Remainder) bool { return w.PerKey }) {
@@ -88,7 +88,7 @@ func newTally(s Settings, windows []throttle.Remainder) Tally {
 	return t
 }
 
-func (t *Tally) holdOf(d *throttle.Decision) *Hold {
+func (t *Tally) obstacleOf(d *throttle.Decision) *Obstacle {
 	if d.Window != nil {
 		for _, h := range t.Windows {
 			if h.Window == d.Window {
@@ -107,7 +107,7 @@ func (t *Tally) holdOf(d *throttle.Decision) *Hold {
 			return h
 		}
 	}
-	h := &Hold{Name: causeName(d.Cause), Cause: d.Cause}
+	h := &Obstacle{Name: causeName(d.Cause), Cause: d.Cause}
 	t.Others = append(t.Others, h)
 	return h
 }
@@ -124,7 +124,7 @@ func causeName(c throttle.Cause) string {
 	return "other callers"
 }
 
-func (h *Hold) note(e *Event) {
+func (h *Obstacle) note(e *Event) {
 	if h.Refusals++; h.Refusals == 1 {
 		h.FirstItem, h.FirstAt = e.Number, e.Decided
 	}
@@ -160,14 +160,14 @@ func (t *Tally) Length() time.Duration { return time.Duration(t.Finish - t.First
 // MeanWait is taken over all items, those that went at once included.
 func (t *Tally) MeanWait() time.Duration { return time.Duration(t.waited / float64(max(t.Allowed, 1))) }
 
-// Holds returns the windows, then the other causes.
-func (t *Tally) Holds() []*Hold { return slices.Concat(t.Windows, t.Others) }
+// Obstacles returns the windows, then the other causes.
+func (t *Tally) Obstacles() []*Obstacle { return slices.Concat(t.Windows, t.Others) }
 
 // Bottleneck returns what ended the queue or held it longest, or without a queue what
 // denied most. It is nil if nothing was refused.
-func (t *Tally) Bottleneck() (worst *Hold) {
+func (t *Tally) Bottleneck() (worst *Obstacle) {
 	var most int64
-	for _, h := range t.Holds() {
+	for _, h := range t.Obstacles() {
 		weight := h.Refusals
 		if t.Queued && t.Denied == 0 {
 			weight = int64(h.held)

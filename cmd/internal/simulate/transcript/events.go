@@ -93,13 +93,13 @@ type JSON struct {
 	out                *bufio.Writer
 	queued             bool
 	at, arrived, retry clock
-	holds              map[*simulation.Hold][]byte
+	holds              map[*simulation.Obstacle][]byte
 }
 
 // NewJSON returns a JSON. If queued, events also say when they arrived.
 func NewJSON(out *bufio.Writer, queued bool) *JSON {
 	c := clock{layout: time.RFC3339Nano}
-	return &JSON{out: out, queued: queued, at: c, arrived: c, retry: c, holds: map[*simulation.Hold][]byte{}}
+	return &JSON{out: out, queued: queued, at: c, arrived: c, retry: c, holds: map[*simulation.Obstacle][]byte{}}
 }
 
 func (j *JSON) Write(e *simulation.Event) error {
@@ -117,11 +117,11 @@ func (j *JSON) Write(e *simulation.Event) error {
 		b = append(append(b, `,"arrived":"`...), j.arrived.format(e.At, e.Zone)...)
 		b = appendSeconds(append(b, `","wait_seconds":`...), e.Wait())
 	}
-	if e.Hold != nil {
-		if j.holds[e.Hold] == nil {
-			j.holds[e.Hold] = quote(e.Hold.Name)
+	if e.Obstacle != nil {
+		if j.holds[e.Obstacle] == nil {
+			j.holds[e.Obstacle] = quote(e.Obstacle.Name)
 		}
-		b = append(append(b, `,"held_by":`...), j.holds[e.Hold]...)
+		b = append(append(b, `,"held_by":`...), j.holds[e.Obstacle]...)
 	}
 	if !e.Allowed && e.Retry != 0 {
 		b = append(append(append(b, `,"retry_at":"`...), j.retry.format(e.Retry, e.Zone)...), '"')
@@ -174,8 +174,8 @@ func (c *CSV) Write(e *simulation.Event) error {
 	if e.Line > 0 {
 		line = strconv.FormatInt(e.Line, 10)
 	}
-	if e.Hold != nil {
-		hold = e.Hold.Name
+	if e.Obstacle != nil {
+		hold = e.Obstacle.Name
 	}
 	if !e.Allowed && e.Retry != 0 {
 		retry = string(c.retry.format(e.Retry, e.Zone))

@@ -36,8 +36,8 @@ func (t *table) add(label string, of func(*simulation.Run) string) {
 	}
 }
 
-// addHolds adds a row for each window, and each other cause that any run met.
-func (t *table) addHolds(label func(*simulation.Hold) string, of func(*simulation.Run, *simulation.Hold) string) {
+// addObstacles adds a row for each window, and each other cause that any run met.
+func (t *table) addObstacles(label func(*simulation.Obstacle) string, of func(*simulation.Run, *simulation.Obstacle) string) {
 	for i, h := range t.runs[0].Windows {
 		t.add(label(h), func(r *simulation.Run) string { return of(r, r.Windows[i]) })
 	}
@@ -49,7 +49,7 @@ func (t *table) addHolds(label func(*simulation.Hold) string, of func(*simulatio
 			}
 			seen = append(seen, h.Cause)
 			t.add(label(h), func(r *simulation.Run) string {
-				if i := slices.IndexFunc(r.Others, func(own *simulation.Hold) bool { return own.Cause == h.Cause }); i >= 0 {
+				if i := slices.IndexFunc(r.Others, func(own *simulation.Obstacle) bool { return own.Cause == h.Cause }); i >= 0 {
 					return of(r, r.Others[i])
 				}
 				return ""
@@ -74,7 +74,7 @@ func Summary(out io.Writer, title string, runs []*simulation.Run) error {
 	if first.Queued {
 		verb = "first stall on "
 	}
-	t.addHolds(func(h *simulation.Hold) string { return verb + h.Name }, func(r *simulation.Run, h *simulation.Hold) string {
+	t.addObstacles(func(h *simulation.Obstacle) string { return verb + h.Name }, func(r *simulation.Run, h *simulation.Obstacle) string {
 		switch {
 		case h.Refusals == 0:
 			return ""
@@ -83,7 +83,7 @@ func Summary(out io.Writer, title string, runs []*simulation.Run) error {
 		}
 		return fmt.Sprintf("item %d", h.FirstItem)
 	})
-	t.addHolds(peakLabel, func(_ *simulation.Run, h *simulation.Hold) string { return peak(h.Peak, h.Window, alone) })
+	t.addObstacles(peakLabel, func(_ *simulation.Run, h *simulation.Obstacle) string { return peak(h.Peak, h.Window, alone) })
 	for i, p := range first.Demand {
 		t.add(demandLabel(p), func(r *simulation.Run) string { return peak(r.Demand[i], nil, alone) })
 	}
@@ -191,7 +191,7 @@ func bottleneck(r *simulation.Run) string {
 	return "none"
 }
 
-func peakLabel(h *simulation.Hold) string {
+func peakLabel(h *simulation.Obstacle) string {
 	if h.Peak == nil {
 		return ""
 	}
@@ -262,7 +262,7 @@ func Findings(r *simulation.Run) (notes []string) {
 	if r.Queued && r.Denied > 0 {
 		notes = append(notes, text.Count(r.Denied, "item")+" would be left, because no wait would help")
 	}
-	for _, h := range r.Holds() {
+	for _, h := range r.Obstacles() {
 		if r.Queued && h.Refusals > 0 {
 			notes = append(notes, fmt.Sprintf("first stall on %s: item %d, at %s", h.Name, h.FirstItem, instant(r, h.FirstAt)))
 		}

@@ -12,20 +12,20 @@ import (
 )
 
 type runJSON struct {
-	Mode        string        `json:"mode"`
-	Arrivals    int64         `json:"arrivals"`
-	Allowed     int64         `json:"allowed"`
-	Denied      int64         `json:"denied"`
-	Delayed     int64         `json:"delayed"`
-	Start       time.Time     `json:"start,omitzero"`
-	Finish      time.Time     `json:"finish,omitzero"`
-	LongestWait float64       `json:"longest_wait_seconds"`
-	MeanWait    float64       `json:"mean_wait_seconds"`
-	Bottleneck  string        `json:"bottleneck,omitempty"`
-	Windows     []holdJSON    `json:"windows"`
-	Sustained   []string      `json:"sustained,omitempty"`
-	Peaks       []peakJSON    `json:"peaks,omitempty"`
-	DeniedMost  []busiest.Key `json:"denied_most,omitempty"`
+	Mode        string         `json:"mode"`
+	Arrivals    int64          `json:"arrivals"`
+	Allowed     int64          `json:"allowed"`
+	Denied      int64          `json:"denied"`
+	Delayed     int64          `json:"delayed"`
+	Start       time.Time      `json:"start,omitzero"`
+	Finish      time.Time      `json:"finish,omitzero"`
+	LongestWait float64        `json:"longest_wait_seconds"`
+	MeanWait    float64        `json:"mean_wait_seconds"`
+	Bottleneck  string         `json:"bottleneck,omitempty"`
+	Windows     []obstacleJSON `json:"windows"`
+	Sustained   []string       `json:"sustained,omitempty"`
+	Peaks       []peakJSON     `json:"peaks,omitempty"`
+	DeniedMost  []busiest.Key  `json:"denied_most,omitempty"`
 }
 
 type peakJSON struct {
@@ -37,7 +37,7 @@ type peakJSON struct {
 	Rough  bool        `json:"peak_is_rough,omitempty"`
 }
 
-type holdJSON struct {
+type obstacleJSON struct {
 	Window    string      `json:"window"`
 	Limit     json.Number `json:"limit,omitempty"`
 	Peak      json.Number `json:"peak,omitempty"`
@@ -53,7 +53,7 @@ func SummaryJSON(out io.Writer, runs []*simulation.Run) error {
 		j := runJSON{
 			Mode: r.Mode.String(), Arrivals: r.Arrivals, Allowed: r.Allowed, Denied: r.Denied, Delayed: r.Delayed,
 			LongestWait: r.LongestWait.Seconds(), MeanWait: r.MeanWait().Seconds(),
-			Windows: []holdJSON{}, Sustained: Sustained(runs[i : i+1]), DeniedMost: deniedKeys(r),
+			Windows: []obstacleJSON{}, Sustained: Sustained(runs[i : i+1]), DeniedMost: deniedKeys(r),
 		}
 		if r.Arrivals > 0 {
 			j.Start, j.Finish = r.Time(r.First), r.Time(r.Finish)
@@ -61,8 +61,8 @@ func SummaryJSON(out io.Writer, runs []*simulation.Run) error {
 		if h := r.Bottleneck(); h != nil {
 			j.Bottleneck = h.Name
 		}
-		for _, h := range r.Holds() {
-			w := holdJSON{Window: h.Name, Refusals: h.Refusals, FirstItem: h.FirstItem}
+		for _, h := range r.Obstacles() {
+			w := obstacleJSON{Window: h.Name, Refusals: h.Refusals, FirstItem: h.FirstItem}
 			if h.Peak != nil {
 				w.Limit, w.Peak, w.Rough = record.Number(throttle.Cost{Amount: h.Window.Count, Millionths: h.Window.Millionths}), record.Number(h.Peak.Most), h.Peak.Rough
 			}
