@@ -3,6 +3,7 @@ package cmd
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -47,7 +48,7 @@ func (f *budgetFlags) bind(cmd *cobra.Command, hasItems bool) {
 		margin = "none"
 	}
 	f.limitFlags.bind(cmd, hasItems, margin)
-	flags.Var(parsed(&f.options.YieldAt, yieldLevels.parse, ""), "yield-at", "wait while pressure is `LEVEL` or worse: good, concerning, warning or critical (THR_YIELD_AT)")
+	flags.Var(parsed(&f.options.YieldAt, parseYieldLevel, ""), "yield-at", "wait while pressure is `LEVEL` or worse: good, concerning, warning or critical (THR_YIELD_AT)")
 	flags.Var(parsed(&f.options.Pressure.Thresholds, parseThresholds, ""), "pressure-thresholds", "the four `RATIOS` between pressure levels (default 0.5,0.7,0.9,1.2)")
 	flags.Var(parsed(&f.options.Pressure.Sample, positiveDuration, ""), "pressure-sample", "measure pressure over `D` (default: the time of ten events)")
 	if hasItems && !f.isFilter {
@@ -55,7 +56,7 @@ func (f *budgetFlags) bind(cmd *cobra.Command, hasItems bool) {
 		flags.Var(parsed(&f.settle.Refund, f.settle.Refund.Parse, ""), "refund", "give the slot back on these `STATUSES`, such as 404,5xx, or if it \"failed\"")
 		completeFlag(cmd, "refund", "failed")
 	}
-	completeFlag(cmd, "yield-at", yieldLevels.names()...)
+	completeFlag(cmd, "yield-at", levels.names()[1:]...)
 	completeNameFlag(cmd, &f.store)
 }
 
@@ -63,8 +64,15 @@ func (f *budgetFlags) bindDeadline(cmd *cobra.Command) {
 	cmd.Flags().Var(optional(&f.deadline, positiveDuration), "deadline", "start nothing new after `D`")
 }
 
-// Pressure is always ok or worse, so nothing would ever go under that level.
-var yieldLevels = choice[throttle.Level]{"level to yield at", []throttle.Level{throttle.Good, throttle.Concerning, throttle.Warning, throttle.Critical}}
+var levels = choice[throttle.Level]{"level", []throttle.Level{throttle.OK, throttle.Good, throttle.Concerning, throttle.Warning, throttle.Critical}}
+
+func parseYieldLevel(name string) (throttle.Level, error) {
+	level, err := levels.parse(name)
+	if err == nil && level == throttle.OK {
+		return 0, errors.New("pressure is always ok or worse, so nothing would ever go; use good, concerning, warning or critical")
+	}
+	return level, err
+}
 
 // named reads the environment, and reports whether the budget has a name.
 func (f *budgetFlags) named(cmd *cobra.Command) (bool, error) {

@@ -27,6 +27,8 @@ func costAt(r *meter.Rule, costs []Cost) int64 {
 	return statedCost(r, costs)
 }
 
+// statedCost stays a call, so that costAt is small enough to be inlined.
+//
 //go:noinline
 func statedCost(r *meter.Rule, costs []Cost) int64 {
 	if r.Kind == meter.Places {

@@ -38,7 +38,8 @@ func (l *Limiter) decideEach(ctx context.Context, reqs []Request, into []Decisio
 		if !d.Allowed {
 			break
 		}
-		// In memory, reading the clock again would take longer than the time that has passed.
+		// In memory the next request reuses this instant, as the clock costs a third of a
+		// decision. An Open one does not, since its grant would never read the clock either.
 		a.at, a.timed = d.At.UnixNano(), l.budget.Store == nil && i+1 < len(reqs) && !reqs[i+1].Open
 	}
 	return into, nil

@@ -93,7 +93,7 @@ type Limiter struct {
 	bound    *binding
 	counters []int // the index of each check's counter
 	layout   uint64
-	// At boundUntil it lets lapsed rules go, and at touchedUntil it notes that its own are in use.
+	// The limiter drops lapsed rules at boundUntil, and notes that its own are in use at touchedUntil.
 	boundUntil, touchedUntil int64
 }
 

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,7 +18,7 @@ var changes = table{
 }
 
 // errBaseFailed marks work that the base could not do, such as a feature that came later.
-var errBaseFailed = errors.New("the base fails at this")
+var errBaseFailed = errors.New("the base failed")
 
 // export writes a commit's source to dir, with this benchmark in place of its own.
 func export(ctx context.Context, checkout, commit, dir string) error {
@@ -37,7 +38,7 @@ func against(rows, base []row, which int, suffix string) (paired []row) {
 		paired = append(paired, row{r.work + suffix, r.runs, r.metrics, []side{r.sides[which], {name: "base", trial: func() ([]float64, error) {
 			figures, err := trial()
 			if err != nil {
-				return nil, errBaseFailed
+				return nil, fmt.Errorf("%w: %.60q", errBaseFailed, err.Error())
 			}
 			return figures, nil
 		}}}})

@@ -61,8 +61,8 @@ func TestABaseIsJudgedOnTimeAndMayLackAFeature(t *testing.T) {
 		{"work: peak memory", "2 MB", "1 MB", "0.5x", ""},
 		{"work", "4 s", "3 s", "0.75x", "within a tenth: **missed**"},
 		{"work: peak memory", "2 MB", "2 MB", "1x", ""},
-		{"work", "4 s", "skipped, the base fails at this", "", ""},
-		{"work: peak memory", "2 MB", "skipped, the base fails at this", "", ""},
+		{"work", "4 s", `skipped, the base failed: "lines: got 1, want 2"`, "", ""},
+		{"work: peak memory", "2 MB", `skipped, the base failed: "lines: got 1, want 2"`, "", ""},
 	}
 	if !slices.EqualFunc(got, want, slices.Equal) {
 		t.Errorf("changeLines() = %q, want %q", got, want)

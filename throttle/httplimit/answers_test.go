@@ -3,6 +3,7 @@ package httplimit_test
 import (
 	"bytes"
 	"compress/gzip"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -286,4 +287,36 @@ func TestAnEmptyBodyNeedsNoUnpacking(t *testing.T) {
 			assert.Empty(t, body, encoding)
 		})
 	}
+}
+
+func TestTryUnpacksAllButWhatIsToStayPacked(t *testing.T) {
+	const refusal = `{"errors": [{"type": "RATE_LIMITED"}]}`
+	for _, c := range []struct {
+		status       int
+		packed       bool
+		body, wanted string
+	}{
+		{200, false, "plain", "plain"}, {200, true, "plain", gzipped("plain")}, {404, true, "plain", "plain"}, {200, true, refusal, refusal},
+	} {
+		withRig(t, "unlimited", always(c.status, gzipped(c.body), "Content-Type: application/json", "Content-Encoding: gzip"), func(t *testing.T, r *rig) {
+			resp := r.Try(r.request("GET /x", "Accept-Encoding: identity"), &httplimit.Call{Packed: c.packed}).Response
+			got, err := io.ReadAll(resp.Body)
+			require.NoError(t, errors.Join(err, resp.Body.Close()))
+			assert.Equal(t, c.wanted, string(got), "%+v", c)
+		})
+	}
+}
+
+func TestClosingWhatTryGaveDoesNotWaitForTheServer(t *testing.T) {
+	withRig(t, "unlimited", func(w http.ResponseWriter, req *http.Request, _ int) {
+		w.Header().Set("Content-Length", "1000")
+		assert.NoError(t, http.NewResponseController(w).Flush())
+		select {
+		case <-req.Context().Done():
+		case <-time.After(time.Minute):
+		}
+	}, func(t *testing.T, r *rig) {
+		require.NoError(t, r.Try(r.request("GET /x"), &httplimit.Call{}).Response.Body.Close())
+		assert.Less(t, r.elapsed(), time.Second)
+	})
 }

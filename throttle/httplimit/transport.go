@@ -60,7 +60,7 @@ type Call struct {
 	Started func()
 	// Denies, if set, picks the statuses that reject a credential. Ten in a row stop the host.
 	Denies func(status int) bool
-	// Packed keeps Try from unpacking a body that has a Content-Encoding.
+	// Packed keeps Try from unpacking a body, unless that is an error or a refusal.
 	Packed bool
 	// Attempts counts the slots taken.
 	Attempts int
@@ -110,8 +110,11 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	err := pool.Repeat(ctx, func() pool.Next {
 		result = t.tryWhenDue(req, call, first)
 		first = false
-		if result.Again && result.Response != nil {
-			_ = drainAndClose(result.Response.Body, result.Response.ContentLength)
+		if resp := result.Response; result.Again && resp != nil {
+			if 0 <= resp.ContentLength && resp.ContentLength <= peekSize {
+				_, _ = io.Copy(io.Discard, resp.Body) // which keeps the connection
+			}
+			_ = resp.Body.Close()
 		}
 		if deadline := call.Request.Deadline; result.Limited && !deadline.IsZero() {
 			result.After = min(result.After, time.Until(deadline))
@@ -149,11 +152,13 @@ func (t *Transport) tryWhenDue(req *http.Request, call *Call, first bool) Result
 // slot is due. If the slot has gone to someone else, nothing is sent or
 // counted, and the result says to try again. It says so too after a refusal that
 // no wait cures, and the limiter's next decision is then Final.
+//
+// A body in gzip or deflate comes unpacked. The headers stay as the server sent them.
 func (t *Transport) Try(req *http.Request, call *Call) Result {
 	call.Request.Scope = ScopeOf(req)
 	result := t.try(req, call)
-	if resp := result.Response; resp != nil {
-		resp.Body = newTryBody(resp, call.Packed && resp.StatusCode < http.StatusBadRequest)
+	if resp := result.Response; resp != nil && (!call.Packed || result.Limited || resp.StatusCode >= http.StatusBadRequest) {
+		resp.Body = unpacked(resp)
 	}
 	return result
 }

@@ -31,44 +31,31 @@ func unpack(encoding string, r io.Reader) (io.Reader, error) {
 	return nil, fmt.Errorf("unknown Content-Encoding %q", encoding)
 }
 
-// A tryBody is the body that a caller of Try reads. Unpacking starts at the first
-// Read, so that a bad start is a read error too.
-type tryBody struct {
-	raw      io.ReadCloser
-	length   int64
+// An unpacker starts at the first Read, so that a bad start is a read error too.
+type unpacker struct {
+	io.ReadCloser
 	encoding string
-	plain    io.Reader // nil until unpacking has started
+	plain    io.Reader
 }
 
-// newTryBody unpacks resp's body, unless it is to stay packed, is only a part, or
-// has an unknown encoding.
-func newTryBody(resp *http.Response, packed bool) *tryBody {
-	b := &tryBody{raw: resp.Body, length: resp.ContentLength, encoding: strings.ToLower(resp.Header.Get("Content-Encoding"))}
-	if packed || resp.StatusCode == http.StatusPartialContent || !slices.Contains([]string{"gzip", "x-gzip", "deflate"}, b.encoding) {
-		b.plain = b.raw
+// unpacked returns resp's body unpacked, unless it is only a part or has an unknown encoding.
+func unpacked(resp *http.Response) io.ReadCloser {
+	encoding := strings.ToLower(resp.Header.Get("Content-Encoding"))
+	if resp.StatusCode == http.StatusPartialContent || !slices.Contains([]string{"gzip", "x-gzip", "deflate"}, encoding) {
+		return resp.Body
 	}
-	return b
+	return &unpacker{ReadCloser: resp.Body, encoding: encoding}
 }
 
-func (b *tryBody) Read(p []byte) (int, error) {
-	if b.plain == nil {
-		plain, err := unpack(b.encoding, b.raw)
+func (u *unpacker) Read(p []byte) (int, error) {
+	if u.plain == nil {
+		plain, err := unpack(u.encoding, u.ReadCloser)
 		if err != nil {
 			return 0, err
 		}
-		b.plain = plain
+		u.plain = plain
 	}
-	return b.plain.Read(p)
-}
-
-func (b *tryBody) Close() error { return drainAndClose(b.raw, b.length) }
-
-// drainAndClose reads a short body to its end first, which keeps the connection.
-func drainAndClose(body io.ReadCloser, length int64) error {
-	if 0 <= length && length <= peekSize {
-		_, _ = io.Copy(io.Discard, body)
-	}
-	return body.Close()
+	return u.plain.Read(p)
 }
 
 // unpackable returns h, or a copy that accepts only the encodings that unpack knows.

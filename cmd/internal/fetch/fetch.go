@@ -205,7 +205,7 @@ func (f *Fetcher) attempt(t *task, prog *progress, r *reply) batch.Outcome {
 	if resp == nil {
 		return outcome
 	}
-	defer func() { _ = resp.Body.Close() }() // all that counts has been read by then
+	defer discard(resp)
 	r.status, r.header = resp.StatusCode, resp.Header
 	accepted := f.Accept.Has(r.status)
 	switch {

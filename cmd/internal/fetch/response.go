@@ -48,6 +48,14 @@ func statusError(status int, limited bool) error {
 	return errors.New(message)
 }
 
+// discard closes a response, reading a short body first to keep its connection.
+func discard(resp *http.Response) {
+	if 0 <= resp.ContentLength && resp.ContentLength <= maxErrorBody {
+		_, _ = io.CopyN(io.Discard, resp.Body, maxErrorBody+1)
+	}
+	_ = resp.Body.Close()
+}
+
 // explain adds the server's reason to a failure, or under Explain the start of the
 // body. It keeps the body for the record.
 func (f *Fetcher) explain(failure error, reason string, req *http.Request, r *reply, body io.Reader) error {

@@ -46,7 +46,7 @@ func (s *Statuses) Parse(list string) (Statuses, error) {
 		switch {
 		case word == "failed":
 			all.failed = true
-		case err != nil || first < 0 || last > 599:
+		case err != nil || first < 0 || last < first || last > 599:
 			return all, fmt.Errorf(`%q is not a status such as 404, 5xx or 1, nor "failed"`, word)
 		}
 		for code := first; code <= last && word != "failed"; code++ {

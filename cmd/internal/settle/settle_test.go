@@ -85,7 +85,7 @@ func TestAcceptTakesOnlyTheStatusesOfResponses(t *testing.T) {
 	accepted, err := new(Statuses).ParseHTTP("301, 4XX")
 	require.NoError(t, err)
 	assert.True(t, accepted.Has(301) && accepted.Has(499) && !accepted.Has(500))
-	for _, list := range []string{"", "failed", "404,1", "600", "x"} {
+	for _, list := range []string{"", "failed", "404,1", "600", "x", "-xx"} {
 		_, err := new(Statuses).ParseHTTP(list)
 		assert.ErrorContains(t, err, "from 200 to 599", list)
 	}
