@@ -72,7 +72,9 @@ func runAttached(ctx context.Context, c *console.Console, s *process.Settings, t
 		stop()
 		s.Children.Forward(sig)
 	})
-	s.Children.ForwardOthers()
+	if s.Children.ForwardOthers(); s.Timeout > 0 {
+		s.Children.FollowSuspend() // so that the time under Ctrl-Z does not count
+	}
 	s.Stdout, s.Stderr, s.Spool = c.Out, c.Err, s.JSON
 	ended, err := s.RunOne(ctx, c.In, func() (*throttle.Grant, error) { return takeSlot(ctx) })
 	switch {

@@ -1,0 +1,48 @@
+package cmd_test
+
+import (
+	"bufio"
+	"fmt"
+	"os"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+)
+
+// openTerminal returns the two sides of a new pseudo-terminal.
+func openTerminal(t *testing.T) (keyboard, tty *os.File) {
+	keyboard, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
+	if err != nil {
+		t.Skip(err)
+	}
+	require.NoError(t, unix.IoctlSetPointerInt(int(keyboard.Fd()), unix.TIOCSPTLCK, 0))
+	number, err := unix.IoctlGetInt(int(keyboard.Fd()), unix.TIOCGPTN)
+	require.NoError(t, err)
+	tty, err = os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
+	require.NoError(t, err)
+	t.Cleanup(func() { _, _ = tty.Close(), keyboard.Close() })
+	return keyboard, tty
+}
+
+func TestTimeUnderCtrlZDoesNotCountTowardsATimeout(t *testing.T) {
+	t.Parallel()
+	keyboard, tty := openTerminal(t)
+	cmd := newSite(t).command("thr", "exec", "9/s", "--timeout", "3s", "--", "sh", "-c", "echo ready; read line")
+	cmd.Stdin, cmd.SysProcAttr = tty, &syscall.SysProcAttr{Setsid: true, Setctty: true}
+	out, err := cmd.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, cmd.Start())
+	readLine(t, bufio.NewReader(out))
+
+	require.NoError(t, cmd.Process.Signal(syscall.SIGTSTP))
+	time.Sleep(3500 * time.Millisecond)
+	require.NoError(t, cmd.Process.Signal(syscall.SIGCONT))
+	time.Sleep(200 * time.Millisecond)
+	_, err = keyboard.WriteString("\n")
+	require.NoError(t, err)
+	assert.NoError(t, cmd.Wait())
+}
