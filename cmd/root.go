@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/thr/thr/cmd/internal/console"
 	"github.com/thr/thr/cmd/internal/help"
@@ -127,6 +128,12 @@ func newRoot(c *console.Console, args []string) *cobra.Command {
 		root.SetCompletionCommandGroupID("Plan and set up")
 		root.InitDefaultHelpCmd()
 		root.InitDefaultCompletionCmd(args...)
+	}
+	if len(args) > 0 && isCompletion(args[0]) {
+		// Backquotes name a flag's value for help, and a shell would show them.
+		for _, cmd := range root.Commands() {
+			cmd.Flags().VisitAll(func(f *pflag.Flag) { f.Usage = strings.ReplaceAll(f.Usage, "`", "") })
+		}
 	}
 	return root
 }
