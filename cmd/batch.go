@@ -17,6 +17,7 @@ import (
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/journal"
 	"github.com/thr/thr/cmd/internal/pipe"
+	"github.com/thr/thr/cmd/internal/plan"
 	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
@@ -193,7 +194,7 @@ func (sp *spender) finish(ctx context.Context, unread bool, err error, shown boo
 	refusal, refused := p.Refusal()
 	switch {
 	case err != nil:
-		return err
+		return plan.ExplainBudget(sp.budget, err)
 	case refused:
 		reason = sp.refused(refusal)
 	case left && !sp.pool.Deadline.IsZero() && time.Now().After(sp.pool.Deadline):

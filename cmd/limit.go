@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/plan"
@@ -40,6 +41,15 @@ func bindBurst(cmd *cobra.Command, burst *int64) {
 	cmd.Flags().Var(parsed(burst, spec.ParseCount, ""), "burst", "count as a token bucket that holds `N`")
 }
 
+// checkBurst lets --burst imply bucket mode only where no other was asked for.
+func checkBurst(flags *pflag.FlagSet) error {
+	mode := strings.ToLower(flags.Lookup("mode").Value.String())
+	if flags.Changed("burst") && flags.Changed("mode") && !strings.Contains(mode, throttle.Bucket.String()) {
+		return fmt.Errorf("a burst belongs to bucket mode, not to %s", mode)
+	}
+	return nil
+}
+
 func (f *limitFlags) bind(cmd *cobra.Command, hasItems bool, defaultMargin string) {
 	flags := cmd.Flags()
 	f.hasItems = hasItems
@@ -59,7 +69,7 @@ func (f *limitFlags) bind(cmd *cobra.Command, hasItems bool, defaultMargin strin
 
 // limit returns the flags as a plan has them. s is zero if it was left out.
 func (f *limitFlags) limit(cmd *cobra.Command, s spec.Spec) (plan.Limit, error) {
-	err := errors.Join(fromEnv(cmd.Flags(), "reserve"), exclusive(cmd.Flags(), "by", "key"))
+	err := errors.Join(fromEnv(cmd.Flags(), "reserve"), exclusive(cmd.Flags(), "by", "key"), checkBurst(cmd.Flags()))
 	return plan.Limit{Spec: s, Options: f.options, Margin: f.margin, Pricer: &f.pricer, HasItems: f.hasItems}, err
 }
 

@@ -1,6 +1,7 @@
 package cmd
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -32,7 +33,8 @@ stays until the next thr set or thr rm.`,
 			if _, nameErr := spec.Parse(args[0]); nameErr == nil && !looksLikeSpec(args[1]) {
 				return text.WithHint(fmt.Errorf("%q is not a spec", args[1]), "the name comes first: thr set NAME SPEC")
 			}
-			if limit.Spec, err = onlySpec(args[1:], false); err != nil {
+			limit.Spec, err = onlySpec(args[1:], false)
+			if err = cmp.Or(err, checkBurst(cmd.Flags())); err != nil {
 				return err
 			}
 			return store.withBudget(cmd, c, args[0], func(ctx context.Context, b *throttle.Budget) error {

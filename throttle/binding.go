@@ -151,7 +151,7 @@ func (l *Limiter) bindLocked(v *view) (did change, err error) {
 	b, r := l.budget, v.root
 	inherited, remembered := r.limit.terms, false
 	switch {
-	case l.inherits && v.missing:
+	case l.inherits && (v.missing || !r.limit.follows(&l.obeyed)):
 		return unchanged, ErrNoBudget
 	case l.inherits && r.limit.origin == Brought && r.servers.Empty():
 		return unchanged, ErrNoLimit
@@ -161,7 +161,7 @@ func (l *Limiter) bindLocked(v *view) (did change, err error) {
 			return unchanged, err
 		}
 	}
-	if remembered {
+	if l.obeyed = r.limit; remembered {
 		b.layout++
 	}
 	if !slices.Equal(inherited, l.bound.inherited) {

@@ -21,7 +21,7 @@ type verdict struct {
 	room, localRoom int64
 	due             int64 // when to ask again
 	firm            int64 // the same, without slack
-	// ownDue is due as it would be if nobody were ahead.
+	// ownDue is due as it would be if nobody were ahead, and a pause were ended now.
 	ownDue int64
 	check  *check // the window that is full, if that is the cause
 	cause  Cause
@@ -31,6 +31,15 @@ type verdict struct {
 }
 
 func (v *verdict) allowed() bool { return v.due <= v.now }
+
+// keepsTurn reports whether a refused request should have a ticket. A server's
+// pace is too short a wait to be worth the write.
+func (v *verdict) keepsTurn(hasTicket bool) bool {
+	if v.cause == Server {
+		return hasTicket || v.due-v.now > int64(Recheck)
+	}
+	return v.cause != Pressured && v.cause != TooManyKeys
+}
 
 // holdBack notes that cause holds the request back until due, and reports whether
 // that is still to come.
@@ -81,7 +90,6 @@ func (l *Limiter) judge(s *view, req *Request, most int64, v *verdict) {
 			v.ask(s, req, own, c, meter.Ask{Cost: cost, Limit: own.limit, Most: most})
 		}
 	}
-	v.holdBack(r.pausedUntil, 0, Paused, nil)
 	if k := s.key; k != nil && k.liveUntil <= now && v.holdBack(r.keys.due(now, l.maxKeys), 0, TooManyKeys, nil) {
 		v.local, v.final = true, v.final || v.due >= meter.MaxInstant
 	}
@@ -96,7 +104,8 @@ func (l *Limiter) judge(s *view, req *Request, most int64, v *verdict) {
 		v.room = 1 // each event may raise the pressure
 		s.checkPressure(v, req.Scope, l.yieldAt)
 	}
-	if v.ownDue = v.due; len(r.tickets) > 0 {
+	v.ownDue = v.due
+	if v.holdBack(r.pausedUntil, 0, Paused, nil); len(r.tickets) > 0 {
 		l.leaveRoom(s, req, most, v)
 	}
 }

@@ -94,6 +94,9 @@ func (l Limit) terms(keyBurst bool) ([]term, error) {
 		}
 		terms = append(terms, termsOf(s, i == 0, l.mode(), burst)...)
 	}
+	if l.Burst > 0 && l.Spec.IsZero() && l.PerKey.IsZero() {
+		return nil, errors.New("a burst needs a spec beside it; a budget's own burst is set with its limit")
+	}
 	if l.Burst > 0 && !slices.ContainsFunc(terms, func(t term) bool { return t.rule.Burst > 0 }) {
 		return nil, errors.New("a burst needs a window with a period and no time zone, such as 10/s")
 	}
@@ -140,11 +143,21 @@ func (l *limit) has(r *meter.Rule) bool {
 	return slices.ContainsFunc(l.terms, func(t term) bool { return t.rule.Shape == r.Shape })
 }
 
+func (l *limit) covers(other term) bool {
+	return slices.ContainsFunc(l.terms, func(t term) bool { return t.perKey == other.perKey && t.rule.Covers(other.rule) })
+}
+
+// follows reports whether l can have come from an earlier limit. If not, the
+// budget was removed in between, and another caller has begun it again.
+func (l *limit) follows(earlier *limit) bool {
+	return l.origin == Set || earlier.origin != Set && !slices.ContainsFunc(earlier.terms, func(t term) bool { return !l.covers(t) })
+}
+
 // remember tightens the limit by what a caller brought, and reports whether that changed it.
 func (l *limit) remember(brought []term, mode Mode) (changed bool, err error) {
 	changed, l.origin = l.origin == Brought, Remembered
 	for _, b := range brought {
-		if slices.ContainsFunc(l.terms, func(t term) bool { return t.perKey == b.perKey && t.rule.Covers(b.rule) }) {
+		if l.covers(b) {
 			continue
 		}
 		terms := slices.DeleteFunc(slices.Clone(l.terms), func(t term) bool { return t.perKey == b.perKey && b.rule.Covers(t.rule) })
@@ -191,6 +204,9 @@ func (b *Budget) Set(ctx context.Context, to Limit) error {
 		r := v.root
 		replaced := r.limit
 		r.limit = limit{Set, to.mode(), terms}
+		r.rules.supersede(v.now())
+		r.keyRules.supersede(v.now())
+		r.gauge = gauge{} // its sample was measured against the old limit
 		r.revision++
 		b.layout++
 		_, err := b.listLocked(v, withMargins(terms, Set, DefaultMargin))

@@ -203,3 +203,77 @@ func TestKeysThatNeverExpireEndTheWaitForRoom(t *testing.T) {
 	require.True(t, l.AllowKey("a"))
 	assert.True(t, take(t, l, throttle.Request{Key: "b"}).Final)
 }
+
+func TestAReplacedWindowIsOutOfForceButKeepsItsSpending(t *testing.T) {
+	onEveryStore(t, func(t *testing.T, open opener) {
+		require.NoError(t, open("a").Set(t.Context(), throttle.Limit{Spec: spec.MustParse("2/1d"), PerKey: spec.MustParse("2/2d")}))
+		require.Equal(t, 2, drain(t, withoutSpec(t, open("a")), throttle.Request{}))
+		require.NoError(t, open("a").Set(t.Context(), throttle.Limit{Spec: spec.MustParse("1000/1h"), PerKey: spec.MustParse("900/1h")}))
+
+		s := status(t, open("a"))
+		assert.Len(t, s.Windows, 2)
+		assert.Equal(t, throttle.OK, s.Pressure)
+		polite, err := throttle.New(spec.Spec{}, throttle.Options{Budget: open("a"), YieldAt: throttle.Concerning})
+		require.NoError(t, err)
+		assert.True(t, polite.Allow())
+
+		assert.False(t, newLimiter(t, "2/1d", throttle.Options{Budget: open("a")}).Allow())
+		assert.Len(t, status(t, open("a")).Windows, 3, "a caller has brought it again")
+	})
+}
+
+func TestKeysCountOnceThereAreWindowsForThem(t *testing.T) {
+	budget := &throttle.Budget{Store: newSteppingStore(), Keep: spec.Day}
+	set(t, budget, "100/1h")
+	l, err := throttle.New(spec.Spec{}, throttle.Options{Budget: budget, Keyed: true})
+	require.NoError(t, err)
+	require.True(t, l.AllowKey("a") && l.AllowKey("b"))
+	require.NoError(t, budget.Set(t.Context(), throttle.Limit{Spec: spec.MustParse("100/1h"), PerKey: spec.MustParse("2/1h")}))
+	assert.EqualValues(t, 2, status(t, budget).Keys)
+}
+
+func TestACallerWithoutASpecStopsEvenIfAnotherBeginsARemovedBudgetAgain(t *testing.T) {
+	onEveryStore(t, func(t *testing.T, open opener) {
+		set(t, open("set"), "5/1h")
+		require.True(t, newLimiter(t, "5/1h", throttle.Options{Budget: open("remembered")}).Allow())
+		for _, name := range []string{"set", "remembered"} {
+			obedient := withoutSpec(t, open(name))
+			require.True(t, obedient.Allow())
+			require.NoError(t, open(name).Remove(t.Context()))
+			require.True(t, newLimiter(t, "1000/1h", throttle.Options{Budget: open(name)}).Allow())
+			_, err := obedient.Take(t.Context(), throttle.Request{})
+			assert.ErrorIs(t, err, throttle.ErrNoBudget, name)
+		}
+	})
+}
+
+func TestWaitersKeepTheirOrderThroughAPauseOrAServersWait(t *testing.T) {
+	for name, stop := range map[string]func(context.Context, *throttle.Budget) error{
+		"pause": func(ctx context.Context, b *throttle.Budget) error { return b.Pause(ctx, 3*time.Second) },
+		"pause that is ended": func(ctx context.Context, b *throttle.Budget) error {
+			time.AfterFunc(3*time.Second, func() { assert.NoError(t, b.Pause(ctx, 0)) })
+			return b.Pause(ctx, time.Hour)
+		},
+		"server": func(ctx context.Context, b *throttle.Budget) error {
+			return b.Observe(ctx, throttle.Answer{Feedback: throttle.Feedback{Wait: 3 * time.Second}})
+		},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			store := newSteppingStore()
+			require.NoError(t, stop(t.Context(), &throttle.Budget{Store: store}))
+			const waiters = 8
+			served := make(chan int)
+			for i := range waiters {
+				go func() {
+					assert.NoError(t, newLimiter(t, "1/300ms", throttle.Options{Budget: &throttle.Budget{Store: store}}).Wait(t.Context()))
+					served <- i
+				}()
+				time.Sleep(210 * time.Millisecond)
+			}
+			assert.Equal(t, waiters, status(t, &throttle.Budget{Store: store}).Waiters, name)
+			for i := range waiters {
+				assert.Equal(t, i, <-served, name)
+			}
+		})
+	}
+}

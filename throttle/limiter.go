@@ -91,6 +91,7 @@ type Limiter struct {
 
 	// The rest is under the budget's mutex.
 	bound    *binding
+	obeyed   limit // the budget's, when it was last bound
 	counters []int // the index of each check's counter
 	layout   uint64
 	// The limiter drops lapsed rules at boundUntil, and notes that its own are in use at touchedUntil.

@@ -27,6 +27,9 @@ var errTooManyRules = fmt.Errorf("more than %d different windows are in use on o
 type listing struct {
 	rules  []*meter.Rule
 	usedAt []int64
+	// setAt is when the limit was last set. A rule that nobody has used since is
+	// kept for its spending, in case a caller brings it, but is not in force.
+	setAt int64
 }
 
 func (l *listing) index(id uint64) int {
@@ -38,12 +41,25 @@ func (l *listing) use(r *meter.Rule, now int64) bool {
 	switch i := l.index(r.ID); {
 	case i < 0:
 		l.rules, l.usedAt = append(l.rules, r), append(l.usedAt, now)
-	case now-l.usedAt[i] >= touchEvery || now < l.usedAt[i]:
+	case now-l.usedAt[i] >= touchEvery || now < l.usedAt[i] || l.usedAt[i] < l.setAt:
 		l.usedAt[i] = now
 	default:
 		return false
 	}
 	return true
+}
+
+// supersede takes all rules out of force, until they are used again.
+func (l *listing) supersede(now int64) {
+	l.setAt = now
+	for i := range l.usedAt {
+		l.usedAt[i] = min(l.usedAt[i], now-1)
+	}
+}
+
+// usedWithin reports whether a rule is in force, and has been used so recently.
+func (l *listing) usedWithin(i int, now, span int64) bool {
+	return l.usedAt[i] >= max(l.setAt, now-span)
 }
 
 // useHistory lists the history of a unit, and reports whether it is new.
@@ -100,7 +116,7 @@ func (l *listing) latest(shape uint64) int {
 func (l *listing) longest(now int64) int {
 	best := -1
 	for i, r := range l.rules {
-		if !r.HasSlots() || !r.Window.Timed() || now-l.usedAt[i] > r.Period+2*touchEvery {
+		if !r.HasSlots() || !r.Window.Timed() || !l.usedWithin(i, now, r.Period+2*touchEvery) {
 			continue
 		}
 		if best < 0 || r.Period > l.rules[best].Period || r.Period == l.rules[best].Period && l.usedAt[i] > l.usedAt[best] {
@@ -133,7 +149,9 @@ func (l *listing) hasKind(kind meter.Kind) bool {
 // machine is back.
 func (l *listing) long() bool { return l.span() >= 3600*meter.Second }
 
-func (l *listing) clone() listing { return listing{slices.Clone(l.rules), slices.Clone(l.usedAt)} }
+func (l *listing) clone() listing {
+	return listing{slices.Clone(l.rules), slices.Clone(l.usedAt), l.setAt}
+}
 
 func (l *listing) fields(w *wire.Wire, known meter.Rules) {
 	n := len(wire.List(w, &l.rules))

@@ -110,6 +110,15 @@ func (v *view) pace(scope Scope) pace {
 
 func (v *view) keyPace() pace { return paceOf(v.key.counters, &v.root.keyRules, v.at.Now) }
 
+// keyGauge starts afresh if the limit has been set during its sample.
+func (v *view) keyGauge() *gauge {
+	g := &v.key.detail().gauge
+	if g.start < v.root.keyRules.setAt {
+		*g = gauge{}
+	}
+	return g
+}
+
 // gauge counts an event towards the budget's pressure, and if asked its key's.
 func (v *view) gauge(costs []Cost, ofKey bool) {
 	r, now := v.root, v.at.Now
@@ -122,7 +131,7 @@ func (v *view) gauge(costs []Cost, ofKey bool) {
 		r.gauge.spent += r.rules.paced(costs, now)
 	}
 	if ofKey && v.key != nil {
-		g := &v.key.detail().gauge
+		g := v.keyGauge()
 		g.roll(now, v.keyPace(), &r.scale)
 		g.spent += r.keyRules.paced(costs, now)
 	}
@@ -197,7 +206,7 @@ func (v *view) pressure(scope Scope) (all, key Level) {
 	r, now := v.root, v.at.Now
 	all = r.gauge.read(now, v.pace(scope), &r.scale)
 	if v.key != nil {
-		key = v.key.detail().gauge.read(now, v.keyPace(), &r.scale)
+		key = v.keyGauge().read(now, v.keyPace(), &r.scale)
 	}
 	return all, key
 }

@@ -22,6 +22,7 @@ const (
 	tagCounters = 5
 	tagLabel    = 6
 	tagLimit    = 7
+	tagSetAt    = 8
 	tagKeys     = 9
 	tagOpen     = 11
 	tagServers  = 13
@@ -40,7 +41,7 @@ func encodeRoot(r *root) []byte {
 		present bool
 	}{
 		{tagHead, true}, {tagLimit, true}, {tagRules, true}, {tagCounters, true}, {tagPressure, true}, {tagKeys, len(r.keys.groups) > 0},
-		{tagTickets, len(r.tickets) > 0}, {tagOpen, len(r.open) > 0}, {tagServers, !r.servers.Empty()},
+		{tagSetAt, r.rules.setAt != 0}, {tagTickets, len(r.tickets) > 0}, {tagOpen, len(r.open) > 0}, {tagServers, !r.servers.Empty()},
 	} {
 		if s.present {
 			start := w.Begin(s.tag)
@@ -76,6 +77,8 @@ func (r *root) section(tag int, w *wire.Wire, known meter.Rules) bool {
 	case tagPressure:
 		r.gauge.fields(w)
 		r.scale.fields(w)
+	case tagSetAt:
+		w.Ints(&r.rules.setAt, &r.keyRules.setAt)
 	case tagKeys:
 		r.keys.fields(w)
 	case tagTickets:
@@ -110,7 +113,7 @@ func (b *Budget) decodeRootLocked(record []byte) error {
 	}
 	// What is kept is only memory to read into.
 	*r = root{
-		counters: r.counters[:0], rules: listing{r.rules.rules[:0], r.rules.usedAt[:0]}, keyRules: listing{r.keyRules.rules[:0], r.keyRules.usedAt[:0]},
+		counters: r.counters[:0], rules: listing{r.rules.rules[:0], r.rules.usedAt[:0], 0}, keyRules: listing{r.keyRules.rules[:0], r.keyRules.usedAt[:0], 0},
 		limit: r.limit, keys: liveKeys{groups: r.keys.groups[:0]}, tickets: r.tickets[:0], open: r.open[:0], servers: feedback.State{},
 	}
 	if w.Version == 1 {

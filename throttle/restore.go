@@ -19,6 +19,8 @@ func (b *Budget) restoreRootLocked(log *factlog.Log, v *view) bool {
 	// Someone has begun the budget again, or the store has gone back to an older record.
 	if lost.limit.origin == Set && r.limit.origin != Set {
 		r.limit = lost.limit
+	} else if lost.limit.origin == Remembered && r.limit.origin != Set {
+		_, _ = r.limit.remember(lost.limit.terms, lost.limit.mode) // windows past the most allowed still count
 	}
 	if r.servers.Empty() {
 		r.servers = lost.servers

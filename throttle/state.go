@@ -138,6 +138,7 @@ func (r *root) rewind(now int64) int64 {
 	r.gauge.shift(step)
 	r.servers.Shift(step)
 	r.last, r.pausedUntil, r.lostAt = now, max(r.pausedUntil-step, 0), max(r.lostAt-step, 0)
+	r.rules.setAt, r.keyRules.setAt = min(r.rules.setAt, now), min(r.keyRules.setAt, now)
 	r.tickets = nil
 	r.revision++
 	for i := range r.keys.groups {

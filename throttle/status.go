@@ -89,7 +89,7 @@ func (b *Budget) Status(ctx context.Context, busiest int) (Status, error) {
 	s.Windows, next = r.describe(r.counters, false, now)
 	s.NextAt = timeUnlessNever(max(next, r.pausedUntil, r.serverVerdict(now, &Request{}, Reserve{}).Due))
 	if len(r.keyRules.rules) > 0 {
-		if s.Busiest, v.key, err = b.busiest(ctx, &r, now, max(busiest, 1)); err != nil {
+		if v.key, err = b.findBusiest(ctx, &r, &s, max(busiest, 1)); err != nil {
 			return s, err
 		}
 		v.alignKey()
@@ -125,7 +125,7 @@ func (r *root) describe(g meter.Ledger, perKey bool, now int64) (windows []Windo
 				next = max(next, due)
 			}
 			// A window that a new limit has replaced is of interest only while someone uses it.
-			if rule.HasSlots() && (inLimit || used > 0 && now-r.listing(perKey).usedAt[i] <= min(rule.Span(), meter.Day)+touchEvery) {
+			if rule.HasSlots() && (inLimit || used > 0 && r.listing(perKey).usedWithin(i, now, min(rule.Span(), meter.Day)+touchEvery)) {
 				windows = append(windows, windowStatus(c, perKey, used, due, now))
 			}
 		}
@@ -149,8 +149,10 @@ func windowStatus(c *meter.Counter, perKey bool, used, due, now int64) WindowSta
 	return w
 }
 
-// busiest returns the n fullest keys, and the state of the fullest.
-func (b *Budget) busiest(ctx context.Context, r *root, now int64, n int) (top []KeyStatus, fullest *keyState, err error) {
+// findBusiest puts the n fullest keys in s, and returns the state of the fullest.
+func (b *Budget) findBusiest(ctx context.Context, r *root, s *Status, n int) (fullest *keyState, err error) {
+	var loaded int64
+	now := s.At.UnixNano()
 	fullest = &keyState{}
 	visit := func(label string, k *keyState) {
 		if k.generation != r.generation {
@@ -164,12 +166,19 @@ func (b *Budget) busiest(ctx context.Context, r *root, now int64, n int) (top []
 				status.load = max(status.load, float64(c.UsedAt(now))/float64(c.Rule.Capacity))
 			}
 		}
+		if status.load == 0 {
+			return
+		}
+		// The root has not counted a key that spent before there were windows for keys.
+		loaded++
+		s.Keys = max(s.Keys, loaded)
 		// Most keys stop at the first comparison.
+		top := s.Busiest
 		i := len(top)
 		for i > 0 && (status.load > top[i-1].load || status.load == top[i-1].load && label < top[i-1].Key) {
 			i--
 		}
-		if i >= n || status.load == 0 {
+		if i >= n {
 			return
 		}
 		var next int64
@@ -179,7 +188,7 @@ func (b *Budget) busiest(ctx context.Context, r *root, now int64, n int) (top []
 		if status.NextAt = timeUnlessNever(next); i == 0 {
 			fullest = &keyState{counters: k.counters.Clone()}
 		}
-		top = slices.Insert(top[:min(len(top), n-1)], i, status)
+		s.Busiest = slices.Insert(top[:min(len(top), n-1)], i, status)
 	}
 	if b.Store == nil {
 		b.mu.Lock()
@@ -187,7 +196,7 @@ func (b *Budget) busiest(ctx context.Context, r *root, now int64, n int) (top []
 		for key, k := range b.keys {
 			visit(key, k.clone())
 		}
-		return top, fullest, nil
+		return fullest, nil
 	}
 	var k keyState
 	err = b.Store.Keys(ctx, b.Name, func(record []byte) {
@@ -196,5 +205,5 @@ func (b *Budget) busiest(ctx context.Context, r *root, now int64, n int) (top []
 			visit(k.label, &k)
 		}
 	})
-	return top, fullest, err
+	return fullest, err
 }

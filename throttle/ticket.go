@@ -142,7 +142,7 @@ func (l *Limiter) keepTurn(s *view, req *Request, out *outcome) bool {
 		number := out.ticket
 		out.ticket = 0
 		return r.dropTicket(number, v.now)
-	case v.cause != Spent && v.cause != Turn && v.cause != Busy && v.cause != Reserved || l.reserve != Reserve{}:
+	case !v.keepsTurn(out.ticket != 0) || l.reserve != Reserve{}:
 		return r.dropTicket(out.ticket, v.now)
 	case out.ticket == 0:
 		// Numbers follow the clock, so that they stay in order if the record is lost.

@@ -32,14 +32,20 @@ type table struct {
 
 // Limit describes a budget's limit in one phrase.
 func Limit(p throttle.Policy) string {
-	limit := p.Spec.String()
-	if !p.PerKey.IsZero() {
-		limit += ", and " + p.PerKey.String() + " per key"
-	}
+	limit, burst := p.Spec.String(), ""
 	if p.Burst > 0 {
-		return fmt.Sprintf("%s, in bursts of up to %s", limit, humanize.Comma(p.Burst))
-	} else if p.Mode != throttle.Sliding {
-		return fmt.Sprintf("%s, mode %s", limit, p.Mode)
+		burst = ", in bursts of up to " + humanize.Comma(p.Burst)
+	}
+	switch {
+	case p.PerKey.IsZero():
+		limit += burst
+	case p.Origin == throttle.Set && !p.Spec.Unlimited:
+		limit += burst + ", and " + p.PerKey.String() + " per key"
+	default:
+		limit += ", and " + p.PerKey.String() + " per key" + burst
+	}
+	if p.Burst == 0 && p.Mode != throttle.Sliding {
+		limit += ", mode " + p.Mode.String()
 	}
 	return limit
 }

@@ -24,33 +24,38 @@ type table struct {
 	rows [][]string
 }
 
-// add leaves out a row that is empty for every run, or that two windows of one period both give.
+// add leaves out a row that is empty for every run, or that says nothing new, as from two windows of one period.
 func (t *table) add(label string, of func(*simulation.Run) string) {
 	row, filled := []string{label}, false
 	for _, r := range t.runs {
 		value := of(r)
 		row, filled = append(row, cmp.Or(value, "-")), filled || value != ""
 	}
-	if filled && (label == "" || !slices.ContainsFunc(t.rows, func(other []string) bool { return slices.Equal(other, row) })) {
+	says := func(other []string) bool {
+		return slices.EqualFunc(other, row, func(theirs, ours string) bool { return ours == theirs || ours == "-" })
+	}
+	if filled && (label == "" || !slices.ContainsFunc(t.rows, says)) {
 		t.rows = append(t.rows, row)
 	}
 }
 
-// addObstacles adds a row for each window, and each other cause that any run met.
+// addObstacles adds a row for each window, and each other cause, that any run met.
+// On a stored budget a run has a window twice, if its mode is not the budget's.
 func (t *table) addObstacles(label func(*simulation.Obstacle) string, of func(*simulation.Run, *simulation.Obstacle) string) {
-	for i, h := range t.runs[0].Windows {
-		t.add(label(h), func(r *simulation.Run) string { return of(r, r.Windows[i]) })
+	named := func(r *simulation.Run, name string) []*simulation.Obstacle {
+		return slices.DeleteFunc(slices.Clone(r.Obstacles()), func(o *simulation.Obstacle) bool { return o.Name != name })
 	}
-	var seen []throttle.Cause
+	rows := map[string]int{}
 	for _, r := range t.runs {
-		for _, h := range r.Others {
-			if slices.Contains(seen, h.Cause) {
+		for _, o := range r.Obstacles() {
+			nth := slices.Index(named(r, o.Name), o)
+			if nth < rows[o.Name] {
 				continue
 			}
-			seen = append(seen, h.Cause)
-			t.add(label(h), func(r *simulation.Run) string {
-				if i := slices.IndexFunc(r.Others, func(own *simulation.Obstacle) bool { return own.Cause == h.Cause }); i >= 0 {
-					return of(r, r.Others[i])
+			rows[o.Name]++
+			t.add(label(o), func(r *simulation.Run) string {
+				if own := named(r, o.Name); nth < len(own) {
+					return of(r, own[nth])
 				}
 				return ""
 			})
