@@ -31,8 +31,8 @@ type Budget struct {
 	Warn func(message string)
 
 	mu sync.Mutex
-	// In memory, root and keys are the budget. With a store, root, scratch,
-	// view and notes are buffers for the update at hand.
+	// In memory, root and keys are the budget. With a store, root is a buffer
+	// for the update at hand, as scratch, view and notes always are.
 	root    root
 	scratch keyState
 	view    view
@@ -79,13 +79,14 @@ func (b *Budget) update(ctx context.Context, a access, fn func(*view) (change, e
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	var v view
-	if err := b.openLocked(ctx, &a, &v); err != nil {
+	v := &b.view
+	*v = view{}
+	if err := b.openLocked(ctx, &a, v); err != nil {
 		return err
 	}
-	_, err := fn(&v)
+	_, err := fn(v)
 	if v.key == &b.scratch {
-		b.keepLocked(&a, &v, math.MaxInt64)
+		b.keepLocked(&a, v, math.MaxInt64)
 	}
 	return err
 }

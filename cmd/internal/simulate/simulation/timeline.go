@@ -59,16 +59,23 @@ func gcd(a, b time.Duration) time.Duration {
 // Columns returns the run from its first arrival on, in bins of the given
 // width, which must be a multiple of the grain.
 func (t *Timeline) Columns(width time.Duration) []Bin {
-	var columns []Bin
-	for group := range slices.Chunk(t.bins, int(int64(width)/t.width)) {
-		column := group[0]
-		column.Left = slices.Clone(column.Left)
-		for _, b := range group[1:] {
-			column.absorb(b)
-		}
-		columns = append(columns, column)
+	bins := slices.Clone(t.bins)
+	for i := range bins {
+		bins[i].Left = slices.Clone(bins[i].Left)
 	}
-	return columns
+	return merge(bins, int64(width)/t.width)
+}
+
+// merge joins each n bins into one, in place.
+func merge(bins []Bin, n int64) []Bin {
+	merged := bins[:0]
+	for group := range slices.Chunk(bins, int(n)) {
+		for _, b := range group[1:] {
+			group[0].absorb(b)
+		}
+		merged = append(merged, group[0])
+	}
+	return merged
 }
 
 // Backlog returns the most items that were waiting in each of those columns.
@@ -119,8 +126,8 @@ func (t *Timeline) reach(ctx context.Context, now int64) error {
 		t.origin = now
 	}
 	for (now-t.origin)/t.width >= maxBins {
-		width := wider(time.Duration(t.width))
-		t.bins, t.width = t.Columns(width), int64(width)
+		width := int64(wider(time.Duration(t.width)))
+		t.bins, t.width = merge(t.bins, width/t.width), width
 	}
 	for at := t.origin + int64(len(t.bins))*t.width; at <= now; at += t.width {
 		windows, err := t.limiter.RemainingAt(ctx, time.Unix(0, at), t.key)
