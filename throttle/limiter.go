@@ -47,8 +47,8 @@ type Options struct {
 	Pressure PressureScale
 	// Waiting is called with each refusal that WaitFor is about to sleep on.
 	Waiting func(Decision)
-	// Precise ends waits within microseconds of their time, on Linux, by
-	// blocking a thread for their last part.
+	// Precise ends waits within microseconds of their time, on Linux. Their last
+	// milliseconds cannot be cancelled, and need a real clock.
 	Precise bool
 }
 

@@ -263,3 +263,19 @@ func BenchmarkAllowKey(b *testing.B) {
 		l.AllowKey(keys[i%len(keys)])
 	}
 }
+
+func TestPreciseWaitsRunSideBySideAndNeverEndEarly(t *testing.T) {
+	var wg sync.WaitGroup
+	for range 8 {
+		wg.Go(func() {
+			refusals, start := 0, time.Now()
+			l := newLimiter(t, "1/2ms", throttle.Options{Precise: true, Waiting: func(throttle.Decision) { refusals++ }})
+			for range 21 {
+				assert.NoError(t, l.Wait(t.Context()))
+			}
+			assert.GreaterOrEqual(t, time.Since(start), 40*time.Millisecond)
+			assert.LessOrEqual(t, refusals, 2*20, "a sleep that ends early is followed by another")
+		})
+	}
+	wg.Wait()
+}
