@@ -79,8 +79,13 @@ type Group struct {
 
 // Do returns when the update has been sent, by this goroutine or another.
 func (g *Group) Do(ctx context.Context, key string, decide func(*throttle.Tx) error) error {
-	return g.do(&Update{Key: key, ctx: ctx, decide: decide})
+	u := updates.Get().(*Update)
+	defer updates.Put(u)
+	*u = Update{Key: key, ctx: ctx, decide: decide}
+	return g.do(u)
 }
+
+var updates = sync.Pool{New: func() any { return new(Update) }}
 
 // DoEach is Do for an update of each key, linked by Next. There must be at least one.
 func (g *Group) DoEach(ctx context.Context, keys []string, decide func(i int, tx *throttle.Tx)) error {
