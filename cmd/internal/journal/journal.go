@@ -57,7 +57,7 @@ func (h *History) Finished() bool { return h.Last.Page > 0 && h.Last.Next == "" 
 // A Journal is held by one run at a time. Take and Untaken are for one
 // goroutine. The rest is safe for concurrent use.
 type Journal struct {
-	finished map[Digest]int32
+	finished finished
 	denials  map[Digest]int32
 	begun    map[Digest][]*History
 
@@ -121,8 +121,7 @@ func lockPath(path string) string {
 // Take returns what earlier runs did for an item. Each record answers for one
 // occurrence, so an item that is listed twice is done twice.
 func (j *Journal) Take(d Digest) History {
-	if n := j.finished[d]; n > 0 {
-		j.finished[d] = n - 1
+	if j.finished.take(d) {
 		return History{Last: Step{Digest: d, Page: 1}}
 	}
 	var h History
