@@ -4,12 +4,14 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 )
 
 var changes = table{
@@ -29,6 +31,23 @@ func export(ctx context.Context, checkout, commit, dir string) error {
 	}
 	own := filepath.Join(dir, benchFolder)
 	return errors.Join(os.RemoveAll(own), os.CopyFS(own, os.DirFS(filepath.Join(checkout, benchFolder))))
+}
+
+// freshen makes each trial start by writing thr's file again. How that file lies in
+// the page cache changes start-up by a quarter, and drifts as the file ages.
+func (b *bench) freshen(rows ...[]row) error {
+	program, err := os.ReadFile(b.thr)
+	for _, r := range slices.Concat(rows...) {
+		for i, s := range r.sides {
+			r.sides[i].trial = func() ([]float64, error) {
+				if err := cmp.Or(os.Remove(b.thr), os.WriteFile(b.thr, program, 0o700)); err != nil {
+					return nil, err
+				}
+				return s.trial()
+			}
+		}
+	}
+	return err
 }
 
 // against pairs one side of each row with the same side of the base's.

@@ -4,7 +4,6 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -49,21 +48,7 @@ func (b *bench) open(commit string) (err error) {
 	if b.thr = b.path("thr"); err != nil {
 		return err
 	}
-	err = errors.Join(rig.Build(b.ctx, b.dir, source, "."), rig.Build(b.ctx, b.dir, filepath.Join(source, benchFolder), "./programs/..."))
-	if err != nil {
-		return err
-	}
-	return errors.Join(rewrite(b.thr), rewrite(b.path("empty")))
-}
-
-// rewrite writes a program again in one piece. How its file came into the page
-// cache changes its start-up time by up to a quarter.
-func rewrite(path string) error {
-	program, err := os.ReadFile(path)
-	if err = cmp.Or(err, os.Remove(path)); err != nil {
-		return err
-	}
-	return os.WriteFile(path, program, 0o700)
+	return errors.Join(rig.Build(b.ctx, b.dir, source, "."), rig.Build(b.ctx, b.dir, filepath.Join(source, benchFolder), "./programs/..."))
 }
 
 func (b *bench) close() error {
