@@ -13,10 +13,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/thr/thr/throttle"
 	"github.com/thr/thr/throttle/internal/groupcommit"
@@ -91,31 +94,31 @@ func (s *Store) Keys(ctx context.Context, name string, visit func(record []byte)
 	if err != nil {
 		return err
 	}
-	// Reading takes as long as visiting, so the two overlap.
-	const chunk = 128
-	chunks := make(chan [][]byte, 2)
-	go func() {
-		defer close(chunks)
-		var f file
-		for paths := range slices.Chunk(paths, chunk) {
-			var bodies [][]byte
-			for _, path := range paths {
-				if err = errors.Join(ctx.Err(), f.peek(path)); err != nil {
-					return
+	// Most of the time goes to system calls, so several goroutines read and take turns to visit.
+	var readers errgroup.Group
+	var visiting sync.Mutex
+	for share := range slices.Chunk(paths, len(paths)/min(runtime.GOMAXPROCS(0), 4)+1) {
+		readers.Go(func() error {
+			var f file
+			joined := make([]byte, shardHeader) // many shards as one, so that turns are few
+			for group := range slices.Chunk(share, 64) {
+				joined = joined[:shardHeader]
+				for _, path := range group {
+					if err := errors.Join(ctx.Err(), f.peek(path)); err != nil {
+						return err
+					}
+					joined = append(joined, f.body[min(shardHeader, len(f.body)):]...)
 				}
-				bodies = append(bodies, slices.Clone(f.body))
+				visiting.Lock()
+				for e := range entriesOf(joined) {
+					visit(e.record())
+				}
+				visiting.Unlock()
 			}
-			chunks <- bodies
-		}
-	}()
-	for bodies := range chunks {
-		for _, body := range bodies {
-			for e := range entriesOf(body) {
-				visit(e.record())
-			}
-		}
+			return nil
+		})
 	}
-	return err
+	return readers.Wait()
 }
 
 // Names implements throttle.Store.
