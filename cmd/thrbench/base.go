@@ -4,7 +4,6 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,21 +32,13 @@ func export(ctx context.Context, checkout, commit, dir string) error {
 	return errors.Join(os.RemoveAll(own), os.CopyFS(own, os.DirFS(filepath.Join(checkout, benchFolder))))
 }
 
-// freshen makes each trial start by writing thr's file again. How that file lies in
-// the page cache changes start-up by a quarter, and drifts as the file ages.
-func (b *bench) freshen(rows ...[]row) error {
-	program, err := os.ReadFile(b.thr)
+// freshen makes each trial of the rows start on a fresh copy of thr.
+func (b *bench) freshen(rows ...[]row) {
 	for _, r := range slices.Concat(rows...) {
 		for i, s := range r.sides {
-			r.sides[i].trial = func() ([]float64, error) {
-				if err := cmp.Or(os.Remove(b.thr), os.WriteFile(b.thr, program, 0o700)); err != nil {
-					return nil, err
-				}
-				return s.trial()
-			}
+			r.sides[i].trial = b.onFreshCopy("thr", s.trial)
 		}
 	}
-	return err
 }
 
 // against pairs one side of each row with the same side of the base's.

@@ -4,6 +4,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -102,6 +103,19 @@ func (b *bench) command(argv ...string) *exec.Cmd {
 		cmd.Err = &rig.MissingError{Program: argv[0]}
 	}
 	return cmd
+}
+
+// onFreshCopy writes a program's file again before a trial. How that file lies in
+// the page cache changes start-up by a quarter, and drifts as the file ages.
+func (b *bench) onFreshCopy(program string, t trial) trial {
+	return func() ([]float64, error) {
+		path := b.path(program)
+		content, err := os.ReadFile(path)
+		if err = cmp.Or(err, os.Remove(path), os.WriteFile(path, content, 0o700)); err != nil {
+			return nil, err
+		}
+		return t()
+	}
 }
 
 // explain adds what a failed command said, if that went to a buffer.

@@ -26,12 +26,12 @@ const (
 func (b *bench) commandRows() []row {
 	return []row{
 		{"one `thr wait`, whole process", 5, elapsed, []side{
-			{name: "thr", trial: b.spending(launches, func(name string) ([]float64, error) {
+			{name: "thr", trial: b.onFreshCopy("thr", b.spending(launches, func(name string) ([]float64, error) {
 				return b.launch(launches, "thr", "wait", roomy, "--name", name)
-			})},
+			}))},
 			{"bash, flock and awk", b.script, faster(4)},
 			{name: "`sem`", trial: func() ([]float64, error) { return b.launch(3, "sem", "--fg", "--id", b.fresh(), "true") }},
-			{"empty Go program", func() ([]float64, error) { return b.launch(launches, b.path("empty")) },
+			{"empty Go program", b.onFreshCopy("empty", func() ([]float64, error) { return b.launch(launches, b.path("empty")) }),
 				target{"within 2.5x", 1 / 2.5, math.Inf(1)}},
 		}},
 		{"`exec --each -j 2`, 2,000 of `true`", 3, elapsed, []side{

@@ -72,9 +72,8 @@ func run(o options) (err error) {
 		return err
 	}
 	baseCompared, baseGrown := base.rows(o.only)
-	if err := errors.Join(b.freshen(compared, grown), base.freshen(baseCompared, baseGrown)); err != nil {
-		return err
-	}
+	b.freshen(compared, grown)
+	base.freshen(baseCompared, baseGrown)
 	return changes.print(ctx, slices.Concat(
 		against(compared, baseCompared, 0, ""), against(grown, baseGrown, 0, ""), against(grown, baseGrown, 1, ", at 10x"),
 	), o.runs)
