@@ -85,9 +85,10 @@ func (c choice[T]) names() (names []string) {
 
 // parse reads a name in any letter case.
 func (c choice[T]) parse(name string) (v T, err error) {
-	i := slices.Index(c.names(), strings.ToLower(strings.TrimSpace(name)))
+	names := c.names()
+	i := slices.Index(names, strings.ToLower(strings.TrimSpace(name)))
 	if i < 0 {
-		return v, fmt.Errorf("unknown %s %q; use %s", c.what, name, strings.Join(c.names(), ", "))
+		return v, fmt.Errorf("unknown %s %q; use %s", c.what, name, strings.Join(names, ", "))
 	}
 	return c.values[i], nil
 }

@@ -16,7 +16,7 @@ type outcome struct {
 	peek bool
 	// remote means that the store is a round trip away.
 	remote    bool
-	decidedAt int64
+	decidedAt int64 // wall time, if a store decided
 	revision  int64
 	ticket    int64 // the number of the request's ticket, from now on
 	// id and lock are for the grant, if the request is Open.

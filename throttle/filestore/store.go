@@ -98,27 +98,30 @@ func (s *Store) Keys(ctx context.Context, name string, visit func(record []byte)
 	var readers errgroup.Group
 	var visiting sync.Mutex
 	for share := range slices.Chunk(paths, len(paths)/min(runtime.GOMAXPROCS(0), 4)+1) {
-		readers.Go(func() error {
-			var f file
-			joined := make([]byte, shardHeader) // many shards as one, so that turns are few
-			for group := range slices.Chunk(share, 64) {
-				joined = joined[:shardHeader]
-				for _, path := range group {
-					if err := errors.Join(ctx.Err(), f.peek(path)); err != nil {
-						return err
-					}
-					joined = append(joined, f.body[min(shardHeader, len(f.body)):]...)
-				}
-				visiting.Lock()
-				for e := range entriesOf(joined) {
-					visit(e.record())
-				}
-				visiting.Unlock()
-			}
-			return nil
-		})
+		readers.Go(func() error { return visitShards(ctx, share, &visiting, visit) })
 	}
 	return readers.Wait()
+}
+
+// visitShards visits the records in the shards at paths, each while it holds visiting.
+func visitShards(ctx context.Context, paths []string, visiting *sync.Mutex, visit func(record []byte)) error {
+	var f file
+	joined := make([]byte, shardHeader) // many shards as one, so that turns are few
+	for group := range slices.Chunk(paths, 64) {
+		joined = joined[:shardHeader]
+		for _, path := range group {
+			if err := errors.Join(ctx.Err(), f.peek(path)); err != nil {
+				return err
+			}
+			joined = append(joined, f.body[min(shardHeader, len(f.body)):]...)
+		}
+		visiting.Lock()
+		for e := range entriesOf(joined) {
+			visit(e.record())
+		}
+		visiting.Unlock()
+	}
+	return nil
 }
 
 // Names implements throttle.Store.

@@ -14,7 +14,6 @@ import (
 	"github.com/thr/thr/cmd/internal/console"
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/pipe"
-	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
 	"github.com/thr/thr/throttle/pool"
 )
@@ -61,7 +60,7 @@ type filter struct {
 	queue        *queue // nil if a line that waits holds up the input
 	lineOut      lineWriter
 	batch        batch
-	shortBatches *throttle.Limiter
+	shortBatches *throttle.Limiter // nil until the limit cuts a batch short
 
 	buffer []byte
 	binary bool // the current file
@@ -79,7 +78,6 @@ func Run(ctx context.Context, c Config, in Input) error {
 	f := &filter{Config: c, ctx: ctx, buffer: make([]byte, bufferSize), keys: keys{progress: c.Progress}}
 	f.out, _ = c.Console.Writers(c.ShowProgress)
 	f.lineOut.open(f)
-	f.shortBatches, _ = throttle.New(spec.Of(spec.Window{Count: 1, Period: shortBatchGap}), throttle.Options{Precise: true}) // it is valid
 	var stopping <-chan struct{}
 	if !c.Pool.DropRefused && (c.Pricer.By != nil || c.Pool.Latest || c.Pool.Overflow == pool.Drop || c.Pool.Overflow == pool.DropOldest) {
 		f.queue = newQueue(f)

@@ -42,9 +42,16 @@ func (f *filter) releaseLines(data []byte) (int, error) {
 	}
 	written, err := f.writeAsRead(data, end, n, allowed)
 	if err == nil && n > 1 && n == room && end < len(data) && !f.Pool.DropRefused && f.shortest > 500*shortBatchGap {
-		err = f.shortBatches.Wait(f.ctx)
+		err = f.spaceShortBatch()
 	}
 	return written, err
+}
+
+func (f *filter) spaceShortBatch() error {
+	if f.shortBatches == nil {
+		f.shortBatches, _ = throttle.New(spec.Of(spec.Window{Count: 1, Period: shortBatchGap}), throttle.Options{Precise: true}) // it is valid
+	}
+	return f.shortBatches.Wait(f.ctx)
 }
 
 // batchFor returns how much to take slots for, when the pipe may take allowed. A

@@ -103,15 +103,22 @@ func (c *Cost) amount(number string) (cost throttle.Cost, err error) {
 	if n, err := strconv.ParseUint(number, 10, 49); err == nil && c.factor == nil {
 		return throttle.Cost{Unit: c.Unit, Amount: int64(n)}, nil
 	}
-	if n, err := parseNumber(number); err == nil {
-		if c.factor != nil {
-			n.Mul(n, c.factor)
-		}
-		if whole, millionths, fits := spec.Split(n); fits {
-			return throttle.Cost{Unit: c.Unit, Amount: whole, Millionths: millionths}, nil
-		}
+	n, err := parseNumber(number)
+	if err != nil {
+		return cost, notAnAmount(number)
 	}
-	return cost, fmt.Errorf(`"%s" is %w`, text.Brief(number), errNotAnAmount)
+	if c.factor != nil {
+		n.Mul(n, c.factor)
+	}
+	whole, millionths, fits := spec.Split(n)
+	if !fits {
+		return cost, notAnAmount(number)
+	}
+	return throttle.Cost{Unit: c.Unit, Amount: whole, Millionths: millionths}, nil
+}
+
+func notAnAmount(number string) error {
+	return fmt.Errorf(`"%s" is %w`, text.Brief(number), errNotAnAmount)
 }
 
 var errNotAnAmount = errors.New("not a number from 0 to 10^15")

@@ -16,7 +16,7 @@ import (
 // A Syntax is what a template makes, and so decides how values are escaped.
 type Syntax uint8
 
-// The places.
+// The syntaxes.
 const (
 	Argument Syntax = iota // one argument of a command, or plain text
 	URL                    // marks may stand in its path and its query

@@ -12,6 +12,12 @@ type finished struct {
 	passedOver map[Digest]int32
 }
 
+func newFinished(expected int64) finished {
+	return finished{inOrder: make([]Digest, 0, expected), passedOver: map[Digest]int32{}}
+}
+
+func (f *finished) add(d Digest) { f.inOrder = append(f.inOrder, d) }
+
 // take removes one occurrence, and reports whether there was one.
 func (f *finished) take(d Digest) bool {
 	if n := f.passedOver[d]; n > 0 {
@@ -33,7 +39,7 @@ func (f *finished) take(d Digest) bool {
 	return false
 }
 
-// passOverAll sizes the table once, which takes half the time of growing it.
+// passOverAll sizes the table once, so that it is not rehashed as it grows.
 func (f *finished) passOverAll() {
 	all := make(map[Digest]int32, len(f.passedOver)+len(f.inOrder))
 	maps.Copy(all, f.passedOver)

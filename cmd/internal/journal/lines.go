@@ -28,7 +28,7 @@ const (
 	version = "2"
 	denied  = "denied"
 
-	shortestLine = 33
+	shortestLine = 33 // a digest in hex and a newline
 )
 
 func appendStep(line []byte, s Step) []byte {
@@ -82,7 +82,7 @@ func (j *Journal) load(writing bool) error {
 	if err != nil {
 		return err
 	}
-	j.finished, j.denials = finished{make([]Digest, 0, min(info.Size()/shortestLine, 1<<24)), map[Digest]int32{}}, map[Digest]int32{}
+	j.finished, j.denials = newFinished(min(info.Size()/shortestLine, 1<<24)), map[Digest]int32{}
 	l := loader{Journal: j, kept: kept, byID: map[uint64]*History{}}
 	lines := bufio.NewScanner(r)
 	lines.Buffer(nil, math.MaxInt)
@@ -128,7 +128,7 @@ func (l *loader) read(line []byte) {
 		return
 	}
 	if cut < 0 {
-		l.finished.inOrder = append(l.finished.inOrder, s.Digest)
+		l.finished.add(s.Digest)
 		return
 	}
 	id, rest, _ := strings.Cut(string(line[:cut]), " ")
@@ -152,7 +152,7 @@ func (l *loader) read(line []byte) {
 		return
 	}
 	delete(l.byID, s.ID)
-	l.finished.inOrder = append(l.finished.inOrder, s.Digest)
+	l.finished.add(s.Digest)
 }
 
 // finish adds to each item the output that follows on from its last line.

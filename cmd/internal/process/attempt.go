@@ -25,7 +25,7 @@ type Settings struct {
 	Argv []string
 	// Env is the environment of a single command. If nil, it is thr's own.
 	Env []string
-	// Stdout and Stderr get the output as it comes, unless it is held.
+	// Stdout and Stderr get the output as it comes, unless it is spooled.
 	Stdout, Stderr io.Writer
 	// Spool keeps each attempt's output until the attempt is over.
 	Spool, JSON bool

@@ -93,13 +93,13 @@ type JSON struct {
 	out                *bufio.Writer
 	queued             bool
 	at, arrived, retry clock
-	holds              map[*simulation.Obstacle][]byte
+	obstacles          map[*simulation.Obstacle][]byte
 }
 
 // NewJSON returns a JSON. If queued, events also say when they arrived.
 func NewJSON(out *bufio.Writer, queued bool) *JSON {
 	c := clock{layout: time.RFC3339Nano}
-	return &JSON{out: out, queued: queued, at: c, arrived: c, retry: c, holds: map[*simulation.Obstacle][]byte{}}
+	return &JSON{out: out, queued: queued, at: c, arrived: c, retry: c, obstacles: map[*simulation.Obstacle][]byte{}}
 }
 
 func (j *JSON) Write(e *simulation.Event) error {
@@ -118,10 +118,10 @@ func (j *JSON) Write(e *simulation.Event) error {
 		b = appendSeconds(append(b, `","wait_seconds":`...), e.Wait())
 	}
 	if e.Obstacle != nil {
-		if j.holds[e.Obstacle] == nil {
-			j.holds[e.Obstacle] = quote(e.Obstacle.Name)
+		if j.obstacles[e.Obstacle] == nil {
+			j.obstacles[e.Obstacle] = quote(e.Obstacle.Name)
 		}
-		b = append(append(b, `,"held_by":`...), j.holds[e.Obstacle]...)
+		b = append(append(b, `,"held_by":`...), j.obstacles[e.Obstacle]...)
 	}
 	if !e.Allowed && e.Retry != 0 {
 		b = append(append(append(b, `,"retry_at":"`...), j.retry.format(e.Retry, e.Zone)...), '"')
@@ -165,7 +165,7 @@ func (c *CSV) start() {
 
 func (c *CSV) Write(e *simulation.Event) error {
 	c.start()
-	var line, hold, retry string
+	var line, heldBy, retry string
 	at, wait := string(c.at.format(e.Decided, e.Zone)), "0"
 	arrived := at
 	if e.Wait() > 0 {
@@ -175,12 +175,12 @@ func (c *CSV) Write(e *simulation.Event) error {
 		line = strconv.FormatInt(e.Line, 10)
 	}
 	if e.Obstacle != nil {
-		hold = e.Obstacle.Name
+		heldBy = e.Obstacle.Name
 	}
 	if !e.Allowed && e.Retry != 0 {
 		retry = string(c.retry.format(e.Retry, e.Zone))
 	}
-	return c.out.Write([]string{at, strconv.FormatBool(e.Allowed), strconv.FormatInt(e.Number, 10), e.Mode.String(), line, cell(e.Key), arrived, wait, hold, retry})
+	return c.out.Write([]string{at, strconv.FormatBool(e.Allowed), strconv.FormatInt(e.Number, 10), e.Mode.String(), line, cell(e.Key), arrived, wait, heldBy, retry})
 }
 
 // Close writes the header, if no event has.

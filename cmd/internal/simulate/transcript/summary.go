@@ -43,7 +43,7 @@ func (t *table) add(label string, of func(*simulation.Run) string) {
 // On a stored budget a run has a window twice, if its mode is not the budget's.
 func (t *table) addObstacles(label func(*simulation.Obstacle) string, of func(*simulation.Run, *simulation.Obstacle) string) {
 	named := func(r *simulation.Run, name string) []*simulation.Obstacle {
-		return slices.DeleteFunc(slices.Clone(r.Obstacles()), func(o *simulation.Obstacle) bool { return o.Name != name })
+		return slices.DeleteFunc(r.Obstacles(), func(o *simulation.Obstacle) bool { return o.Name != name })
 	}
 	rows := map[string]int{}
 	for _, r := range t.runs {
