@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/thr/thr/cmd/internal/dump"
+	"github.com/thr/thr/throttle"
 )
 
 func TestRead(t *testing.T) {
@@ -21,6 +22,7 @@ func TestRead(t *testing.T) {
 	assert.Equal(t, 2*time.Second, all[0].Wait)
 	require.Len(t, all[1].Quotas, 1)
 	assert.EqualValues(t, 4, all[1].Quotas[0].Remaining)
+	assert.EqualValues(t, throttle.Unknown, all[1].Quotas[0].Limit)
 
 	all, err = dump.Read([]byte("HTTP/2 429\rretry-after: 3\r"), time.Now())
 	require.NoError(t, err)
@@ -34,4 +36,18 @@ func TestRead(t *testing.T) {
 
 	_, err = dump.Read([]byte(`{"only": "a body"}`), time.Now())
 	assert.ErrorIs(t, err, dump.ErrNoResponse)
+}
+
+func FuzzRead(f *testing.F) {
+	f.Add([]byte("HTTP/1.1 100 Continue\r\n\r\nHTTP/2 200\r\ncontent-length: 2\r\nRateLimit: limit=80, remaining=33, reset=21\r\n\r\n{}"))
+	f.Add([]byte("HTTP/2 429\nRetry-After: 3\n\n" + `{"error": {"code": "rate_limited"}, "retry_after": 2}`))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		all, _ := dump.Read(data, time.Unix(1773144450, 0))
+		for _, feedback := range all {
+			require.True(t, 0 <= feedback.Wait && feedback.Wait <= throttle.MaxServerWait, feedback.Wait)
+			for _, q := range feedback.Quotas {
+				require.True(t, q.Remaining >= 0 && q.Reset >= throttle.Unknown && q.Reset <= throttle.MaxServerWait, q)
+			}
+		}
+	})
 }

@@ -12,10 +12,11 @@ func TestFinishedItemsAreFoundOnceEachInAnyOrder(t *testing.T) {
 	for seed, disorder := range []int{1, 50, 10 * maxOutOfOrder} {
 		random := rand.New(rand.NewPCG(uint64(seed), 0))
 		near := func(i int) Digest { return DigestOf(strconv.Itoa(i/2 + random.IntN(disorder))) }
-		f, left := finished{passedOver: map[Digest]int32{}}, map[Digest]int{}
+		f, left := newFinished(0), map[Digest]int{}
 		for i := range 4 * maxOutOfOrder {
 			d := near(i)
-			f.inOrder, left[d] = append(f.inOrder, d), left[d]+1
+			f.add(d)
+			left[d]++
 		}
 		for i := range 5 * maxOutOfOrder {
 			d := near(i)
