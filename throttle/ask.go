@@ -18,6 +18,7 @@ type outcome struct {
 	remote    bool
 	decidedAt int64 // wall time, if a store decided
 	revision  int64
+	dropped   int64
 	ticket    int64 // the number of the request's ticket, from now on
 	// id and lock are for the grant, if the request is Open.
 	id    uint64
@@ -61,6 +62,7 @@ func (l *Limiter) conclude(a *access, req *Request, out *outcome, d *Decision) {
 		req.Ticket.number.Store(out.ticket)
 	}
 	out.fill(d)
+	d.Dropped = out.dropped
 	if d.Revision, d.Grant = out.revision, out.grant; d.Grant != nil {
 		d.Grant.timed = a.timed
 		l.budget.leases.add(d.Grant)
@@ -171,6 +173,12 @@ func (l *Limiter) grantLocked(v *view, req *Request, out *outcome) error {
 	}
 	if v.notes != nil {
 		l.noteGrant(v, req, out.grant, meetsServers)
+	}
+	dropped := l.droppedIn(v)
+	out.dropped, *dropped = *dropped, 0
+	if out.dropped > 0 && v.notes != nil {
+		v.replace()
+		v.notes.key = v.notes.key.Emptied()
 	}
 	return nil
 }

@@ -105,7 +105,7 @@ func (b *binding) check(costs []Cost) error {
 		cost, stated := costOf(costs, r.Window.Unit)
 		switch amount := costAt(r, costs); {
 		case !stated:
-			return fmt.Errorf("%w: %s needs a cost in %s", ErrCost, r.Window, r.Window.Unit)
+			return fmt.Errorf("%w: %s needs a cost in %s", ErrNoCost, r.Window, r.Window.Unit)
 		case amount > r.Capacity && r.Burst > 0:
 			return fmt.Errorf("%w: %s can never fit in a burst of %d", ErrCost, cost, r.Burst)
 		case amount > r.Capacity:
@@ -161,6 +161,7 @@ func (l *Limiter) bindLocked(v *view) (did change, err error) {
 			return unchanged, err
 		}
 	}
+	l.prices.Store(new(r.prices))
 	if l.obeyed = r.limit; remembered {
 		b.layout++
 	}

@@ -2,6 +2,7 @@ package throttle
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/thr/thr/spec"
 )
@@ -18,6 +19,10 @@ type Cost struct {
 
 // ErrCost marks a request whose cost is missing, negative or can never fit.
 var ErrCost = errors.New("impossible cost")
+
+// ErrNoCost is an ErrCost for a window in a unit that the request states no cost in.
+// Every other request of its caller is likely to meet it too.
+var ErrNoCost = fmt.Errorf("%w", ErrCost)
 
 // Times returns the cost of n such events. It stops just past the greatest cost.
 func (c Cost) Times(n int64) Cost {

@@ -22,6 +22,8 @@ type Limit struct {
 	Mode         Mode
 	// Burst, if set, implies Bucket mode, and is what the shortest window holds.
 	Burst int64
+	// Prices are kept with a limit that is set, so that all callers pay alike. The budget does not read them.
+	Prices []string
 }
 
 // A term is one rule of a limit, without a margin: each caller adds its own.
@@ -204,6 +206,7 @@ func (b *Budget) Set(ctx context.Context, to Limit) error {
 		r := v.root
 		replaced := r.limit
 		r.limit = limit{Set, to.mode(), terms}
+		r.prices = slices.Clone(to.Prices)
 		r.rules.supersede(v.now())
 		r.keyRules.supersede(v.now())
 		r.gauge = gauge{} // its sample was measured against the old limit
@@ -250,6 +253,7 @@ func (b *Budget) Policy(ctx context.Context) (p Policy, err error) {
 			return unchanged, ErrNoBudget
 		}
 		p = v.root.limit.policy()
+		p.Prices = v.root.prices
 		return unchanged, nil
 	})
 	return p, err

@@ -87,6 +87,7 @@ type Limiter struct {
 
 	queues    waitQueues
 	settled   settledCosts
+	prices    atomic.Pointer[[]string]
 	published atomic.Pointer[binding] // bound, for those without the mutex
 
 	// The rest is under the budget's mutex.
@@ -139,6 +140,30 @@ func (l *Limiter) Windows() (windows []spec.Window) {
 		}
 	}
 	return windows
+}
+
+// Prices returns the budget's Limit.Prices, as of the latest decision or look. Do not change them.
+func (l *Limiter) Prices() []string {
+	if prices := l.prices.Load(); prices != nil {
+		return *prices
+	}
+	return nil
+}
+
+// NoteDropped counts n events of a key that were dropped or skipped. The key's next
+// grant reports them in Decision.Dropped. A limiter that is not keyed has one count.
+func (l *Limiter) NoteDropped(ctx context.Context, key string, n int64) error {
+	return l.budget.update(ctx, access{key: key, keyed: l.keyed}, func(v *view) (change, error) {
+		*l.droppedIn(v) += n
+		return granted, nil
+	})
+}
+
+func (l *Limiter) droppedIn(v *view) *int64 {
+	if l.keyed {
+		return &v.key.dropped
+	}
+	return &v.root.dropped
 }
 
 // Check returns an ErrCost if req could never be allowed.

@@ -10,7 +10,7 @@ import (
 )
 
 // recordVersion is the format that docs/formats.md describes.
-const recordVersion = 2
+const recordVersion = 3
 
 // The tags of a record's sections. A reader keeps a section that it does not
 // know, unless the tag is odd: then it cannot decide without it.
@@ -24,8 +24,10 @@ const (
 	tagLimit    = 7
 	tagSetAt    = 8
 	tagKeys     = 9
+	tagDropped  = 10
 	tagOpen     = 11
 	tagServers  = 13
+	tagPrices   = 15
 )
 
 // A section is one that a later version wrote.
@@ -42,6 +44,7 @@ func encodeRoot(r *root) []byte {
 	}{
 		{tagHead, true}, {tagLimit, true}, {tagRules, true}, {tagCounters, true}, {tagPressure, true}, {tagKeys, len(r.keys.groups) > 0},
 		{tagSetAt, r.rules.setAt != 0}, {tagTickets, len(r.tickets) > 0}, {tagOpen, len(r.open) > 0}, {tagServers, !r.servers.Empty()},
+		{tagDropped, r.dropped > 0}, {tagPrices, len(r.prices) > 0},
 	} {
 		if s.present {
 			start := w.Begin(s.tag)
@@ -86,6 +89,12 @@ func (r *root) section(tag int, w *wire.Wire, known meter.Rules) bool {
 	case tagOpen:
 		for i := range wire.List(w, &r.open) {
 			r.open[i].fields(w)
+		}
+	case tagDropped:
+		w.Ints(&r.dropped)
+	case tagPrices:
+		for i := range wire.List(w, &r.prices) {
+			w.Text(&r.prices[i])
 		}
 	case tagServers:
 		r.servers.Fields(w)
@@ -155,7 +164,7 @@ func readSections(w *wire.Wire, read func(tag int) bool) (unknown []section, err
 
 func encodeKey(k *keyState) []byte {
 	w := wire.NewWriter(recordVersion, k.counters.Size()+96+len(k.detail().label))
-	for _, tag := range [...]int{tagHead, tagCounters, tagPressure, tagLabel, tagOpen} {
+	for _, tag := range [...]int{tagHead, tagCounters, tagPressure, tagLabel, tagDropped, tagOpen} {
 		if tag == tagOpen && len(k.open) == 0 {
 			continue
 		}
@@ -174,6 +183,8 @@ func (k *keyState) section(tag int, w *wire.Wire, rules []*meter.Rule) bool {
 		k.counters.Fields(w, rules)
 	case tagPressure:
 		k.gauge.fields(w)
+	case tagDropped:
+		w.Ints(&k.dropped)
 	case tagLabel:
 		w.Text(&k.label)
 	case tagOpen:

@@ -68,6 +68,8 @@ type Decision struct {
 	Reason string
 	// Grant is set if the request was Open, and took a slot.
 	Grant *Grant
+	// Dropped, when a slot is taken, is what NoteDropped has counted since the key's last one.
+	Dropped int64
 	// Revision changes when earlier waits may have become shorter.
 	Revision int64
 	// Room and LocalRoom, after a Peek, are how many such requests fit at once

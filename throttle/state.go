@@ -36,6 +36,8 @@ type root struct {
 	keep int64
 	// removed marks the record that Remove leaves, so that nobody takes it for a loss.
 	removed bool
+	dropped int64
+	prices  []string
 	unknown []section
 }
 
@@ -45,6 +47,7 @@ type keyState struct {
 	last, generation int64
 	// liveUntil names the group of live keys that counts this one.
 	liveUntil int64
+	dropped   int64
 	*keyDetail
 }
 
@@ -165,7 +168,7 @@ func (k *keyState) rewind(now int64) int64 {
 // reset forgets all spending. The limit stays, and so does running work.
 func (r *root) reset(now int64) {
 	*r = root{
-		last: r.last, rules: r.rules, keyRules: r.keyRules, limit: r.limit, scale: r.scale, keep: r.keep,
+		last: r.last, rules: r.rules, keyRules: r.keyRules, limit: r.limit, prices: r.prices, scale: r.scale, keep: r.keep,
 		tickets: r.tickets, lastTicket: r.lastTicket, open: r.open, unknown: r.unknown,
 		generation: max(now, r.generation+1), revision: r.revision + 1,
 	}

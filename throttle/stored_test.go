@@ -153,7 +153,7 @@ func sealed(payload []byte) []byte {
 
 func TestANewerRecordIsRefusedAndLeftAlone(t *testing.T) {
 	store := newSteppingStore()
-	newer := sealed([]byte{3, 0, 0})
+	newer := sealed([]byte{4, 0, 0})
 	store.records["root"] = newer
 	budget := &throttle.Budget{Store: store}
 	_, err := newLimiter(t, "5/1h", throttle.Options{Budget: budget}).Take(t.Context(), throttle.Request{})
