@@ -71,7 +71,7 @@ func (b *Budget) Status(ctx context.Context, busiest int) (Status, error) {
 	v := view{root: &r, at: meter.Moment{Now: now, Late: now}}
 	r.keys.expire(now)
 	r.dropTicket(0, now)
-	s := Status{At: meter.Time(now), Policy: r.limit.policy(), Hosts: r.hostStatus(now), Keys: r.keys.count, Waiters: len(r.tickets)}
+	s := Status{At: meter.Time(now), Policy: r.limit.policy(), Hosts: r.servers.Status(now), Keys: r.keys.count, Waiters: len(r.tickets)}
 	if r.pausedUntil > now {
 		s.PausedUntil = meter.Time(r.pausedUntil)
 	}

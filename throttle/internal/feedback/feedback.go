@@ -34,13 +34,6 @@ const (
 	answerPoll = 20 * millisecond
 )
 
-// A Scope says whose feedback applies to a request. An empty host or
-// credential matches any.
-type Scope struct {
-	Host, Credential, Key string
-	Route                 int64
-}
-
 // A Request is what feedback needs to know of one.
 type Request struct {
 	Scope Scope
@@ -48,15 +41,6 @@ type Request struct {
 	Open    bool
 	Cost    func(unit string) int64
 	Reserve func(limit int64) int64
-}
-
-// A Quota is a server's own account of one of its limits. Package throttle documents the fields.
-type Quota struct {
-	Name, Unit       string
-	Limit, Remaining int64
-	Reset, Window    time.Duration
-	Refills          bool
-	Routed           bool
 }
 
 // An Answer is how one request ended.

@@ -7,16 +7,6 @@ import (
 	"github.com/thr/thr/throttle/internal/meter"
 )
 
-// A HostStatus is what one server has said or shown. Package throttle documents the fields.
-type HostStatus struct {
-	Host, Credential, Key string
-	Until                 time.Time
-	Reason                string
-	Quotas                []Quota
-	Rate                  float64
-	AtOnce                int64
-}
-
 // Status describes the servers that hold requests back, or may.
 func (st *State) Status(now int64) (hosts []HostStatus) {
 	for i := range st.servers {
