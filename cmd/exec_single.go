@@ -9,6 +9,7 @@ import (
 
 	"github.com/thr/thr/cmd/internal/console"
 	"github.com/thr/thr/cmd/internal/process"
+	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/throttle"
 )
 
@@ -16,7 +17,7 @@ import (
 // it takes thr's place.
 func (o *execOptions) runOne(ctx context.Context, sp *spender, s *process.Settings) error {
 	if o.dryRun {
-		_, err := fmt.Fprintln(sp.console.Out, process.Describe(s.Argv))
+		_, err := fmt.Fprintln(sp.console.Out, text.Command(s.Argv))
 		return err
 	}
 	if o.attempts.retries != nil || o.limitedIf != nil {

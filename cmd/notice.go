@@ -8,7 +8,6 @@ import (
 
 	"github.com/thr/thr/cmd/internal/console"
 	"github.com/thr/thr/cmd/internal/plan"
-	"github.com/thr/thr/cmd/internal/process"
 	"github.com/thr/thr/cmd/internal/settle"
 	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/spec"
@@ -76,7 +75,7 @@ func (sp *spender) hint(d throttle.Decision) string {
 	if sp.budget == nil {
 		return ""
 	}
-	name := process.Quote(sp.budget.Name)
+	name := text.Quote(sp.budget.Name)
 	switch {
 	case d.Cause == throttle.Server && !d.Final:
 		return "thr status shows what the server said"

@@ -9,6 +9,7 @@ import (
 
 	"github.com/thr/thr/cmd/internal/batch"
 	"github.com/thr/thr/cmd/internal/item"
+	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle/pool"
 )
@@ -105,7 +106,7 @@ func (j *Jobs) Describe(job *batch.Job[Work]) string {
 	if err != nil {
 		return err.Error()
 	}
-	return Describe(cmd.argv)
+	return text.Command(cmd.argv)
 }
 
 // Rejected implements batch.Action.

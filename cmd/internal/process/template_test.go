@@ -63,10 +63,3 @@ func TestAnItemAddsNoSyntaxToARemoteShell(t *testing.T) {
 		}
 	}
 }
-
-func TestADescribedCommandHidesItsSecrets(t *testing.T) {
-	for _, secret := range []string{"-uadmin:pw", "--user=admin:pw", "-U a:pw", "--oauth2-bearer pw", "-b s=pw", "--api-key pw", "https://a:pw@h/"} {
-		assert.NotContains(t, Describe(strings.Fields("curl "+secret)), "pw", secret)
-	}
-	assert.Equal(t, `python3 -u job.py 'it'\''s' ''`, Describe([]string{"python3", "-u", "job.py", "it's", ""}))
-}

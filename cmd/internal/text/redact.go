@@ -2,180 +2,180 @@ package text
 
 import (
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
-	"net/netip"
+	"net/url"
 	"regexp"
-	"slices"
 	"strings"
 	"sync"
-	"unicode/utf8"
 )
 
-// The patterns are compiled on first use, which most runs never reach.
-var patterns = sync.OnceValue(func() (p struct{ user, parameter, field, name, pair *regexp.Regexp }) {
-	p.user = regexp.MustCompile(`(://)[^\s"]*@|^[^\s/@":]+:[^\s"/]*@`)
-	p.parameter = regexp.MustCompile(`[?&][^\s=&?"]+=[^\s&"]+`)
-	p.field = regexp.MustCompile(`(?i)((?:authorization|cookie|passw\w*|\bpass|pwd|secret|token|api.?key)"?\s*[:=]\s*"?|bearer\s+)[^",;&]+`)
-	const name = `(?:[\w-]*(?:auth(?:oriz\w*|entic\w*|[_-]?code|_\w+)?|cookie|pass(?:w\w*|phrase|code)?|pwd|secret|token|key|sig|signature|` +
-		`session|session_?id|credentials?|appid|app_id|jwt)|(?:[\w-]*[_-])?(?:pw|pin|otp))`
-	p.name = regexp.MustCompile(`(?i)^` + name + `$`)
-	// Each form is two groups: what leads to the value, and the value.
-	p.pair = regexp.MustCompile(`(?i)` + strings.Join([]string{
-		`((?:^|[?&;\s.\[]|%5B)` + name + `(?:\]|%5D)?=)((?:[^"&\\]|\\.)+)`, // a query, a form or an option
-		`(name="` + name + `"\r?\n(?:.+\n)*?\r?\n)([^\r\n]+)`,              // a part of a multipart body
-		`(\b` + name + `\\"\s*:\s*\\"|\b` + name + `\s*:\s*\\")([^"\\]+)`,  // JSON or GraphQL within a JSON string
-		`(\b` + name + `["']?\s*[:=]\s*")((?:[^"\\]|\\.)+)`,
-		`(\b` + name + `["']?\s*[:=]\s*')([^']+)`,
-		`(\b` + name + `["']\s*:\s*)(-?\d[\w.+-]*|\[[^\]]*\]?)`, // a number or a list
-		`((?m:^)[ \t]*` + name + `:[ \t]+)([^\r\n]+)`,           // YAML or a header
-		`(<(?:\w+:)?` + name + `(?:\s[^<>]*)?>)([^<]+)`,
-	}, "|"))
-	return p
-})
+// hidden stands for a value that is not shown.
+const hidden = "…"
 
-// Redact hides what may be a credential: a URL's user part and query values,
-// the values of fields with telling names, and words that do not read as
-// language or as a number. It is for display, since different texts may give
-// the same result.
-func Redact(s string) string { return hideRandom(hideValues(s), 8) }
+// shortestKnown is the length below which hiding a known secret would spoil other text.
+const shortestKnown = 4
 
-// Mask is Redact for text that is shown so that its values can be checked. It
-// keeps the query values whose names tell of no secret.
-func Mask(s string) string {
-	var out strings.Builder
-	kept := 0
-	for _, at := range secretSpans(s) {
-		out.WriteString(s[kept:at[0]] + "…")
-		kept = at[1]
-	}
-	return hideRandom(out.String()+s[kept:], 12)
+// lazy compiles a pattern on first use, which most runs never reach.
+func lazy(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
 }
 
-// Secrets returns the values in s whose names tell of a credential.
-func Secrets(s string) (values []string) {
-	for _, at := range secretSpans(s) {
-		values = append(values, s[at[0]:at[1]])
-	}
-	return values
+var secretName = lazy(`(?:auth(?:oriz\w*|entic\w*|[_-]?code|_\w+)?|bearer|cookie|pass(?:w\w*|phrase|code)?|pwd|secret|token|key|` +
+	`sig|signature|session(?:_?id)?|credentials?|app_?id|jwt|(?:^|[_-]|^5b)(?:pw|pin|otp))$`)
+
+// IsSecretName reports whether a parameter, field, header or option of this name holds a credential.
+func IsSecretName(name string) bool { return secretName().MatchString(strings.ToLower(name)) }
+
+// forms are the ways in which text holds a secret. A lead's group, if it has one, must
+// be a secret name. The secret is then the last group that matches right after the lead.
+var forms = []struct{ lead, value func() *regexp.Regexp }{
+	// A URL's user part, where the password may hold a slash, and the same with no scheme.
+	{lazy(`://`), lazy(`^([^\s"/?]+|[^\s"/:\[]*:\d*[^\s"/\d][^\s"]*)@`)},
+	{lazy(`^`), lazy(`^([^\s/@":]+:[^\s"/]*)@`)},
+	// A query, a form, a header, JSON or YAML. The first choice passes over a host and its port.
+	{
+		lazy(`//(?:…@)?[\w.:-]*()|([\w-]+)(?:\]|%5D|\\?["'])?[ \t]*[:=][ \t]*`),
+		lazy(`^(?:\\"([^"\\]+)|"((?:[^"\\]|\\.)+)|'([^']+)|(\[[^\]]*\]?)|([^"&\r\n]*[^"&\s,}\\]))`),
+	},
+	{lazy(`[Bb]earer +`), lazy(`^([\w.~+/=-]+)`)},
+	// A part of a multipart body, and an XML element.
+	{lazy(`name="([\w-]+)"\r?\n(?:.+\n)*?\r?\n`), lazy(`^([^\r\n]+)`)},
+	{lazy(`<(?:\w+:)?([\w-]+)(?:\s[^<>]*)?>`), lazy(`^([^<]+)`)},
 }
 
-func secretSpans(s string) (spans [][2]int) {
-	for _, groups := range patterns().pair.FindAllStringSubmatchIndex(s, -1) {
-		groups = slices.DeleteFunc(groups, func(at int) bool { return at < 0 })
-		spans = append(spans, [2]int(groups[len(groups)-2:]))
+// lastGroup returns the last group that took part in a match, or else the whole match.
+func lastGroup(match []int) (start, end int) {
+	for match[len(match)-1] < 0 {
+		match = match[:len(match)-2]
 	}
-	return spans
+	return match[len(match)-2], match[len(match)-1]
 }
 
-// IsSecretName reports whether the name of a header or a field tells of a credential.
-func IsSecretName(name string) bool { return patterns().name.MatchString(name) }
-
-// Label returns a key as it may be stored and shown. A key that may hold a
-// credential is cut where that starts, and ends in a hash, so that labels differ
-// as their keys do.
-func Label(key string) string {
-	if _, err := netip.ParseAddr(key); err == nil {
-		return key
-	}
-	shortest := 8
-	if len(key) >= 16 && !strings.ContainsAny(key, ".:") {
-		shortest = 4 // slashes cut base64 into short words
-	}
-	shown := hideRandom(hideValues(key), shortest)
-	if shown == key {
-		return key
-	}
-	shown, _, _ = strings.Cut(shown, "…")
-	sum := sha256.Sum256([]byte(key))
-	return fmt.Sprintf("%s…%x", shown, sum[:4])
-}
-
-func hideValues(s string) string {
-	if !strings.ContainsAny(s, "@=: ") {
-		return s
-	}
-	p := patterns()
-	s = p.user.ReplaceAllString(s, "$1")
-	s = p.parameter.ReplaceAllStringFunc(s, func(pair string) string {
-		name, value, _ := strings.Cut(pair, "=")
-		if len(value) <= 6 && strings.Trim(value, digits) == "" {
-			return pair // a page number helps, and guards nothing
-		}
-		return name + "=…"
-	})
-	return p.field.ReplaceAllString(s, "$1…")
-}
-
-const (
-	digits = "0123456789"
-	lower  = "abcdefghijklmnopqrstuvwxyz"
-	upper  = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
-	joins  = "_-+"
-)
-
-// hideRandom hides each word of at least the given length that has a part which
-// is not plain. A long word keeps its start, which often names its kind.
-func hideRandom(s string, shortest int) string {
-	var out strings.Builder
-	for s != "" {
-		start := strings.IndexAny(s, digits+lower+upper)
-		if start < 0 {
-			break
-		}
-		if start > 0 && s[start-1] == '%' && start+2 <= len(s) && s[start+1] < utf8.RuneSelf {
-			out.WriteString(s[:start+2]) // an escape in a URL parts two words
-			s = s[start+2:]
-			continue
-		}
-		out.WriteString(s[:start])
-		rest := strings.TrimLeft(s[start:], digits+lower+upper+joins)
-		word := s[start : len(s)-len(rest)]
-		switch s = rest; {
-		case len(word) < shortest || isPlain(word):
-			out.WriteString(word)
-		case len(word) >= 20:
-			out.WriteString(word[:4] + "…")
-		default:
-			out.WriteString("…")
-		}
-	}
-	return out.String() + s
-}
-
-// isPlain reports whether each part of a word is very short, a number, or letters
-// that can be spoken with perhaps a number after them.
-func isPlain(word string) bool {
-	odd := 0
-	for part := range strings.FieldsFuncSeq(word, func(r rune) bool { return strings.ContainsRune(joins, r) }) {
-		letters := strings.TrimRight(part, digits)
-		switch {
-		case len(part)-len(letters) <= 12 && (len(part) <= 15 || letters == part) && isSpoken(letters):
-		case len(part) <= 4 && odd < 2: // s3, k8s
-			odd++
-		default:
-			return false
-		}
-	}
-	return true
-}
-
-// isSpoken accepts words such as "orders", "ORDERS" and "getOrders".
-func isSpoken(letters string) bool {
-	if strings.Trim(letters, upper) == "" {
-		letters = strings.ToLower(letters)
-	}
-	for letters != "" {
-		rest := strings.TrimLeft(letters[1:], lower)
-		word := strings.ToLower(letters[:len(letters)-len(rest)])
-		if strings.Contains(digits, word[:1]) || len(word) > 15 || len(word) < 3 && rest != "" {
-			return false
-		}
-		for consonants := range strings.FieldsFuncSeq(word, func(r rune) bool { return strings.ContainsRune("aeiouy", r) }) {
-			if len(consonants) > 5 {
-				return false
+// extract returns s with its secrets hidden, and the secrets.
+func extract(s string) (public string, secrets []string) {
+	for _, form := range forms {
+		var out strings.Builder
+		copied := 0
+		for _, lead := range form.lead().FindAllStringSubmatchIndex(s, -1) {
+			start, end := lastGroup(lead)
+			if lead[0] < copied || len(lead) > 2 && !IsSecretName(s[start:end]) {
+				continue
+			}
+			if value := form.value().FindStringSubmatchIndex(s[lead[1]:]); value != nil {
+				start, end = lastGroup(value)
+				out.WriteString(s[copied:lead[1]+start] + hidden)
+				copied = lead[1] + end
+				secrets = append(secrets, s[lead[1]+start:copied])
 			}
 		}
-		letters = rest
+		s = out.String() + s[copied:]
 	}
-	return true
+	return s, secrets
+}
+
+// Secrets returns the values that Mask would hide in s.
+func Secrets(s string) []string {
+	_, secrets := extract(s)
+	return secrets
+}
+
+// Mask hides what is known to be secret: a URL's user part, values with a secret
+// name, and the known values, also as a URL or JSON escapes them. It is for records,
+// where ids must stay whole.
+func Mask(s string, known ...string) string {
+	for _, secret := range known {
+		decoded, _ := url.QueryUnescape(secret) // empty if it was not encoded
+		for _, spelling := range []string{
+			secret, url.QueryEscape(secret), url.PathEscape(secret), strings.ReplaceAll(secret, "/", `\/`), decoded, url.QueryEscape(decoded),
+		} {
+			if len(spelling) >= shortestKnown {
+				s = strings.ReplaceAll(s, spelling, hidden)
+			}
+		}
+	}
+	s, _ = extract(s)
+	return s
+}
+
+// MaskJSON is Mask for a JSON value, which stays valid and keeps its layout.
+func MaskJSON(value string, known ...string) string {
+	var out strings.Builder
+	decoder := json.NewDecoder(strings.NewReader(value))
+	decoder.UseNumber()
+	for {
+		start := decoder.InputOffset()
+		token, err := decoder.Token()
+		if err != nil {
+			return out.String() + Mask(value[start:], known...)
+		}
+		raw, rest := value[start:decoder.InputOffset()], value[decoder.InputOffset():]
+		content, _ := token.(string)
+		if strings.HasPrefix(strings.TrimLeft(rest, " \t\r\n"), ":") {
+			if IsSecretName(content) {
+				_ = decoder.Decode(new(json.RawMessage)) // passes over the value; the next Token reports a fault
+				raw += `:"` + hidden + `"`
+			}
+		} else if masked := Mask(content, known...); masked != content {
+			quoted, _ := json.Marshal(masked)
+			raw = raw[:strings.IndexByte(raw, '"')] + string(quoted)
+		}
+		out.WriteString(raw)
+	}
+}
+
+// longRun matches what may be a token. Base64 holds slashes, as a path does, so it
+// is known by its padding, or as a whole text with many capitals.
+var longRun = lazy(`^(?:[a-z\d+/]*[A-Z]){7}[A-Za-z\d+/]*$|[A-Za-z\d+/]{20,}=+$|[\w+-]{20,}`)
+
+// Redact is Mask for messages. It also shortens each run of 20 or more token
+// characters, unless that is lower-case words joined by dashes or underscores.
+func Redact(s string, known ...string) string {
+	return longRun().ReplaceAllStringFunc(Mask(s, known...), func(run string) string {
+		if len(run) < 20 || joinedWords().MatchString(run) {
+			return run
+		}
+		return run[:4] + hidden
+	})
+}
+
+var joinedWords = lazy(`^(?:[a-z]{0,14}[_-])+[a-z]{0,14}$`)
+
+// Label returns a key as it may be stored and shown. A key that may hold a credential
+// is cut where that starts, and ends in a hash, so that labels differ as their keys do.
+func Label(key string) string {
+	redacted := Redact(key)
+	if redacted == key {
+		return key
+	}
+	start, _, _ := strings.Cut(redacted, hidden)
+	sum := sha256.Sum256([]byte(key))
+	return fmt.Sprintf("%s…%x", start, sum[:4])
+}
+
+// Command writes a command line for a message, redacted and quoted for a shell.
+func Command(argv []string) string {
+	words := make([]string, len(argv))
+	for i, arg := range argv {
+		option, _, joined := strings.Cut(arg, "=")
+		switch {
+		case i > 0 && takesSecret(argv[i-1], arg):
+			arg = hidden
+		case joined && takesSecret(option, arg[len(option):]):
+			arg = option + "=" + hidden
+		case len(arg) > 2 && takesSecret(arg[:2], arg[2:]):
+			arg = arg[:2] + hidden
+		}
+		words[i] = Quote(Redact(arg))
+	}
+	return strings.Join(words, " ")
+}
+
+// takesSecret knows long options with a secret name, and curl's for a user or a cookie.
+func takesSecret(option, value string) bool {
+	switch option {
+	case "-u", "-U", "-b", "--user", "--proxy-user":
+		return strings.ContainsAny(value, ":=")
+	}
+	return strings.HasPrefix(option, "--") && IsSecretName(option[2:]) && !strings.HasPrefix(value, "--")
 }

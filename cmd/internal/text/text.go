@@ -38,6 +38,17 @@ func Shorten(s string, width int) string {
 	return string([]rune(s)[:max(width-1, 0)]) + "…"
 }
 
+// Quote writes one word as a shell would read it.
+func Quote(word string) string {
+	word = Printable(word)
+	if plainWord().MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}
+
+var plainWord = lazy(`^[\w+=:,./@%-]+$`)
+
 // Brief returns a user's text as it may appear in a message.
 func Brief(s string) string { return Shorten(Printable(Redact(s[:min(len(s), 4096)])), 100) }
 
