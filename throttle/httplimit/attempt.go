@@ -40,7 +40,7 @@ type attempt struct {
 
 func (t *Transport) newAttempt(req *http.Request, call *Call) *attempt {
 	a := &attempt{
-		transport: t, call: call, request: req, safe: t.safeToRepeat(req),
+		transport: t, call: call, request: req, safe: t.SafeToRepeat(req),
 		repeatable: req.Body == nil || req.Body == http.NoBody || req.GetBody != nil,
 	}
 	a.ctx, a.cancel = context.WithCancelCause(req.Context())

@@ -70,7 +70,7 @@ func errorIn(status int, body []byte) (codes []string, message string, wait time
 		root = root.Get("0")
 	}
 	switch {
-	case status < 400 && (!gjson.ValidBytes(body) || !onlyError(root)):
+	case status < 400 && !OnlyError(body):
 		return nil, "", 0
 	case bytes.HasPrefix(body, []byte("<")):
 		return []string{element(body, "Code")}, cmp.Or(element(body, "Message"), element(body, "title")), 0
@@ -92,20 +92,6 @@ func errorIn(status int, body []byte) (codes []string, message string, wait time
 		}
 	}
 	return codes, cmp.Or(message, root.Get("error.code").Str, root.Get("error.type").Str), wait
-}
-
-// onlyError tells an error from a record that mentions one, such as a failed job's.
-func onlyError(root gjson.Result) bool {
-	stated := root.Get("error").Type > gjson.False && root.Get("error").String() != "" || root.Get("errors.0").Exists()
-	if !stated || root.Get("ok").Bool() || root.Get("data").Type != gjson.Null {
-		return false
-	}
-	for key := range root.Keys() {
-		if !slices.Contains([]string{"error", "errors", "data", "extensions", "ok", "type", "message", "retry_after"}, key.Str) {
-			return false
-		}
-	}
-	return true
 }
 
 // element returns the text of the first XML or HTML element of a name.

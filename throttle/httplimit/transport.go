@@ -210,7 +210,7 @@ func (a *attempt) failed(err error) Result {
 
 // AfterFailure says whether to try again when a body could not be read to its end.
 func (t *Transport) AfterFailure(req *http.Request, call *Call) (wait time.Duration, again bool) {
-	if !t.safeToRepeat(req) {
+	if !t.SafeToRepeat(req) {
 		return 0, false
 	}
 	return call.Retries.AfterFailure()
@@ -226,7 +226,8 @@ func (t *Transport) timeoutFor(req *http.Request) time.Duration {
 	return 10 * t.Stall
 }
 
-func (t *Transport) safeToRepeat(req *http.Request) bool { return t.RetryUnsafe || idempotent(req) }
+// SafeToRepeat reports whether req may be sent again when it may have been carried out.
+func (t *Transport) SafeToRepeat(req *http.Request) bool { return t.RetryUnsafe || idempotent(req) }
 
 func idempotent(req *http.Request) bool {
 	switch req.Method {
