@@ -17,7 +17,6 @@ import (
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/journal"
 	"github.com/thr/thr/cmd/internal/pipe"
-	"github.com/thr/thr/cmd/internal/plan"
 	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
@@ -194,7 +193,7 @@ func (sp *spender) finish(ctx context.Context, unread bool, err error, shown boo
 	refusal, refused := p.Refusal()
 	switch {
 	case err != nil:
-		return plan.ExplainBudget(sp.budget, err)
+		return explainBudget(sp.budget, err)
 	case refused:
 		reason = sp.refused(refusal)
 	case left && !sp.pool.Deadline.IsZero() && time.Now().After(sp.pool.Deadline):
@@ -229,16 +228,9 @@ func openInput(sp *spender, paths []string) (*item.Input, error) {
 }
 
 // openWithInput reads the arguments SPEC [FILE...].
-func (f *budgetFlags) openWithInput(cmd *cobra.Command, c *console.Console, args []string, program string) (*spender, *item.Input, error) {
-	named, err := f.named(cmd)
-	if err != nil {
-		return nil, nil, err
-	}
-	s, paths, err := takeSpec(args, named)
-	if err != nil {
-		return nil, nil, err
-	}
-	sp, err := f.open(cmd, c, s, program)
+func (f *budgetFlags) openWithInput(cmd *cobra.Command, c *console.Console, args []string) (*spender, *item.Input, error) {
+	words, paths := f.cutSpec(args)
+	sp, err := f.open(cmd, c, words, nil)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -5,13 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/thr/thr/cmd/internal/console"
 	"github.com/thr/thr/cmd/internal/item"
-	"github.com/thr/thr/cmd/internal/plan"
+	"github.com/thr/thr/cmd/internal/process"
 	"github.com/thr/thr/cmd/internal/settle"
 	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/spec"
@@ -36,7 +38,6 @@ type budgetFlags struct {
 
 func (f *budgetFlags) bind(cmd *cobra.Command, hasItems bool) {
 	flags := cmd.Flags()
-	flags.SortFlags = false
 	bindMode(cmd, &f.options.Mode)
 	flags.Var(parsed(&f.name, parseName, ""), "name", "share the budget `NAME` (THR_NAME)")
 	flags.BoolVar(&f.private, "private", false, "use a budget that lives and dies with this process")
@@ -49,8 +50,6 @@ func (f *budgetFlags) bind(cmd *cobra.Command, hasItems bool) {
 	}
 	f.limitFlags.bind(cmd, hasItems, margin)
 	flags.Var(parsed(&f.options.YieldAt, parseYieldLevel, ""), "yield-at", "wait while pressure is `LEVEL` or worse: good, concerning, warning or critical (THR_YIELD_AT)")
-	flags.Var(parsed(&f.options.Pressure.Thresholds, parseThresholds, ""), "pressure-thresholds", "the four `RATIOS` between pressure levels (default 0.5,0.7,0.9,1.2)")
-	flags.Var(parsed(&f.options.Pressure.Sample, positiveDuration, ""), "pressure-sample", "measure pressure over `D` (default: the time of ten events)")
 	if hasItems && !f.isFilter {
 		flags.Var(repeated(&f.settle.Actual, item.ParseCost), "actual", "settle at the real cost, read from the output: `[UNIT=]SELECTOR`")
 		flags.Var(parsed(&f.settle.Refund, f.settle.Refund.Parse, ""), "refund", "give the slot back on these `STATUSES`, such as 404,5xx, or if it \"failed\"")
@@ -74,15 +73,9 @@ func parseYieldLevel(name string) (throttle.Level, error) {
 	return level, err
 }
 
-// named reads the environment, and reports whether the budget has a name.
-func (f *budgetFlags) named(cmd *cobra.Command) (bool, error) {
-	flags := cmd.Flags()
-	err := cmp.Or(exclusive(flags, "name", "private"), exclusive(flags, "store", "private"), exclusive(flags, "max-wait", "no-wait", "drop", "skip"),
-		fromEnv(flags, "name", "yield-at"))
-	if f.private {
-		f.name = ""
-	}
-	return f.name != "", err
+// isNamed reports whether the budget has a name, and so may have a limit of its own.
+func (f *budgetFlags) isNamed() bool {
+	return !f.private && cmp.Or(f.name, os.Getenv("THR_NAME")) != ""
 }
 
 // A spender is a limiter on its budget, with all that a command needs around it.
@@ -94,34 +87,44 @@ type spender struct {
 	progress *console.Progress
 	budget   *throttle.Budget
 	settle   *settle.Rules
-	// unnamed means that thr chose the stored budget's name.
+	// unnamed means that the user gave the budget no name.
 	unnamed bool
 	// typed means that items come from the keyboard, where a progress line would be in the way.
 	typed   bool
 	notices notices
 }
 
-// open returns the spender for s, which is zero if it was left out. program
-// names a budget that has no --name.
-func (f *budgetFlags) open(cmd *cobra.Command, c *console.Console, s spec.Spec, program string) (*spender, error) {
-	sp := &spender{console: c, pricer: &f.pricer, settle: &f.settle}
-	f.options.Waiting, f.options.Precise, f.options.Refundable = sp.waiting, true, f.settle.Refundable()
-	limit, err := f.limit(cmd, s)
+// open is how every command that spends gets its limiter. words are its SPEC, and
+// command is what it runs, if anything.
+func (f *budgetFlags) open(cmd *cobra.Command, c *console.Console, words, command []string) (*spender, error) {
+	flags := cmd.Flags()
+	s, specErr := parseSpec(words, f.isNamed())
+	err := cmp.Or(specErr, exclusive(flags, "name", "private"), exclusive(flags, "store", "private"),
+		exclusive(flags, "max-wait", "no-wait", "drop", "skip"), fromEnv(flags, "name", "yield-at"))
 	if err != nil {
 		return nil, err
 	}
-	p, err := plan.Resolve(cmd.Context(), plan.Flags{
-		Limit: limit, Name: f.name, Store: f.store.location, Private: f.private, Program: program, Filter: f.isFilter, Warn: c.Note,
-	})
-	if err = cmp.Or(err, f.settle.Check(f.pricer.Costs)); err != nil {
+	sp := &spender{console: c, pricer: &f.pricer, settle: &f.settle, unnamed: !f.isNamed()}
+	if sp.budget, err = f.budget(cmd, c, s, command); err != nil {
 		return nil, err
 	}
-	sp.budget, sp.unnamed = p.Budget, p.Unnamed
-	sp.progress = console.NewProgress(spec.Spec{Windows: p.Limiter.Windows()})
+	f.options.Budget, f.options.Waiting = sp.budget, sp.waiting
+	f.options.Precise, f.options.Refundable = true, f.settle.Refundable()
+	if !f.isFilter {
+		f.options.Margin = throttle.DefaultMargin
+	}
+	limiter, err := f.limiter(cmd, s)
+	if err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(f.checkCostsAreUsed(cmd.Context(), limiter), f.settle.Check(f.pricer.Costs)); err != nil {
+		return nil, err
+	}
+	sp.progress = console.NewProgress(spec.Spec{Windows: limiter.Windows()})
 	if len(f.settle.Actual) > 0 {
 		sp.progress.CountItems() // a rate of reservations would mislead
 	}
-	sp.pool = pool.Settings{Limiter: p.Limiter, MaxWait: f.maxWait, Waiting: sp.waiting}
+	sp.pool = pool.Settings{Limiter: limiter, MaxWait: f.maxWait, Waiting: sp.waiting}
 	if f.noWait {
 		sp.pool.MaxWait = new(time.Duration(0))
 	}
@@ -139,6 +142,72 @@ func (f *budgetFlags) open(cmd *cobra.Command, c *console.Console, s spec.Spec, 
 	return sp, nil
 }
 
+// budget returns the stored budget to spend from, or nil for a private one.
+func (f *budgetFlags) budget(cmd *cobra.Command, c *console.Console, s spec.Spec, command []string) (*throttle.Budget, error) {
+	if f.private || f.isFilter && f.name == "" {
+		return nil, nil
+	}
+	store, err := f.store.open()
+	if err != nil {
+		return nil, err
+	}
+	b, program := newBudget(store, f.name, c), cmd.Name()
+	if command == nil {
+		command = append([]string{"thr"}, os.Args[1:]...)
+	} else {
+		program = process.Name(command)
+	}
+	b.Holder = holder(command)
+	if f.name != "" {
+		b.Keep = namedKeep
+		return b, nil
+	}
+	for _, w := range slices.Concat(s.Windows, f.options.Total.Windows) {
+		if w.Ever {
+			return nil, text.WithHint(fmt.Errorf("%s needs --name or --private", w),
+				"--name NAME keeps the total across runs, also when the spec changes; --private counts this run alone")
+		}
+	}
+	b.Name = s.String() + ":" + program
+	return b, nil
+}
+
+// holder is how thr status names this process. It is stored, so the command line stops
+// at an option that often brings a secret with no telling name, as in mysql -pSECRET.
+func holder(command []string) string {
+	end := slices.IndexFunc(command, func(arg string) bool {
+		return arg == "--header" || slices.Contains([]string{"-H", "-p", "-P", "-a", "-w"}, arg[:min(len(arg), 2)])
+	})
+	if end > 0 {
+		command = command[:end]
+	}
+	host, _ := os.Hostname() // the rest still says who it is
+	return fmt.Sprintf("%s, pid %d on %s", text.Shorten(text.Command(command), 80), os.Getpid(), host)
+}
+
+// serverUnits are those in which a server may report a quota.
+var serverUnits = []string{"", "tokens", "input-tokens", "output-tokens", "complexity", "points", "cost", spec.Bytes}
+
+// checkCostsAreUsed refuses a --cost in a unit that nothing counts, which is usually a typo.
+func (f *budgetFlags) checkCostsAreUsed(ctx context.Context, limiter *throttle.Limiter) error {
+	for _, cost := range f.pricer.Costs {
+		counts := func(w spec.Window) bool { return w.Unit == cost.Unit }
+		if slices.Contains(serverUnits, cost.Unit) || slices.ContainsFunc(limiter.Windows(), counts) {
+			continue
+		}
+		// Other callers' windows count it too.
+		stored, err := limiter.Budget().Policy(ctx)
+		if err != nil && !errors.Is(err, throttle.ErrNoBudget) {
+			return err
+		}
+		if !slices.ContainsFunc(slices.Concat(stored.Spec.Windows, stored.PerKey.Windows), counts) {
+			return text.WithHint(fmt.Errorf("--cost: no window counts %q", cost.Unit),
+				fmt.Sprintf("check its spelling, or add a window such as '100 %s/1d'", cost.Unit))
+		}
+	}
+	return nil
+}
+
 // takeSlot waits for the one slot of a command without items.
 func (sp *spender) takeSlot(ctx context.Context, req throttle.Request) (*throttle.Grant, error) {
 	priced, err := sp.pricer.Price(&item.Item{})
@@ -148,17 +217,4 @@ func (sp *spender) takeSlot(ctx context.Context, req throttle.Request) (*throttl
 	req.Key, req.Costs, req.Deadline = priced.Key, priced.Costs, sp.pool.DeadlineFrom(time.Now())
 	d, err := sp.pool.Limiter.WaitFor(ctx, req)
 	return d.Grant, err
-}
-
-// openAlone reads arguments that are only SPEC.
-func (f *budgetFlags) openAlone(cmd *cobra.Command, c *console.Console, args []string) (*spender, error) {
-	named, err := f.named(cmd)
-	if err != nil {
-		return nil, err
-	}
-	s, err := onlySpec(args, named)
-	if err != nil {
-		return nil, err
-	}
-	return f.open(cmd, c, s, cmd.Name())
 }

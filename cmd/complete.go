@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/thr/thr/cmd/internal/plan"
 	"github.com/thr/thr/cmd/internal/text"
 )
 
@@ -60,7 +59,7 @@ func (f *storeFlag) completeNameThenSpec(cmd *cobra.Command, args []string, type
 
 // completeName offers the stored budgets. A store that fails offers none.
 func (f *storeFlag) completeName(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-	store, err := plan.OpenStore(f.location)
+	store, err := f.open()
 	if err != nil || len(args) > 0 {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}

@@ -71,30 +71,27 @@ limited. The budget slows down to the server's pace, and the item goes again.`,
 }
 
 // split finds SPEC and the command, and reads the flags between them.
-func (o *execOptions) split(cmd *cobra.Command, args []string) (s spec.Spec, argv []string, err error) {
+func (o *execOptions) split(cmd *cobra.Command, args []string) (words, argv []string, err error) {
 	flags := cmd.Flags()
-	var given []string
-	if argv = args; flags.ArgsLenAtDash() != 0 && startsWithSpec(args) {
+	argv = args
+	if flags.ArgsLenAtDash() != 0 && startsWithSpec(args) {
 		if err := flags.Parse(args[1:]); err != nil {
-			return s, nil, flagError(cmd, err)
+			return nil, nil, flagError(cmd, err)
 		}
-		given, argv = args[:1], flags.Args()
+		words, argv = args[:1], flags.Args()
 	}
 	if help, _ := flags.GetBool("help"); help {
-		return s, nil, pflag.ErrHelp
+		return nil, nil, pflag.ErrHelp
 	}
-	named, err := o.named(cmd)
-	if err == nil {
-		s, err = onlySpec(given, named)
-	}
+	_, err = parseSpec(words, o.isNamed())
 	switch {
 	case err != nil:
 	case len(argv) == 0:
 		err = text.WithHint(errors.New("missing COMMAND"), "write it after --, as in thr exec 60/1m -- curl -s URL")
-	case o.skip && !named:
+	case o.skip && !o.isNamed():
 		err = text.WithHint(errors.New("--skip needs --name"), "otherwise another job with the same spec could silence this one")
 	}
-	return s, argv, err
+	return words, argv, err
 }
 
 // startsWithSpec reports whether the first argument is a spec, or is meant as
@@ -126,7 +123,7 @@ func (o *execOptions) check(cmd *cobra.Command, many bool) error {
 }
 
 func (o *execOptions) run(cmd *cobra.Command, c *console.Console, args []string) error {
-	s, argv, err := o.split(cmd, args)
+	words, argv, err := o.split(cmd, args)
 	many := o.each || o.forever || cmd.Flags().Changed("count")
 	if err = cmp.Or(err, o.check(cmd, many)); err != nil {
 		return err
@@ -149,7 +146,7 @@ func (o *execOptions) run(cmd *cobra.Command, c *console.Console, args []string)
 	if o.hasItems, o.noWait = o.each, o.noWait || o.skip; o.skip && o.margin == nil {
 		o.margin = new(time.Duration(0)) // or each run would push the next one's slot later
 	}
-	sp, err := o.open(cmd, c, s, process.Name(argv))
+	sp, err := o.open(cmd, c, words, argv)
 	if err != nil {
 		return err
 	}

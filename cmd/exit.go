@@ -1,6 +1,7 @@
 package cmd
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -53,22 +54,39 @@ func flagError(cmd *cobra.Command, err error) error {
 		_, err := spec.Parse("-" + unknown.GetSpecifiedShortnames())
 		return err
 	}
+	hint := "see " + cmd.CommandPath() + " --help"
 	if unknown != nil {
-		if hint := habits()[cmd.Name()+" "+unknown.GetSpecifiedName()]; hint != "" {
-			return text.WithHint(err, hint)
-		}
+		name := unknown.GetSpecifiedName()
+		hint = cmp.Or(flagHints[cmd.Name()+" "+name], flagHints[name], hint)
 	}
-	return text.WithHint(err, "see "+cmd.CommandPath()+" --help")
+	return text.WithHint(err, hint)
 }
 
-// habits maps flags that people bring from elsewhere to thr's own.
-func habits() map[string]string {
-	return map[string]string{
-		"urls L": "redirects are followed by default", "urls o": "use --output-dir", "urls s": "use -q", "exec P": "use -j",
-		"simulate json": "use --format json", "status name": "write thr status NAME", "reset name": "write thr reset NAME",
-		"set name": "write thr set NAME SPEC", "rm name": "write thr rm NAME", "set total": "SPEC covers all keys; give each its own with --per-key",
-	}
+// flagHints give the way round a flag that people expect and thr lacks, in one command or in all.
+var flagHints = map[string]string{
+	"urls L":              "redirects are followed by default",
+	"urls o":              "use --output-dir, where thr names the files; --json says which file each item got",
+	"urls O":              "use --output-dir",
+	"urls output":         "use --output-dir, where thr names the files; --json says which file each item got",
+	"urls s":              "use -q",
+	"urls k":              "write --insecure",
+	"proxy k":             "write --insecure",
+	"exec P":              "use -j",
+	"simulate json":       "use --format json",
+	"simulate compare":    "-m sliding,bucket compares modes; to compare specs, run thr simulate --summary for each",
+	"set name":            "write thr set NAME SPEC",
+	"set total":           "SPEC covers all keys; give each its own with --per-key",
+	"name":                "write the name as an argument, as in thr status NAME",
+	"priority":            "there are no priorities; give the less urgent callers --reserve 20% or --yield-at warning",
+	"token-command":       refreshHint,
+	"refresh":             refreshHint,
+	"refresh-token":       refreshHint,
+	"encoding":            "convert the input to UTF-8 first, as with iconv -f WINDOWS-1252 -t UTF-8",
+	"pressure-thresholds": "it changes the budget for every caller, so give it to thr set NAME SPEC",
+	"pressure-sample":     "it changes the budget for every caller, so give it to thr set NAME SPEC",
 }
+
+const refreshHint = "thr renews no tokens; keep the header in a file, and thr urls -H @FILE reads it again when it changes"
 
 // conclude is the one place that turns an error into a message and a status.
 func conclude(c *console.Console, err error) int {

@@ -1,9 +1,11 @@
 package cmd
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -12,7 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/thr/thr/cmd/internal/item"
-	"github.com/thr/thr/cmd/internal/plan"
+	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
 )
@@ -24,6 +26,9 @@ type limitFlags struct {
 	pricer  item.Pricer
 	// hasItems means that selectors have something to pick from.
 	hasItems bool
+	// metered, if set, is called once the limiter knows the budget's windows and prices.
+	// It returns the units that the command pays by itself, which need no --cost.
+	metered func(*throttle.Limiter) (units []string, err error)
 }
 
 var modes = choice[throttle.Mode]{"mode", []throttle.Mode{
@@ -67,10 +72,56 @@ func (f *limitFlags) bind(cmd *cobra.Command, hasItems bool, defaultMargin strin
 	}
 }
 
-// limit returns the flags as a plan has them. s is zero if it was left out.
-func (f *limitFlags) limit(cmd *cobra.Command, s spec.Spec) (plan.Limit, error) {
-	err := errors.Join(fromEnv(cmd.Flags(), "reserve"), exclusive(cmd.Flags(), "by", "key"), checkBurst(cmd.Flags()))
-	return plan.Limit{Spec: s, Options: f.options, Margin: f.margin, Pricer: &f.pricer, HasItems: f.hasItems}, err
+// limiter returns the limiter for s, which is zero if it was left out, and completes the pricer.
+func (f *limitFlags) limiter(cmd *cobra.Command, s spec.Spec) (*throttle.Limiter, error) {
+	if err := cmp.Or(fromEnv(cmd.Flags(), "reserve"), exclusive(cmd.Flags(), "by", "key"), checkBurst(cmd.Flags())); err != nil {
+		return nil, err
+	}
+	if !f.hasItems && !f.pricer.Fixed() {
+		return nil, text.WithHint(errors.New("--cost: a selector needs items to pick from"), "give a number, or use thr exec --each")
+	}
+	f.options.Keyed = f.pricer.By != nil || f.pricer.Key != ""
+	if f.margin != nil {
+		f.options.Margin = func(spec.Window) time.Duration { return *f.margin }
+	}
+	limiter, err := throttle.New(s, f.options)
+	if err != nil {
+		return nil, err
+	}
+	// A look at a named budget adds its own windows, so that a missing cost is known before any item.
+	if b := f.options.Budget; s.IsZero() || f.hasItems && b != nil && b.Keep > 0 {
+		if _, err := limiter.Remaining(cmd.Context(), f.pricer.Key); err != nil {
+			return nil, explainBudget(b, err)
+		}
+	}
+	return limiter, f.payWindows(limiter)
+}
+
+// payWindows checks that something pays each window, and makes those in bytes cost an item's size.
+func (f *limitFlags) payWindows(limiter *throttle.Limiter) (err error) {
+	var metered []string
+	if f.metered != nil {
+		if metered, err = f.metered(limiter); err != nil {
+			return err
+		}
+	}
+	for _, w := range limiter.Windows() {
+		hasCost := slices.ContainsFunc(f.pricer.Costs, func(c item.Cost) bool { return c.Unit == w.Unit })
+		switch {
+		case w.Unit == "" || hasCost || slices.Contains(metered, w.Unit):
+		case w.Unit == spec.Bytes && f.hasItems:
+			f.pricer.Costs = append(f.pricer.Costs, item.SizeInBytes())
+		default:
+			return text.WithHint(fmt.Errorf("window %s has no cost", w),
+				fmt.Sprintf("add --cost %[1]s=N, or for items --cost %[1]s=SELECTOR; to count events, leave out %[1]q", w.Unit))
+		}
+	}
+	if !f.pricer.Fixed() || len(metered) > 0 {
+		return nil
+	}
+	// A cost that would fail for every item is refused at once.
+	req, err := f.pricer.Price(&item.Item{})
+	return cmp.Or(err, limiter.Check(req))
 }
 
 func parseThresholds(list string) (thresholds [4]float64, err error) {
@@ -85,8 +136,8 @@ func parseThresholds(list string) (thresholds [4]float64, err error) {
 }
 
 // parseReserve reads "50" or "10%".
-func parseReserve(text string) (throttle.Reserve, error) {
-	number, isPercent := strings.CutSuffix(strings.TrimSpace(text), "%")
+func parseReserve(given string) (throttle.Reserve, error) {
+	number, isPercent := strings.CutSuffix(strings.TrimSpace(given), "%")
 	if isPercent {
 		if p, err := strconv.ParseFloat(strings.TrimSpace(number), 64); err == nil && 0 <= p && p < 100 {
 			return throttle.Reserve{Percent: p}, nil
@@ -94,5 +145,5 @@ func parseReserve(text string) (throttle.Reserve, error) {
 	} else if n, err := strconv.ParseInt(number, 10, 64); err == nil && n >= 0 {
 		return throttle.Reserve{Count: n}, nil
 	}
-	return throttle.Reserve{}, fmt.Errorf("%q is neither a count such as 50 nor a share below 100%% such as 10%%", text)
+	return throttle.Reserve{}, fmt.Errorf("%q is neither a count such as 50 nor a share below 100%% such as 10%%", given)
 }

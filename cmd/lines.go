@@ -48,7 +48,7 @@ The budget is private to this process unless it has a --name.`,
 }
 
 func (o *linesOptions) run(cmd *cobra.Command, c *console.Console, args []string) error {
-	sp, in, err := o.openWithInput(cmd, c, args, "lines")
+	sp, in, err := o.openWithInput(cmd, c, args)
 	if err != nil {
 		return err
 	}

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/thr/thr/cmd/internal/console"
-	"github.com/thr/thr/cmd/internal/plan"
 	"github.com/thr/thr/cmd/internal/settle"
 	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/spec"
@@ -84,7 +83,7 @@ func (sp *spender) hint(d throttle.Decision) string {
 	case d.Cause == throttle.Busy:
 		return fmt.Sprintf("thr status %s shows who holds the places", name)
 	case d.Final && d.Cause == throttle.Spent && d.Origin == throttle.Brought:
-		return fmt.Sprintf("raise the cap in this command's spec, or start afresh with thr reset %s", name)
+		return fmt.Sprintf("raise the cap with thr set %[1]s SPEC, and leave the spec out of this command; or start afresh with thr reset %[1]s", name)
 	case d.Final && d.Cause == throttle.Spent:
 		return fmt.Sprintf("raise the cap with thr set %[1]s SPEC, or start afresh with thr reset %[1]s", name)
 	case d.Origin == throttle.Remembered:
@@ -146,7 +145,7 @@ func (sp *spender) explain(err error) error {
 	if refusal, ok := errors.AsType[*throttle.RefusedError](err); ok {
 		return sp.refused(refusal.Decision)
 	}
-	return plan.ExplainBudget(sp.budget, err)
+	return explainBudget(sp.budget, err)
 }
 
 // noteUnfound says which --actual never had a value.

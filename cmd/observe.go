@@ -12,7 +12,6 @@ import (
 	"github.com/thr/thr/cmd/internal/console"
 	"github.com/thr/thr/cmd/internal/dump"
 	"github.com/thr/thr/cmd/internal/item"
-	"github.com/thr/thr/cmd/internal/plan"
 	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/throttle"
 )
@@ -55,7 +54,7 @@ func observe(ctx context.Context, c *console.Console, b *throttle.Budget) error 
 	if _, err := b.Policy(ctx); errors.Is(err, throttle.ErrNoBudget) {
 		c.Note(fmt.Sprintf("budget %q is new in %s", b.Name, b.Store))
 	}
-	b.Keep = plan.NamedKeep
+	b.Keep = namedKeep
 	for _, f := range responses {
 		if f.Exhausted {
 			c.Note("the server refuses for a reason that waiting will not cure: " + f.Reason)

@@ -79,7 +79,7 @@ func (o *proxyOptions) run(cmd *cobra.Command, c *console.Console, args []string
 	case len(o.to) > 1:
 		return text.WithHint(errors.New("several --to need a command"), "or start a proxy for each server, all with one --name")
 	}
-	sp, err := o.openAlone(cmd, c, args)
+	sp, err := o.open(cmd, c, args, nil)
 	if err != nil {
 		if i := slices.IndexFunc(args, isProgram); i >= 0 {
 			return text.WithHint(err, "write -- before "+args[i])
@@ -155,20 +155,12 @@ func (o *proxyOptions) serve(ctx context.Context, config proxy.Config) error {
 }
 
 // wrap runs the command behind a proxy of its own, and ends as it does.
-func (o *proxyOptions) wrap(cmd *cobra.Command, c *console.Console, specArgs, argv []string) error {
-	named, err := o.named(cmd)
-	if err != nil {
-		return err
-	}
-	s, err := onlySpec(specArgs, named)
-	if err != nil {
-		return err
-	}
+func (o *proxyOptions) wrap(cmd *cobra.Command, c *console.Console, specArgs, argv []string) (err error) {
 	command := &process.Settings{Argv: argv}
 	if command.Path, err = process.Find(argv[0]); err != nil {
 		return err
 	}
-	sp, err := o.open(cmd, c, s, process.Name(argv))
+	sp, err := o.open(cmd, c, specArgs, argv)
 	if err != nil {
 		return err
 	}

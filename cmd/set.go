@@ -33,7 +33,7 @@ stays until the next thr set or thr rm.`,
 			if _, nameErr := spec.Parse(args[0]); nameErr == nil && !looksLikeSpec(args[1]) {
 				return text.WithHint(fmt.Errorf("%q is not a spec", args[1]), "the name comes first: thr set NAME SPEC")
 			}
-			limit.Spec, err = onlySpec(args[1:], false)
+			limit.Spec, err = parseSpec(args[1:], false)
 			if err = cmp.Or(err, checkBurst(cmd.Flags())); err != nil {
 				return err
 			}

@@ -13,7 +13,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/thr/thr/cmd/internal/console"
-	"github.com/thr/thr/cmd/internal/plan"
 	"github.com/thr/thr/cmd/internal/simulate/simulation"
 	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/throttle"
@@ -106,7 +105,7 @@ func (f *simulateFlags) run(cmd *cobra.Command, c *console.Console, args []strin
 	if err := cmp.Or(fromEnv(cmd.Flags(), "name"), f.arrivals.check(cmd, &f.pricer), f.output.check(len(f.modes))); err != nil {
 		return err
 	}
-	s, err := onlySpec(args, f.name != "")
+	s, err := parseSpec(args, f.name != "")
 	if err != nil && len(args) > 0 {
 		if _, statErr := os.Stat(args[len(args)-1]); statErr == nil {
 			return text.WithHint(err, "give a log with --arrivals FILE")
@@ -118,12 +117,12 @@ func (f *simulateFlags) run(cmd *cobra.Command, c *console.Console, args []strin
 	var stored *throttle.Budget
 	if f.name != "" {
 		var store throttle.Store
-		if store, err = plan.OpenStore(f.store.location); err != nil {
+		if store, err = f.store.open(); err != nil {
 			return err
 		}
 		// Keys are copied as they turn up, so the store stays open to the end.
 		defer func() { err = errors.Join(err, store.Close()) }()
-		stored = plan.Budget(store, f.name, c.Note)
+		stored = newBudget(store, f.name, c)
 	}
 	sc, err := f.scenario(cmd, c, s, stored)
 	if err != nil {

@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/thr/thr/cmd/internal/console"
-	"github.com/thr/thr/cmd/internal/plan"
 	"github.com/thr/thr/cmd/internal/status"
 	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/spec"
@@ -32,38 +31,35 @@ type scenario struct {
 // scenario makes the limiters. s is zero if it was left out, and stored is nil without --name.
 func (f *simulateFlags) scenario(cmd *cobra.Command, c *console.Console, s spec.Spec, stored *throttle.Budget) (*scenario, error) {
 	f.hasItems = f.arrivals.file != ""
-	limit, err := f.limit(cmd, s)
-	if err != nil {
-		return nil, err
-	}
 	var policy throttle.Policy
+	var err error
 	if stored != nil {
 		if policy, err = stored.Policy(cmd.Context()); errors.Is(err, throttle.ErrNoBudget) && !s.IsZero() {
 			c.Note(fmt.Sprintf("no budget %q in %s, so starting with nothing spent", stored.Name, stored.Store))
 			stored = nil
 		} else if err != nil {
-			return nil, plan.ExplainBudget(stored, err)
+			return nil, explainBudget(stored, err)
 		}
 	}
-	sc := &scenario{title: simulationTitle(limit, stored, policy), modes: slices.Clone(f.modes)}
-	burst, chosen := limit.Options.Burst, cmd.Flags().Changed("mode")
+	sc := &scenario{title: simulationTitle(s, f.options.Total, stored, policy), modes: slices.Clone(f.modes)}
+	burst, chosen := f.options.Burst, cmd.Flags().Changed("mode")
 	for i, mode := range f.modes {
-		limit.Options.Mode, limit.Options.Burst = mode, burst
+		f.options.Mode, f.options.Burst = mode, burst
 		switch {
 		case mode != throttle.Bucket && slices.Contains(f.modes, throttle.Bucket):
-			limit.Options.Burst = 0 // it is for the bucket that this mode is compared with
+			f.options.Burst = 0 // it is for the bucket that this mode is compared with
 		case burst > 0:
 			sc.modes[i] = throttle.Bucket
 		case s.IsZero() && !chosen:
 			sc.modes[i] = policy.Mode
 		}
 		if stored != nil {
-			if limit.Options.Budget, sc.present, err = stored.Snapshot(cmd.Context()); err != nil {
+			if f.options.Budget, sc.present, err = stored.Snapshot(cmd.Context()); err != nil {
 				return nil, err
 			}
-			sc.name, limit.Options.Budget.Keep = stored.Name, stored.Keep
+			sc.name, f.options.Budget.Keep = stored.Name, stored.Keep
 		}
-		l, err := limit.Limiter(cmd.Context())
+		l, err := f.limiter(cmd, s)
 		if err == nil {
 			// Looking makes the limiter take on the budget's limit. The earliest instant leaves its clock alone.
 			_, err = l.RemainingAt(cmd.Context(), time.Unix(0, 0), f.pricer.Key)
@@ -76,18 +72,18 @@ func (f *simulateFlags) scenario(cmd *cobra.Command, c *console.Console, s spec.
 	return sc, nil
 }
 
-func simulationTitle(limit plan.Limit, stored *throttle.Budget, policy throttle.Policy) string {
-	title := limit.Spec.String()
-	if limit.Spec.IsZero() {
+func simulationTitle(s, total spec.Spec, stored *throttle.Budget, policy throttle.Policy) string {
+	title := s.String()
+	if s.IsZero() {
 		title = status.Limit(policy)
 	}
-	if total := limit.Options.Total; !total.IsZero() {
+	if !total.IsZero() {
 		title += " with a total of " + total.String()
 	}
 	if stored != nil {
 		title += " on budget " + text.Brief(stored.Name)
 	}
-	if !limit.Spec.IsZero() && policy.Origin == throttle.Set {
+	if !s.IsZero() && policy.Origin == throttle.Set {
 		title += ", which is set to " + status.Limit(policy)
 	}
 	return title

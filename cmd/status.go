@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/thr/thr/cmd/internal/console"
-	"github.com/thr/thr/cmd/internal/plan"
 	"github.com/thr/thr/cmd/internal/status"
 	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/throttle"
@@ -42,7 +41,7 @@ work, and what servers have reported. It spends nothing.`,
 }
 
 func (o *statusOptions) run(cmd *cobra.Command, c *console.Console, names []string) error {
-	store, err := plan.OpenStore(o.store.location)
+	store, err := o.store.open()
 	if err != nil {
 		return err
 	}
@@ -53,10 +52,10 @@ func (o *statusOptions) run(cmd *cobra.Command, c *console.Console, names []stri
 	}
 	out := bufio.NewWriter(c.Out) // its errors come out of Flush
 	for _, name := range names {
-		b := plan.Budget(store, name, c.Note)
+		b := newBudget(store, name, c)
 		// One that has just expired is no error, and one that is broken hides no other.
 		if problem := o.show(cmd.Context(), c, out, b); !all || !errors.Is(problem, throttle.ErrNoBudget) {
-			err = errors.Join(err, plan.ExplainBudget(b, problem))
+			err = errors.Join(err, explainBudget(b, problem))
 		}
 	}
 	if !o.json && (err == nil || all && len(names) > 0) {

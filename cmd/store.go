@@ -1,16 +1,29 @@
 package cmd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"os/user"
+	"path/filepath"
+	"regexp"
+	"strings"
 
+	"github.com/redis/go-redis/v9/logging"
 	"github.com/spf13/cobra"
 
 	"github.com/thr/thr/cmd/internal/console"
-	"github.com/thr/thr/cmd/internal/plan"
+	"github.com/thr/thr/cmd/internal/text"
+	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
+	"github.com/thr/thr/throttle/filestore"
+	"github.com/thr/thr/throttle/redisstore"
 )
+
+// namedKeep is how long an unused named budget remembers its limit.
+const namedKeep = 90 * spec.Day
 
 // storeFlag says where budgets live.
 type storeFlag struct{ location string }
@@ -19,15 +32,95 @@ func (f *storeFlag) bind(cmd *cobra.Command) {
 	cmd.Flags().Var(parsed(&f.location, parseName, ""), "store", "where budgets live: a `DIR` or a redis:// URL (THR_STORE; default ~/.local/state/thr)")
 }
 
+// mistypedServer matches "redis:/host", "host:6379" and "user:password@host". Taken
+// for a folder, each would give every machine a full quota of its own.
+const mistypedServer = `(?i)^(?:(?:redis|valkey)s?(?://|[:;])|[^@]*:[^@]*@|(?:[^@]*@)?[^/\\]*:\d+(?:/|$))`
+
+// open returns the store at a folder or a URL. The default is THR_STORE, or else the user's state folder.
+func (f *storeFlag) open() (throttle.Store, error) {
+	location := cmp.Or(f.location, os.Getenv("THR_STORE"))
+	scheme, _, hasScheme := strings.Cut(location, "://")
+	var err error
+	switch {
+	case hasScheme && !strings.ContainsAny(scheme, `/\`):
+		logging.Disable() // its errors come back to us
+		return redisstore.Open(location)
+	case location == "":
+		location, err = stateFolder()
+	case strings.HasPrefix(location, "~/"):
+		location, err = atHome(location[2:]) // neither cron nor --store=~/x expands it
+	case location[0] != '.' && !filepath.IsAbs(location) && regexp.MustCompile(mistypedServer).MatchString(location):
+		return nil, text.WithHint(errors.New("--store: it looks like a server, but is no URL"), "write redis://HOST:PORT, or for a folder start with ./")
+	}
+	if err != nil {
+		return nil, text.WithHint(fmt.Errorf("find the store: %w", err), "set THR_STORE to a folder")
+	}
+	return filestore.New(location), nil
+}
+
 // withBudget runs a command that is about one named budget.
 func (f *storeFlag) withBudget(cmd *cobra.Command, c *console.Console, name string, use func(context.Context, *throttle.Budget) error) error {
 	if _, err := parseName(name); err != nil {
 		return fmt.Errorf("NAME: %w", err)
 	}
-	store, err := plan.OpenStore(f.location)
+	store, err := f.open()
 	if err != nil {
 		return err
 	}
-	b := plan.Budget(store, name, c.Note)
-	return errors.Join(plan.ExplainBudget(b, use(cmd.Context(), b)), store.Close())
+	b := newBudget(store, name, c)
+	return errors.Join(explainBudget(b, use(cmd.Context(), b)), store.Close())
+}
+
+func newBudget(store throttle.Store, name string, c *console.Console) *throttle.Budget {
+	return &throttle.Budget{Store: store, Name: name, Label: text.Label, Warn: c.Note}
+}
+
+// explainBudget names the budget in an error that says it is missing or has no limit.
+func explainBudget(b *throttle.Budget, err error) error {
+	switch {
+	case errors.Is(err, throttle.ErrNoBudget):
+		return text.WithHint(fmt.Errorf("no budget %q in %s", b.Name, b.Store), "thr status lists the budgets; thr set NAME SPEC makes one")
+	case errors.Is(err, throttle.ErrNoLimit):
+		return text.WithHint(fmt.Errorf("budget %q has no spec on record", b.Name), "give one, such as 60/1m")
+	}
+	return err
+}
+
+// stateFolder falls back on the folder that systemd gives a service, where the usual one cannot be written.
+func stateFolder() (dir string, err error) {
+	if state := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(state) {
+		dir = filepath.Join(state, "thr")
+	} else {
+		dir, err = atHome(".local/state/thr")
+	}
+	if service := filepath.SplitList(os.Getenv("STATE_DIRECTORY")); len(service) > 0 && (err != nil || !writable(dir)) {
+		dir, err = filepath.Join(service[0], "thr"), nil
+	}
+	return dir, err
+}
+
+func atHome(dir string) (string, error) {
+	home, err := os.UserHomeDir()
+	if err != nil {
+		account, lookupErr := user.Current()
+		if lookupErr != nil || account.HomeDir == "" {
+			return "", err
+		}
+		home = account.HomeDir
+	}
+	return filepath.Join(home, dir), nil
+}
+
+// writable reports whether files can be made in dir, or in its nearest parent that exists.
+func writable(dir string) bool {
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		probe, err := os.CreateTemp(dir, ".thr-")
+		if err == nil {
+			return errors.Join(probe.Close(), os.Remove(probe.Name())) == nil
+		}
+		if !errors.Is(err, os.ErrNotExist) {
+			break
+		}
+	}
+	return false
 }

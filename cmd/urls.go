@@ -85,7 +85,7 @@ func parseTo(url string) (string, error) {
 }
 
 func (o *urlsOptions) run(cmd *cobra.Command, c *console.Console, args []string) error {
-	sp, in, err := o.openWithInput(cmd, c, args, "urls")
+	sp, in, err := o.openWithInput(cmd, c, args)
 	if err != nil {
 		return err
 	}

@@ -28,7 +28,7 @@ within --max-wait, and that nothing was spent.`,
 				return text.WithHint(errors.New("wait --skip would exit 0 without a slot, and what follows would run"),
 					"use thr exec --skip -- COMMAND, or thr wait --no-wait -q")
 			}
-			sp, err := f.openAlone(cmd, c, args)
+			sp, err := f.open(cmd, c, args, nil)
 			if err == nil {
 				_, err = sp.takeSlot(cmd.Context(), throttle.Request{})
 				err = sp.explain(err)

@@ -64,17 +64,19 @@ func parse(text string) (Spec, *Error) {
 }
 
 func (s *scanner) window() (Window, *Error) {
+	start := s.rest
 	a, err := s.amount()
 	if err != nil {
 		return Window{}, err
 	}
+	written := strings.TrimSpace(strings.TrimSuffix(start, s.rest))
 	w := Window{Unit: a.unit, Period: a.period, Abbreviated: a.abbreviated}
 	switch {
 	case w.Period > 0:
 	case s.atOnce():
 		w.AtOnce, w.Abbreviated = true, false
 	case !s.divider():
-		return w, s.missingDivider(a.count)
+		return w, s.missingDivider(a.count, written)
 	case s.phrase("ever"):
 		w.Ever = true
 	default:
@@ -133,7 +135,7 @@ func (w *Window) setCount(count *big.Rat) *Error {
 	return nil
 }
 
-func (s *scanner) missingDivider(count *big.Rat) *Error {
+func (s *scanner) missingDivider(count *big.Rat, written string) *Error {
 	ahead := *s
 	if mark := ahead.take(isSeparator); len(mark) == 1 {
 		if group := ahead.digits(); len(group) == 3 {
@@ -142,7 +144,7 @@ func (s *scanner) missingDivider(count *big.Rat) *Error {
 				fmt.Sprintf("write %[1]s%[2]s or %[1]s_%[2]s", count.RatString(), group))
 		}
 	}
-	return refuse("missing period", fmt.Sprintf("write %[1]s/s, %[1]s/1m or the like, and quote a spec that has spaces", decimal(count)))
+	return refuse("missing period", fmt.Sprintf("write %[1]s/s, %[1]s/1m or the like, and quote a spec that has spaces", written))
 }
 
 // decimal writes a count for a hint.

@@ -83,6 +83,8 @@ func TestRefusalsNameTheCauseAndAFix(t *testing.T) {
 		{"10/", "missing period", "10/s"},
 		{"60/1", `"1" has no unit`, "1m"},
 		{"10/s,60/1 5/h", `at "60/1"`, "1m"},
+		{"4MB", "missing period", "4MB/s"},
+		{"5 usd", "missing period", "5 usd/s"},
 		{"0/s", "above zero", "unlimited"},
 		{"1/0s", "above zero", "10/s"},
 		{"-1/s", "negative", "10/s"},
