@@ -3,11 +3,10 @@
 package batch
 
 import (
-	"io"
-
 	"github.com/thr/thr/cmd/internal/console"
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/journal"
+	"github.com/thr/thr/cmd/internal/spool"
 	"github.com/thr/thr/throttle/pool"
 )
 
@@ -25,7 +24,11 @@ type Job[W any] struct {
 	index  int64
 	id     uint64
 	digest journal.Digest
+	spool  *spool.Spool
 }
+
+// NewBuffer returns a buffer for the job's output.
+func (j *Job[W]) NewBuffer() *spool.Buffer { return j.spool.NewBuffer() }
 
 // step returns the journal's name for the attempt that has just ended.
 func (j *Job[W]) step(next string) journal.Step {
@@ -54,6 +57,12 @@ type Outcome struct {
 	// NextPage, if set, makes Output one page of the item, and says where the item
 	// goes on. It is stored in the journal. With a Failure, the page still counts.
 	NextPage string
+	// Checkpoint, if set, is the NextPage that a rerun gets if the item is not done by
+	// then. It counts no page. Use it to say that a request must not be sent again.
+	Checkpoint string
+	// Kind is the same for failures that are alike. It is empty for one that says
+	// nothing about the host's other items.
+	Kind string
 	// Denied means that a server turned the credentials down. A rerun tries such
 	// items last, so that they cannot stop their host before the others have gone.
 	Denied bool
@@ -63,12 +72,9 @@ type Outcome struct {
 	Left bool
 }
 
-// An Output is written whole, in its turn, and then closed. WriteOut may be
-// called again if it fails.
-type Output interface {
-	WriteOut(stdout, stderr io.Writer) error
-	Close()
-}
+// An Output is written whole, in its turn, and then closed. Its buffers come from
+// the job's NewBuffer.
+type Output = spool.Output
 
 // A Source calls yield with each item, until that returns an error.
 type Source = func(yield func(item.Item) error) error
@@ -81,6 +87,12 @@ type Settings struct {
 	Pricer   *item.Pricer
 	Source   Source
 	Journal  *journal.Journal // nil without --resume
+	// Job describes the command or the request, without secrets. A journal serves one job.
+	Job string
+	// Identity, if set, returns the values of an item that the job uses. By default all count.
+	Identity func(*item.Item) string
+	// Header, if set, is given the first item, and returns what goes before all output.
+	Header func(first *item.Item) []byte
 	// Noun, if set, replaces "line" for items that were not read from input.
 	Noun string
 	// Count is the number of items, if that is known beforehand.

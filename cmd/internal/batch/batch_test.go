@@ -2,7 +2,6 @@ package batch_test
 
 import (
 	"errors"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -37,7 +36,7 @@ type action struct {
 
 func (*action) Configure(*pool.Config[job])       {}
 func (*action) Prepare(*task) error               { return nil }
-func (*action) Rejected(*job, error) batch.Output { return nil }
+func (*action) Rejected(*job, error) batch.Output { return batch.Output{} }
 
 func (a *action) Run(t *task) batch.Outcome {
 	a.mu.Lock()
@@ -46,16 +45,11 @@ func (a *action) Run(t *task) batch.Outcome {
 	return a.run(t.Value.Text)
 }
 
-type word string
-
-func (word) Close() {}
-
-func (w word) WriteOut(stdout, _ io.Writer) error {
-	_, err := io.WriteString(stdout, string(w)+" ")
-	return err
+func echo(text string) batch.Outcome {
+	out := new(job).NewBuffer()
+	_, err := out.Write([]byte(text + " "))
+	return batch.Outcome{Output: batch.Output{Stdout: out}, Fatal: err}
 }
-
-func echo(text string) batch.Outcome { return batch.Outcome{Output: word(text)} }
 
 // resume runs the words in order with dir's journal, and returns those that ran and the output.
 func resume(t *testing.T, dir, words string, jobs int, run func(string) batch.Outcome) (ran, output string) {

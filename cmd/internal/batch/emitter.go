@@ -74,19 +74,15 @@ func (e *emitter) awaitRoom(index int64) {
 // run stops, and the finished work is still written and recorded in its turn.
 func (e *emitter) putStep(index int64, step journal.Step, x entry) {
 	if e.Journal != nil {
-		kept, err := e.Journal.Keep(step, x.failure != "", func(stdout, stderr io.Writer) error {
-			if x.output == nil {
-				return nil
-			}
-			return x.output.WriteOut(stdout, stderr)
-		})
+		kept, err := e.Journal.Keep(step, x.failure != "", x.output.WriteOut)
 		if err != nil {
 			if e.abort(err); x.failure == "" {
 				x.unkept = new(step)
 			}
-		} else if x.kept, x.size = kept, 0; x.output != nil {
+		} else {
+			x.kept, x.size = kept, 0
 			x.output.Close()
-			x.output = nil
+			x.output = Output{}
 		}
 	}
 	e.put(index, x)
@@ -128,12 +124,10 @@ func (e *emitter) writeLocked(x entry) {
 	case e.closed:
 	case x.kept != nil:
 		e.failLocked(e.kept.Write(x.kept))
-	case x.output != nil:
+	default:
 		e.failLocked(x.output.WriteOut(e.stdout, e.stderr))
 	}
-	if x.output != nil {
-		x.output.Close()
-	}
+	x.output.Close()
 	if x.unkept != nil && !e.closed {
 		e.failLocked(e.Journal.Record(*x.unkept))
 	}

@@ -80,7 +80,7 @@ func (f *feeder[W]) queue(c *resumed[W]) error {
 		}
 		return nil
 	}
-	job.index = f.index
+	job.index, job.spool = f.index, &f.spool
 	f.index++
 	f.out.awaitRoom(job.index)
 	for _, kept := range waiting {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/thr/thr/cmd/internal/pipe"
+	"github.com/thr/thr/cmd/internal/spool"
 	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/throttle"
 	"github.com/thr/thr/throttle/pool"
@@ -24,6 +25,7 @@ type run[W any] struct {
 	pool   *pool.Pool[Job[W]]
 	out    *emitter
 	lead   *lead
+	spool  spool.Spool
 	fed    atomic.Int64
 
 	mu    sync.Mutex
@@ -105,9 +107,7 @@ func (r *run[W]) attempt(t *pool.Task[Job[W]]) pool.Next {
 		}
 		r.reject(job, outcome.Failure)
 	case outcome.Again:
-		if outcome.Output != nil {
-			r.out.now(entry{output: outcome.Output})
-		}
+		r.out.now(entry{output: outcome.Output})
 		if outcome.Failure != nil && r.Console.Verbose {
 			r.Console.Say(describe(&r.Settings, job, outcome.Failure) + "; trying again")
 		}

@@ -3,7 +3,6 @@ package fetch
 import (
 	"cmp"
 	"encoding/json"
-	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -43,26 +42,18 @@ type jsonRecord struct {
 	Value     json.RawMessage   `json:"value,omitempty"`
 }
 
-// An output is a body or a record, ready to be written.
-type output struct{ *spool.Buffer }
-
-func (o output) WriteOut(stdout, _ io.Writer) error { return o.CopyTo(stdout) }
-
 // outputOf returns what is written for an attempt, if anything. It closes the reply.
 func (f *Fetcher) outputOf(job *batch.Job[Work], r *reply, failure error) (batch.Output, error) {
 	if !f.JSON {
-		if r.body == nil {
-			return nil, nil //nolint:nilnil // nothing is written
-		}
-		return output{r.body}, nil
+		return batch.Output{Stdout: r.body}, nil
 	}
 	defer r.body.Close()
-	out := output{f.spool.NewBuffer()}
+	out := job.NewBuffer()
 	if err := record.Write(out, f.recordOf(job, r, failure), record.Field{Name: "body", Content: r.body}); err != nil {
 		out.Close()
-		return nil, err
+		return batch.Output{}, err
 	}
-	return out, nil
+	return batch.Output{Stdout: out}, nil
 }
 
 func (f *Fetcher) recordOf(job *batch.Job[Work], r *reply, failure error) *jsonRecord {

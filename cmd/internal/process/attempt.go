@@ -14,7 +14,6 @@ import (
 	"github.com/thr/thr/cmd/internal/batch"
 	"github.com/thr/thr/cmd/internal/record"
 	"github.com/thr/thr/cmd/internal/settle"
-	"github.com/thr/thr/cmd/internal/spool"
 	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/throttle"
 )
@@ -37,7 +36,6 @@ type Settings struct {
 	Settle *settle.Rules
 
 	Children Children
-	spool    spool.Spool
 }
 
 // Work is the state of one item's command.
@@ -48,11 +46,11 @@ type Work struct {
 
 // attempt runs the command once, ends its grant, and says whether to run it again.
 func (s *Settings) attempt(cmd *command, job *batch.Job[Work], grant *throttle.Grant) (Exit, batch.Outcome) {
-	out := &output{}
+	var out batch.Output
 	cmd.stdout, cmd.stderr, cmd.timeout, cmd.lock = s.Stdout, s.Stderr, s.Timeout, grant.Lock()
 	if s.Spool {
-		out.stdout, out.stderr = s.spool.NewBuffer(), s.spool.NewBuffer()
-		cmd.stdout, cmd.stderr = out.stdout, out.stderr
+		out.Stdout, out.Stderr = job.NewBuffer(), job.NewBuffer()
+		cmd.stdout, cmd.stderr = out.Stdout, out.Stderr
 	}
 	rules, last := cmp.Or(s.Settle, &settle.Rules{}), &tail{}
 	costs := rules.NewOutput()
@@ -68,13 +66,15 @@ func (s *Settings) attempt(cmd *command, job *batch.Job[Work], grant *throttle.G
 	ending := settle.Ending{Status: exit.Status, Failed: err != nil || exit.Status != 0, Whole: err == nil && exit.Status == 0 && !exit.ended}
 	outcome.Fatal = errors.Join(outcome.Fatal, costs.End(context.Background(), grant, ending))
 
-	if outcome.Output = out; s.JSON {
-		out.record = newRecord(job, &exit.Status, outcome.Failure)
-	}
-	if outcome.Again || outcome.Left || outcome.Fatal != nil {
+	switch {
+	case outcome.Again || outcome.Left || outcome.Fatal != nil:
 		// Only the attempt that finishes the item gives standard output and a record.
-		out.stdout.Close()
-		out.stdout, out.record = nil, nil
+		out.Stdout.Close()
+		outcome.Output.Stderr = out.Stderr
+	case s.JSON:
+		outcome.Output, outcome.Fatal = recordOf(job, &exit.Status, outcome.Failure, out)
+	default:
+		outcome.Output = out
 	}
 	return exit, outcome
 }
@@ -154,19 +154,14 @@ func newRecord(job *batch.Job[Work], exit *int, failure error) *jsonRecord {
 	return r
 }
 
-type output struct {
-	stdout, stderr *spool.Buffer
-	record         *jsonRecord // nil unless the output is JSON
-}
-
-func (o *output) WriteOut(stdout, stderr io.Writer) error {
-	if o.record != nil {
-		return record.Write(stdout, o.record, record.Field{Name: "stdout", Content: o.stdout}, record.Field{Name: "stderr", Content: o.stderr})
+// recordOf closes out, and returns it as one JSON line.
+func recordOf(job *batch.Job[Work], exit *int, failure error, out batch.Output) (batch.Output, error) {
+	defer out.Close()
+	line := job.NewBuffer()
+	err := record.Write(line, newRecord(job, exit, failure), record.Field{Name: "stdout", Content: out.Stdout}, record.Field{Name: "stderr", Content: out.Stderr})
+	if err != nil {
+		line.Close()
+		return batch.Output{}, err
 	}
-	return errors.Join(o.stdout.CopyTo(stdout), o.stderr.CopyTo(stderr))
-}
-
-func (o *output) Close() {
-	o.stdout.Close()
-	o.stderr.Close()
+	return batch.Output{Stdout: line}, nil
 }

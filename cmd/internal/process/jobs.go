@@ -112,7 +112,9 @@ func (j *Jobs) Describe(job *batch.Job[Work]) string {
 // Rejected implements batch.Action.
 func (j *Jobs) Rejected(job *batch.Job[Work], err error) batch.Output {
 	if !j.JSON {
-		return nil
+		return batch.Output{}
 	}
-	return &output{record: newRecord(job, nil, err)}
+	// Without room for the record, the failure is still reported on standard error.
+	out, _ := recordOf(job, nil, err, batch.Output{})
+	return out
 }

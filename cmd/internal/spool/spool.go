@@ -4,6 +4,7 @@ package spool
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"os"
 	"sync"
@@ -44,8 +45,27 @@ type Buffer struct {
 	extents []extent
 }
 
-// NewBuffer returns an empty buffer.
-func (s *Spool) NewBuffer() *Buffer { return &Buffer{spool: s} }
+// NewBuffer returns an empty buffer. That of a nil Spool shares no space.
+func (s *Spool) NewBuffer() *Buffer {
+	if s == nil {
+		s = &Spool{}
+	}
+	return &Buffer{spool: s}
+}
+
+// An Output is what one step of work has to write. Either buffer may be nil.
+type Output struct{ Stdout, Stderr *Buffer }
+
+// WriteOut writes both buffers.
+func (o Output) WriteOut(stdout, stderr io.Writer) error {
+	return errors.Join(o.Stdout.CopyTo(stdout), o.Stderr.CopyTo(stderr))
+}
+
+// Close closes both buffers.
+func (o Output) Close() {
+	o.Stdout.Close()
+	o.Stderr.Close()
+}
 
 func (b *Buffer) Write(p []byte) (int, error) {
 	s := b.spool
