@@ -63,7 +63,8 @@ type Settings struct {
 	Queue, QueueBytes int
 	Overflow          Overflow
 
-	// DropRefused drops a task that the rate refuses, rather than waiting.
+	// DropRefused drops a task that the rate refuses, rather than waiting. Neither
+	// it nor Overflow drops a task that has had a slot and goes again.
 	DropRefused bool
 	// Latest keeps only the newest waiting task of each lane.
 	Latest bool
@@ -85,13 +86,6 @@ func (s *Settings) DeadlineFrom(now time.Time) time.Time {
 	return now.Add(*s.MaxWait)
 }
 
-func (s *Settings) jobsOf(lane string) int {
-	if jobs, own := s.LaneJobs[lane]; own {
-		return jobs
-	}
-	return s.JobsPerLane
-}
-
 // Config describes a pool. Limiter, Run and NotRun must be set.
 type Config[T any] struct {
 	Settings
@@ -108,6 +102,8 @@ type Config[T any] struct {
 	// Independent suits a server: a late task or a store that fails ends only
 	// the task at hand, never its lane or the pool.
 	Independent bool
+	// CountDropped fills in Task.Dropped, except under Due.
+	CountDropped bool
 	// Before, if set, may change the Request of a task that is about to be asked
 	// about. It must not call the pool.
 	Before func(*Task[T])

@@ -10,9 +10,7 @@ import (
 // dispatch is the one goroutine that asks the limiter and starts tasks.
 func (p *Pool[T]) dispatch() {
 	defer close(p.done)
-	defer close(p.handoff)
 	defer p.stop()
-	timer, stopping := time.NewTimer(0), p.ctx.Done()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for {
@@ -21,63 +19,58 @@ func (p *Pool[T]) dispatch() {
 		if !p.config.Deadline.IsZero() && now >= p.config.Deadline.UnixNano() {
 			p.stop()
 		}
-		if p.ctx.Err() != nil {
-			p.abandonLocked()
-			stopping = nil
-		}
-		if p.recheckLocked(now) {
-			continue
-		}
-		if t := p.nextLocked(now); t != nil {
-			p.offerLocked(t, now)
-			continue
-		}
-		finished := (p.closed || stopping == nil) && p.waitingLocked()+p.running+p.reporting == 0
-		timer.Reset(p.sleepLocked(now))
-		leave := p.waitingLocked()+p.starting == 0
-		p.idle = true
-		p.changed.Broadcast()
-		p.mu.Unlock()
-		if leave {
-			// A ticket that cannot be taken back lapses by itself.
-			_ = p.config.Limiter.Leave(context.WithoutCancel(p.ctx), p.asker.ticket)
-		}
-		if p.config.Idle != nil {
-			p.config.Idle()
-		}
-		if !finished {
-			select {
-			case <-p.kick:
-			case <-timer.C:
-			case <-stopping:
-			}
-		}
-		p.mu.Lock()
-		if p.idle = false; finished {
+		stopped := p.ctx.Err() != nil
+		switch t := p.nextLocked(now); {
+		case stopped && p.waiting.Len() > 0:
+			p.discardLocked(taskAt[T](p.waiting.Front()), Stopped, throttle.Decision{})
+		case p.recheckLocked(now):
+		case t != nil && p.leaveIfClosedLocked(t):
+		case t != nil:
+			p.offerLocked(now)
+		case (stopped || p.closed) && p.waiting.Len()+p.running+p.reporting == 0:
+			p.noteDroppedLocked()
+			p.idleLocked(0, stopped)
 			return
+		default:
+			p.idleLocked(time.Duration(p.wakeAtLocked(now)-now), stopped)
 		}
 	}
 }
 
-// abandonLocked gives up all that waits.
-func (p *Pool[T]) abandonLocked() {
-	for t, timer := range p.delayed {
-		timer.Stop()
-		p.resumeLocked(t)
+// idleLocked sleeps for d, or until there is something to do, without the mutex.
+func (p *Pool[T]) idleLocked(d time.Duration, stopped bool) {
+	stopping, needsTurn := p.ctx.Done(), p.waiting.Len()+p.starting > 0
+	if stopped {
+		stopping = nil
 	}
-	for p.queue.Len() > 0 {
-		p.discardLocked(p.queue.Oldest().Value, Stopped, throttle.Decision{})
+	timeUp := time.After(d)
+	p.idle = true
+	p.changed.Broadcast()
+	p.mu.Unlock()
+	if !needsTurn {
+		// A ticket that cannot be taken back lapses by itself.
+		_ = p.config.Limiter.Leave(context.WithoutCancel(p.ctx), p.ticket)
 	}
+	if p.config.Idle != nil {
+		p.config.Idle()
+	}
+	select {
+	case <-p.kick:
+	case <-timeUp:
+	case <-stopping:
+	}
+	p.mu.Lock()
+	p.idle = false
 }
 
 // freeLocked returns how many more tasks may start now, whatever their lanes.
 func (p *Pool[T]) freeLocked() int {
 	switch c := &p.config; {
-	case c.Start == InTurn && p.starting >= max(c.Starting, p.asker.batchSize, 1):
+	case c.Start == InTurn && p.starting >= max(c.Starting, p.batchSize):
 		// One batch may still be starting while a slow store is asked about the next.
 		return 0
-	case c.Overflow == Run && p.overfullLocked() && p.running < MaxJobs:
-		return max(c.Jobs-p.running, 1)
+	case p.pastCapsLocked():
+		return min(MaxJobs-p.running, 1)
 	}
 	return p.config.Jobs - p.running
 }
@@ -90,42 +83,40 @@ func (p *Pool[T]) nextLocked(now int64) *Task[T] {
 	return nil
 }
 
-func (p *Pool[T]) sleepLocked(now int64) time.Duration {
-	wake := now + int64(time.Hour)
-	if due := p.queue.Due(); due > now {
-		wake = min(wake, due)
+func (p *Pool[T]) wakeAtLocked(now int64) int64 {
+	wake := p.recheckAt
+	for _, at := range [...]int64{p.queue.Due(), p.config.Deadline.UnixNano()} {
+		if at > now {
+			wake = min(wake, at)
+		}
 	}
-	if p.queue.SetAside() != nil {
-		wake = min(wake, p.asker.recheckAt)
-	}
-	if deadline := p.config.Deadline; !deadline.IsZero() && deadline.UnixNano() > now {
-		wake = min(wake, deadline.UnixNano())
-	}
-	return time.Duration(wake - now)
+	return wake
 }
 
 // recheckLocked finds out, now and then, whether the lanes that were set aside
 // must still wait as long as they were told to. One question serves them all.
-// It reports whether it asked, and so released the mutex.
+// It reports whether it was time to.
 func (p *Pool[T]) recheckLocked(now int64) bool {
-	a, e := &p.asker, p.queue.SetAside()
-	if now < a.recheckAt-int64(throttle.Recheck) {
+	if now < p.recheckAt-int64(throttle.Recheck) {
 		p.queue.RetryAll() // the clock was set back
-	} else if e != nil && now < a.recheckAt {
+	} else if now < p.recheckAt {
 		return false
 	}
-	if a.recheckAt = now + int64(throttle.Recheck); e == nil {
-		return false
+	p.recheckAt = now + int64(throttle.Recheck)
+	e := p.queue.SetAside()
+	if e == nil {
+		return true
 	}
 	req := e.Value.Request
-	if req.Ticket = nil; now > a.heldUntil {
-		req.Ticket = a.ticket
+	req.Ticket = nil
+	if now > p.heldUntil {
+		req.Ticket = p.ticket
 	}
 	p.mu.Unlock()
 	d, err := p.config.Limiter.Peek(p.ctx, req)
 	p.mu.Lock()
-	if err != nil || d.Revision != a.revision {
-		a.revision = d.Revision
+	if err != nil || d.Revision != p.revision {
+		p.revision = d.Revision
 		p.queue.RetryAll()
 	}
 	return true

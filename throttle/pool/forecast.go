@@ -1,7 +1,6 @@
 package pool
 
 import (
-	"math"
 	"slices"
 	"time"
 
@@ -18,28 +17,27 @@ func (p *Pool[T]) Forecast(more int64) (time.Duration, error) {
 		return 0, nil
 	}
 	req := longest.Value.Request
-	req.Costs, req.Ticket = p.meanCostsLocked(), p.asker.ticket
-	n, ofLane := int64(p.waitingLocked()), int64(length)
+	req.Costs, req.Ticket = p.meanCostsLocked(), p.ticket
+	n, ofLane := int64(p.waiting.Len()), int64(length)
 	p.mu.Unlock()
 	return p.config.Limiter.Forecast(p.ctx, req, n+more, ofLane+more*ofLane/n)
 }
 
-// meanCostsLocked samples the oldest tasks, and takes all to list their units in one order.
+// meanCostsLocked samples the oldest tasks.
 func (p *Pool[T]) meanCostsLocked() []throttle.Cost {
 	const sample = 1000
-	means := slices.Clone(p.queue.Oldest().Value.Request.Costs)
-	sums, n := make([]float64, len(means)), 0
-	for e := range p.queue.All() {
-		for i, c := range e.Value.Request.Costs[:min(len(sums), len(e.Value.Request.Costs))] {
-			sums[i] += float64(c.Amount) + float64(c.Millionths)/1e6
+	oldest := p.waiting.Front()
+	costs, n := slices.Clone(taskAt[T](oldest).Request.Costs), int64(1)
+	for e := oldest.Next(); e != nil && n < sample; e = e.Next() {
+		// The tasks of one pool list their units in one order.
+		more := taskAt[T](e).Request.Costs
+		for i := range min(len(costs), len(more)) {
+			costs[i] = costs[i].Plus(more[i])
 		}
-		if n++; n == sample {
-			break
-		}
+		n++
 	}
-	for i, sum := range sums {
-		whole, fraction := math.Modf(sum / float64(n))
-		means[i].Amount, means[i].Millionths = int64(whole), min(int64(math.Round(fraction*1e6)), 999_999)
+	for i, sum := range costs {
+		costs[i].Amount, costs[i].Millionths = sum.Amount/n, (sum.Amount%n*1e6+sum.Millionths)/n
 	}
-	return means
+	return costs
 }

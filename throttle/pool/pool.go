@@ -7,6 +7,7 @@ package pool
 
 import (
 	"cmp"
+	"container/list"
 	"context"
 	"errors"
 	"sync"
@@ -24,40 +25,53 @@ type Task[T any] struct {
 	Size    int
 	// Grant is the task's latest slot, if its Request is Open and the pool took the slot.
 	Grant *throttle.Grant
+	// Dropped is how many tasks of its key were dropped or replaced since the last
+	// one ran, under CountDropped. It includes what earlier pools left in the budget.
+	Dropped int64
 	// Err is the limiter's error, for a task that Failed.
 	Err error
 
 	pool  *Pool[T]
-	entry lanes.Entry[*Task[T]]
-	// asking means that the limiter is deciding about the task right now.
-	asking bool
-	// starting means that Run has been called, and Started has not.
+	entry *lanes.Entry[*Task[T]]
+	// waiting is its place in Pool.waiting, and backOff runs while it waits to go again.
+	waiting *list.Element
+	backOff *time.Timer
+	// starting lasts from the question about its slot until it is refused or has Started.
 	starting bool
+	// begun means that it has had a slot, and so is not dropped.
+	begun bool
 	// poolDeadline means that the pool, not the caller, set Request.Deadline.
 	poolDeadline bool
-	// routeLane is the lane that the task was last moved to, for its route.
-	routeLane string
 }
+
+func taskAt[T any](e *list.Element) *Task[T] { return e.Value.(*Task[T]) }
 
 // ErrStopped is returned by Submit once the pool starts nothing new.
 var ErrStopped = errors.New("pool is stopped")
 
 // A Pool is safe for concurrent use.
 type Pool[T any] struct {
-	config  Config[T]
-	ctx     context.Context // ends on Stop
-	stop    context.CancelFunc
-	kick    chan struct{}
-	done    chan struct{}
-	handoff chan *Task[T] // to an idle worker
-	asker   asker[T]
+	config Config[T]
+	ctx    context.Context // ends on Stop
+	stop   context.CancelFunc
+	kick   chan struct{}
+	done   chan struct{}
+
+	// The dispatcher alone uses these. ticket keeps the turn of the task that was
+	// last refused, or else of the lane that wakes first.
+	ticket    *throttle.Ticket
+	batchSize int
+	heldUntil int64 // when the last refusal that holds back every lane ends
+	revision  int64 // the oldest under which a lane may have been set aside
+	recheckAt int64
 
 	mu       sync.Mutex
 	changed  sync.Cond // there may be room in the queue, or the dispatcher is idle
 	answered sync.Cond // the limiter has answered
-	queue    lanes.Queue[*Task[T]]
-	// delayed holds the tasks that wait, outside the queue, to go again.
-	delayed map[*Task[T]]*time.Timer
+	// waiting lists tasks by how long they have waited. All are in queue too, except
+	// those that back off and those that the limiter is deciding about.
+	waiting list.List
+	queue   lanes.Queue[*Task[T]]
 	// closedLanes holds the refusal that made each of them give up for good.
 	closedLanes map[string]throttle.Decision
 	// newest holds each lane's last task until it is finished, under Latest.
@@ -65,13 +79,13 @@ type Pool[T any] struct {
 	// heldByHost holds the tasks that wait for a host's answers.
 	heldByHost   map[string]map[*Task[T]]bool
 	laneStarting map[string]int
-	// heldRoutes are those whose tasks leave their lanes, having been held by a quota of their own.
-	heldRoutes map[throttle.Scope]bool
+	dropped      map[string]int64 // by key, what the budget has not been told
 
 	bytes             int // of the waiting tasks
 	running, starting int
 	reporting         int   // calls of NotRun under way
-	progress          int64 // counts the times that a task has started or ended
+	lateInARow        int   // tasks that came to closed lanes since one last started
+	progress          int64 // counts the times that a task has taken its slot or ended
 	startedAt         int64 // of the latest task
 	closed, idle      bool
 	err               error
@@ -83,14 +97,12 @@ func New[T any](ctx context.Context, config Config[T]) *Pool[T] {
 		config.Jobs = maxBatch // one runs at a time, so this only sizes a question
 	}
 	config.Jobs = min(max(config.Jobs, 1), MaxJobs)
-	config.JobsPerLane = cmp.Or(config.JobsPerLane, config.Jobs)
 	p := &Pool[T]{
-		config: config, kick: make(chan struct{}, 1), done: make(chan struct{}), handoff: make(chan *Task[T]),
-		asker:   asker[T]{ticket: &throttle.Ticket{}},
-		delayed: map[*Task[T]]*time.Timer{}, closedLanes: map[string]throttle.Decision{}, newest: map[string]*Task[T]{},
-		heldByHost: map[string]map[*Task[T]]bool{}, laneStarting: map[string]int{}, heldRoutes: map[throttle.Scope]bool{},
+		config: config, kick: make(chan struct{}, 1), done: make(chan struct{}), ticket: &throttle.Ticket{}, batchSize: 1,
+		closedLanes: map[string]throttle.Decision{}, newest: map[string]*Task[T]{}, dropped: map[string]int64{},
+		heldByHost: map[string]map[*Task[T]]bool{}, laneStarting: map[string]int{},
 	}
-	p.queue.Jobs = p.config.jobsOf
+	p.queue.Jobs = p.laneJobsLocked
 	p.changed.L, p.answered.L = &p.mu, &p.mu
 	p.ctx, p.stop = context.WithCancel(ctx)
 	go p.dispatch()
@@ -99,127 +111,40 @@ func New[T any](ctx context.Context, config Config[T]) *Pool[T] {
 
 // Submit queues a task. On an error the task was not taken, and NotRun is not called.
 func (p *Pool[T]) Submit(t *Task[T]) error {
-	if err := p.config.Limiter.Check(t.Request); err != nil {
-		return err
-	}
+	err := p.config.Limiter.Check(t.Request)
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if err != nil && !p.failLocked(err) {
+		return err
+	}
+	// Under Latest, the task that this one would replace has its chance first.
+	for p.newest[t.Lane] != nil && !p.stuckLocked() {
+		p.changed.Wait()
+	}
 	if p.closed || p.ctx.Err() != nil {
 		return ErrStopped
 	}
-	if t.pool, t.entry = p, (lanes.Entry[*Task[T]]{Value: t}); p.config.Latest {
-		p.newest[t.Lane] = t
+	t.pool, t.entry = p, &lanes.Entry[*Task[T]]{Value: t}
+	if p.config.Latest && p.replaceLocked(t) {
+		return nil
 	}
-	p.bytes += t.Size
+	p.addLocked(t)
 	p.enqueueLocked(t)
-	for p.config.Latest && t.entry.Before() != nil {
-		if old := t.entry.Before().Value; p.stuckLocked() {
-			p.queue.Replace(&old.entry, &t.entry)
-			p.reportLocked(old, Replaced, throttle.Decision{})
-		} else {
-			p.changed.Wait()
-		}
-	}
 	p.makeRoomLocked(t)
 	return nil
-}
-
-// makeRoomLocked returns once t has left the queue, or the queue is not overfull.
-func (p *Pool[T]) makeRoomLocked(t *Task[T]) {
-	for p.overfullLocked() && t.entry.Waiting() {
-		switch overflow := p.config.Overflow; {
-		case overflow == Run:
-			if p.queue.Exempt(&t.entry); p.nextLocked(time.Now().UnixNano()) != nil {
-				p.wakeLocked()
-			}
-			p.changed.Wait()
-		case overflow == Block || !p.stuckLocked():
-			p.changed.Wait()
-		case overflow == Drop:
-			p.discardLocked(t, Overflowed, throttle.Decision{})
-		default:
-			p.discardLocked(p.queue.Oldest().Value, Overflowed, throttle.Decision{})
-		}
-	}
-}
-
-// stuckLocked reports whether all that can start has. Only then may a waiting
-// task be dropped, or a burst of input would lose tasks that the rate allows.
-func (p *Pool[T]) stuckLocked() bool {
-	return p.idle && (p.config.Start != InTurn || p.starting == 0)
-}
-
-func (p *Pool[T]) waitingLocked() int { return p.queue.Len() + len(p.delayed) }
-
-func (p *Pool[T]) overfullLocked() bool {
-	return p.waitingLocked() > p.config.Queue || p.config.QueueBytes > 0 && p.bytes > p.config.QueueBytes
-}
-
-// enqueueLocked queues a task whose Size is counted already.
-func (p *Pool[T]) enqueueLocked(t *Task[T]) {
-	if d, closed := p.closedLanes[t.Lane]; closed {
-		p.reportLocked(t, Late, d)
-	} else if p.config.Latest && p.newest[t.Lane] != t {
-		p.reportLocked(t, Replaced, throttle.Decision{})
-	} else if p.queue.Push(&t.entry, t.Lane); t.entry.Before() == nil {
-		p.wakeLocked()
-	}
-}
-
-// dequeuedLocked does the bookkeeping for a task that no longer waits.
-func (p *Pool[T]) dequeuedLocked(t *Task[T]) {
-	host, hadRoom := t.Request.Scope.Host, p.config.QueueBytes == 0 || p.bytes <= p.config.QueueBytes
-	if delete(p.heldByHost[host], t); len(p.heldByHost[host]) == 0 {
-		delete(p.heldByHost, host)
-	}
-	if p.bytes -= t.Size; !p.overfullLocked() {
-		p.queue.Exempt(nil)
-	}
-	// Waking a blocked Submit for every task would cost more than a short task does.
-	if p.waitingLocked() == p.config.Queue-p.config.Queue/64 || !hadRoom {
-		p.changed.Broadcast()
-	}
-}
-
-func (p *Pool[T]) discardLocked(t *Task[T], why Reason, d throttle.Decision) {
-	if t.entry.Before() == nil {
-		p.wakeLocked()
-	}
-	p.queue.Remove(&t.entry)
-	p.reportLocked(t, why, d)
-}
-
-// reportLocked gives NotRun a task that has left the queue. It releases the mutex meanwhile.
-func (p *Pool[T]) reportLocked(t *Task[T], why Reason, d throttle.Decision) {
-	p.dequeuedLocked(t)
-	p.forgetLocked(t)
-	p.reporting++
-	p.mu.Unlock()
-	p.config.NotRun(t, why, d)
-	p.mu.Lock()
-	if p.reporting--; p.closed || p.ctx.Err() != nil {
-		p.wakeLocked()
-	}
-}
-
-func (p *Pool[T]) forgetLocked(t *Task[T]) {
-	if p.newest[t.Lane] == t {
-		delete(p.newest, t.Lane)
-	}
 }
 
 // Withdraw takes back a task that is waiting, and reports whether it was.
 func (p *Pool[T]) Withdraw(t *Task[T]) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for t.asking {
+	for t.waiting != nil && t.starting {
 		p.answered.Wait()
 	}
-	if !t.entry.Waiting() {
+	if t.waiting == nil {
 		return false
 	}
-	p.queue.Remove(&t.entry)
-	p.dequeuedLocked(t)
+	p.removeLocked(t)
 	p.forgetLocked(t)
 	p.wakeLocked()
 	return true
@@ -252,12 +177,15 @@ func (p *Pool[T]) Wait() error {
 	return p.err
 }
 
-// failLocked stops the pool for an error of the limiter's, and keeps the first.
-func (p *Pool[T]) failLocked(err error) {
-	if !p.config.Independent {
-		p.err = cmp.Or(p.err, err)
-		p.stop()
+// failLocked stops the pool for an error of the limiter's, and keeps the first. It
+// reports false instead if the error concerns only the task at hand.
+func (p *Pool[T]) failLocked(err error) bool {
+	if p.config.Independent || errors.Is(err, throttle.ErrCost) && !errors.Is(err, throttle.ErrNoCost) {
+		return false
 	}
+	p.err = cmp.Or(p.err, err)
+	p.stop()
+	return true
 }
 
 func (p *Pool[T]) wakeLocked() {

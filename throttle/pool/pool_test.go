@@ -82,6 +82,11 @@ func (c trial) run(t *testing.T) string {
 	return strings.Join(log, " ")
 }
 
+func thrice(t *task) pool.Next {
+	t.Value += "'"
+	return pool.Next{Again: !strings.HasSuffix(t.Value, "'''")}
+}
+
 func TestSchedules(t *testing.T) {
 	type config = pool.Settings
 	keyed := throttle.Options{Keyed: true}
@@ -202,6 +207,17 @@ func TestSchedules(t *testing.T) {
 				assert.NoError(t, p.Submit(&task{Value: "a3", Lane: "a"}))
 			}},
 			"a1@0 a2:late@0 a3@1",
+		},
+		"drop finishes a task that has begun": {
+			trial{spec: "2/1s", config: config{DropRefused: true}, work: time.Millisecond, tasks: "a1", next: thrice},
+			"a1''@1 a1'@0.001 a1@0",
+		},
+		"so does drop-oldest": {
+			trial{spec: "1/1s", config: config{Queue: 1, Overflow: pool.DropOldest}, tasks: "a1", next: thrice, during: func(_ *throttle.Limiter, p *pool.Pool[string]) {
+				time.Sleep(time.Millisecond)
+				assert.NoError(t, p.Submit(&task{Value: "b1"}))
+			}},
+			"a1''@2 a1'@1 a1@0 b1:overflowed@0.001",
 		},
 		"a retry spends a slot and holds up nothing": {
 			trial{spec: "1/1s", config: config{Queue: 9}, tasks: "a1 a2 a3 a4", next: func(t *task) pool.Next {

@@ -7,26 +7,23 @@ import (
 	"github.com/thr/thr/throttle"
 )
 
-func (p *Pool[T]) startLocked(t *Task[T], now int64) {
-	p.queue.Start(&t.entry)
-	p.dequeuedLocked(t)
+// startLocked runs a claimed task, whose request d has allowed.
+func (p *Pool[T]) startLocked(t *Task[T], req throttle.Request, d *throttle.Decision, now int64) {
+	p.removeLocked(t)
+	t.adopt(req)
+	t.Grant = d.Grant
+	t.Dropped += d.Dropped + p.dropped[req.Key]
+	delete(p.dropped, req.Key)
 	p.running++
-	if p.config.Start == Due && t.Request.Ticket != nil {
-		// The task takes its own slot, and a ticket serves one waiter at a time.
-		p.asker.ticket = &throttle.Ticket{}
-	}
-	p.startedAt = now
-	if p.config.Start == InTurn || p.config.Start == Due {
-		t.starting = true
-		p.starting++
-		p.laneStarting[t.Lane]++
+	p.startedAt, p.lateInARow = now, 0
+	if p.config.Start == Due {
+		// The task takes its own slot with the ticket, which serves one waiter at a time.
+		p.ticket = &throttle.Ticket{}
+	} else {
+		t.begun = true
 	}
 	if p.config.Start != Inline {
-		select {
-		case p.handoff <- t:
-		default:
-			go p.worker(t)
-		}
+		go p.work(t)
 		return
 	}
 	p.mu.Unlock()
@@ -34,31 +31,19 @@ func (p *Pool[T]) startLocked(t *Task[T], now int64) {
 	p.mu.Lock()
 }
 
-// worker stays for more tasks until the pool ends. A new goroutine has to grow its
-// stack, which is a tenth of the time of a quick HTTP request.
-func (p *Pool[T]) worker(t *Task[T]) {
-	for ; t != nil; t = <-p.handoff {
-		p.work(t)
-	}
-}
-
 func (p *Pool[T]) work(t *Task[T]) {
 	host := t.Request.Scope.Host
 	next := p.config.Run(t)
-	var err error
-	if t.Grant != nil {
-		err = t.Grant.End(context.WithoutCancel(p.ctx))
-	}
+	err := t.Grant.End(context.WithoutCancel(p.ctx))
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if err != nil {
 		p.failLocked(err)
 	}
-	p.startedLocked(t)
-	p.queue.End(&t.entry)
-	p.progress++
+	p.endStartingLocked(t)
+	p.queue.End(t.entry)
 	for held := range p.heldByHost[host] {
-		p.queue.Retry(&held.entry)
+		p.queue.Retry(held.entry)
 	}
 	delete(p.heldByHost, host)
 	if next.Again {
@@ -66,58 +51,61 @@ func (p *Pool[T]) work(t *Task[T]) {
 	} else {
 		p.forgetLocked(t)
 	}
+	p.progress++
 	// Last, so that the pool never looks finished while the task is on its way back.
 	p.running--
 	p.wakeLocked()
 }
 
 // Started says that the task has begun, under InTurn, or has taken its slot,
-// under Due. Returning from Run says the same.
+// under Due. Returning from Run also lets the next task start.
 func (t *Task[T]) Started() {
-	t.pool.mu.Lock()
-	defer t.pool.mu.Unlock()
-	t.pool.startedLocked(t)
+	p := t.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if t.waiting != nil {
+		return // Run has returned
+	}
+	t.begun = true
+	p.endStartingLocked(t)
+	if p.config.Start == Due {
+		p.queue.Retry(t.entry)
+		p.progress++
+	} else {
+		p.changed.Broadcast() // the pool may now be stuck
+	}
+	p.wakeIfReadyLocked()
 }
 
-func (p *Pool[T]) startedLocked(t *Task[T]) {
+func (p *Pool[T]) endStartingLocked(t *Task[T]) {
 	if !t.starting {
 		return
 	}
 	t.starting = false
 	p.starting--
 	lane := t.entry.Lane()
-	if p.laneStarting[lane]--; p.laneStarting[lane] == 0 {
+	p.laneStarting[lane]--
+	if p.laneStarting[lane] == 0 {
 		delete(p.laneStarting, lane)
-	}
-	if p.config.Start == Due {
-		p.queue.Retry(&t.entry)
-		p.progress++
-	}
-	if p.queue.Len() > 0 && (p.freeLocked() > 0 || p.config.Latest || p.overfullLocked()) {
-		p.wakeLocked()
 	}
 }
 
-// againLocked puts a task back in its place. One that must wait first does so
-// outside the queue, and holds up nothing.
+// againLocked puts a task back in its place. One that must back off first does so
+// outside its lane, and holds up nothing.
 func (p *Pool[T]) againLocked(t *Task[T], after time.Duration) {
 	if t.poolDeadline {
-		t.Request.Deadline, t.poolDeadline = time.Time{}, false
+		t.Request.Deadline = time.Time{}
 	}
-	if p.bytes += t.Size; after <= 0 {
+	p.addLocked(t)
+	if after <= 0 {
 		p.enqueueLocked(t)
 		return
 	}
-	p.delayed[t] = time.AfterFunc(after, func() {
+	t.backOff = time.AfterFunc(after, func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		p.resumeLocked(t)
+		if t.waiting != nil {
+			p.enqueueLocked(t)
+		}
 	})
-}
-
-func (p *Pool[T]) resumeLocked(t *Task[T]) {
-	if p.delayed[t] != nil {
-		delete(p.delayed, t)
-		p.enqueueLocked(t)
-	}
 }

@@ -163,7 +163,8 @@ func (g *guard) Write(p []byte) (int, error) {
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.writing--; !g.terminal {
+	c.writing--
+	if !g.terminal {
 		c.calmAt = time.Now().Add(150 * time.Millisecond)
 	} else if n > 0 {
 		c.midLine = p[n-1] != '\n'

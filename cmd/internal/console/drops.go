@@ -31,7 +31,8 @@ type drops struct {
 func (p *Progress) Attribute(key string, cause throttle.Cause, n int64) {
 	p.drops.mu.Lock()
 	defer p.drops.mu.Unlock()
-	if p.drops.keys.Add(key, n); cause == throttle.TooManyKeys {
+	p.drops.keys.Add(key, n)
+	if cause == throttle.TooManyKeys {
 		p.drops.newKeys += n
 	}
 }
@@ -59,6 +60,7 @@ func (d *drops) detail() (detail string) {
 // Report keeps line up if shown, and otherwise says now and then how many items
 // were dropped, until stop is called.
 func (p *Progress) Report(c *Console, shown bool, line func(width int) string) (stop func()) {
+	p.line.Store(&line)
 	if shown {
 		return c.show(line)
 	}

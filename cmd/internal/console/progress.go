@@ -18,6 +18,9 @@ import (
 	"github.com/thr/thr/throttle/pool"
 )
 
+// briefWait is too short a wait to show on the progress line.
+const briefWait = 100 * time.Millisecond
+
 // A Progress counts a run's items. It is safe for concurrent use.
 type Progress struct {
 	Done, Failed, Dropped, Left, Resumed, Running atomic.Int64
@@ -31,10 +34,12 @@ type Progress struct {
 	window  atomic.Pointer[spec.Window] // the rate is shown in its terms
 	spent   atomic.Int64
 	started time.Time
+	line    atomic.Pointer[func(width int) string] // what Report was given
 
 	mu         sync.Mutex
 	refusal    throttle.Decision
-	retryAt    time.Time
+	retryAt    time.Time // when refusal ends
+	backOffEnd time.Time
 	leftFor    *throttle.Decision
 	leftAt     time.Time
 	samples    []sample
@@ -84,12 +89,13 @@ func (p *Progress) Spent(costs []throttle.Cost) {
 
 // NotRun counts an item that a pool has dropped or left. d is the refusal behind that, if there was one.
 func (p *Progress) NotRun(key string, why pool.Reason, d throttle.Decision) (left bool) {
-	if left = why == pool.Late || why == pool.Stopped; !left {
+	if why != pool.Late && why != pool.Stopped {
 		p.Dropped.Add(1)
 		p.Attribute(key, d.Cause, 1)
 		return false
 	}
-	if p.Left.Add(1); why == pool.Late {
+	p.Left.Add(1)
+	if why == pool.Late {
 		p.LeftFor(d)
 	}
 	return true
@@ -108,11 +114,12 @@ func (p *Progress) LeftFor(d throttle.Decision) {
 func (p *Progress) Refusal() (d throttle.Decision, refused bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if refused = p.leftFor != nil; refused {
-		d = *p.leftFor
-		d.Wait = max(d.Wait-time.Since(p.leftAt), 0)
+	if p.leftFor == nil {
+		return d, false
 	}
-	return d, refused
+	d = *p.leftFor
+	d.Wait = max(d.Wait-time.Since(p.leftAt), 0)
+	return d, true
 }
 
 // Waiting notes what the run is waiting for. Of several keys, the soonest shows.
@@ -130,17 +137,24 @@ func (p *Progress) Waiting(d throttle.Decision) {
 func (p *Progress) Line(forecast func() (time.Duration, bool)) func(width int) string {
 	return func(width int) string {
 		now := time.Now()
-		if p.Total.Load() > 0 && p.needsForecast(now) {
-			p.endsAt = time.Time{}
+		var endsAt time.Time
+		due := p.Total.Load() > 0 && p.needsForecast(now)
+		if due {
+			// The mutex is not held for this, since it may wait for a store.
 			if left, known := forecast(); known {
-				p.endsAt = now.Add(left)
+				endsAt = now.Add(left)
 			}
 		}
-		counts, rate := p.counts(), p.rate(now)
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if due {
+			p.endsAt = endsAt
+		}
+		counts, rate := p.counts(), p.rateLocked(now)
 		var line string
 		// A narrow terminal loses detail before it loses a figure.
 		for _, brief := range [...]bool{false, true} {
-			parts := []string{counts, rate, p.wait(now, brief), p.end(now, brief)}
+			parts := []string{counts, rate, p.waitLocked(now, brief), p.endLocked(now, brief)}
 			line = strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), " | ")
 			if utf8.RuneCountInString(line) <= width {
 				break
@@ -187,10 +201,8 @@ func figure(n int64, what string) string {
 	return ", " + humanize.Comma(n) + " " + what
 }
 
-// rate returns what was spent in the last period of the window.
-func (p *Progress) rate(now time.Time) string {
-	p.mu.Lock()
-	defer p.mu.Unlock()
+// rateLocked returns what was spent in the last period of the window.
+func (p *Progress) rateLocked(now time.Time) string {
 	w, spent := *p.window.Load(), p.spent.Load()
 	span := max(w.Period, time.Second)
 	if now.Sub(p.samples[len(p.samples)-1].at) >= span/128 {
@@ -199,10 +211,8 @@ func (p *Progress) rate(now time.Time) string {
 	for len(p.samples) > 1 && now.Sub(p.samples[1].at) >= span-span/128 {
 		p.samples = p.samples[1:]
 	}
-	amount := float64(spent - p.samples[0].spent)
-	if w.Period < span {
-		amount *= float64(w.Period) / float64(now.Sub(p.samples[0].at))
-	}
+	// Samples are taken only when the line is asked for, so they may span more than a period.
+	amount := float64(spent-p.samples[0].spent) * min(float64(w.Period)/float64(now.Sub(p.samples[0].at)+1), 1)
 	shown := strings.TrimSpace(humanize.Commaf(math.Round(amount*10)/10) + " " + w.Unit)
 	if w.Unit == spec.Bytes {
 		shown = humanize.Bytes(uint64(amount))
@@ -212,24 +222,22 @@ func (p *Progress) rate(now time.Time) string {
 	return shown + "/" + period
 }
 
-func (p *Progress) wait(now time.Time, brief bool) string {
-	p.mu.Lock()
-	defer p.mu.Unlock()
+func (p *Progress) waitLocked(now time.Time, brief bool) string {
 	left := p.retryAt.Sub(now)
 	// Nobody knows when a place will be free, so the refusal is repeated every moment.
 	if (p.refusal.Cause == throttle.Busy || p.refusal.Cause == throttle.Reserved) && left > -throttle.Recheck {
 		return "waiting for a place (" + Reason(p.refusal) + ")"
 	}
-	if left < 100*time.Millisecond {
+	if left < briefWait {
 		return ""
 	}
 	if brief {
 		return fmt.Sprintf("next %s (%s)", text.Duration(left), Reason(p.refusal))
 	}
-	return fmt.Sprintf("next slot in %s (%s)", text.Duration(left.Round(100*time.Millisecond)), Reason(p.refusal))
+	return fmt.Sprintf("next slot in %s (%s)", text.Duration(left.Round(briefWait)), Reason(p.refusal))
 }
 
-func (p *Progress) end(now time.Time, brief bool) string {
+func (p *Progress) endLocked(now time.Time, brief bool) string {
 	switch left := p.endsAt.Sub(now).Round(time.Second); {
 	case left <= 0:
 		return ""

@@ -2,10 +2,8 @@ package lanes_test
 
 import (
 	"math/rand/v2"
-	"slices"
 	"strconv"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -15,35 +13,29 @@ import (
 
 type entry = lanes.Entry[struct{}]
 
-func TestFollowingIsWhatNextWouldGive(t *testing.T) {
+func TestEntriesThatComeBackKeepTheirOrder(t *testing.T) {
 	for seed := range uint64(200) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		q := lanes.Queue[struct{}]{Jobs: func(string) int { return 1 + random.IntN(6) }}
+		var q lanes.Queue[struct{}]
 		for range 60 {
 			q.Push(&entry{}, strconv.Itoa(random.IntN(12)))
 		}
-		var running []*entry
-		for range 8 {
-			switch e := q.Next(0); random.IntN(3) {
-			case 0:
-				q.Refuse(e, 0, &throttle.Decision{Local: true, Wait: time.Second})
-			default:
-				q.Start(e)
-				running = append(running, e)
+		start := func(n int) (started []*entry) {
+			for range n {
+				started = append(started, q.Next(0))
+				q.Start(q.Next(0))
 			}
+			return started
 		}
-		if len(running) > 0 {
-			q.End(running[0])
-			q.Push(running[0], running[0].Lane())
+		first := start(20)
+		for _, i := range random.Perm(len(first)) {
+			q.End(first[i])
+			q.Push(first[i], strconv.Itoa(random.IntN(12)))
 		}
-
-		foreseen := slices.AppendSeq([]*entry{q.Next(0)}, q.Following(q.Next(0)))
-		var started []*entry
-		for e := q.Next(0); e != nil; e = q.Next(0) {
-			q.Start(e)
-			started = append(started, e)
+		for i, e := range start(60) {
+			require.EqualValues(t, i+1, e.Number(), "seed %d", seed)
 		}
-		require.True(t, slices.Equal(foreseen, started), "seed %d", seed)
+		require.Zero(t, q.Len())
 	}
 }
 

@@ -4,6 +4,7 @@ package console
 
 import (
 	"os"
+	"os/signal"
 
 	"golang.org/x/sys/unix"
 )
@@ -13,3 +14,6 @@ func inForeground(terminal *os.File) bool {
 	group, err := unix.IoctlGetInt(int(terminal.Fd()), unix.TIOCGPGRP)
 	return err != nil || int32(group) == int32(unix.Getpgrp())
 }
+
+// notifyOfQuestions sends on asked whenever someone asks how the run is going.
+func notifyOfQuestions(asked chan<- os.Signal) { signal.Notify(asked, unix.SIGUSR1) }
