@@ -39,6 +39,17 @@ func (r *Retries) AfterRefusal(g *Grant) (wait time.Duration, again bool) {
 	return time.Duration(r.patience.Aside()), r.Limited > 0 && (!blamed || r.within(r.refusals(), r.Limited))
 }
 
+// Refused reports whether the work has been refused before.
+func (r *Retries) Refused() bool { return r.patience != nil }
+
+// RefusesWith returns the Sign that the grant's host has been shown to refuse with, if any.
+func (g *Grant) RefusesWith() string {
+	if g == nil {
+		return ""
+	}
+	return g.server.RefusesWith
+}
+
 func (r *Retries) refusals() int {
 	if r.patience == nil {
 		return 0

@@ -1,126 +1,102 @@
-//go:build linux
-
-// Servers measures how much of a server's quota thr uses when it is not told
-// the limit, and how often it is refused. It prints Markdown.
+// Command servers measures how soon thr finishes whole jobs against model
+// servers whose limits it is not told, on a fake clock.
 //
-//	go -C cmd/thrbench run ./servers          a seeded grid of servers, on a fake clock
-//	go -C cmd/thrbench run ./servers -real    the command and its peers, a minute each
+// Speed is the time that a client which can see inside the server takes, over
+// thr's time. A job is good at a speed of 85%, with at most 25 refusals plus
+// one for each 200 items.
 package main
 
 import (
 	"cmp"
-	"errors"
 	"flag"
 	"fmt"
 	"log"
+	"math"
+	"math/rand/v2"
 	"regexp"
-	"runtime"
-	"runtime/debug"
 	"slices"
-	"sync"
+	"strings"
+
+	"github.com/thr/thr/spec"
 )
 
+const (
+	steady   = "steady"
+	notRound = "not round"
+	rival    = "someone else takes a quarter"
+	twoNodes = "two nodes"
+	strays   = "0.5% refused at random"
+	halves   = "the limit halves"
+	doubles  = "the limit doubles"
+	// These rows have the same jobs as steady.
+	bare     = "steady, no headers"
+	waits    = "steady, Retry-After"
+	quotas   = "steady, quota headers"
+	together = "steady, 16 processes"
+)
+
+const roundLimits = "1/s 2/s 5/s 10/s 20/s 50/s 50/10s 10/1m 30/1m 60/1m 100/1m 300/1m 180/15m 100/1h 250/1d 60/1m,600/1h 10/s,100/1m"
+
+// newJob draws a job of a row from a seed.
+func newJob(row string, limits []string, seed uint64) *job {
+	random := rand.New(rand.NewPCG(seed, 0))
+	j := &job{
+		row: row, kind: kinds[seed%uint64(len(kinds))], limit: spec.MustParse(limits[random.IntN(len(limits))]), told: "unlimited",
+		statesWaits: random.IntN(2) == 0, processes: 1, start: 1.8e9 + 86400*random.Float64(), seed: seed,
+	}
+	switch row {
+	case notRound:
+		period := math.Round(2 * math.Pow(1000, random.Float64()))
+		count := min(math.Round(3*math.Pow(100, random.Float64())), 40*period)
+		j.limit = spec.MustParse(fmt.Sprintf("%g/%gs", count, period))
+	case bare, waits, quotas:
+		j.statesWaits, j.statesQuota = row != bare, row == quotas
+	case together:
+		j.processes = workers
+	}
+	periods := []float64{3.5, 20}[random.IntN(2)]
+	j.items = int(max(periods*float64(j.limit.Windows[len(j.limit.Windows)-1].Count), 100, 60*j.rate()))
+	return j
+}
+
+func (r result) String() string {
+	return fmt.Sprintf("seed %d, %s, %s, Retry-After %t, %d items: speed %.0f%%, %d refusals, named %q",
+		r.seed, r.kind, r.limit, r.statesWaits, r.items, 100*r.speed, r.refusals, r.named)
+}
+
 func main() {
-	log.SetFlags(0)
-	log.SetPrefix("servers: ")
-	seed := flag.Uint64("seed", 1, "draw the grid's limits and latencies from seed `N`")
-	only := flag.String("only", "", "run only the cells, or with -real the clients, that match `REGEX`")
-	worst := flag.Int("worst", 10, "list the `N` worst cells")
-	minutes := flag.Int("minutes", 0, "in place of the grid, run the rows of -real on the fake clock, with `N` seeds each")
-	onClock := flag.Bool("real", false, "run the command and its peers on the real clock")
-	count := flag.Float64("count", 20, "with -real or -minutes, the servers take `N` requests a second")
-	thr := flag.String("thr", "", "with -real, measure the command at `PATH`")
+	first := flag.Uint64("seed", 0, "the seed of the first job")
+	n := flag.Int("jobs", 200, "jobs in each row")
+	limits := flag.String("limits", roundLimits, "the limits to draw from")
+	only := flag.String("row", "", "run only the rows that match this pattern")
+	verbose := flag.Bool("v", false, "list the jobs")
 	flag.Parse()
-	pattern, err := regexp.Compile(*only)
-	if err != nil {
-		log.Fatal(err)
-	}
-	if *onClock {
-		if err := compare(pattern, *count, *seed, *thr); err != nil {
-			log.Fatal(err)
+	wanted := regexp.MustCompile(*only)
+	fmt.Println("| Servers | Good jobs | Median speed | Tenth percentile | Slowest job | Named right |\n| --- | --- | --- | --- | --- | --- |")
+	for _, row := range []string{steady, notRound, rival, twoNodes, strays, halves, doubles, bare, waits, quotas, together} {
+		if !wanted.MatchString(row) {
+			continue
 		}
-		return
-	}
-	debug.SetGCPercent(1600) // the heap is tiny, and every decision writes a record
-	cells := grid(*seed)
-	if *minutes > 0 {
-		cells = nil
-		for i := range len(rows) * *minutes {
-			cells = append(cells, minute(rows[i / *minutes], *count, *seed<<16+uint64(i)))
-		}
-	}
-	results, err := run(slices.DeleteFunc(cells, func(c cell) bool { return !pattern.MatchString(c.String()) }))
-	if err != nil {
-		log.Fatal(err)
-	}
-	report(results, *worst)
-}
-
-type result struct {
-	cell
-	score
-}
-
-// run returns the cells' results, worst first.
-func run(cells []cell) ([]result, error) {
-	results, failures := make([]result, len(cells)), make([]error, len(cells))
-	inTurns(runtime.GOMAXPROCS(0), len(cells), func(i int) {
-		results[i].cell = cells[i]
-		if results[i].score, failures[i] = simulate(cells[i]); failures[i] != nil {
-			failures[i] = fmt.Errorf("%s: %w", cells[i], failures[i])
-		}
-	})
-	slices.SortStableFunc(results, func(a, b result) int { return cmp.Compare(b.miss(b.row), a.miss(a.row)) })
-	return results, errors.Join(failures...)
-}
-
-// inTurns calls do with each number below n, so many at once.
-func inTurns(atOnce, n int, do func(i int)) {
-	turns := make(chan struct{}, atOnce)
-	var wg sync.WaitGroup
-	for i := range n {
-		turns <- struct{}{}
-		wg.Go(func() {
-			do(i)
-			<-turns
-		})
-	}
-	wg.Wait()
-}
-
-func report(results []result, worst int) {
-	fmt.Println("| Cells | On target | Median: used, refused | Worst cell |\n| --- | --- | --- | --- |")
-	summarise("all", results, func(result) bool { return true })
-	for _, r := range rows {
-		summarise(r.String(), results, func(x result) bool { return x.row == r })
-	}
-	for _, t := range twists {
-		summarise(string(t), results, func(x result) bool { return x.twist == t })
-	}
-	fmt.Println("\n| Worst cells | Used, refused |\n| --- | --- |")
-	for _, r := range results[:min(worst, len(results))] {
-		fmt.Printf("| %s | %s |\n", r.cell, r.score)
-	}
-}
-
-func summarise(name string, results []result, belongs func(result) bool) {
-	var used, refused []float64
-	var worst score
-	met := 0
-	for _, r := range slices.Backward(results) {
-		if belongs(r) {
-			used, refused, worst = append(used, r.used), append(refused, r.refused), r.score
-			if r.miss(r.row) <= 1 {
-				met++
+		var results []result
+		var good, named int
+		for seed := range uint64(*n) {
+			r, err := newJob(row, strings.Fields(*limits), *first+seed).run()
+			if err != nil {
+				log.Fatal(err)
 			}
+			if r.good() {
+				good++
+			}
+			if r.namedRight() {
+				named++
+			}
+			if *verbose {
+				fmt.Printf("good %t, named right %t: %s\n", r.good(), r.namedRight(), r)
+			}
+			results = append(results, r)
 		}
+		slices.SortFunc(results, func(a, b result) int { return cmp.Compare(a.speed, b.speed) })
+		fmt.Printf("| %s | %d%% | %.0f%% | %.0f%% | %.0f%% | %d%% |\n",
+			row, 100*good / *n, 100*results[*n/2].speed, 100*results[*n/10].speed, 100*results[0].speed, 100*named / *n)
 	}
-	if len(used) > 0 {
-		fmt.Printf("| %s | %d of %d | %s | %s |\n", name, met, len(used), score{median(used), median(refused)}, worst)
-	}
-}
-
-func median(values []float64) float64 {
-	slices.Sort(values)
-	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
 }

@@ -91,6 +91,8 @@ type Receipt struct {
 	Number int64
 	// Tracked means that State waits to hear how the request ended.
 	Tracked bool
+	// RefusesWith is the sign that the host has been shown to refuse with.
+	RefusesWith string
 	// Refusal is set once the request has been refused.
 	Refusal *Refusal
 }

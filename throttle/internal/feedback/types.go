@@ -36,6 +36,11 @@ type Feedback struct {
 	Failed, Denied bool
 	// Reason is the server's own words. It is stored and shown, so it must hold no secret.
 	Reason string
+	// Sign says how a failure looked that may be a refusal, such as "403". Proves is
+	// that sign, on a pass which shows that those failures were refusals.
+	Sign, Proves string
+	// Retried means that the same work has been refused before.
+	Retried bool
 }
 
 // A HostStatus is what a server has said or shown. Times in its quotas count from Status.At.
