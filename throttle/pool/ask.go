@@ -71,7 +71,7 @@ func (p *Pool[T]) claimLocked(now int64) (claims []claim[T], requests []throttle
 		if req.Deadline.IsZero() {
 			req.Deadline = p.config.DeadlineFrom(time.Unix(0, now))
 		}
-		if !p.config.DropRefused || t.begun {
+		if !p.config.DropRefused || t.Begun {
 			req.Ticket = p.ticket
 		}
 		requests = append(requests, req)
@@ -137,7 +137,7 @@ func (p *Pool[T]) obeyLocked(c claim[T], d *throttle.Decision, now int64, stale 
 	awaitsAnswers := d.Cause == throttle.Server && d.Wait <= d.Slack && !d.Final
 	switch t := c.task; {
 	case d.Routed && p.moveToRouteLocked(t):
-	case !d.Allowed && p.config.DropRefused && !t.begun && !awaitsAnswers:
+	case !d.Allowed && p.config.DropRefused && !t.Begun && !awaitsAnswers:
 		p.discardLocked(t, Refused, *d)
 	case !d.Allowed && d.Misses(t.Request.Deadline):
 		p.giveUpLocked(t, *d)
@@ -152,11 +152,10 @@ func (p *Pool[T]) obeyLocked(c claim[T], d *throttle.Decision, now int64, stale 
 }
 
 // moveToRouteLocked gives t a lane for its route, where it holds up none of the
-// host's other routes. It reports false if t is there already, or if its lane
-// stands for a key or a cap.
+// host's other routes. It reports false if t is there already, or must keep its order.
 func (p *Pool[T]) moveToRouteLocked(t *Task[T]) bool {
 	route := fmt.Sprint("\x00", t.Request.Scope.Route)
-	if strings.HasSuffix(t.Lane, route) || t.Request.Key != "" || p.config.Latest || p.laneJobsLocked(t.Lane) < p.config.Jobs {
+	if strings.HasSuffix(t.Lane, route) || p.keepsOrderLocked(t) {
 		return false
 	}
 	p.queue.Remove(t.entry)

@@ -63,8 +63,7 @@ type Settings struct {
 	Queue, QueueBytes int
 	Overflow          Overflow
 
-	// DropRefused drops a task that the rate refuses, rather than waiting. Neither
-	// it nor Overflow drops a task that has had a slot and goes again.
+	// DropRefused drops a task that the rate refuses, rather than waiting.
 	DropRefused bool
 	// Latest keeps only the newest waiting task of each lane.
 	Latest bool

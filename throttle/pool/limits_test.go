@@ -102,6 +102,25 @@ func TestDroppedTasksAreCountedAcrossRuns(t *testing.T) {
 	}
 }
 
+func TestFarTriesTheLastTaskOfTheLaneNext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var seen string
+		p := pool.New(t.Context(), pool.Config[string]{
+			Settings: pool.Settings{Limiter: newLimiter(t, "unlimited", throttle.Options{}), Queue: 9},
+			Run: func(t *task) pool.Next {
+				time.Sleep(time.Second)
+				seen += t.Value
+				return pool.Next{Again: seen == "1", Far: seen == "1"}
+			},
+		})
+		for _, name := range "1234" {
+			require.NoError(t, p.Submit(&task{Value: string(name)}))
+		}
+		require.NoError(t, p.Wait())
+		assert.Equal(t, "14123", seen)
+	})
+}
+
 func TestOtherRoutesPassOneWhoseQuotaIsSpent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l, start := newLimiter(t, "unlimited", throttle.Options{}), time.Now()

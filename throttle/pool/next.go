@@ -9,6 +9,9 @@ import (
 type Next struct {
 	Again bool
 	After time.Duration
+	// Far lets the last task of the lane go next, unless the lane stands for a key
+	// or a cap. It tests whether a server fails all tasks, or only those at the front.
+	Far bool
 }
 
 // Repeat drives the attempts of one task that is in no pool, and so has no

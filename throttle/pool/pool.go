@@ -23,6 +23,8 @@ type Task[T any] struct {
 	Request throttle.Request
 	Lane    string
 	Size    int
+	// Begun keeps DropRefused and Overflow from dropping the task. Its first slot sets it.
+	Begun bool
 	// Grant is the task's latest slot, if its Request is Open and the pool took the slot.
 	Grant *throttle.Grant
 	// Dropped is how many tasks of its key were dropped or replaced since the last
@@ -38,8 +40,6 @@ type Task[T any] struct {
 	backOff *time.Timer
 	// starting lasts from the question about its slot until it is refused or has Started.
 	starting bool
-	// begun means that it has had a slot, and so is not dropped.
-	begun bool
 	// poolDeadline means that the pool, not the caller, set Request.Deadline.
 	poolDeadline bool
 }

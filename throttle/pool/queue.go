@@ -129,21 +129,21 @@ func (p *Pool[T]) replaceLocked(t *Task[T]) bool {
 	return true
 }
 
-// makeRoomLocked returns once t no longer waits, or the queue is not overfull.
+// makeRoomLocked returns once t's first wait is over, or the queue is not overfull.
 func (p *Pool[T]) makeRoomLocked(t *Task[T]) {
 	if p.pastCapsLocked() && t.entry.Waiting() {
 		p.queue.Retry(t.entry)
 		p.wakeLocked()
 	}
-	for p.overfullLocked() && t.waiting != nil && !t.begun {
+	for first := t.waiting; first != nil && t.waiting == first && p.overfullLocked(); {
 		switch overflow := p.config.Overflow; {
-		case overflow == Block || overflow == Run || !p.stuckLocked():
+		case overflow == Block || overflow == Run || t.Begun || !p.stuckLocked():
 			p.changed.Wait()
 		case overflow == Drop:
 			p.discardLocked(t, Overflowed, throttle.Decision{})
 		default:
 			oldest := p.waiting.Front()
-			for taskAt[T](oldest).begun {
+			for taskAt[T](oldest).Begun {
 				oldest = oldest.Next()
 			}
 			p.discardLocked(taskAt[T](oldest), Overflowed, throttle.Decision{})
@@ -163,6 +163,11 @@ func (p *Pool[T]) overfullLocked() bool {
 
 // pastCapsLocked reports whether the caps on running tasks are lifted, to make room in the queue.
 func (p *Pool[T]) pastCapsLocked() bool { return p.config.Overflow == Run && p.overfullLocked() }
+
+// keepsOrderLocked reports whether t's lane stands for a key or a cap, so that none of its tasks may pass another.
+func (p *Pool[T]) keepsOrderLocked(t *Task[T]) bool {
+	return t.Request.Key != "" || p.config.Latest || p.laneJobsLocked(t.Lane) < p.config.Jobs
+}
 
 func (p *Pool[T]) laneJobsLocked(lane string) int {
 	if p.pastCapsLocked() {

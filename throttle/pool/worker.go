@@ -20,7 +20,7 @@ func (p *Pool[T]) startLocked(t *Task[T], req throttle.Request, d *throttle.Deci
 		// The task takes its own slot with the ticket, which serves one waiter at a time.
 		p.ticket = &throttle.Ticket{}
 	} else {
-		t.begun = true
+		t.Begun = true
 	}
 	if p.config.Start != Inline {
 		go p.work(t)
@@ -51,6 +51,9 @@ func (p *Pool[T]) work(t *Task[T]) {
 	} else {
 		p.forgetLocked(t)
 	}
+	if next.Far && !p.keepsOrderLocked(t) {
+		p.queue.PromoteLast(t.Lane)
+	}
 	p.progress++
 	// Last, so that the pool never looks finished while the task is on its way back.
 	p.running--
@@ -66,7 +69,7 @@ func (t *Task[T]) Started() {
 	if t.waiting != nil {
 		return // Run has returned
 	}
-	t.begun = true
+	t.Begun = true
 	p.endStartingLocked(t)
 	if p.config.Start == Due {
 		p.queue.Retry(t.entry)

@@ -140,6 +140,15 @@ func (q *Queue[T]) Remove(e *Entry[T]) {
 	}
 }
 
+// PromoteLast moves the last entry of a lane to its front.
+func (q *Queue[T]) PromoteLast(name string) {
+	if l := q.lanes[name]; l != nil && l.entries.Len() > 0 {
+		last := l.entries.Back()
+		entryAt[T](last).number = l.first().number
+		l.entries.MoveToFront(last)
+	}
+}
+
 // Next returns the entry that should ask at now, or nil. Until it is started,
 // refused or removed, Next keeps returning it.
 func (q *Queue[T]) Next(now int64) *Entry[T] {
