@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"syscall"
 	"time"
 
@@ -27,7 +28,7 @@ func (o *execOptions) runOne(ctx context.Context, sp *spender, s *process.Settin
 		// Only the budget knows whether its limit has places, which thr must stay to hold.
 		switch _, err := o.firstSlot(ctx, sp, throttle.Request{CanHold: true}); {
 		case err == nil:
-			return process.Replace(s.Path, s.Argv)
+			return process.Replace(s.Path, s.Argv, os.Environ())
 		case !errors.Is(err, throttle.ErrNoHolder):
 			return err
 		}

@@ -72,8 +72,7 @@ type Children struct {
 }
 
 type child struct {
-	process  *os.Process
-	attached bool
+	*group
 	outputs  []pipedOutput
 
 	mu       sync.Mutex
@@ -135,7 +134,8 @@ func (cs *Children) track(c *child) (untrack func()) {
 	if cs.running == nil {
 		cs.running = map[*child]struct{}{}
 	}
-	if cs.running[c] = struct{}{}; cs.ending != 0 {
+	cs.running[c] = struct{}{}
+	if cs.ending != 0 {
 		c.end(cs.ending, killGrace)
 	} else if cs.missed != 0 {
 		c.signal(cs.missed)
@@ -152,7 +152,7 @@ func (c *child) signal(sig syscall.Signal) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.reaped {
-		signalAll(c.process, c.attached, sig)
+		c.signalAll(sig)
 	}
 }
 
@@ -174,8 +174,8 @@ func (c *child) end(sig syscall.Signal, grace time.Duration) {
 // run returns a *StartError if the command could not start, and any other
 // error if its output could not be kept.
 func (cs *Children) run(cmd *command) (Exit, error) {
-	c := &child{attached: cmd.attached}
-	x := &exec.Cmd{Path: cmd.path, Args: cmd.argv, Env: cmd.env, ExtraFiles: withLock(cmd.lock), SysProcAttr: attributes(cmd.attached)}
+	c := &child{}
+	x := &exec.Cmd{Path: cmd.path, Args: cmd.argv, Env: cmd.env, ExtraFiles: withLock(cmd.lock)}
 	var feed io.WriteCloser
 	var err error
 	if cmd.input == nil {
@@ -183,13 +183,14 @@ func (cs *Children) run(cmd *command) (Exit, error) {
 	} else {
 		feed, err = x.StdinPipe()
 	}
-	if err = cmp.Or(err, c.connect(cmd.stdout, &x.Stdout, x.StdoutPipe), c.connect(cmd.stderr, &x.Stderr, x.StderrPipe)); err != nil {
+	err = cmp.Or(err, c.connect(cmd.stdout, &x.Stdout, x.StdoutPipe), c.connect(cmd.stderr, &x.Stderr, x.StderrPipe))
+	if err != nil {
 		return Exit{}, err
 	}
-	if err := x.Start(); err != nil {
+	if c.group, err = startGroup(x, cmd.attached); err != nil {
 		return Exit{}, startError(cmd.argv[0], err)
 	}
-	c.process = x.Process
+	defer c.release()
 	defer cs.track(c)()
 	if cmd.started != nil {
 		cmd.started(c.process.Pid)
@@ -246,9 +247,10 @@ func (o pipedOutput) copy() error {
 func (c *child) finish(state *os.ProcessState, timeout time.Duration) Exit {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.reaped = true; c.ended {
+	c.reaped = true
+	if c.ended {
 		// A group's id is not reused while it has members, so this reaches only them.
-		signalAll(c.process, c.attached, syscall.SIGKILL)
+		c.signalAll(syscall.SIGKILL)
 	}
 	status, _ := state.Sys().(syscall.WaitStatus)
 	switch {

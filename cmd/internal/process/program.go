@@ -30,10 +30,10 @@ func (e *StartError) Hint() string {
 		return "join windows with a comma and no space, as in 60/1m,600/1h"
 	}
 	if strings.Contains(e.Name, " ") {
-		return "no shell is involved: leave out the quotes, or use sh -c"
+		return "no shell is involved: leave out the quotes, or use " + shellCommand
 	}
-	if _, err := os.Stat(e.Name); err == nil && e.NotFound {
-		return fmt.Sprintf("write ./%[1]s to run it; exec --each reads items from < %[1]s", e.Name)
+	if _, err := os.Stat(e.Name); err == nil && e.NotFound || errors.Is(e.Err, exec.ErrDot) {
+		return fmt.Sprintf("write .%[1]c%[2]s to run it; exec --each reads items from < %[2]s", os.PathSeparator, e.Name)
 	}
 	return ""
 }

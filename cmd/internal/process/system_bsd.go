@@ -3,11 +3,11 @@
 package process
 
 import (
-	"syscall"
+	"os/exec"
 	"time"
 )
 
-func attributes(attached bool) *syscall.SysProcAttr { return detached(attached) }
+func start(x *exec.Cmd, _ bool) (release func(), err error) { return func() {}, x.Start() }
 
 // descendants cannot be listed here, so an attached command is signalled alone.
 func descendants(int) []int { return nil }

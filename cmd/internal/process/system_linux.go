@@ -3,24 +3,45 @@ package process
 import (
 	"bytes"
 	"os"
+	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-func attributes(attached bool) *syscall.SysProcAttr {
-	if attached {
-		// Orphans then stay among thr's descendants, where a timeout finds them.
-		_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-	}
-	a := detached(attached)
+// start adopts an attached command's orphans, so that they stay among thr's
+// descendants, where a timeout finds them. Until release, it reaps those that end.
+func start(x *exec.Cmd, attached bool) (release func(), err error) {
 	// If thr is killed, this ends the job's first process, though not its children.
-	a.Pdeathsig = syscall.SIGKILL
-	return a
+	x.SysProcAttr.Pdeathsig = syscall.SIGKILL
+	if !attached {
+		return func() {}, x.Start()
+	}
+	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+	ended := make(chan os.Signal, 1)
+	signal.Notify(ended, syscall.SIGCHLD)
+	if err := x.Start(); err != nil {
+		return nil, err
+	}
+	var reaper sync.WaitGroup
+	reaper.Go(func() {
+		for range ended {
+			for _, pid := range descendants(x.Process.Pid) {
+				_, _ = unix.Wait4(pid, nil, unix.WNOHANG, nil) // fails for another's child
+			}
+		}
+	})
+	return func() {
+		signal.Stop(ended)
+		close(ended)
+		reaper.Wait() // or it could take the status of the next attempt
+	}, nil
 }
 
 // awaitStartUp returns when the process first sleeps or ends, or after most.
@@ -41,10 +62,10 @@ func descendants(except int) (found []int) {
 		for _, list := range lists {
 			children, _ := os.ReadFile(list) // the process may have gone
 			for word := range strings.FieldsSeq(string(children)) {
-				if pid, err := strconv.Atoi(word); err == nil {
-					if queue = append(queue, pid); pid != except {
-						found = append(found, pid)
-					}
+				pid, _ := strconv.Atoi(word)
+				queue = append(queue, pid)
+				if pid != except {
+					found = append(found, pid)
 				}
 			}
 		}

@@ -4,6 +4,7 @@ package process
 
 import (
 	"os"
+	"os/exec"
 	"os/signal"
 	"slices"
 	"sync"
@@ -18,9 +19,13 @@ const CanReplace = true
 
 // Replace runs the command in thr's place, so that its terminal, signals and
 // status need no passing on. It returns only on failure.
-func Replace(path string, argv []string) error {
-	return startError(argv[0], syscall.Exec(path, argv, os.Environ()))
+func Replace(path string, argv, env []string) error {
+	return startError(argv[0], syscall.Exec(path, argv, env))
 }
+
+const shellCommand = "sh -c"
+
+func isBatchFile(string) bool { return false }
 
 // firstLockDescriptor is past those that shell scripts redirect.
 const firstLockDescriptor = 10
@@ -66,12 +71,28 @@ func (cs *Children) ForwardOthers() {
 	}()
 }
 
-// signalAll signals a command and all that it started. Some may have gone already.
-func signalAll(p *os.Process, attached bool, sig syscall.Signal) {
-	targets := []int{-p.Pid}
-	if attached {
-		_ = p.Signal(sig)
-		targets = descendants(p.Pid)
+// A group is a command and all that it starts.
+type group struct {
+	process  *os.Process
+	attached bool
+	// release is called once the command has ended.
+	release func()
+}
+
+// startGroup gives a job a process group of its own, unless it is attached. On a terminal
+// it gets a session too, so that a password prompt fails at once rather than hanging.
+func startGroup(x *exec.Cmd, attached bool) (*group, error) {
+	x.SysProcAttr = &syscall.SysProcAttr{Setpgid: !attached && !onTerminal(), Setsid: !attached && onTerminal()}
+	release, err := start(x, attached)
+	return &group{x.Process, attached, release}, err
+}
+
+// signalAll signals the group's processes. Some may have gone already.
+func (g *group) signalAll(sig syscall.Signal) {
+	targets := []int{-g.process.Pid}
+	if g.attached {
+		_ = g.process.Signal(sig)
+		targets = descendants(g.process.Pid)
 	}
 	for _, pid := range targets {
 		_ = syscall.Kill(pid, sig)
@@ -111,12 +132,6 @@ func (cs *Children) suspend(sig syscall.Signal) {
 	if sig == syscall.SIGSTOP {
 		cs.suspendedAt = time.Now()
 	}
-}
-
-// detached gives a job a process group of its own. On a terminal it gets a
-// session too, so that a password prompt fails at once rather than hanging.
-func detached(attached bool) *syscall.SysProcAttr {
-	return &syscall.SysProcAttr{Setpgid: !attached && !onTerminal(), Setsid: !attached && onTerminal()}
 }
 
 // onTerminal reports whether thr started as the foreground job of a terminal.

@@ -4,30 +4,81 @@ import (
 	"errors"
 	"os"
 	"os/exec"
-	"strconv"
 	"syscall"
 	"time"
+	"unsafe"
+
+	"golang.org/x/sys/windows"
 )
 
 // CanReplace says whether Replace works on this system.
 const CanReplace = false
 
 // Replace is not supported here.
-func Replace(string, []string) error { return errors.ErrUnsupported }
+func Replace(string, []string, []string) error { return errors.ErrUnsupported }
 
-func attributes(attached bool) *syscall.SysProcAttr {
-	if attached {
-		return nil
-	}
-	return &syscall.SysProcAttr{CreationFlags: syscall.CREATE_NEW_PROCESS_GROUP}
+const shellCommand = "cmd /c"
+
+// isBatchFile reports whether Windows runs the program through cmd.exe.
+func isBatchFile(program string) bool {
+	path, _ := exec.LookPath(program)
+	return matches(`(?i)\.(bat|cmd)[. ]*$`, path)
 }
 
-// signalAll ends a command and all that it started, as Windows has no gentler way.
-func signalAll(p *os.Process, _ bool, _ syscall.Signal) {
-	if p.Signal(syscall.Signal(0)) != os.ErrProcessDone { //nolint:errorlint // Signal returns it bare
-		_ = exec.Command("taskkill", "/T", "/F", "/PID", strconv.Itoa(p.Pid)).Run()
-	}
+// A group is a command and all that it starts, held in a job object.
+type group struct {
+	process  *os.Process
+	attached bool
+	job      windows.Handle
 }
+
+var resumeProcess = windows.NewLazySystemDLL("ntdll.dll").NewProc("NtResumeProcess")
+
+// startGroup starts the command suspended, so that it is in the job before it can start another.
+func startGroup(x *exec.Cmd, attached bool) (*group, error) {
+	x.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.CREATE_SUSPENDED}
+	if !attached {
+		x.SysProcAttr.CreationFlags |= windows.CREATE_NEW_PROCESS_GROUP
+	}
+	job, err := windows.CreateJobObject(nil, nil)
+	if err != nil {
+		return nil, err
+	}
+	g := &group{attached: attached, job: job}
+	if err := x.Start(); err != nil {
+		g.release()
+		return nil, err
+	}
+	g.process = x.Process
+	handleErr := g.process.WithHandle(func(process uintptr) {
+		// The job then ends with thr, however thr ends.
+		err = errors.Join(g.setLimits(windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE), windows.AssignProcessToJobObject(job, windows.Handle(process)))
+		if err == nil {
+			_, _, _ = resumeProcess.Call(process)
+		}
+	})
+	if err := errors.Join(handleErr, err); err != nil {
+		g.release()
+		return nil, errors.Join(err, g.process.Kill())
+	}
+	return g, nil
+}
+
+func (g *group) setLimits(flags uint32) error {
+	var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
+	limits.BasicLimitInformation.LimitFlags = flags
+	_, err := windows.SetInformationJobObject(g.job, windows.JobObjectExtendedLimitInformation, uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits)))
+	return err
+}
+
+// release lets go of whatever an ended command left running in the background.
+func (g *group) release() {
+	_ = g.setLimits(0)
+	_ = windows.CloseHandle(g.job)
+}
+
+// signalAll ends the group outright, as Windows has no gentler way.
+func (g *group) signalAll(sig syscall.Signal) { _ = windows.TerminateJobObject(g.job, 128+uint32(sig)) }
 
 func onTerminal() bool { return true }
 

@@ -1,6 +1,7 @@
 package process
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -15,10 +16,8 @@ type Template struct {
 	args []*item.Template
 	// append means that there are no marks, so the item is the last argument.
 	append bool
-	// written is the command as it was given, and shellFrom the first of its arguments
-	// that ssh or watch may hand to a shell, or zero.
-	written   []string
-	shellFrom int
+	// written is the command as it was given.
+	written []string
 }
 
 // ParseTemplate finds the marks in argv. With none, the item is added as a
@@ -35,13 +34,7 @@ func ParseTemplate(argv []string, marks item.Marks, appendItem bool) (*Template,
 		}
 		t.args, t.append = append(t.args, parsed), t.append && !parsed.Marked()
 	}
-	for i, program := range argv {
-		if kind := kindOf(program); (kind == "ssh" || kind == "watch") && (i == 0 || launches(argv[0])) {
-			t.shellFrom = i + 1
-			break
-		}
-	}
-	return t, t.checkCode(argv, marks.Whole)
+	return t, t.checkCode()
 }
 
 // marked reports whether argument i holds a mark. The appended item does.
@@ -64,14 +57,19 @@ func (t *Template) Columns() (names []string) {
 }
 
 // checkCode looks for an interpreter anywhere, since env, sudo or docker may come first.
-func (t *Template) checkCode(argv []string, whole string) error {
-	// "grep awk {}" is no script, but a mark among other text may well be in one.
-	amongText := func(i int) bool { return t.marked(i) && i < len(argv) && argv[i] != whole }
-	for i, program := range argv {
-		in, known := interpreterOf(program)
-		if known && (mayRun(argv, i) && slices.ContainsFunc(in.code(argv, i), t.marked) || in.awk && slices.ContainsFunc(in.code(argv, i), amongText)) {
-			return text.WithHint(fmt.Errorf("an item inside the script of %q would be run as code", program),
-				`read it from the environment, as in sh -c 'curl "$THR_ITEM"'; if {} belongs to the script, pick another mark with -I`)
+func (t *Template) checkCode() error {
+	argv := append(slices.Clip(t.written), "ITEM")
+	for i, program := range t.written {
+		in := interpreterOf(program)
+		if in == nil || i > 0 && argv[i-1] == "--name" {
+			continue
+		}
+		for _, place := range in.codeIn(argv[i+1:]) {
+			// cmd.exe puts %THR_ITEM% into its script before it reads that.
+			if t.marked(i+1+place) || strings.Contains(strings.ToUpper(argv[i+1+place]), "%THR_ITEM%") {
+				return text.WithHint(fmt.Errorf("an item inside the script of %q would be run as code", program),
+					cmp.Or(in.safely, `read it from the environment, as in sh -c 'curl "$THR_ITEM"'`)+"; if the braces belong to the script, put a space inside them")
+			}
 		}
 	}
 	return nil
@@ -92,28 +90,45 @@ func (t *Template) Fill(it *item.Item) ([]string, error) {
 	if t.append {
 		argv = append(argv, it.Text)
 	}
-	for i, arg := range argv {
+	for _, arg := range argv {
 		if err := checkArgument(arg); err != nil {
 			return nil, err
 		}
-		if t.shellFrom > 0 && i >= t.shellFrom && t.marked(i) && t.addsSyntax(i, arg) {
-			return nil, fmt.Errorf("%s hands its arguments to a shell, which would run part of this item as code; pass it with --stdin", t.written[t.shellFrom-1])
-		}
 	}
-	return argv, nil
+	return argv, t.checkSyntax(argv)
 }
 
-// addsSyntax reports whether filling argument i brought in characters that a shell acts on.
-func (t *Template) addsSyntax(i int, filled string) bool {
-	var written string
-	if i < len(t.written) {
-		written = t.written[i]
+// The characters that sh and cmd.exe act on.
+const (
+	shSyntax  = "\n;&|<>()$`\\\"'*?"
+	cmdSyntax = "\n\r;&|<>()%!^\",="
+)
+
+// checkSyntax refuses an item that brings a shell's syntax to a program which hands its arguments to one.
+func (t *Template) checkSyntax(filled []string) error {
+	program, syntax := "", ""
+	for i, arg := range filled {
+		written := ""
+		if i < len(t.written) {
+			written = t.written[i]
+		}
+		switch {
+		case i == 0 && isBatchFile(arg):
+			program, syntax = arg, cmdSyntax
+		case syntax == "" && (i == 0 || isOneOf(filled[0], launchers)) && isOneOf(arg, "ssh watch"):
+			program, syntax = arg, shSyntax
+		}
+		special := syntax
+		if syntax == shSyntax && !strings.ContainsAny(written, `"'`) {
+			special += " \t"
+		}
+		for _, r := range special {
+			if strings.Count(arg, string(r)) > strings.Count(written, string(r)) {
+				return fmt.Errorf("%s hands its arguments to a shell, which would run part of this item as code; pass it with --stdin", text.Brief(program))
+			}
+		}
 	}
-	special := "\n;&|<>()$`\\\"'*?"
-	if !strings.ContainsAny(written, `"'`) {
-		special += " \t"
-	}
-	return strings.ContainsFunc(special, func(r rune) bool { return strings.Count(filled, string(r)) > strings.Count(written, string(r)) })
+	return nil
 }
 
 func checkArgument(arg string) error {

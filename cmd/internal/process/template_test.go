@@ -20,6 +20,8 @@ func TestMarksInCodeAreRefused(t *testing.T) {
 		"docker|exec|c|sh|-c|echo {}", "timeout|5|awk|BEGIN{print {}}", "bash|-m|-c|echo {}", "perl|-le|print {}", "ruby|-r|json|-e|p {}",
 		`awk|-vfmt=csv|BEGIN{print "{}"}`, `awk|-W|interactive|BEGIN{print "{}"}`, `nawk|BEGIN{print "{}"}`, `xargs|awk|BEGIN{print "{}"}`,
 		"xargs|awk|{}", `unheard-of|awk|BEGIN{print "{}"}`, "gawk|-f|lib.awk|-e|BEGIN{f({})}", "gawk|--lint|BEGIN{f({})}",
+		"gawk|-W|source=BEGIN{f({})}", "awk|-F,", "jq|{}", "jq|-r|.{json:a}", "jq|--arg|a|b|--raw-output|{}", "jq|-c", "cmd|/d|/s|/c|echo|{}",
+		"cmd|/v:on|/c|echo %thr_item%|x", "pwsh|-NoProfile|-ExecutionPolicy|Bypass|-c|{}", "sh|-c|-x; {}", "php|-r|{}", "deno|eval|{}", "node|-pe|{}",
 	} {
 		_, err := ParseTemplate(strings.Split(command, "|"), item.Marks{Whole: "{}"}, true)
 		assert.ErrorContains(t, err, "run as code", command)
@@ -27,7 +29,8 @@ func TestMarksInCodeAreRefused(t *testing.T) {
 	for _, command := range []string{
 		`sh|-c|echo "$1"|sh|{}`, `sh|-c|echo "$THR_ITEM"`, "sh|job.sh|-c|{}", "python|-u|template.go|-c|{}", "python|-m|tool|-c|{}",
 		"perl|-e|print @ARGV|{}", "awk|-v|x={}|{print x}", "awk|{print}", "awk|-f|p.awk|{}", "grep|-c|{}", "env|A={}|curl|-S|{}", "flock|lock|wc|-c|{}",
-		"env|-i|curl|-sS|{}", "grep|awk|{}", "go|run|./cmd|-c|{}", "docker|run|--name|node|-p|{}:80|image", "docker|exec|c|python3|-u|/app/x.py|-c|{}",
+		"env|-i|curl|-sS|{}", "jq|-r|.name|{}", "jq|--raw-output|.a", "jq|-n|--arg|id|{}|$id", "jq|-f|p.jq|{}", "awk|-F,|{print $1}|{}", "sh|{}",
+		"go|run|./cmd|-c|{}", "docker|run|--name|node|-p|{}:80|image", "docker|exec|c|python3|-u|/app/x.py|-c|{}",
 		"pwsh|-File|s.ps1|-c|{}", "awk|--file=f.awk|{}",
 	} {
 		_, err := ParseTemplate(strings.Split(command, "|"), item.Marks{Whole: "{}"}, true)
