@@ -209,12 +209,11 @@ func (f *budgetFlags) checkCostsAreUsed(ctx context.Context, limiter *throttle.L
 }
 
 // takeSlot waits for the one slot of a command without items.
-func (sp *spender) takeSlot(ctx context.Context, req throttle.Request) (*throttle.Grant, error) {
+func (sp *spender) takeSlot(ctx context.Context, req throttle.Request) (throttle.Decision, error) {
 	priced, err := sp.pricer.Price(&item.Item{})
 	if err != nil {
-		return nil, err
+		return throttle.Decision{}, err
 	}
 	req.Key, req.Costs, req.Deadline = priced.Key, priced.Costs, sp.pool.DeadlineFrom(time.Now())
-	d, err := sp.pool.Limiter.WaitFor(ctx, req)
-	return d.Grant, err
+	return sp.pool.Limiter.WaitFor(ctx, req)
 }

@@ -40,9 +40,9 @@ budget, as do runs with the same SPEC and program.
 
 No shell is involved, and a single command behaves as if run directly.
 
-With --each, {field:2} or {json:id} stands for a part of the item, and with
---input so does {column}. With no mark, the item is the last argument. THR_ITEM
-holds it too.
+With --each, {field:2}, {json:id} or {column} stands for a part of the item. With
+no mark, the item is the last argument. THR_ITEM holds it too. THR_KEY holds the
+key, and THR_DROPPED how many of that key were dropped or skipped since the last.
 
 A job that exits 75, or fails with output that matches --limited-if, was rate
 limited. The budget slows down to the server's pace, and the item goes again.`,
@@ -125,7 +125,7 @@ func (o *execOptions) check(cmd *cobra.Command, many bool) error {
 func (o *execOptions) run(cmd *cobra.Command, c *console.Console, args []string) error {
 	words, argv, err := o.split(cmd, args)
 	many := o.each || o.forever || cmd.Flags().Changed("count")
-	if err = cmp.Or(err, o.check(cmd, many)); err != nil {
+	if err := cmp.Or(err, o.check(cmd, many)); err != nil {
 		return err
 	}
 	jobs := &process.Jobs{Settings: &process.Settings{Argv: argv, JSON: o.json, Timeout: o.attempts.timeout, LimitedIf: o.limitedIf, Settle: &o.settle}, Stdin: o.stdin}
@@ -143,7 +143,8 @@ func (o *execOptions) run(cmd *cobra.Command, c *console.Console, args []string)
 			return err
 		}
 	}
-	if o.hasItems, o.noWait = o.each, o.noWait || o.skip; o.skip && o.margin == nil {
+	o.hasItems, o.noWait = o.each, o.noWait || o.skip
+	if o.skip && o.margin == nil {
 		o.margin = new(time.Duration(0)) // or each run would push the next one's slot later
 	}
 	sp, err := o.open(cmd, c, words, argv)
@@ -167,7 +168,7 @@ func (o *execOptions) runMany(cmd *cobra.Command, sp *spender, jobs *process.Job
 		source = o.source(in, item.Format{Files: true, Columns: jobs.Template.Columns()})
 	}
 	s := o.settings(sp, source)
-	s.Ordered = o.keepOrder
+	s.Ordered, s.Job = o.keepOrder, o.describeJob(jobs.Argv)
 	if !o.each {
 		s.Noun, s.Count = "run", int64(o.count)
 		if !cmd.Flags().Changed("queue") {
@@ -180,14 +181,28 @@ func (o *execOptions) runMany(cmd *cobra.Command, sp *spender, jobs *process.Job
 	if !o.nul {
 		jobs.Terminator = "\n"
 	}
-	if jobs.Retries = o.attempts.policy(); s.Pool.Jobs > 1 {
+	jobs.Retries = o.attempts.policy()
+	if s.Pool.Jobs > 1 {
 		jobs.StartUp = process.StartUpTime(sp.pool.Limiter.Windows())
 	}
 	jobs.Stdout, jobs.Stderr = sp.console.Writers(s.ShowProgress)
-	// One job at a time may write as it goes, unless its output might be taken back.
-	jobs.Spool = s.Pool.Jobs > 1 || s.Pool.Overflow == pool.Run || o.json || o.keepOrder || o.resume != "" || jobs.Retries.Failed > 0 || o.limitedIf != nil
+	// One job at a time may write as it goes, but not standard output that a retry would repeat.
+	jobs.SpoolStderr = s.Pool.Jobs > 1 || s.Pool.Overflow == pool.Run || o.keepOrder || o.resume != ""
+	jobs.SpoolStdout = jobs.SpoolStderr || jobs.Retries.Limited > 0
 	jobs.Children.FollowSuspend()
 	return runJobs(cmd.Context(), sp, o.resume, s, jobs, jobs.Children.End)
+}
+
+// describeJob is what a journal knows the job by: the command, and the flags that shape its input and output.
+func (o *execOptions) describeJob(argv []string) string {
+	job := "exec"
+	if o.stdin {
+		job += " --stdin"
+	}
+	if o.json {
+		job += " --json"
+	}
+	return job + " -- " + text.Command(argv)
 }
 
 // repeats gives an item for each run of -n or --forever.

@@ -1,6 +1,7 @@
 package cmd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,42 +27,41 @@ func (o *execOptions) runOne(ctx context.Context, sp *spender, s *process.Settin
 	}
 	if process.CanReplace && s.Retries.Limited == 0 && s.Timeout == 0 && !s.JSON && o.limitedIf == nil && sp.settle.Empty() {
 		// Only the budget knows whether its limit has places, which thr must stay to hold.
-		switch _, err := o.firstSlot(ctx, sp, throttle.Request{CanHold: true}); {
-		case err == nil:
-			return process.Replace(s.Path, s.Argv, os.Environ())
-		case !errors.Is(err, throttle.ErrNoHolder):
+		d, err := o.slot(ctx, sp, throttle.Request{CanHold: true})
+		if err == nil {
+			return process.Replace(s.Path, s.Argv, process.WithSlot(os.Environ(), sp.pricer.Key, d.Dropped))
+		}
+		if !errors.Is(err, throttle.ErrNoHolder) {
 			return err
 		}
 	}
-	ran := false
+	var dropped int64
 	return runAttached(ctx, sp.console, s, func(ctx context.Context) (*throttle.Grant, error) {
-		if !ran {
-			ran = true
-			return o.firstSlot(ctx, sp, throttle.Request{Open: true})
-		}
-		grant, err := sp.takeSlot(ctx, throttle.Request{Open: true})
-		return grant, sp.explain(err)
+		d, err := o.slot(ctx, sp, throttle.Request{Open: true})
+		dropped += d.Dropped
+		s.Env = process.WithSlot(os.Environ(), sp.pricer.Key, dropped)
+		o.skip = false // a retry that finds no slot leaves work
+		return d.Grant, err
 	})
 }
 
 // maxSkipWait caps what --skip waits for a slot that is nearly due.
 const maxSkipWait = 5 * time.Minute
 
-// firstSlot is takeSlot under --skip too. A schedule has jitter, so a slot that
-// is within 5% of its period is waited for, where skipping would lose a whole run.
-func (o *execOptions) firstSlot(ctx context.Context, sp *spender, req throttle.Request) (*throttle.Grant, error) {
-	grant, err := sp.takeSlot(ctx, req)
-	refusal, refused := errors.AsType[*throttle.RefusedError](err)
-	if !refused || !o.skip {
-		return grant, sp.explain(err)
-	}
-	if d := refusal.Decision; d.Cause == throttle.Spent && d.Window.Zone == nil && d.Wait <= min(d.Window.Period/20, maxSkipWait) {
+// slot is takeSlot under --skip too. A schedule has jitter, so a slot that is
+// within 5% of its period is waited for, where skipping would lose a whole run.
+func (o *execOptions) slot(ctx context.Context, sp *spender, req throttle.Request) (throttle.Decision, error) {
+	d, err := sp.takeSlot(ctx, req)
+	skips := func() bool { return o.skip && errors.As(err, new(*throttle.RefusedError)) }
+	if skips() && d.Cause == throttle.Spent && d.Window.Zone == nil && d.Wait <= min(d.Window.Period/20, maxSkipWait) {
 		sp.pool.MaxWait = new(d.Wait + throttle.Recheck)
-		if grant, err = sp.takeSlot(ctx, req); !errors.As(err, &refusal) {
-			return grant, sp.explain(err)
-		}
+		d, err = sp.takeSlot(ctx, req)
 	}
-	return nil, quietStatus(0)
+	if !skips() {
+		return d, sp.explain(err)
+	}
+	sp.console.Detail("skipped: " + sp.describe(d))
+	return d, cmp.Or(sp.pool.Limiter.NoteDropped(ctx, sp.pricer.Key, 1), quietStatus(0))
 }
 
 // runAttached runs a command as thr's child, with thr's terminal and signals.
@@ -74,10 +74,11 @@ func runAttached(ctx context.Context, c *console.Console, s *process.Settings, t
 		stop()
 		s.Children.Forward(sig)
 	})
-	if s.Children.ForwardOthers(); s.Timeout > 0 {
+	s.Children.ForwardOthers()
+	if s.Timeout > 0 {
 		s.Children.FollowSuspend() // so that the time under Ctrl-Z does not count
 	}
-	s.Stdout, s.Stderr, s.Spool = c.Out, c.Err, s.JSON
+	s.Stdout, s.Stderr = c.Out, c.Err
 	ended, err := s.RunOne(ctx, c.In, func() (*throttle.Grant, error) { return takeSlot(ctx) })
 	switch {
 	case errors.Is(err, context.Canceled):

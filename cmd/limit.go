@@ -112,8 +112,11 @@ func (f *limitFlags) payWindows(limiter *throttle.Limiter) (err error) {
 		case w.Unit == spec.Bytes && f.hasItems:
 			f.pricer.Costs = append(f.pricer.Costs, item.SizeInBytes())
 		default:
-			return text.WithHint(fmt.Errorf("window %s has no cost", w),
-				fmt.Sprintf("add --cost %[1]s=N, or for items --cost %[1]s=SELECTOR; to count events, leave out %[1]q", w.Unit))
+			hint := fmt.Sprintf("add --cost %[1]s=N, or for items --cost %[1]s=SELECTOR; to count events, leave out %[1]q", w.Unit)
+			if f.metered != nil {
+				hint = "for money spent on LLM calls, give --price IN,OUT; otherwise " + hint
+			}
+			return text.WithHint(fmt.Errorf("window %s has no cost", w), hint)
 		}
 	}
 	if !f.pricer.Fixed() || len(metered) > 0 {

@@ -11,8 +11,8 @@ import (
 
 func looksLikeSpec(arg string) bool {
 	arg = strings.ToLower(strings.TrimSpace(arg))
-	number := strings.TrimPrefix(arg, ".")
-	return strings.HasPrefix(arg, "unlimited") || number != "" && '0' <= number[0] && number[0] <= '9'
+	number := strings.TrimPrefix(strings.TrimPrefix(arg, "'"), ".")
+	return strings.HasPrefix(arg, "unlimited") || strings.IndexAny(number, "0123456789") == 0
 }
 
 // parseSpec reads SPEC from several words, so that "100 per day" needs no quotes.
@@ -25,7 +25,11 @@ func parseSpec(words []string, named bool) (s spec.Spec, err error) {
 		return s, err
 	}
 	s, err = spec.Parse(strings.Join(words, " "))
-	if err != nil && !looksLikeSpec(words[0]) && !strings.Contains(words[0], "/") {
+	switch {
+	case err == nil:
+	case strings.HasPrefix(words[0], "'"):
+		err = text.WithHint(err, `cmd.exe keeps single quotes; write "1 at once" in double ones`)
+	case !looksLikeSpec(words[0]) && !strings.Contains(words[0], "/"):
 		err = text.WithHint(err, "a spec looks like 60/1m; a budget's name goes after --name")
 	}
 	return s, err

@@ -46,3 +46,13 @@ func TestTimeUnderCtrlZDoesNotCountTowardsATimeout(t *testing.T) {
 	require.NoError(t, err)
 	assert.NoError(t, cmd.Wait())
 }
+
+func TestOrphansOnATerminalAreReaped(t *testing.T) {
+	t.Parallel()
+	_, tty := openTerminal(t)
+	// The command ends once it is thr's only child.
+	const script = `for i in $(seq 30); do (true &); done; until [ $(ps -o pid= --ppid $PPID | wc -l) = 1 ]; do sleep 0.05; done`
+	cmd := newSite(t).command("thr", "exec", "9/s", "--timeout", "30s", "--", "sh", "-c", script)
+	cmd.Stdin, cmd.SysProcAttr = tty, &syscall.SysProcAttr{Setsid: true, Setctty: true}
+	assert.NoError(t, cmd.Run())
+}

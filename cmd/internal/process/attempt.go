@@ -14,6 +14,7 @@ import (
 	"github.com/thr/thr/cmd/internal/batch"
 	"github.com/thr/thr/cmd/internal/record"
 	"github.com/thr/thr/cmd/internal/settle"
+	"github.com/thr/thr/cmd/internal/spool"
 	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/throttle"
 )
@@ -26,10 +27,11 @@ type Settings struct {
 	Env []string
 	// Stdout and Stderr get the output as it comes, unless it is spooled.
 	Stdout, Stderr io.Writer
-	// Spool keeps each attempt's output until the attempt is over.
-	Spool, JSON bool
-	Timeout     time.Duration
-	Retries     throttle.Retries
+	// SpoolStdout and SpoolStderr keep each attempt's output until the attempt is over.
+	SpoolStdout, SpoolStderr bool
+	JSON                     bool
+	Timeout                  time.Duration
+	Retries                  throttle.Retries
 	// LimitedIf, if set, recognises a refusal for rate in the output of a command that failed.
 	LimitedIf *regexp.Regexp
 	// Settle is nil if no grants are given.
@@ -48,9 +50,13 @@ type Work struct {
 func (s *Settings) attempt(cmd *command, job *batch.Job[Work], grant *throttle.Grant) (Exit, batch.Outcome) {
 	var out batch.Output
 	cmd.stdout, cmd.stderr, cmd.timeout, cmd.lock = s.Stdout, s.Stderr, s.Timeout, grant.Lock()
-	if s.Spool {
-		out.Stdout, out.Stderr = job.NewBuffer(), job.NewBuffer()
-		cmd.stdout, cmd.stderr = out.Stdout, out.Stderr
+	if s.SpoolStdout || s.JSON {
+		out.Stdout = job.NewBuffer()
+		cmd.stdout = out.Stdout
+	}
+	if s.SpoolStderr || s.JSON {
+		out.Stderr = job.NewBuffer()
+		cmd.stderr = out.Stderr
 	}
 	rules, last := cmp.Or(s.Settle, &settle.Rules{}), &tail{}
 	costs := rules.NewOutput()
@@ -86,6 +92,9 @@ func (s *Settings) outcomeOf(exit *Exit, err error, work *Work, grant *throttle.
 	case errors.As(err, &unstarted) && s.Path == "":
 		exit.Status = 126
 		return batch.Outcome{Failure: err}
+	case errors.As(err, new(*spool.Error)):
+		exit.Status = -1
+		return batch.Outcome{Failure: err}
 	case err != nil:
 		exit.Status = -1
 		return batch.Outcome{Fatal: err}
@@ -99,7 +108,8 @@ func (s *Settings) outcomeOf(exit *Exit, err error, work *Work, grant *throttle.
 	}
 	answer.Limited = answer.Limited || exit.Status == statusLimited
 	exit.limited = answer.Limited
-	switch outcome.Fatal = grant.Answer(context.Background(), answer); {
+	outcome.Fatal = grant.Answer(context.Background(), answer)
+	switch {
 	case answer.Limited:
 		outcome.Failure = *exit
 		outcome.After, outcome.Again = work.retries.AfterRefusal(grant)
@@ -122,7 +132,8 @@ type tail struct {
 func (t *tail) Write(p []byte) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.data = append(t.data, p...); len(t.data) > 2*tailSize {
+	t.data = append(t.data, p...)
+	if len(t.data) > 2*tailSize {
 		t.data = t.data[:copy(t.data, t.data[len(t.data)-tailSize:])]
 	}
 	return len(p), nil
@@ -146,19 +157,15 @@ type jsonRecord struct {
 	Error    string `json:"error,omitempty"`
 }
 
-func newRecord(job *batch.Job[Work], exit *int, failure error) *jsonRecord {
-	r := &jsonRecord{Line: job.Line, Item: job.Text, Exit: exit, Attempts: job.Work.attempts}
-	if failure != nil {
-		r.Error = failure.Error()
-	}
-	return r
-}
-
 // recordOf closes out, and returns it as one JSON line.
 func recordOf(job *batch.Job[Work], exit *int, failure error, out batch.Output) (batch.Output, error) {
 	defer out.Close()
+	fields := &jsonRecord{Line: job.Line, Item: text.MaskJSON(job.Text), Exit: exit, Attempts: job.Work.attempts}
+	if failure != nil {
+		fields.Error = failure.Error()
+	}
 	line := job.NewBuffer()
-	err := record.Write(line, newRecord(job, exit, failure), record.Field{Name: "stdout", Content: out.Stdout}, record.Field{Name: "stderr", Content: out.Stderr})
+	err := record.Write(line, fields, record.Field{Name: "stdout", Content: out.Stdout}, record.Field{Name: "stderr", Content: out.Stderr})
 	if err != nil {
 		line.Close()
 		return batch.Output{}, err

@@ -73,7 +73,7 @@ type Children struct {
 
 type child struct {
 	*group
-	outputs  []pipedOutput
+	outputs []pipedOutput
 
 	mu       sync.Mutex
 	reaped   bool

@@ -2,6 +2,7 @@ package process
 
 import (
 	"cmp"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,8 +16,10 @@ import (
 // is a script, and the arguments after it are data.
 type interpreter struct {
 	names string
-	// code matches the options that bring code, and valued those whose value is the next argument.
+	// code matches the options that bring code, and valued those whose value may be the next argument.
 	code, valued string
+	// data has the options that pass data to the code, with the number of arguments that each takes.
+	data map[string]int
 	// inline means that the first operand is code, if no option brought any.
 	inline bool
 	// joins means that every argument after the option is code.
@@ -43,15 +46,17 @@ var interpreters = []interpreter{
 		safely: "add --stdin, and read $env:THR_ITEM",
 	},
 	{
-		names: "cmd", code: `(?i)^/[ck]`, valued: `^/`, joins: true,
+		names: "cmd", code: `(?i)^/[ck]`, valued: `^-`, joins: true, operands: math.MaxInt,
 		safely: `add --stdin, and read it as in cmd /v:on /c "echo !THR_ITEM!"`,
 	},
 	{
-		names: "awk gawk mawk nawk goawk original-awk", code: `^-[efE]|^--(file|exec)|^(--|-W)?source`, valued: `^-[FvWilo]$|^--(as|fie|inc|lo)[^=]*$`, inline: true,
+		names: "awk gawk mawk nawk goawk original-awk", code: `^-[efE]|^--(file|exec)|^(--|-W)?source`, valued: `^-[^-efE]$` + longOption, inline: true,
+		data:   map[string]int{"-F": 1, "-v": 1, "--field-separator": 1, "--assign": 1},
 		safely: "pass it with -v name={}",
 	},
 	{
-		names: "jq gojq jaq", code: `^-[a-zA-Z]*f$|^--from-file`, valued: `^(-L|--indent|--(arg|argjson|slurpfile|rawfile))$`, inline: true,
+		names: "jq gojq jaq", code: `^-[a-zA-Z]*f$|^--from-file`, valued: `^-L$`, inline: true,
+		data:   map[string]int{"--arg": 2, "--argjson": 2, "--slurpfile": 2, "--rawfile": 2, "--indent": 1},
 		safely: "pass it with --arg name {}",
 	},
 }
@@ -77,46 +82,38 @@ func interpreterOf(program string) *interpreter {
 
 func matches(pattern, arg string) bool { return regexp.MustCompile(pattern).MatchString(arg) }
 
-// isOption tells an option from a script that starts with a dash.
-func isOption(arg string) bool { return matches(`^[-+][^ ;({]*$`, arg) }
+func isOption(arg string) bool { return matches(`^[-+]`, arg) }
 
-// values returns how many arguments after an option belong to it.
-func (in *interpreter) values(option string) int {
-	switch {
-	case !matches(in.valued, option):
-		return 0
-	case in.inline && matches(`^--(arg|slurp|raw)`, option):
-		return 2 // jq's name and value
-	}
-	return 1
-}
-
-// codeIn returns the places of code among the interpreter's arguments.
+// codeIn returns the places of code among the interpreter's arguments. In doubt, an argument is code.
 func (in *interpreter) codeIn(args []string) (places []int) {
-	expected, values, operands := in.inline, 0, in.operands
-	for i, arg := range args {
+	expected, operands := in.inline, in.operands
+	mayBeValue := false
+	for i := 0; i < len(args); i++ {
+		arg := args[i]
+		isCode := expected
 		switch {
 		case in.joins && expected:
-			places = append(places, i)
+		case in.data[arg] > 0:
+			i += in.data[arg]
+			continue
 		case matches(in.code, arg):
-			places = append(places, i)
-			expected = in.joins || !matches(`^--.*=`, arg)
-			// The code may follow another option's value, as in bash -co pipefail.
-			values = 0
-			if matches(`^-\w+[oO]$`, arg) {
-				values = in.values(arg)
-			}
-		case values > 0 && !isOption(arg):
-			values--
-		case isOption(arg), in.values(arg) > 0:
-			values = in.values(arg)
+			isCode = true
+			expected = !matches(`^--.*=`, arg) || expected && !in.inline
+			mayBeValue = !strings.HasPrefix(arg, "--") && matches(in.valued, arg) // as in bash -co pipefail
+		case isOption(arg):
+			isCode = expected && strings.ContainsAny(arg, " ;(") // a script may start with a dash
+			mayBeValue = matches(in.valued, arg)
+		case mayBeValue:
+			mayBeValue = false
 		case expected:
-			places = append(places, i)
 			expected = false
 		case operands == 0:
 			return places
 		default:
 			operands--
+		}
+		if isCode {
+			places = append(places, i)
 		}
 	}
 	return places
@@ -158,9 +155,9 @@ func (in *interpreter) script(argv []string) string {
 			}
 		case matches(in.code, arg), arg == "-s" && strings.HasSuffix(kindOf(argv[0]), "sh"):
 			return ""
-		case isFile && (in.values(previous) == 0 || strings.HasPrefix(previous, "--")):
+		case isFile && (!matches(in.valued, previous) || strings.HasPrefix(previous, "--")):
 			return arg
-		case !isOption(arg) && arg != "run" && in.values(previous) == 0:
+		case !isOption(arg) && arg != "run" && !matches(in.valued, previous):
 			return ""
 		}
 	}

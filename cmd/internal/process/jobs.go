@@ -4,6 +4,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -13,6 +14,14 @@ import (
 	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle/pool"
 )
+
+// WithSlot adds to env what a command is told about its slot: its key, and how many
+// of that key were dropped or skipped since the last one ran.
+func WithSlot(env []string, key string, dropped int64) []string {
+	// An outer thr may have set these.
+	env = slices.DeleteFunc(slices.Clone(env), func(v string) bool { return strings.HasPrefix(v, "THR_KEY=") || strings.HasPrefix(v, "THR_DROPPED=") })
+	return append(env, "THR_KEY="+strings.ReplaceAll(key, "\x00", ""), "THR_DROPPED="+strconv.FormatInt(dropped, 10))
+}
 
 const itemVariable = "THR_ITEM="
 
@@ -49,7 +58,8 @@ type task = pool.Task[batch.Job[Work]]
 
 // Configure implements batch.Action.
 func (j *Jobs) Configure(c *pool.Config[batch.Job[Work]]) {
-	if c.Start = pool.InTurn; j.StartUp == 0 {
+	c.Start, c.CountDropped = pool.InTurn, true
+	if j.StartUp == 0 {
 		c.Starting = runtime.NumCPU()
 	}
 	j.env = slices.Clip(slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, itemVariable) }))
@@ -75,9 +85,10 @@ func (j *Jobs) command(it *item.Item) (cmd *command, err error) {
 	if j.Stdin {
 		cmd.input = new(it.Text + j.Terminator)
 	}
+	// An item that no variable can hold may still run, if only its parts are used.
 	if err := checkArgument(it.Text); err == nil {
 		cmd.env = append(cmd.env, itemVariable+it.Text)
-	} else if !j.Stdin {
+	} else if slices.ContainsFunc(j.Argv, func(arg string) bool { return strings.Contains(arg, "THR_ITEM") }) {
 		return nil, err
 	}
 	if cmd.path == "" {
@@ -92,6 +103,7 @@ func (j *Jobs) Run(t *task) batch.Outcome {
 	if err != nil {
 		return batch.Outcome{Failure: err, Output: j.Rejected(&t.Value, err)}
 	}
+	cmd.env = WithSlot(cmd.env, t.Request.Key, t.Dropped)
 	cmd.started = func(pid int) {
 		awaitStartUp(pid, j.StartUp)
 		t.Started()

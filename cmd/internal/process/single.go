@@ -45,13 +45,15 @@ func (s *Settings) RunOne(ctx context.Context, stdin *os.File, takeSlot func() (
 	}
 	_ = pool.Repeat(ctx, func() pool.Next { // if ctx ends, the last attempt's exit stands
 		var grant *throttle.Grant
-		if grant, err = takeSlot(); err != nil {
+		grant, err = takeSlot()
+		if err != nil {
 			return pool.Next{}
 		}
 		var outcome batch.Outcome
 		exit, outcome = s.attempt(&command{path: s.Path, argv: s.Argv, env: s.Env, stdin: stdin, attached: attached}, &job, grant)
 		err = errors.Join(outcome.Fatal, outcome.Output.WriteOut(s.Stdout, s.Stderr))
-		if outcome.Output.Close(); err == nil && outcome.Again && !rewind() {
+		outcome.Output.Close()
+		if err == nil && outcome.Again && !rewind() {
 			err = ErrInputSpent
 		}
 		return pool.Next{Again: outcome.Again && err == nil, After: outcome.After}
