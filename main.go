@@ -7,6 +7,9 @@ import (
 	"github.com/thr/thr/cmd"
 )
 
-//go:generate go run ./cmd/thrgen completions completions
+//go:generate sh -c "go run . completion bash > completions/thr.bash"
+//go:generate sh -c "go run . completion zsh > completions/_thr"
+//go:generate sh -c "go run . completion fish > completions/thr.fish"
+//go:generate sh -c "go run . completion powershell > completions/thr.ps1"
 
 func main() { os.Exit(cmd.Main(os.Args[1:])) }

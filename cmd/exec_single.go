@@ -61,6 +61,9 @@ func (o *execOptions) slot(ctx context.Context, sp *spender, req throttle.Reques
 		return d, sp.explain(err)
 	}
 	sp.console.Detail("skipped: " + sp.describe(d))
+	if d.Cause == throttle.TooManyKeys {
+		return d, quietStatus(0) // the key has no record to count in
+	}
 	return d, cmp.Or(sp.pool.Limiter.NoteDropped(ctx, sp.pricer.Key, 1), quietStatus(0))
 }
 

@@ -1,6 +1,7 @@
 package cmd_test
 
 import (
+	"os"
 	"os/exec"
 	"strings"
 	"testing"
@@ -32,5 +33,16 @@ func TestHelpFitsAndIsComplete(t *testing.T) {
 				assert.Regexp(t, `(?m)^  (-\w,|   ) --`+f.Name+`\b`, full, command.Name())
 			}
 		})
+	}
+}
+
+func TestCompletionsAreCurrent(t *testing.T) {
+	t.Parallel()
+	for shell, name := range map[string]string{"bash": "thr.bash", "zsh": "_thr", "fish": "thr.fish", "powershell": "thr.ps1"} {
+		script, err := exec.Command("thr", "completion", shell).Output()
+		require.NoError(t, err)
+		saved, err := os.ReadFile("../completions/" + name)
+		require.NoError(t, err)
+		assert.True(t, string(script) == string(saved), "%s is stale; run go generate", name)
 	}
 }

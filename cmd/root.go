@@ -127,7 +127,10 @@ func newRoot(c *console.Console, args []string) *cobra.Command {
 		addGroup(root, "Plan and set up", newSimulate(c))
 		root.SetCompletionCommandGroupID("Plan and set up")
 		root.InitDefaultHelpCmd()
+		// The completion command keeps the output that it is made with.
+		root.SetOut(help.CompleteCommands(c.Out))
 		root.InitDefaultCompletionCmd(args...)
+		root.SetOut(nil)
 	}
 	if len(args) > 0 && isCompletion(args[0]) {
 		// Backquotes name a flag's value for help, and a shell would show them.

@@ -390,6 +390,13 @@ __thr_format_comp_descriptions()
 
 __start_thr()
 {
+    local i
+    for ((i = 2; i < COMP_CWORD; i++)); do
+        if [[ ${COMP_WORDS[i]} == -- && " ${COMP_WORDS[*]:1:i} " =~ \ (exec|proxy)\  ]] && declare -F _command_offset >/dev/null; then
+            _command_offset $((i + 1))
+            return
+        fi
+    done
     local cur prev words cword split
 
     COMPREPLY=()

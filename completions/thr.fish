@@ -113,6 +113,7 @@ end
 # - Obtain the completions and store them in the global __thr_comp_results
 # - Return false if file completion should be performed
 function __thr_prepare_completions
+    __thr_has_command; and return 1
     __thr_debug ""
     __thr_debug "========= starting completion logic =========="
 
@@ -224,6 +225,18 @@ end
 
 # Remove any pre-existing completions for the program since we will be handling all of them.
 complete -c thr -e
+
+function __thr_has_command
+    __fish_seen_subcommand_from exec proxy; and contains -- -- (commandline -opc)
+end
+
+function __thr_complete_command
+    set -l words (commandline -opc)
+    set -e words[1..(contains -i -- -- $words)]
+    complete --do-complete (string join -- ' ' (string escape -- $words) (commandline -ct | string collect -a))
+end
+
+complete -c thr -n __thr_has_command -f -a '(__thr_complete_command)'
 
 # this will get called after the two calls below and clear the $__thr_perform_completion_once_result global
 complete -c thr -n '__thr_clear_perform_completion_once_result'

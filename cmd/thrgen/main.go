@@ -1,10 +1,9 @@
-// Command thrgen writes thr's shell completions or man pages into a folder,
-// from the same text as its help.
+// Command thrgen writes thr's man pages into a folder, from the same text as its help.
 package main
 
 import (
 	"errors"
-	"fmt"
+	"log"
 	"os"
 	"path/filepath"
 
@@ -15,30 +14,12 @@ import (
 )
 
 func main() {
-	if err := run(os.Args[1:]); err != nil {
-		fmt.Fprintln(os.Stderr, "thrgen:", err)
-		os.Exit(1)
+	if len(os.Args) != 3 || os.Args[1] != "man" {
+		log.Fatal("usage: thrgen man DIR")
 	}
-}
-
-func run(args []string) error {
-	writers := map[string]func(*cobra.Command, string) error{"completions": writeCompletions, "man": writeManual}
-	if len(args) != 2 || writers[args[0]] == nil {
-		return errors.New("usage: thrgen completions|man DIR")
+	if err := errors.Join(os.MkdirAll(os.Args[2], 0o777), writeManual(cmd.NewRoot(), os.Args[2])); err != nil {
+		log.Fatal(err)
 	}
-	if err := os.MkdirAll(args[1], 0o777); err != nil {
-		return err
-	}
-	return writers[args[0]](cmd.NewRoot(), args[1])
-}
-
-func writeCompletions(root *cobra.Command, dir string) error {
-	return errors.Join(
-		root.GenBashCompletionFileV2(filepath.Join(dir, "thr.bash"), true),
-		root.GenZshCompletionFile(filepath.Join(dir, "_thr")),
-		root.GenFishCompletionFile(filepath.Join(dir, "thr.fish"), true),
-		root.GenPowerShellCompletionFileWithDesc(filepath.Join(dir, "thr.ps1")),
-	)
 }
 
 func writeManual(c *cobra.Command, dir string) error {

@@ -7,6 +7,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/thr/thr/cmd"
 )
 
 func read(t *testing.T, path ...string) string {
@@ -16,17 +18,9 @@ func read(t *testing.T, path ...string) string {
 	return string(data)
 }
 
-func TestCompletionsAreCurrent(t *testing.T) {
-	dir := t.TempDir()
-	require.NoError(t, run([]string{"completions", dir}))
-	for _, name := range []string{"thr.bash", "_thr", "thr.fish", "thr.ps1"} {
-		assert.True(t, read(t, dir, name) == read(t, "../../completions", name), "%s is stale; run go generate", name)
-	}
-}
-
 func TestManualHoldsTheHelp(t *testing.T) {
 	dir := t.TempDir()
-	require.NoError(t, run([]string{"man", dir}))
+	require.NoError(t, writeManual(cmd.NewRoot(), dir))
 	assert.Contains(t, read(t, dir, "thr.1"), "90k tokens/1m")
 	assert.Contains(t, read(t, dir, "thr-exec.1"), `\-\-resume FILE\fP`)
 }

@@ -153,7 +153,7 @@ func (in *interpreter) script(argv []string) string {
 			if isFile && matches(in.code, previous) {
 				return arg
 			}
-		case matches(in.code, arg), arg == "-s" && strings.HasSuffix(kindOf(argv[0]), "sh"):
+		case matches(in.code, arg), arg == "-", arg == "-s" && strings.HasSuffix(kindOf(argv[0]), "sh"):
 			return ""
 		case isFile && (!matches(in.valued, previous) || strings.HasPrefix(previous, "--")):
 			return arg
