@@ -1,7 +1,6 @@
 package item
 
 import (
-	"errors"
 	"fmt"
 	"math/big"
 	"strconv"
@@ -28,20 +27,25 @@ func ParseCost(flag string) (c Cost, err error) {
 		c.Unit, flag = spec.Unit(unit), value
 	}
 	// A star with no number after it belongs to a pattern or a path.
-	if star := strings.LastIndexByte(flag, '*'); star > 0 {
-		factor := strings.TrimSpace(flag[star+1:])
-		if c.factor, err = parseNumber(factor); err == nil {
-			flag = flag[:star]
-		} else if factor != "" && strings.Trim(factor, "+-.,0123456789") == "" && strings.ContainsAny(factor, "0123456789") {
-			return c, fmt.Errorf(`factor "%s" is %w`, factor, err)
+	if star := strings.LastIndexByte(flag, '*'); star > 0 && looksLikeNumber(flag[star+1:]) {
+		c.factor, err = parseNumber(flag[star+1:])
+		if err != nil {
+			return c, fmt.Errorf("factor %w", err)
 		}
+		flag = flag[:star]
 	}
-	if flag = strings.TrimSpace(flag); flag == "" || strings.ContainsRune("+-.0123456789", rune(flag[0])) {
+	flag = strings.TrimSpace(flag)
+	if flag == "" || strings.ContainsRune("+-.0123456789", rune(flag[0])) {
 		c.fixed, err = c.amount(flag)
 	} else {
 		c.Selector, err = ParseSelector(flag)
 	}
 	return c, err
+}
+
+// looksLikeNumber reports whether text is meant as a number, even if it is not a valid one.
+func looksLikeNumber(text string) bool {
+	return strings.Trim(text, "+-.,_0123456789eE ") == "" && strings.ContainsAny(text, "0123456789")
 }
 
 // SizeInBytes is the cost that a window in bytes has unless one is given.
@@ -67,22 +71,29 @@ func (c *Cost) OfSize(bytes int64) (throttle.Cost, bool) {
 }
 
 // Of returns the amount, and whether the item has one. It is an error if what
-// the selector finds is no number.
+// the selector finds is no number, or if the item is too deep to look into.
 func (c *Cost) Of(it *Item) (cost throttle.Cost, found bool, err error) {
-	switch {
-	case c.Selector == nil:
+	if c.Selector == nil {
 		return c.fixed, true, nil
-	case c.bySize() && c.factor == nil:
-		return throttle.Cost{Unit: c.Unit, Amount: c.Selector.size(int64(len(it.data())))}, true, nil
 	}
 	number, found := c.Selector.Of(it)
 	if !found {
-		return cost, false, nil
+		return cost, false, c.Selector.checkDepth(it)
 	}
-	if cost, err = c.amount(number); err != nil {
+	cost, err = c.amount(number)
+	if it.Table != nil && it.Table.Separator == ';' && mayBeThousands(number) {
+		err = fmt.Errorf(`"%s" is unclear, since files with semicolons often use a point as the thousands separator; write it without one, or with a fourth decimal`, number)
+	}
+	if err != nil {
 		return cost, true, fmt.Errorf("cost at %s: %w", c.Selector, err)
 	}
 	return cost, true, nil
+}
+
+// mayBeThousands reports whether a number is written like 1.200.
+func mayBeThousands(number string) bool {
+	whole, fraction, _ := strings.Cut(number, ".")
+	return looksLikeNumber(whole) && len(whole) <= 3 && whole[0] != '0' && looksLikeNumber(fraction) && len(fraction) == 3
 }
 
 // charge is Of for an item that is to be run. One with nothing to read, such as
@@ -90,9 +101,9 @@ func (c *Cost) Of(it *Item) (cost throttle.Cost, found bool, err error) {
 func (c *Cost) charge(it *Item) (throttle.Cost, error) {
 	cost, found, err := c.Of(it)
 	switch {
-	case found && (!c.bySize() || it.data() != ""):
+	case err != nil, found && (!c.bySize() || c.Selector.source(it) != ""):
 		return cost, err
-	case strings.TrimSpace(content(it.data())) == "":
+	case strings.TrimSpace(content(c.Selector.source(it))) == "":
 		return c.amount("1")
 	}
 	return cost, fmt.Errorf("no cost at %s", c.Selector)
@@ -105,7 +116,7 @@ func (c *Cost) amount(number string) (cost throttle.Cost, err error) {
 	}
 	n, err := parseNumber(number)
 	if err != nil {
-		return cost, notAnAmount(number)
+		return cost, err
 	}
 	if c.factor != nil {
 		n.Mul(n, c.factor)
@@ -118,22 +129,23 @@ func (c *Cost) amount(number string) (cost throttle.Cost, err error) {
 }
 
 func notAnAmount(number string) error {
-	return fmt.Errorf(`"%s" is %w`, text.Brief(number), errNotAnAmount)
+	if looksLikeNumber(number) && (strings.Contains(number, ",") || strings.Count(number, ".") > 1) {
+		return fmt.Errorf(`"%s" is not a number; use a point as the decimal separator, and no thousands separator`, text.Brief(number))
+	}
+	return fmt.Errorf(`"%s" is not a number from 0 to 10^15`, text.Brief(number))
 }
 
-var errNotAnAmount = errors.New("not a number from 0 to 10^15")
-
 // parseNumber reads a decimal such as 1200, 0.002 or 1e-3 exactly.
-func parseNumber(number string) (*big.Rat, error) {
-	number = strings.ReplaceAll(strings.TrimSpace(number), "_", "")
+func parseNumber(written string) (*big.Rat, error) {
+	number := strings.ReplaceAll(strings.TrimSpace(written), "_", "")
 	// A float bounds the exponent, which big.Rat would expand in full.
 	f, err := strconv.ParseFloat(number, 64)
-	if err == nil && 0 <= f && f <= spec.MaxCount && len(number) <= 100 && !strings.ContainsAny(number, "xX") {
-		if f == 0 {
-			return new(big.Rat), nil
-		} else if n, ok := new(big.Rat).SetString(number); ok {
-			return n, nil
-		}
+	if err != nil || !looksLikeNumber(number) || len(number) > 100 || f < 0 || f > spec.MaxCount {
+		return nil, notAnAmount(written)
 	}
-	return nil, errNotAnAmount
+	n := new(big.Rat)
+	if f > 0 {
+		n.SetString(number) // it takes every decimal that ParseFloat does
+	}
+	return n, nil
 }

@@ -1,115 +1,148 @@
 package item
 
 import (
-	"bytes"
+	"bufio"
+	"cmp"
 	"encoding/csv"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
+	"strconv"
 	"strings"
-	"unicode/utf8"
+
+	"golang.org/x/text/encoding"
 
 	"github.com/thr/thr/cmd/internal/text"
 )
 
-// rows reads CSV, and sends each row as a JSON object named by the header.
-func (s *splitter) rows() error {
-	h, err := s.findHeader()
-	if h == nil || err != nil {
+// A Table says how a CSV file was written, so that results can be written alike.
+type Table struct {
+	// Names are the header's cells, or "column N" if there is no header.
+	Names     []string
+	HasHeader bool
+	// HasSepLine means that a line such as "sep=;" comes first.
+	HasSepLine bool
+	Separator  rune
+	LineEnding string
+	// BOM is the byte order mark as it was written, if any. Encoding writes none.
+	BOM      string
+	Encoding encoding.Encoding
+}
+
+// A rowReader reads CSV, and sends each row as a JSON object of strings.
+type rowReader struct {
+	*reader
+	table Table
+	// keys name the columns in an item. Unlike table.Names, none is empty or doubled.
+	keys []string
+	// held are the rows that were read in search of the header, and come after it.
+	held []row
+	// buffer saves csv.NewReader from allocating one for every row.
+	buffer bufio.Reader
+}
+
+// A row is text of one or more lines, and its cells when split at a separator.
+type row struct {
+	text      string
+	line      int64
+	separator rune
+	// cells leaves out the empty ones at the end, which width counts.
+	cells []string
+	width int
+}
+
+func (r *rowReader) read() error {
+	first, err := r.readHeader()
+	for err == nil {
+		err = r.sendRow(first.separator)
+	}
+	return err
+}
+
+func (r *rowReader) sendRow(separator rune) error {
+	row, err := r.nextRow(separator)
+	if err != nil {
 		return err
 	}
+	row, problem := r.split(row, separator)
+	isList := r.URLs && !r.table.HasHeader
+	switch {
+	case problem != nil && strings.ContainsAny(row.text, lineEnds):
+		// Other rows may be inside it, so it cannot fail alone.
+		return r.failure(row.line, "%w", problem)
+	case problem != nil:
+		row.cells = []string{row.text}
+	case len(row.cells) == 0, r.Comments && len(row.cells) == 1 && row.text[0] == '#':
+		return nil
+	case r.table.HasHeader && len(row.cells) > 1 && slices.Equal(row.cells, r.table.Names):
+		return nil // the header of a second file that was joined to the first
+	case isList && r.Kind == ByExtension && row.splitsQuery(slices.Index(r.keys, "url")):
+		return text.WithHint(r.failure(row.line, "the file has no header, and %q may belong to the URL's query", separator),
+			"add --input lines if each line is one URL, or --input rows if it has columns")
+	case len(row.cells) > len(r.keys) && r.Kind != Rows:
+		problem = fmt.Errorf("the row has %d cells for %d columns; put quotes around a cell that holds %q", len(row.cells), len(r.keys), separator)
+	case isList && separator == oneColumn:
+		return r.sendPlain(Item{Text: row.cells[0], Line: row.line}) // a list of URLs is the same under any name
+	}
+	return r.send(Item{Text: r.object(row), Table: &r.table, Line: row.line, Err: problem})
+}
+
+// splitsQuery reports whether the row was divided within the query of the URL in a cell.
+func (row row) splitsQuery(cell int) bool {
+	return row.separator != '\t' && cell >= 0 && cell+1 < len(row.cells) &&
+		strings.Contains(row.cells[cell], "?") && strings.Contains(row.text, row.cells[cell]+string(row.separator))
+}
+
+// object returns a row as JSON. It has the empty cells that the row's separators stand for.
+func (r *rowReader) object(row row) string {
+	cells := make([]string, max(len(row.cells), min(strings.Count(row.text, string(row.separator))+1, len(r.keys))))
+	copy(cells, row.cells)
+	var members []byte
+	for i, cell := range cells {
+		key := numbered(i)
+		if i < len(r.keys) {
+			key = r.keys[i]
+		}
+		members = append(AppendJSONString(append(members, ','), key), ':')
+		members = AppendJSONString(members, cell)
+	}
+	return "{" + string(members[1:]) + "}"
+}
+
+// numbered names a column by its index.
+func numbered(index int) string { return "column " + strconv.Itoa(index+1) }
+
+// nextRow reads lines until no quoted cell is open. csv.Reader cannot find the
+// end of a row here: it takes no lone CR for one, and has no limit on its length.
+// separator is 0 while it is unknown.
+func (r *rowReader) nextRow(separator rune) (row, error) {
+	if len(r.held) > 0 {
+		next := r.held[0]
+		r.held = r.held[1:]
+		return next, nil
+	}
+	first, quotes := r.line+1, quoteScanner{separator: separator, atStart: true}
+	var lines strings.Builder
 	for {
-		r, err := s.nextRecord(h.separator)
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		spansLines := strings.Contains(r.text, "\n")
-		if s.yield == nil && !spansLines && !h.guessed {
-			continue
-		}
-		cells, err := s.cells(r, h.separator)
+		line, ending, err := r.readLine(lineEnds)
 		switch {
-		case err != nil && spansLines:
-			// Other rows may be inside it, so it cannot fail alone.
-			return s.failure(r.line, "%w", err)
-		case err == nil && s.Kind != CSV && h.splitsQuery(r, cells):
-			return text.WithHint(s.failure(r.line, "the file has no header, and %q may belong to the URL's query", h.separator),
-				"add --input lines if each line is one URL, or --input csv if it has columns")
-		case s.yield == nil:
-			continue
-		case err == nil && (len(cells) == 0 || h.repeatedIn(cells) || s.Comments && len(cells) == 1 && r.text[0] == '#'):
-			continue
-		case err == nil && len(cells) > len(h.names):
-			err = fmt.Errorf("the row has %d cells, and the header on line %d has %d; put quotes around a cell that holds %q", len(cells), h.line, len(h.names), h.separator)
-		}
-		it := Item{Text: "{}", Row: true, File: s.item.File, Line: r.line, Err: err}
-		if err == nil && h.guessed && len(h.names) == 1 {
-			it.Text, it.Row = cells[0], false // a list of URLs is the same under any name
-		} else if err == nil {
-			s.scratch = h.appendObject(s.scratch[:0], cells, strings.Count(r.text, string(h.separator))+1)
-			it.Text = string(s.scratch)
-		}
-		if err := s.yield(it); err != nil {
-			return err
-		}
-	}
-}
-
-// A record is one row as it was written. A quoted cell may span lines.
-type record struct {
-	text string
-	line int64
-}
-
-// nextRecord reads lines until no quoted cell is open. separator is 0 while it
-// is unknown.
-func (s *splitter) nextRecord(separator rune) (record, error) {
-	if len(s.held) > 0 {
-		r := s.held[0]
-		s.held = s.held[1:]
-		return r, nil
-	}
-	first, quotes := s.item.Line+1, quoteScanner{separator: separator, atStart: true}
-	for s.scratch = s.scratch[:0]; ; s.scratch = append(s.scratch, '\n') {
-		line, err := s.nextLine()
-		switch {
-		case errors.Is(err, io.EOF) && quotes.open:
-			return record{}, s.failure(first, "a quote is opened and never closed")
+		case errors.Is(err, errEnd) && quotes.open:
+			return row{}, r.failure(first, "a quote is opened and never closed")
 		case err != nil:
-			return record{}, err
-		case len(s.scratch)+len(line) > MaxSize:
-			return record{}, s.failure(first, "the row is %w; a quote may be left open", ErrTooLong)
-		case !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0:
-			return record{}, s.failure(s.item.Line, `not UTF-8 text; save the file as "CSV UTF-8"`)
+			return row{}, err
+		case lines.Len()+len(line) > MaxSize:
+			return row{}, r.failure(first, "the row is %w; a quote may be left open", ErrTooLong)
+		case checkText(line) != nil:
+			return row{}, r.failure(r.line, "%w", ErrNotText)
 		}
-		if s.scratch = append(s.scratch, line...); !quotes.scan(line) {
-			return record{string(s.scratch), first}, nil
+		line = TrimBOM(line)
+		quotes.scan(line)
+		if !quotes.open {
+			r.table.LineEnding = cmp.Or(r.table.LineEnding, ending, "\n")
+			return row{text: lines.String() + line, line: first}, nil
 		}
+		lines.WriteString(line + ending)
 	}
-}
-
-// nextLine returns a line without its ending, which may be LF, CRLF or CR.
-func (s *splitter) nextLine() ([]byte, error) {
-	if s.rest == nil {
-		line, err := s.readLine()
-		if len(line) == 0 || err != nil && !errors.Is(err, io.EOF) {
-			return nil, err
-		}
-		if len(line) > MaxSize {
-			return nil, s.failure(s.item.Line+1, "the row is %w", ErrTooLong)
-		}
-		s.rest = bytes.TrimRight(line[:len(line)-1], "\r")
-		if last := line[len(line)-1]; last != '\n' && last != '\r' {
-			s.rest = line
-		}
-	}
-	line, rest, _ := bytes.Cut(s.rest, []byte{'\r'})
-	s.rest = rest
-	s.item.Line++
-	return bytes.TrimPrefix(line, []byte(byteOrderMark)), nil
 }
 
 // A quoteScanner knows whether a quoted cell is open. A quote in the middle of a
@@ -119,10 +152,7 @@ type quoteScanner struct {
 	open, atStart bool
 }
 
-func (q *quoteScanner) scan(line []byte) (open bool) {
-	if bytes.IndexByte(line, '"') < 0 {
-		return q.open
-	}
+func (q *quoteScanner) scan(line string) {
 	for _, c := range line {
 		switch {
 		case q.open:
@@ -131,67 +161,43 @@ func (q *quoteScanner) scan(line []byte) (open bool) {
 		case c == '"':
 			q.open = q.atStart
 		case c != ' ':
-			q.atStart = rune(c) == q.separator || q.separator == 0 && strings.IndexByte(separators, c) >= 0
+			q.atStart = c == q.separator || q.separator == 0 && strings.ContainsRune(separators, c)
 		}
 	}
-	return q.open
 }
 
-// cells splits a record, and leaves out the empty cells at its end. Spaces
-// around a cell count only inside quotes.
-func (s *splitter) cells(r record, separator rune) (cells []string, err error) {
-	text := strings.TrimRight(r.text, " ")
-	if !strings.Contains(text, `"`) {
-		cells = strings.Split(text, string(separator))
-	} else if cells, err = s.splitQuoted(text, separator, false); errors.Is(err, csv.ErrBareQuote) {
-		cells, err = s.splitQuoted(text, separator, true)
+// split returns the row with its cells. Spaces around a cell count only inside quotes.
+func (r *rowReader) split(row row, separator rune) (row, error) {
+	row.separator, row.cells = separator, nil
+	// csv.Reader drops one CR before each LF, also inside a cell.
+	written := strings.ReplaceAll(strings.TrimRight(row.text, " "), "\r\n", "\r\r\n")
+	if written == "" {
+		return row, nil
 	}
-	if err != nil {
-		return nil, errors.New(`text follows a closing quote; write a quote inside a quoted cell as ""`)
+	parser, cells, err := r.parse(written, separator, false)
+	if errors.Is(err, csv.ErrBareQuote) {
+		parser, cells, err = r.parse(written, separator, true)
 	}
+	if err != nil || parser.InputOffset() < int64(len(written)) {
+		return row, errors.New(`text stands beside a quoted cell; write a quote inside one as ""`)
+	}
+	lines := strings.Split(written, "\n")
 	for i, cell := range cells {
-		if trimmed := strings.TrimSpace(cell); trimmed != cell && !strings.Contains(text, `"`+strings.ReplaceAll(cell, `"`, `""`)+`"`) {
-			cells[i] = trimmed
+		if line, column := parser.FieldPos(i); !strings.HasPrefix(lines[line-1][column-1:], `"`) {
+			cells[i] = strings.TrimSpace(cell)
+		}
+		if cells[i] != "" {
+			row.cells = cells[:i+1]
 		}
 	}
-	for len(cells) > 0 && cells[len(cells)-1] == "" {
-		cells = cells[:len(cells)-1]
-	}
-	return cells, nil
+	row.width = len(cells)
+	return row, nil
 }
 
-func (s *splitter) splitQuoted(text string, separator rune, lazy bool) ([]string, error) {
-	// csv.NewReader would otherwise allocate a buffer for every row.
-	s.quoted.Reset(strings.NewReader(text))
-	reader := csv.NewReader(&s.quoted)
-	reader.Comma, reader.LazyQuotes, reader.TrimLeadingSpace = separator, lazy, separator != '\t'
-	return reader.Read()
-}
-
-// appendObject writes a row as JSON. width counts its cells, with the empty ones at its end.
-func (h *header) appendObject(out []byte, cells []string, width int) []byte {
-	out = append(out, '{')
-	for i, name := range h.names[:min(width, len(h.names))] {
-		if i > 0 {
-			out = append(out, ',')
-		}
-		var cell string
-		if i < len(cells) {
-			cell = cells[i]
-		}
-		out = AppendJSONString(append(AppendJSONString(out, name), ':'), cell)
-	}
-	return append(out, '}')
-}
-
-// repeatedIn recognises the header of a second file that was joined to the first.
-func (h *header) repeatedIn(cells []string) bool {
-	return len(cells) > 1 && slices.Equal(cells, h.names)
-}
-
-// splitsQuery reports whether a row without a header was divided within its URL's query.
-func (h *header) splitsQuery(r record, cells []string) bool {
-	at := slices.Index(h.names, "url")
-	return h.guessed && h.separator != '\t' && at+1 < len(cells) &&
-		strings.Contains(cells[at], "?") && strings.Contains(r.text, cells[at]+string(h.separator))
+func (r *rowReader) parse(written string, separator rune, bareQuotes bool) (*csv.Reader, []string, error) {
+	r.buffer.Reset(strings.NewReader(written))
+	parser := csv.NewReader(&r.buffer)
+	parser.Comma, parser.LazyQuotes, parser.TrimLeadingSpace = separator, bareQuotes, separator != '\t'
+	cells, err := parser.Read()
+	return parser, cells, err
 }

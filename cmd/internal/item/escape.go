@@ -1,14 +1,13 @@
 package item
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"html"
 	"net/url"
-	"slices"
+	"regexp"
 	"strings"
-	"unicode/utf8"
+	"sync"
 
 	"golang.org/x/net/http/httpguts"
 )
@@ -27,11 +26,7 @@ const (
 	Multipart // marks stand in a part's headers or its content
 )
 
-var (
-	errMissing   = errors.New("the item has no such value")
-	errNoColumns = errors.New("the item is a plain line; read rows or objects with --input csv or --input json")
-	errNotUTF8   = errors.New("the value is not UTF-8 text")
-)
+var errMissing = errors.New("the item has no such value")
 
 // A value is what a mark stands for.
 type value struct {
@@ -39,62 +34,61 @@ type value struct {
 	json string // empty if the value came from text, and so has no type
 }
 
-type escape func(out []byte, v value) ([]byte, error)
+type escape func(value) (string, error)
 
 // IsJSON reports whether text is a JSON object or array once its marks are filled.
+// It is also JSON if a mark is wrong, so that parsing it as JSON reports the mark.
 func IsJSON(text string, marks Marks) bool {
 	t, err := ParseTemplate(text, JSON, marks)
-	if err != nil || !strings.HasPrefix(strings.TrimSpace(text), "{") && !strings.HasPrefix(strings.TrimSpace(text), "[") {
-		return false
+	if err != nil {
+		return StartsAsJSON(text)
 	}
-	var sample []byte
-	for _, p := range t.pieces {
-		if p.escape != nil {
-			p.text = "0"
-		}
-		sample = append(sample, p.text...)
+	sample := strings.Join(t.texts, "0")
+	if strings.TrimSpace(sample) == "0" && t.Marked() {
+		return t.Uses("@this")
 	}
-	return json.Valid(sample)
+	return StartsAsJSON(sample) && CheckJSON(sample) == nil
 }
 
-// chooseEscapes gives each mark the escape for the text around it.
-func (t *Template) chooseEscapes() error {
-	var before strings.Builder // the literal text so far
-	var scanner jsonScanner
-	hasParameters := slices.ContainsFunc(t.pieces, func(p piece) bool { return p.escape == nil && strings.Contains(p.text, "=") })
-	for i := range t.pieces {
-		p, syntax := &t.pieces[i], t.syntax
-		if p.escape == nil {
-			before.WriteString(p.text)
-			scanner.scan(p.text)
-			continue
-		}
-		if syntax == Multipart {
-			syntax, scanner = syntaxInPart(before.String(), t.boundary)
-		}
-		switch {
-		case syntax == URL:
-			if _, rest, _ := strings.Cut(before.String(), "://"); !strings.ContainsAny(strings.TrimLeft(rest, `/\`), "/?#") {
-				return errors.New(p.text + " could change the server; a mark may stand only in the path or the query")
-			}
-			p.escape = inURL
-		case syntax == JSON && scanner.escaped:
-			return errors.New(p.text + " follows a backslash")
-		case syntax == JSON && scanner.inString:
-			p.escape = inString
-		case syntax == JSON && p.selector == nil:
-			p.escape = nil // JSON's own empty object
-		case syntax == Header && scanner.inString && t.syntax == Multipart:
-			p.escape = inHeader(`"\`)
-		case syntax == Header && scanner.inString:
-			p.escape = inHeader(`"\;`) // quotes do not protect a cookie
-		case syntax == Header && (hasParameters || t.syntax == Multipart):
-			p.escape = inHeader("\";, \t")
-		default:
-			p.escape = [...]escape{Argument: asIs, Header: inHeader(""), Form: inForm, JSON: asJSON, XML: inXML}[syntax]
-		}
+// chooseEscape gives the mark at an offset the escape for the text around it.
+// scanner has seen the literal text before it.
+func (t *Template) chooseEscape(m *mark, text string, at int, scanner jsonScanner) error {
+	syntax := t.syntax
+	if syntax == Multipart {
+		syntax, scanner = syntaxInPart(text[:at], t.boundary)
+	}
+	switch {
+	case syntax == URL && at == 0 && m.keepsSlashes:
+		m.escape = asIs
+	case syntax == URL && !t.reachesPath(text[:at]):
+		return errors.New(m.text + " could change the server; a mark may stand in the path or the query, or give the whole URL, as in {+name}")
+	case syntax == URL:
+		m.escape = inURL(m.keepsSlashes)
+	case syntax == JSON && scanner.escaped:
+		return errors.New(m.text + " follows a backslash")
+	case syntax == JSON && scanner.inString:
+		m.escape = inString
+	case syntax == JSON:
+		m.escape, m.isBare = asJSON, true
+	case syntax == Header && scanner.inString && t.syntax == Multipart:
+		m.escape = inHeader(`"\`)
+	case syntax == Header && scanner.inString:
+		m.escape = inHeader(`"\;`) // quotes do not protect a cookie
+	case syntax == Header && (strings.Contains(text, "=") || t.syntax == Multipart):
+		m.escape = inHeader("\";, \t")
+	default:
+		m.escape = map[Syntax]escape{Argument: asIs, Header: inHeader(""), Form: inForm, XML: inXML}[syntax]
 	}
 	return nil
+}
+
+// reachesPath reports whether the start of a URL has left its server behind.
+func (t *Template) reachesPath(start string) bool {
+	_, rest, _ := strings.Cut(start, "://")
+	if t.GivesServer() {
+		rest = start
+	}
+	return strings.ContainsAny(strings.TrimLeft(rest, `/\`), "/?#")
 }
 
 // boundaryIn returns the line that starts the first part of a multipart body.
@@ -131,88 +125,85 @@ func SyntaxOfType(contentType string) Syntax {
 	return Argument
 }
 
-func asIs(out []byte, v value) ([]byte, error) { return append(out, v.text...), nil }
+func asIs(v value) (string, error)   { return v.text, nil }
+func inForm(v value) (string, error) { return url.QueryEscape(v.text), nil }
+func inXML(v value) (string, error)  { return html.EscapeString(v.text), nil }
 
-func inForm(out []byte, v value) ([]byte, error) { return append(out, url.QueryEscape(v.text)...), nil }
+// reserved matches what {+name} keeps, as RFC 6570 does. "#" is left out, since
+// what follows it would never be sent.
+var reserved = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`%25[[:xdigit:]]{2}|%(?:2[146-9A-CF]|3[ABDF]|40|5[BD])`)
+})
 
-// inURL leaves only what has no meaning in either a path or a query.
-func inURL(out []byte, v value) ([]byte, error) {
-	return append(out, strings.ReplaceAll(url.QueryEscape(v.text), "+", "%20")...), nil
-}
-
-func inXML(out []byte, v value) ([]byte, error) {
-	return append(out, html.EscapeString(v.text)...), nil
+// inURL leaves only what has no meaning in either a path or a query, unless it keeps slashes.
+func inURL(keepsSlashes bool) escape {
+	return func(v value) (string, error) {
+		escaped := strings.ReplaceAll(url.QueryEscape(v.text), "+", "%20")
+		if keepsSlashes {
+			escaped = reserved().ReplaceAllStringFunc(escaped, func(code string) string {
+				plain, _ := url.PathUnescape(code) // it is valid
+				return plain
+			})
+		}
+		return escaped, nil
+	}
 }
 
 // inHeader refuses the characters that would end the value, since headers share no way to escape them.
 func inHeader(ends string) escape {
-	return func(out []byte, v value) ([]byte, error) {
+	return func(v value) (string, error) {
 		if !httpguts.ValidHeaderFieldValue(v.text) {
-			return nil, errors.New("a header cannot hold a line break or another control character")
+			return "", errors.New("a header cannot hold a line break or another control character")
 		}
 		if at := strings.IndexAny(v.text, ends); at >= 0 {
-			return nil, fmt.Errorf("the value holds %q, which would end it in this header", v.text[at])
+			return "", fmt.Errorf("the value holds %q, which would end it in this header", v.text[at])
 		}
-		return append(out, v.text...), nil
+		return v.text, nil
 	}
 }
 
-func inString(out []byte, v value) ([]byte, error) {
-	if !utf8.ValidString(v.text) {
-		return nil, errNotUTF8
-	}
-	return appendEscaped(out, v.text), nil
+func inString(v value) (string, error) {
+	quoted := AppendJSONString(nil, v.text)
+	return string(quoted[1 : len(quoted)-1]), nil
 }
 
-// asJSON keeps a value's type. Text is a string, unless it spells a number, true or false.
-func asJSON(out []byte, v value) ([]byte, error) {
-	switch {
-	case v.json != "" && json.Valid([]byte(v.json)):
-		return append(out, v.json...), nil
-	case v.text == "true" || v.text == "false" || strings.Trim(v.text, "+-.0123456789eE") == "" && json.Valid([]byte(v.text)):
-		return append(out, v.text...), nil
-	case !utf8.ValidString(v.text):
-		return nil, errNotUTF8
+// asJSON keeps a value's type. Text has none, and must spell a number, a boolean or null.
+func asJSON(v value) (string, error) {
+	if v.json != "" {
+		return v.json, CheckJSON(v.json)
 	}
-	return AppendJSONString(out, v.text), nil
+	const quoteIt = "; put the mark in quotes to send it as a string"
+	text := strings.TrimSpace(v.text)
+	switch lower := strings.ToLower(text); {
+	case lower == "":
+		return "null", nil
+	case lower == "true" || lower == "false" || lower == "null":
+		return lower, nil
+	case strings.Trim(lower, "+-.,0123456789e") != "":
+	case CheckJSON(text) == nil:
+		return text, nil
+	case strings.Contains(text, ","):
+		return "", errors.New("a JSON number has a decimal point, and no comma" + quoteIt)
+	case strings.HasPrefix(text, "0"):
+		return "", errors.New("a JSON number has no leading zero" + quoteIt)
+	}
+	return "", errors.New("the value is not a JSON number, true, false or null" + quoteIt)
 }
 
-// AppendJSONString adds text to out as a JSON string. Bytes that are not UTF-8
-// stay as they are.
-func AppendJSONString(out []byte, text string) []byte {
-	return append(appendEscaped(append(out, '"'), text), '"')
-}
-
-func appendEscaped(out []byte, text string) []byte {
-	const hex = "0123456789abcdef"
-	for _, c := range []byte(text) {
-		switch {
-		case c == '"' || c == '\\':
-			out = append(out, '\\', c)
-		case c == '\n':
-			out = append(out, `\n`...)
-		case c < ' ' || c == 0x7f:
-			out = append(out, '\\', 'u', '0', '0', hex[c>>4], hex[c&15])
-		default:
-			out = append(out, c)
-		}
-	}
-	return out
-}
+var asServersRead = strings.NewReplacer("%2e", ".", `\`, "/")
 
 // checkSegments refuses a value that would lead to another path. No escape helps
-// here, since servers read %2E as a dot.
-func checkSegments(address string, valueStarts []int) error {
-	if len(valueStarts) == 0 {
-		return nil
-	}
+// here, since servers read %2E as a dot. spans are where the values stand.
+func checkSegments(address string, spans [][2]int) error {
 	path := address[:indexOrEnd(address, "?#")]
-	for _, at := range valueStarts {
-		if at > len(path) {
+	for _, span := range spans {
+		if span[0] > len(path) {
 			break
 		}
-		segment := path[strings.LastIndexAny(path[:at], `/\`)+1 : at+indexOrEnd(path[at:], `/\`)]
-		if segment = strings.ReplaceAll(strings.ToLower(segment), "%2e", "."); segment == "" || segment == "." || segment == ".." {
+		start, end := strings.LastIndexAny(path[:span[0]], `/\`)+1, min(span[1], len(path))
+		segments := strings.ToLower(path[start : end+indexOrEnd(path[end:], `/\`)])
+		segments = "/" + asServersRead.Replace(segments) + "/"
+		if segments == "//" || strings.Contains(segments, "/./") || strings.Contains(segments, "/../") {
 			return errors.New(`a value that is empty, "." or ".." cannot be a part of a path`)
 		}
 	}

@@ -2,7 +2,6 @@ package item
 
 import (
 	"errors"
-	"io"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,65 +13,94 @@ const (
 	separators = ",;\t"
 	// oneColumn is the separator of a file that has none. No text holds it.
 	oneColumn = '\x1f'
-	// maxTitleRows is how far down the header is looked for.
-	maxTitleRows = 30
+	// maxTitleRows is how many rows may stand above the header.
+	maxTitleRows = 29
+
+	rowsHint = "if it is a header, name its columns in marks, as in {name}; if it is data, add --input rows"
 )
 
-// A header names the columns of a CSV file.
-type header struct {
-	names     []string
-	separator rune
-	line      int64
-	// ambiguous means that another separator gives as many columns.
-	ambiguous bool
-	// guessed means that the file has no header, and its URLs were found by their look.
-	guessed bool
+// readHeader reads past any titles, and names the columns. It returns the header,
+// or the first row if there is none.
+func (r *rowReader) readHeader() (row, error) {
+	first, err := r.findFirstRow()
+	if err != nil {
+		return first, err
+	}
+	if r.table.HasHeader {
+		for _, name := range first.cells {
+			r.table.Names = append(r.table.Names, strings.TrimSpace(name))
+		}
+	} else {
+		r.table.Names = make([]string, first.width)
+		if link := slices.IndexFunc(first.cells, isLink); link >= 0 && r.URLs {
+			r.table.Names[link] = "url"
+		}
+	}
+	taken := map[string]bool{"": true}
+	for i, name := range r.table.Names {
+		if taken[name] {
+			name = numbered(i)
+		}
+		r.keys, taken[name] = append(r.keys, name), true
+	}
+	if !r.table.HasHeader {
+		r.table.Names = r.keys
+	}
+	r.table.Separator = first.separator
+	if first.separator == oneColumn {
+		r.table.Separator = ','
+	}
+	return first, r.checkHeader(first)
 }
 
-// findHeader reads past any titles. The header is the first row that has all of
-// Columns. With none to look for, it is the first row of several cells, if what
-// stands above it is set apart. It returns nil for an empty file.
-func (s *splitter) findHeader() (*header, error) {
-	var seen []record
-	var best *header // the likeliest so far
-	var bestAt int
-	candidates, setApart := separators, true
-	for len(seen) < maxTitleRows {
-		r, err := s.nextRecord(0)
-		if errors.Is(err, io.EOF) {
+// findFirstRow returns the first row that has the columns which are asked for.
+// If none are, it is the first row of several cells, provided that an empty row
+// sets it apart from what stands above. Failing both, it is the first row.
+func (r *rowReader) findFirstRow() (row, error) {
+	var seen []row
+	columns, candidates, setApart := r.columns(), separators, true
+	for len(seen) <= maxTitleRows {
+		next, err := r.nextRow(0)
+		if errors.Is(err, errEnd) && len(seen) > 0 {
 			break
 		} else if err != nil {
-			return nil, err
+			return next, err
 		}
-		if stated, ok := strings.CutPrefix(strings.ToLower(strings.Trim(r.text, `" `)), "sep="); ok && len(stated) == 1 {
-			candidates = stated // Excel's way to name the separator
+		if stated, ok := strings.CutPrefix(strings.ToLower(strings.Trim(next.text, `" `)), "sep="); ok && len(stated) == 1 && len(seen) == 0 {
+			candidates, r.table.HasSepLine = stated, true
 			continue
 		}
-		seen = append(seen, r)
-		h := s.asHeader(r, candidates)
-		isComment := strings.HasPrefix(r.text, "# ")
-		switch link := slices.IndexFunc(h.names, isLink); {
-		case len(h.names) == 0 || isComment && (len(s.Columns) == 0 || h.lacks(s.Columns) != ""):
+		next, ambiguous := r.splitAtBest(next, candidates)
+		isHeader := len(columns) > 0 && lacks(next.cells, columns) == "" || len(columns) == 0 && len(next.cells) > 1
+		isNote := strings.HasPrefix(next.text, "# ") && (len(columns) == 0 || !isHeader) && r.Kind != Rows
+		isData := r.Kind == Rows || r.URLs && len(seen) == 0 && slices.ContainsFunc(next.cells, isLink)
+		switch {
+		case len(next.cells) == 0 || isNote:
 			setApart = true
 			continue
-		case link >= 0 && best == nil && slices.Equal(s.Columns, []string{"url"}):
-			// A list of URLs needs no header.
-			quoted := strings.Count(strings.Join(h.names, ""), string(h.separator))
-			s.held, h.names = seen[len(seen)-1:], make([]string, strings.Count(r.text, string(h.separator))-quoted+1)
-			h.names[link], h.guessed = "url", true
-			return h, s.checkHeader(h)
-		case len(s.Columns) > 0 && h.lacks(s.Columns) == "", len(s.Columns) == 0 && len(h.names) > 1 && setApart:
-			return h, s.checkHeader(h)
-		case best == nil || len(s.Columns) > 0 && len(h.names) > len(best.names):
-			best, bestAt = h, len(seen)
+		case ambiguous && (isHeader || isData):
+			return next, r.failure(next.line, `the row fits more than one of comma, semicolon and tab; put quotes around its cells, or add a first line such as "sep=;"`)
+		case isData:
+			if r.Kind == Rows && next.separator == oneColumn {
+				next.separator = rune(candidates[0]) // later rows may be wider
+			}
+			r.held = []row{next}
+			return next, nil
+		case isHeader && len(columns) == 0 && !setApart:
+			return next, text.WithHint(r.failure(seen[0].line, "cannot tell whether %q is a title, a header or data", text.Brief(seen[0].text)),
+				"if it is a title, put an empty row under it; "+rowsHint)
+		case isHeader:
+			r.table.HasHeader = true
+			return next, nil
 		}
-		setApart = setApart && strings.ContainsAny(r.text[len(r.text)-1:], separators)
+		seen, setApart = append(seen, next), false
 	}
-	if best == nil {
-		return nil, nil //nolint:nilnil // an empty file has no header, and is no error
+	r.held, r.table.HasHeader = seen[1:], true
+	if len(columns) > 0 {
+		// The widest row is the one to show as the header that lacks a column.
+		return slices.MaxFunc(seen, func(a, b row) int { return len(a.cells) - len(b.cells) }), nil
 	}
-	s.held = seen[bestAt:]
-	return best, s.checkHeader(best)
+	return seen[0], nil
 }
 
 func isLink(cell string) bool {
@@ -80,73 +108,78 @@ func isLink(cell string) bool {
 	return strings.HasPrefix(cell, "http://") || strings.HasPrefix(cell, "https://")
 }
 
-// asHeader splits a row at the separator that gives the columns wanted, or else the most.
-func (s *splitter) asHeader(r record, candidates string) *header {
-	best, most := &header{}, -1
-	for _, separator := range string(oneColumn) + candidates {
-		names, err := s.cells(r, separator)
-		if err != nil || separator != oneColumn && !strings.ContainsRune(r.text, separator) {
-			continue
+// splitAtBest splits a row at the separator that gives the columns which are asked
+// for, or else the most cells. ambiguous means that two do equally well.
+func (r *rowReader) splitAtBest(whole row, candidates string) (best row, ambiguous bool) {
+	best, err := r.split(whole, oneColumn)
+	if err != nil {
+		best.cells, best.width = []string{whole.text}, 1
+	}
+	most := -1
+	for _, separator := range candidates {
+		split, err := r.split(whole, separator)
+		score := len(split.cells)
+		if lacks(split.cells, r.columns()) == "" {
+			score += len(whole.text)
 		}
-		for i, name := range names {
-			names[i] = strings.TrimSpace(name)
-		}
-		h, score := &header{names: names, separator: separator, line: r.line}, len(names)
 		switch {
-		case len(names) == 0:
-			return h
-		case len(s.Columns) > 0 && h.lacks(s.Columns) == "":
-			score += len(r.text)
-		}
-		// A quoted cell may hold a separator, and still be the only one.
-		if score > most || score == most && best.separator == oneColumn && !slices.Equal(names, best.names) {
-			best, most = h, score
-		} else if score == most && len(names) > 1 {
-			best.ambiguous = true
+		case err != nil || split.width < 2:
+		case score > most:
+			best, most, ambiguous = split, score, false
+		case score == most:
+			ambiguous = len(split.cells) > 1
 		}
 	}
-	return best
+	return best, ambiguous
 }
 
-// lacks returns the first of the names that is not a column.
-func (h *header) lacks(names []string) string {
-	for _, name := range names {
-		if h.count(name, strings.EqualFold) == 0 {
-			return name
+// lacks returns the first of the columns that is not among the names.
+func lacks(names, columns []string) string {
+	for _, column := range columns {
+		if count(names, column) == 0 {
+			return column
 		}
 	}
 	return ""
 }
 
-func (h *header) count(name string, equal func(a, b string) bool) (n int) {
-	for _, column := range h.names {
-		if equal(column, name) {
-			n++
+// count returns how many of the names are exactly column or, if none is, how many
+// are in another letter case.
+func count(names []string, column string) int {
+	exact, folded := 0, 0
+	for _, name := range names {
+		if name == column {
+			exact++
+		} else if strings.EqualFold(strings.TrimSpace(name), column) {
+			folded++
 		}
 	}
-	return n
+	if exact > 0 {
+		return exact
+	}
+	return folded
 }
 
-// checkHeader refuses what is missing or unclear, and names the other columns
-// that have no name of their own by their number.
-func (s *splitter) checkHeader(h *header) error {
-	if name := h.lacks(s.Columns); name != "" {
-		return s.failure(h.line, "no column is named %q; the header has %s", name, text.Brief(strings.Join(h.names, ", ")))
-	}
-	if h.ambiguous {
-		return s.failure(h.line, `the header fits more than one of comma, semicolon and tab; put quotes around its names, or add a first line such as "sep=;"`)
-	}
-	for _, name := range s.Columns {
-		if h.count(name, strings.EqualFold) > 1 && h.count(name, func(a, b string) bool { return a == b }) != 1 {
-			return s.failure(h.line, "more than one column is named %q", name)
+// checkHeader refuses a column that is missing or doubled, and a header that may be data.
+func (r *rowReader) checkHeader(first row) error {
+	columns := r.columns()
+	for _, column := range columns {
+		switch n := count(r.table.Names, column); {
+		case n == 0 && column == "url" && r.URLs:
+			return text.WithHint(r.failure(first.line, `no column is named "url"; the header has %s`, r.listNames()),
+				"name the column that holds the URLs, as in --to '{+Link}'")
+		case n == 0:
+			return r.failure(first.line, "no column is named %q; the header has %s", column, r.listNames())
+		case n > 1:
+			return r.failure(first.line, "more than one column is named %q", column)
 		}
 	}
-	taken := map[string]bool{"": true}
-	for i, name := range h.names {
-		if taken[name] {
-			h.names[i] = "column " + strconv.Itoa(i+1)
-		}
-		taken[name] = true
+	_, notNumber := strconv.ParseUint(first.cells[0], 10, 64)
+	mayBeData := r.selectorOf(selectField) != nil || notNumber == nil || slices.ContainsFunc(first.cells, isLink)
+	if r.table.HasHeader && len(columns) == 0 && mayBeData {
+		return text.WithHint(r.failure(first.line, "cannot tell whether %q is a header or data", text.Brief(first.text)), rowsHint)
 	}
 	return nil
 }
+
+func (r *rowReader) listNames() string { return text.Brief(strings.Join(r.table.Names, ", ")) }

@@ -26,12 +26,9 @@ func NewInput(paths []string, stdin *os.File) (*Input, error) {
 	in := &Input{paths: paths, stdin: stdin}
 	for _, path := range paths {
 		info, err := in.stat(path)
-		var failed *fs.PathError
 		switch {
-		case errors.As(err, &failed):
-			return nil, fmt.Errorf("read %s: %w", failed.Path, failed.Err)
 		case err != nil:
-			return nil, err
+			return nil, fmt.Errorf("read %s: %w", path, errors.Unwrap(err)) // without "stat PATH"
 		case info.IsDir():
 			return nil, fmt.Errorf("read %s: it is a folder", path)
 		case !info.Mode().IsRegular():
@@ -55,44 +52,66 @@ func (in *Input) UsesStdin() bool { return slices.Contains(in.paths, "-") }
 
 // Each opens the files in turn. The name is empty if there is only one.
 func (in *Input) Each(read func(name string, r io.Reader) error) error {
+	return in.each(func(path string, file *os.File) error { return read(in.nameOf(path), file) })
+}
+
+func (in *Input) nameOf(path string) string {
+	if len(in.paths) == 1 {
+		return ""
+	}
+	return path
+}
+
+func (in *Input) each(read func(path string, file *os.File) error) error {
 	for _, path := range in.paths {
-		if err := in.one(path, read); err != nil {
+		if err := in.open(path, read); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (in *Input) one(path string, read func(string, io.Reader) error) error {
-	name := path
-	if len(in.paths) == 1 {
-		name = ""
-	}
+func (in *Input) open(path string, read func(string, *os.File) error) error {
 	if path == "-" {
-		return read(name, in.stdin)
+		return read(path, in.stdin)
 	}
-	f, err := os.Open(path)
+	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	return errors.Join(read(name, f), f.Close())
+	return errors.Join(read(path, file), file.Close())
 }
 
-// preview reads a file without using it up. It passes over a stream, which can
-// be read only once.
-func (in *Input) preview(path string, read func(string, io.Reader) error) error {
-	if info, err := in.stat(path); err != nil || !info.Mode().IsRegular() {
+// Read calls yield with each item, as soon as it is whole, until yield returns
+// an error. CSV files are first read through, so that one which cannot be
+// understood gives no item at all.
+func (in *Input) Read(f Format, yield func(Item) error) error {
+	if f.NUL && f.Kind > Lines {
+		return errors.New("-0 goes only with --input lines")
+	}
+	for _, path := range in.paths {
+		if info, err := in.stat(path); err != nil || !info.Mode().IsRegular() || !f.kindOf(path).isTable() {
+			continue
+		}
+		if err := in.open(path, f.readThrough); err != nil {
+			return err
+		}
+	}
+	return in.each(func(path string, file *os.File) error {
+		r := reader{Format: f, path: path, name: in.nameOf(path), yield: yield}
+		return r.read(file)
+	})
+}
+
+// readThrough reads a regular file without using it up, and drops the items.
+func (f Format) readThrough(path string, file *os.File) error {
+	start, err := file.Seek(0, io.SeekCurrent)
+	if err != nil {
 		return err
 	}
-	return in.one(path, func(name string, r io.Reader) error {
-		file := r.(*os.File)
-		start, err := file.Seek(0, io.SeekCurrent)
-		if err == nil {
-			err = read(name, file)
-		}
-		if err == nil {
-			_, err = file.Seek(start, io.SeekStart)
-		}
-		return err
-	})
+	f.Note = nil
+	r := reader{Format: f, path: path, yield: func(Item) error { return nil }}
+	err = r.read(file)
+	_, seekErr := file.Seek(start, io.SeekStart)
+	return errors.Join(err, seekErr)
 }

@@ -4,6 +4,7 @@ package item
 
 import (
 	"fmt"
+	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
@@ -23,17 +24,25 @@ var ErrTooLong = fmt.Errorf("longer than %d MiB", MaxSize>>20)
 type Item struct {
 	// Text is the line or the JSON value. For a row it is a JSON object of strings.
 	Text string
+	// Table is set if the item is a row.
+	Table *Table
+
 	// URL, if set, is what the selectors host and path read.
 	URL *url.URL
+	// Header is what the selector header reads.
+	Header http.Header
 	// Body, if set, is what the selectors json and size read.
 	Body *string
-	// Row means that the item came from CSV.
-	Row bool
+	// Sent, if set, is what size reads in place of Body or Text.
+	Sent *string
 
 	File string // empty if there is only one input
 	Line int64
 	// Err is set if the item could not be read.
 	Err error
+
+	// isString means that Text is the content of a JSON string.
+	isString bool
 }
 
 // OfRequest returns the item for an HTTP request. Its Text is the URL.
@@ -47,10 +56,11 @@ func View(line []byte) Item {
 
 // Where names the item's file and line.
 func (it *Item) Where() string {
+	line := "line " + strconv.FormatInt(it.Line, 10)
 	if it.File != "" {
-		return it.File + ", line " + strconv.FormatInt(it.Line, 10)
+		return it.File + ", " + line
 	}
-	return "line " + strconv.FormatInt(it.Line, 10)
+	return line
 }
 
 // IsObject reports whether the item is a row or a JSON object.
@@ -62,30 +72,39 @@ func (it *Item) Field(name string) (value gjson.Result) {
 	if !it.IsObject() {
 		return value
 	}
-	gjson.Parse(it.Text).ForEach(func(key, v gjson.Result) bool {
-		if key.Str == name || !value.Exists() && strings.EqualFold(key.Str, name) {
+	for key, v := range gjson.Parse(it.Text).All() {
+		if key.Str == name {
+			return v
+		}
+		if !value.Exists() && strings.EqualFold(key.Str, name) {
 			value = v
 		}
-		return key.Str != name
-	})
+	}
 	if !value.Exists() && strings.Contains(name, ".") {
 		return gjson.Get(it.Text, name)
 	}
 	return value
 }
 
+// Cells returns a row's cells, with at least one for each of its table's columns.
+func (it *Item) Cells() (cells []string) {
+	for cell := range gjson.Parse(it.Text).Values() {
+		cells = append(cells, cell.Str)
+	}
+	return append(cells, make([]string, max(len(it.Table.Names)-len(cells), 0))...)
+}
+
 // Subject returns what names the item in a message, which may be nothing. The
 // rest of an object may hold credentials, so it goes by its URL or its id.
 func (it *Item) Subject() string {
-	text := content(it.Text)
+	object := Item{Text: content(it.Text)}
 	switch {
-	case !strings.HasPrefix(text, "{") && !strings.Contains(text, `":`) && !strings.Contains(text, `: "`):
-		return text
-	case !gjson.Valid(text):
+	case !object.IsObject() && !strings.Contains(object.Text, `":`) && !strings.Contains(object.Text, `: "`):
+		return object.Text
+	case CheckJSON(object.Text) != nil:
 		return "" // perhaps a piece of an object
 	}
-	object := Item{Text: text}
-	for _, name := range [...]string{"custom_id", "url", "id"} {
+	for _, name := range []string{"custom_id", "url", "id"} {
 		switch value := object.Field(name); {
 		case name == "url" && value.Str != "":
 			return value.Str
@@ -96,21 +115,32 @@ func (it *Item) Subject() string {
 	return ""
 }
 
-// data is the text that json and size read.
-func (it *Item) data() string {
-	if it.Body != nil {
-		return *it.Body
+// Canonical returns the item's values in a form that does not depend on how the
+// input was laid out.
+func (it *Item) Canonical() string {
+	if it.Table == nil {
+		return Canonical(it.Text)
 	}
-	return it.Text
+	// A row may leave out its last cells, so an empty cell counts as none.
+	return canonical(gjson.Parse(it.ReleasedText()), `""`)
 }
 
-const byteOrderMark = "\uFEFF"
+// ReleasedText returns Text as older journals know it, with every line break in
+// a cell as LF.
+func (it *Item) ReleasedText() string {
+	if it.Table == nil {
+		return it.Text
+	}
+	return cellBreaks.Replace(it.Text)
+}
+
+// cellBreaks passes over escaped backslashes, which start no escape.
+var cellBreaks = strings.NewReplacer(`\\`, `\\`, `\u000d\n`, `\n`, `\u000d`, `\n`)
 
 // content is a raw line without what surrounds its text.
 func content(line string) string {
-	end := len(line)
-	for end > 0 && (line[end-1] == '\n' || line[end-1] == '\r' || line[end-1] == 0) {
-		end--
+	for line != "" && (line[len(line)-1] == '\n' || line[len(line)-1] == '\r' || line[len(line)-1] == 0) {
+		line = line[:len(line)-1]
 	}
-	return strings.TrimPrefix(line[:end], byteOrderMark)
+	return TrimBOM(line)
 }

@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"net/url"
 	"strings"
+	"unicode"
 
 	"github.com/tidwall/gjson"
 
@@ -42,8 +43,9 @@ func locateInObject(object string) (host, path string) {
 			if ip, ok := addressIn(client); ok {
 				client = ip
 			}
-			if path = firstOf(object, pathFields); path == "" {
-				path, _ = field(gjson.Get(object, "request").Str, 2)
+			path = firstOf(object, pathFields)
+			if path == "" {
+				path, _ = word(gjson.Get(object, "request").Str, 2)
 			}
 			return client, path
 		}
@@ -61,18 +63,29 @@ func firstOf(object string, paths []string) string {
 }
 
 func locateInURL(line string) (host, path string) {
-	word, _ := field(line, 1)
+	address, _ := word(line, 1)
 	before, rest, hasScheme := strings.Cut(line, "://")
 	if hasScheme {
-		word, _ = field(rest, 1)
-		word = strings.TrimRight(word, `"',>)`)
+		address, _ = word(rest, 1)
+		address = strings.TrimRight(address, `"',>)`)
 	}
-	end := indexOrEnd(word, "/?#")
-	u := url.URL{Host: word[strings.LastIndexByte(word[:end], '@')+1 : end]}
-	if hasScheme && strings.EqualFold(before[max(len(before)-5, 0):], "https") {
+	end := indexOrEnd(address, "/?#")
+	u := url.URL{Host: address[strings.LastIndexByte(address[:end], '@')+1 : end]}
+	switch {
+	case hasScheme && strings.EqualFold(before[max(len(before)-5, 0):], "https"):
 		u.Scheme = "https"
+	case !hasScheme && address != line && end > 0 && !isHost(u.Host):
+		return "", ""
 	}
-	return httplimit.HostOf(&u), word[end:]
+	return httplimit.HostOf(&u), address[end:]
+}
+
+// isHost tells an address or a name with a domain from the date that starts a log's line.
+func isHost(text string) bool {
+	name := (&url.URL{Host: text}).Hostname()
+	_, notAddress := netip.ParseAddr(name)
+	dot := strings.LastIndexByte(name, '.')
+	return notAddress == nil || name == "localhost" || dot > 0 && dot+1 < len(name) && unicode.IsLetter(rune(name[dot+1]))
 }
 
 // cutRequest returns what comes before the quoted request in a line of an access
@@ -84,10 +97,10 @@ func cutRequest(line string) (head, target string, isLog bool) {
 			head, request, isLog = line[:start], line[start+1:], true
 		}
 	}
-	if first, _ := field(head, 1); !isLog || strings.Contains(first, "://") {
+	if first, _ := word(head, 1); !isLog || strings.Contains(first, "://") {
 		return "", "", false
 	}
-	target, _ = field(request, 2)
+	target, _ = word(request, 2)
 	return head, target, true
 }
 
@@ -95,47 +108,43 @@ func cutRequest(line string) (head, target string, isLog bool) {
 // stands before " - ", perhaps after a virtual host or the prefix of syslog,
 // docker or grep. Other formats give it as their first address.
 func clientOf(head string) string {
-	name, _ := field(head, 1)
+	var name string
 	if before, _, common := strings.Cut(head, " - "); common {
-		before = strings.TrimSpace(before)
-		start := strings.LastIndexByte(before, ' ') + 1
 		// A forwarded list starts with the client.
-		for strings.HasSuffix(before[:start], ", ") {
-			start = strings.LastIndexByte(before[:start-1], ' ') + 1
-		}
-		word := before[start:]
-		word = word[:indexOrEnd(word, ", ")]
-		if ip, ok := addressIn(word); ok {
-			return ip
-		}
-		if word != "" && word != "-" {
-			name = word
+		words := strings.Fields(strings.ReplaceAll(before, ", ", ","))
+		if len(words) > 0 {
+			name, _, _ = strings.Cut(words[len(words)-1], ",")
 		}
 	}
-	for word := range strings.FieldsSeq(head) {
-		if ip, ok := addressIn(word); ok {
+	if ip, ok := addressIn(name); ok {
+		return ip
+	}
+	for text := range strings.FieldsSeq(head) {
+		if ip, ok := addressIn(text); ok {
 			return ip
 		}
+	}
+	if first, _ := word(head, 1); (name == "" || name == "-") && isHost(first) {
+		return first
 	}
 	return name
 }
 
+// longestAddress is more than an IP address takes, with its zone and port.
+const longestAddress = 100
+
 // addressIn returns the IP address in a word, without a port or a file's name before it.
-func addressIn(word string) (string, bool) {
-	word = strings.Trim(word, `",`)
-	if strings.Count(word, ".") < 3 && strings.Count(word, ":") < 2 {
-		return "", false
-	}
-	for {
-		if _, err := netip.ParseAddr(word); err == nil {
-			return word, true
+func addressIn(text string) (string, bool) {
+	text = strings.Trim(text, `",`)
+	text = text[max(len(text)-longestAddress, 0):]
+	for strings.Count(text, ".") >= 3 || strings.Count(text, ":") >= 2 {
+		if _, err := netip.ParseAddr(text); err == nil {
+			return text, true
 		}
-		if withPort, err := netip.ParseAddrPort(word); err == nil {
+		if withPort, err := netip.ParseAddrPort(text); err == nil {
 			return withPort.Addr().String(), true
 		}
-		var more bool
-		if _, word, more = strings.Cut(word, ":"); !more {
-			return "", false
-		}
+		_, text, _ = strings.Cut(text, ":")
 	}
+	return "", false
 }

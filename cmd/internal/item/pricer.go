@@ -52,8 +52,11 @@ func (p *Pricer) NeedsBody() bool {
 
 // Price returns the item's key and costs. They share no memory with the item.
 func (p *Pricer) Price(it *Item) (req throttle.Request, err error) {
-	if req.Key = p.Key; p.By != nil {
-		req.Key = string(p.AppendKey(nil, it))
+	req.Key = string(p.AppendKey(nil, it))
+	if p.By != nil && req.Key == "" {
+		if err := p.By.checkDepth(it); err != nil {
+			return req, err
+		}
 	}
 	req.Costs, err = p.AddCosts(nil, it)
 	return req, err
@@ -64,18 +67,18 @@ func (p *Pricer) AppendKey(dst []byte, it *Item) []byte {
 	if p.By == nil {
 		return append(dst, p.Key...)
 	}
-	all, found := p.By.appendTo(dst, it)
+	key, found := p.By.Of(it)
 	if !p.hit.Load() {
 		p.missed.Store(true)
 		p.hit.CompareAndSwap(false, found)
 	}
-	switch key := all[len(dst):]; {
+	switch {
 	case !found:
 		return dst
 	case len(key) > maxKey:
-		return fmt.Appendf(dst, "%s %x", text.Brief(string(key)), sha256.Sum256(key))
+		return fmt.Appendf(dst, "%s %x", text.Brief(key), sha256.Sum256([]byte(key)))
 	}
-	return all
+	return append(dst, key...)
 }
 
 // AddCosts adds the item's costs to a list that has one entry a unit.

@@ -7,249 +7,185 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
-	"slices"
+	"regexp"
 	"strings"
+	"sync"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/thr/thr/cmd/internal/text"
 )
 
-// A Kind is a value of --input.
-type Kind uint8
-
-// The kinds of input.
 const (
-	ByExtension Kind = iota // lines, if the file's name says nothing else
-	Lines
-	CSV
-	JSONValues
+	lineEnds = "\n\r"
+	// longestPath is more than any system allows.
+	longestPath = 8 << 10
+	// keptOfFailed is how much is kept of an item that is too large, to name it by.
+	keptOfFailed = 200
 )
 
-// KindNames lists the values of --input.
-func KindNames() []string { return []string{"lines", "csv", "json"} }
-
-// ParseKind reads a value of --input.
-func ParseKind(name string) (Kind, error) {
-	if kind := kindNamed(name); kind != ByExtension {
-		return kind, nil
-	}
-	return 0, fmt.Errorf("unknown input %q; use %s", name, strings.Join(KindNames(), ", "))
-}
-
-// kindNamed reads a value of --input or a file's extension.
-func kindNamed(name string) Kind {
-	return map[string]Kind{
-		"lines": Lines, "csv": CSV, "tsv": CSV, "json": JSONValues, "jsonl": JSONValues, "ndjson": JSONValues,
-	}[strings.ToLower(strings.TrimSpace(name))]
-}
-
-// A Format says how input divides into items. The zero value reads lines as text:
-// in any usual line ending, without blank ones, a byte order mark or surrounding spaces.
-type Format struct {
-	// Kind is what --input gave.
-	Kind Kind
-	// Detect goes by the file's extension if there is no Kind, and failing that
-	// recognises JSON by its start.
-	Detect bool
-	// Columns lists the names that a CSV header must have.
-	Columns []string
-
-	// NUL ends items with a zero byte rather than a newline, and keeps them as they are.
-	NUL bool
-	// Files keeps the spaces of a line that names an existing file.
-	Files bool
-	// Comments skips lines that start with "#", and lets plain lines stand between JSON values.
-	Comments bool
-}
-
-// Terminator returns the byte that ends an item.
-func (f Format) Terminator() byte {
-	if f.NUL {
-		return 0
-	}
-	return '\n'
-}
-
-func (f Format) kindOf(path string) Kind {
-	if f.Kind == ByExtension && f.Detect && !f.NUL {
-		return kindNamed(strings.TrimPrefix(filepath.Ext(path), "."))
-	}
-	return f.Kind
-}
-
-// HasCSV reports whether any of the files is read as CSV.
-func (in *Input) HasCSV(f Format) bool {
-	return slices.ContainsFunc(in.paths, func(path string) bool { return f.kindOf(path) == CSV })
-}
-
-// Read calls yield with each item, as soon as it is whole, until yield returns
-// an error. CSV files are first read through, so that one which cannot be
-// understood gives no item at all.
-func (in *Input) Read(f Format, yield func(Item) error) error {
-	for _, path := range in.paths {
-		if f.kindOf(path) == CSV {
-			if err := in.preview(path, f.reading(path, nil)); err != nil {
-				return err
-			}
-		}
-	}
-	for _, path := range in.paths {
-		if err := in.one(path, f.reading(path, yield)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// reading returns the function that reads one file. With no yield, it only checks it.
-func (f Format) reading(path string, yield func(Item) error) func(string, io.Reader) error {
-	return func(name string, r io.Reader) error {
-		s := &splitter{Format: f, yield: yield, item: Item{File: name}, path: path}
-		if f.NUL {
-			s.in = bufio.NewReaderSize(r, bufferSize)
-			return s.lines()
-		}
-		s.in = Decode(r)
-		switch kind := f.kindOf(path); {
-		case kind == CSV:
-			return s.rows()
-		case kind == JSONValues || kind == ByExtension && f.Detect && s.startsAsJSON():
-			return s.values()
-		}
-		return s.lines()
-	}
-}
-
-const bufferSize = 64 << 10
-
-// Decode returns r as UTF-8 without a byte order mark.
-func Decode(r io.Reader) *bufio.Reader {
-	buffered := bufio.NewReaderSize(r, bufferSize)
-	// The decoder waits for three bytes, which would hold back a live "a\n".
-	if first, _ := buffered.Peek(1); len(first) == 0 || first[0] < 0xEF {
-		return buffered
-	}
-	return bufio.NewReaderSize(transform.NewReader(buffered, unicode.BOMOverride(transform.Nop)), bufferSize)
-}
-
-// A splitter divides one file into items.
-type splitter struct {
+// A reader divides one file into items.
+type reader struct {
 	Format
-	in    *bufio.Reader
 	path  string
+	name  string // for Item.File
 	yield func(Item) error
-	// item.Line counts the lines that have been read to their end.
-	item    Item
+
+	in      *bufio.Reader
+	line    int64 // how many lines have been read to their end
+	started bool  // an item has been sent
 	scratch []byte
-
-	// For CSV: rows that were read in search of the header, the rest of a line after
-	// a CR, and the buffer for splitting a row.
-	held   []record
-	rest   []byte
-	quoted bufio.Reader
 }
 
-// failure returns an error that ends the reading.
-func (s *splitter) failure(line int64, format string, args ...any) error {
-	where := Item{Line: line}
-	if s.path != "-" {
-		where.File = s.path
+func (r *reader) read(file io.Reader) (err error) {
+	r.in = bufio.NewReaderSize(file, bufferSize)
+	for start, advice := range binaryFormats {
+		if startsWith(r.in, start) {
+			return r.failure(1, "%s", advice)
+		}
 	}
-	return fmt.Errorf("%s: %w", where.Where(), fmt.Errorf(format, args...))
+	var table Table
+	if !r.NUL {
+		r.in, table = decode(r.in)
+	}
+	switch kind := r.kindOf(r.path); {
+	case kind.isTable():
+		err = (&rowReader{reader: r, table: table}).read()
+	case kind == JSONValues || kind == ByExtension && r.Detect && !r.NUL && r.startsAsJSON():
+		err = r.readValues()
+	default:
+		for err == nil {
+			err = r.sendLine()
+		}
+	}
+	if errors.Is(err, errEnd) {
+		return nil
+	}
+	return err
 }
 
-func (s *splitter) lines() error {
-	for {
-		if more, err := s.line(); !more || err != nil {
-			return err
-		}
+// errEnd is the end of the file. It is not io.EOF, which yield might return.
+var errEnd = errors.New("end of input")
+
+// peek returns what is buffered, and waits for at least n bytes.
+func (r *reader) peek(n int) ([]byte, error) {
+	buffered, err := r.in.Peek(max(r.in.Buffered(), n))
+	if errors.Is(err, io.EOF) {
+		return buffered, errEnd
 	}
+	return buffered, err
 }
 
-// line reads and sends one line.
-func (s *splitter) line() (more bool, err error) {
-	line, err := s.readLine()
-	if err != nil && !errors.Is(err, io.EOF) {
-		return false, err
-	}
-	if more = err == nil; len(line) == 0 {
-		return more, nil
-	}
-	return more, s.emit(line)
-}
-
-// longestName is more than any system allows a path.
-const longestName = 8 << 10
-
-// readLine reads up to a terminator, and keeps only enough of a line to show that it
-// is too long. Lines that end in CR come several at a time, since a CR may also be
-// part of a file's name.
-func (s *splitter) readLine() (line []byte, err error) {
-	for {
-		chunk, err := s.in.Peek(max(s.in.Buffered(), 1))
-		end := bytes.IndexByte(chunk, s.Terminator())
-		if end < 0 && !s.NUL {
-			if last := bytes.LastIndexByte(bytes.TrimRight(chunk, "\r"), '\r'); last >= 0 && len(line)+last > longestName {
-				end = len(bytes.TrimRight(chunk[:last], "\r"))
-			}
+// peekLine returns up to limit bytes of what comes before the next LF.
+func (r *reader) peekLine(limit int) string {
+	for n := 1; ; {
+		buffered, err := r.peek(n)
+		line, _, whole := bytes.Cut(buffered[:min(len(buffered), limit)], []byte("\n"))
+		if whole || err != nil || len(line) == limit {
+			return string(line)
 		}
-		if end >= 0 {
-			chunk = chunk[:end+1]
-		}
-		_, _ = s.in.Discard(len(chunk)) // it is buffered
-		if end >= 0 && line == nil {
-			return chunk, nil
-		}
-		if len(line) <= MaxSize {
-			line = append(line, chunk...)
-		}
-		if end >= 0 || err != nil {
-			return line, err
-		}
+		n = len(buffered) + 1
 	}
 }
 
-func (s *splitter) emit(line []byte) error {
+// readLine returns the text before one of ends, and the ending, in which CRLF is
+// one. It keeps only enough of a long line to show that it is too long.
+func (r *reader) readLine(ends string) (line, ending string, err error) {
+	r.scratch = r.scratch[:0]
+	for ending == "" && err == nil {
+		var chunk []byte
+		chunk, err = r.peek(1)
+		if end := bytes.IndexAny(chunk, ends); end >= 0 {
+			chunk, ending = chunk[:end], string(chunk[end])
+		}
+		if len(r.scratch) <= MaxSize {
+			r.scratch = append(r.scratch, chunk...)
+		}
+		_, _ = r.in.Discard(len(chunk) + len(ending)) // it is buffered
+	}
+	if ending == "\r" && startsWith(r.in, "\n") {
+		ending = "\r\n"
+		_, _ = r.in.Discard(1)
+	}
+	if errors.Is(err, errEnd) && len(r.scratch) > 0 {
+		err = nil
+	}
+	r.line++
+	return string(r.scratch), ending, err
+}
+
+// sendLine reads one line as an item.
+func (r *reader) sendLine() error {
+	ends := lineEnds
+	if r.NUL {
+		ends = "\x00"
+	} else if r.Files {
+		if name := r.peekLine(longestPath); strings.Contains(name, "\r") && exists(name) {
+			ends = "\n"
+		}
+	}
+	line, _, err := r.readLine(ends)
+	if err != nil {
+		return err
+	}
+	// A byte order mark in mid-file comes from joining files.
+	it := Item{Text: strings.TrimSpace(TrimBOM(line)), Line: r.line, Err: checkText(line)}
 	switch {
 	case len(line) > MaxSize:
-		return s.send(line[:200], ErrTooLong)
-	case s.NUL:
-		return s.send(bytes.TrimSuffix(line, []byte{0}), nil)
+		it.Text, it.Err = strings.Clone(line[:keptOfFailed]), ErrTooLong
+	case r.NUL || r.Files && (it.Text != line || it.Err != nil) && exists(line):
+		it.Text, it.Err = line, nil
+	case strings.Contains(line, "\x00"):
+		it.Err = fmt.Errorf("%w; if NUL bytes separate the items, add -0", ErrNotText)
 	}
-	if line = bytes.TrimSuffix(line, []byte{'\n'}); s.Files && isUntrimmedName(line) {
-		return s.send(line, nil)
+	if it.Text == "" || r.Comments && it.Text[0] == '#' {
+		return nil
 	}
-	// A lone CR ends a line too. A byte order mark in mid-file comes from joining files.
-	for more := true; more; {
-		var part []byte
-		if part, line, more = bytes.Cut(line, []byte{'\r'}); !s.Files || !isUntrimmedName(part) {
-			part = trim(part)
-		}
-		if err := s.send(part, nil); err != nil {
-			return err
-		}
-		more = more && len(bytes.Trim(line, "\r\n")) > 0
-	}
-	return nil
+	return r.sendPlain(it)
 }
 
-func trim(line []byte) []byte { return bytes.TrimSpace(bytes.TrimPrefix(line, []byte(byteOrderMark))) }
-
-// isUntrimmedName reports whether reading name as text would lose a file that exists.
-func isUntrimmedName(name []byte) bool {
-	if len(trim(name)) == len(name) && bytes.IndexByte(name, '\r') < 0 {
-		return false
-	}
-	_, err := os.Lstat(string(name))
+func exists(path string) bool {
+	_, err := os.Lstat(path)
 	return err == nil
 }
 
-func (s *splitter) send(text []byte, problem error) error {
-	s.item.Line++
-	if len(text) == 0 || s.Comments && text[0] == '#' {
-		return nil
+// urlHeader matches a row of several names, of which one is "url".
+var urlHeader = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)^[^/?]*([,;\t" ]url($|[,;\t" ])|(^|[,;\t" ])url[,;\t" ])[^/]*$`)
+})
+
+// sendPlain sends a line, unless the input is a table that would be misread as lines.
+func (r *reader) sendPlain(it Item) error {
+	if it.IsObject() || it.Err != nil {
+		return r.send(it)
 	}
-	s.item.Text, s.item.Err = string(text), problem
-	return s.yield(s.item)
+	if s := r.selectorOf(selectName); s != nil && !r.started {
+		return text.WithHint(fmt.Errorf("{%s} names a column or a field, and the input is plain lines", s),
+			fmt.Sprintf("add --input csv or --input json; or, if the braces are text, write { %s }", s))
+	}
+	if !r.URLs || r.Kind != ByExtension || r.NUL {
+		return r.send(it)
+	}
+	if !r.started && urlHeader().MatchString(it.Text) {
+		return text.WithHint(errors.New("the input starts with a header, not a URL"), "for CSV, add --input csv")
+	}
+	// A comma may well belong to a URL, so this is only a note.
+	if path, _, _ := strings.Cut(it.Text, "?"); r.Note != nil && strings.ContainsAny(path, ",;") {
+		it.File = r.name
+		r.Note(it.Where() + " is read as one URL; if it has columns, add --input csv (--input lines hides this note)")
+		r.Note = nil
+	}
+	return r.send(it)
+}
+
+func (r *reader) send(it Item) error {
+	it.File, r.started = r.name, true
+	return r.yield(it)
+}
+
+// failure returns an error that ends the reading.
+func (r *reader) failure(line int64, format string, args ...any) error {
+	where := Item{Line: line}
+	if r.path != "-" {
+		where.File = r.path
+	}
+	return fmt.Errorf("%s: %w", where.Where(), fmt.Errorf(format, args...))
 }

@@ -6,13 +6,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 )
 
-// SelectorHelp lists the selectors.
+// SelectorHelp lists the selectors that read any item.
 const SelectorHelp = "host, path, line, field:N, json:a.b, re:PATTERN or size[/N]"
 
 type selectorKind uint8
@@ -23,6 +21,7 @@ const (
 	selectLine
 	selectField
 	selectJSON
+	selectHeader
 	selectPattern
 	selectSize
 	selectName // only in marks
@@ -31,44 +30,47 @@ const (
 
 // A Selector picks a part out of an item. It is safe for concurrent use.
 type Selector struct {
-	text    string
-	kind    selectorKind
-	n       int // the field, or what size is divided by
+	text string
+	kind selectorKind
+	n    int // the field, or what size is divided by
+	// path is a name, or a GJSON path if isPath is set.
 	path    string
+	isPath  bool
 	pattern *regexp.Regexp
 	parts   []*Selector
 }
 
-// ParseSelector reads one of the forms in SelectorHelp.
+// ParseSelector reads one of the forms in SelectorHelp, or header:NAME.
 func ParseSelector(text string) (s *Selector, err error) {
 	s = &Selector{text: text, n: 1}
 	kind, argument, _ := strings.Cut(text, ":")
-	kind, divisor, divided := strings.Cut(strings.ToLower(strings.TrimSpace(kind)), "/")
+	kind = strings.ToLower(strings.TrimSpace(kind))
+	divisor, divided := strings.CutPrefix(kind, "size/")
 	switch {
-	case kind == "size" && argument == "":
-		if s.kind = selectSize; divided {
-			if s.n, _ = strconv.Atoi(divisor); s.n <= 0 {
-				return nil, fmt.Errorf("selector %q needs a whole number above zero, as in size/4", text)
-			}
-		}
-	case divided:
-	case argument == "" && kind != "field":
-		s.kind = map[string]selectorKind{"host": selectHost, "path": selectPath, "line": selectLine}[kind]
 	case kind == "field":
 		s.kind = selectField
-		if s.n, _ = strconv.Atoi(strings.TrimSpace(argument)); s.n < 1 {
-			return nil, fmt.Errorf("selector %q needs a field number from 1, as in field:2", text)
-		}
+		s.n, _ = strconv.Atoi(strings.TrimSpace(argument))
+	case divided && argument == "":
+		s.kind = selectSize
+		s.n, _ = strconv.Atoi(divisor)
+	case argument == "":
+		s.kind = map[string]selectorKind{"host": selectHost, "path": selectPath, "line": selectLine, "size": selectSize}[kind]
 	case kind == "json" && strings.Trim(argument, ".") != "":
 		s.kind, s.path = selectJSON, strings.TrimPrefix(argument, ".")
+		s.isPath = strings.ContainsAny(s.path, `.@#|*?!{[\`)
+	case kind == "header":
+		s.kind, s.path = selectHeader, strings.TrimSpace(argument)
 	case kind == "re":
 		s.kind = selectPattern
-		if s.pattern, err = regexp.Compile(argument); err != nil {
-			return nil, fmt.Errorf("selector %q: %w", text, err)
-		}
+		s.pattern, err = regexp.Compile(argument)
 	}
-	if s.kind == 0 {
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("selector %q: %w", text, err)
+	case s.kind == 0:
 		return nil, fmt.Errorf("unknown selector %q; use %s", text, SelectorHelp)
+	case s.n < 1:
+		return nil, fmt.Errorf("selector %q needs a whole number from 1, as in field:2 or size/4", text)
 	}
 	return s, nil
 }
@@ -80,14 +82,40 @@ func (s *Selector) OfBody() bool {
 	return s.kind == selectSize || s.kind == selectJSON || slices.ContainsFunc(s.parts, (*Selector).OfBody)
 }
 
+// OfHeader reports whether the selector reads Item.Header.
+func (s *Selector) OfHeader() bool {
+	return s.kind == selectHeader || slices.ContainsFunc(s.parts, (*Selector).OfHeader)
+}
+
 // IsJSON reports whether the selector reads JSON.
-func (s *Selector) IsJSON() bool { return s.kind == selectJSON }
+func (s *Selector) IsJSON() bool {
+	return s.kind == selectJSON || slices.ContainsFunc(s.parts, (*Selector).IsJSON)
+}
 
 // LooksThroughMembers reports whether the selector filters or maps an array of the
 // item's that has members, as json:data.#(open==true)# does.
 func (s *Selector) LooksThroughMembers(it *Item) bool {
 	array, _, found := strings.Cut(s.path, "#")
-	return found && gjson.Get(it.data(), array+"#").Int() > 0
+	return found && gjson.Get(s.source(it), array+"#").Int() > 0
+}
+
+// source returns the text that json and size read.
+func (s *Selector) source(it *Item) string {
+	switch {
+	case s.kind == selectSize && it.Sent != nil:
+		return *it.Sent
+	case it.Body != nil:
+		return *it.Body
+	}
+	return it.Text
+}
+
+// checkDepth says why a selector found nothing, if that is the depth of the item's JSON.
+func (s *Selector) checkDepth(it *Item) error {
+	if !s.IsJSON() {
+		return nil
+	}
+	return CheckDepth(s.source(it))
 }
 
 // Of returns the part, and whether the item has it. A JSON null counts as
@@ -99,19 +127,26 @@ func (s *Selector) Of(it *Item) (string, bool) {
 		return host, host != ""
 	case selectPath:
 		host, path := it.locate()
-		if path = path[:indexOrEnd(path, "?#")]; path == "" {
+		path = path[:indexOrEnd(path, "?#")]
+		if path == "" {
 			return "/", host != ""
 		}
 		return path, true
 	case selectLine:
-		return strings.TrimRight(it.Text, "\r\n\x00"), true
+		return content(it.Text), true
 	case selectField:
-		if it.Row {
-			return column(it.Text, s.n)
+		if it.Table == nil {
+			return word(content(it.Text), s.n)
 		}
-		return field(content(it.Text), s.n)
+		if cells := it.Cells(); s.n <= len(cells) {
+			return cells[s.n-1], true
+		}
+		return "", false
 	case selectJSON, selectName:
 		return textOf(s.Value(it))
+	case selectHeader:
+		value := it.Header.Get(s.path)
+		return value, value != ""
 	case selectPattern:
 		groups := s.pattern.FindStringSubmatch(content(it.Text))
 		if groups == nil {
@@ -119,50 +154,63 @@ func (s *Selector) Of(it *Item) (string, bool) {
 		}
 		return groups[min(1, len(groups)-1)], true
 	case selectSize:
-		return strconv.FormatInt(s.size(int64(len(it.data()))), 10), true
-	default:
-		key, found := s.appendTo(nil, it)
-		return string(key), found
+		return strconv.FormatInt(s.size(int64(len(s.source(it)))), 10), true
 	}
+	return s.join(it)
 }
 
 // Value is Of as JSON, with its type. It does not exist if the item lacks the part.
 func (s *Selector) Value(it *Item) gjson.Result {
-	switch s.kind {
-	case selectName:
-		return it.Field(s.path)
-	case selectJSON:
-		value := gjson.Get(content(it.data()), s.path)
-		if it.Row && !value.Exists() {
-			return it.Field(s.path)
+	isColumn := it.Table != nil && it.Body == nil && !s.isPath
+	switch {
+	case s.kind == selectName, s.kind == selectJSON && isColumn:
+		value := it.Field(s.path)
+		if !value.Exists() && it.Table != nil && count(it.Table.Names, s.path) > 0 {
+			return stringValue("") // the row leaves out its last cells
 		}
 		return value
+	case s.kind == selectJSON:
+		return s.lookUp(it)
 	}
 	if part, found := s.Of(it); found {
-		return gjson.Result{Type: gjson.String, Str: part, Raw: string(AppendJSONString(nil, part))}
+		return stringValue(part)
 	}
 	return gjson.Result{}
 }
 
-// appendTo adds the part to key. Among several parts, one that is empty or holds
-// a space or a quote is quoted, so that different parts never make the same key.
-func (s *Selector) appendTo(key []byte, it *Item) (_ []byte, found bool) {
-	if s.kind != selectAll {
-		part, found := s.Of(it)
-		return append(key, part...), found
+// lookUp tries the path as the name of one field, and then as a path.
+func (s *Selector) lookUp(it *Item) gjson.Result {
+	text := content(s.source(it))
+	switch {
+	case CheckDepth(text) != nil:
+		return gjson.Result{}
+	case s.path == "@this" && it.Body == nil && (it.isString || !StartsAsJSON(text) && !gjson.Valid(text)):
+		return stringValue(text)
+	case s.isPath:
+		if field := gjson.Get(text, gjson.Escape(s.path)); field.Exists() {
+			return field
+		}
 	}
+	value := gjson.Get(text, s.path)
+	// A path such as 0.{lat,lon} builds an empty object when it finds nothing.
+	if value.Raw == "{}" && strings.HasSuffix(s.path, "}") || value.Raw == "[]" && strings.HasSuffix(s.path, "]") && !strings.Contains(s.path, "#") {
+		return gjson.Result{}
+	}
+	return value
+}
+
+// join returns the parts of several selectors as one key. A part that is empty or
+// holds a space or a quote is quoted, so that different parts never make the same key.
+func (s *Selector) join(it *Item) (key string, found bool) {
+	parts := make([]string, len(s.parts))
 	for i, one := range s.parts {
 		part, has := one.Of(it)
-		if found = found || has; i > 0 {
-			key = append(key, ' ')
-		}
 		if part == "" || strings.ContainsAny(part, ` "`) {
-			key = strconv.AppendQuote(key, part)
-		} else {
-			key = append(key, part...)
+			part = strconv.Quote(part)
 		}
+		parts[i], found = part, found || has
 	}
-	return key, found
+	return strings.Join(parts, " "), found
 }
 
 // size returns a length divided by the N of size/N, rounded up.
@@ -173,51 +221,28 @@ func (s *Selector) size(length int64) int64 {
 	return (length-1)/int64(s.n) + 1
 }
 
+func stringValue(text string) gjson.Result {
+	return gjson.Result{Type: gjson.String, Str: text, Raw: string(AppendJSONString(nil, text))}
+}
+
 // textOf returns a string's content, or any other value as it is written.
 func textOf(value gjson.Result) (string, bool) {
-	switch value.Type {
-	case gjson.Null:
-		return "", false
-	case gjson.String:
+	if value.Type == gjson.String {
 		return value.Str, true
-	default:
-		return value.Raw, true
 	}
+	if value.Type == gjson.Null {
+		return "", false
+	}
+	return value.Raw, true
 }
 
-// column returns the nth cell of a row, from 1.
-func column(row string, n int) (cell string, found bool) {
-	gjson.Parse(row).ForEach(func(_, value gjson.Result) bool {
-		if n--; n == 0 {
-			cell, found = value.Str, true
+// word returns the nth word, from 1.
+func word(line string, n int) (string, bool) {
+	for w := range strings.FieldsSeq(line) {
+		if n == 1 {
+			return w, true
 		}
-		return !found
-	})
-	return cell, found
-}
-
-// field returns the nth word, from 1.
-func field(line string, n int) (string, bool) {
-	for start, i := 0, 0; start < len(line); start = i {
-		for i < len(line) && line[i]-'!' < utf8.RuneSelf-'!' { // ASCII, and not a space
-			i++
-		}
-		end := i
-		for i < len(line) {
-			r, size := rune(line[i]), 1
-			if r >= utf8.RuneSelf {
-				r, size = utf8.DecodeRuneInString(line[i:])
-			}
-			if i += size; r == ' ' || unicode.IsSpace(r) {
-				break
-			}
-			end = i
-		}
-		if end > start {
-			if n--; n == 0 {
-				return line[start:end], true
-			}
-		}
+		n--
 	}
 	return "", false
 }

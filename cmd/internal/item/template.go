@@ -1,183 +1,214 @@
 package item
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
+	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
 )
 
 // Marks says which marks a template has, beside {field:N} and {json:PATH}.
 type Marks struct {
 	// Whole stands for the whole item. It may be empty.
 	Whole string
-	// Names makes {name} a mark, which fails an item that is a plain line.
+	// Names makes {name} a mark.
 	Names bool
 }
 
 // A Template is text with marks for an item or its parts. Each value is escaped
 // for its syntax. A Template is safe for concurrent use.
 type Template struct {
-	pieces []piece
+	// texts are what stands before each mark, and after the last.
+	texts  []string
+	marks  []mark
 	syntax Syntax
-	// boundary divides the parts of a Multipart, and stands so many times in its text.
-	boundary   string
-	boundaries int
+	// braced holds what stands in the braces that were taken for text.
+	braced []string
+	// boundary divides the parts of a Multipart.
+	boundary string
 }
 
-// A piece is literal text, or a mark as it was written.
-type piece struct {
-	text     string
-	escape   escape    // nil for literal text
+type mark struct {
+	text     string    // as it was written
 	selector *Selector // nil for the whole item
+	// keepsSlashes is set by a plus, as in {+name}.
+	keepsSlashes bool
+	// isBare means that the mark stands outside quotes in JSON.
+	isBare bool
+	escape escape
 }
 
-// A name has no space at either end, and none of the punctuation of JSON or code.
-var markPattern = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^\{(?:((?i:field|json|re|csv|tsv|col|column|row):[^}]*)|` +
-		`([\pL\pN_](?:[\pL\pM\pN_ ./#()%?-]*[\pL\pM\pN_.#)%?])?))\}`)
+var patterns = sync.OnceValue(func() (p struct{ braces, selector, name *regexp.Regexp }) {
+	p.braces = regexp.MustCompile(`^\{(\+?)((?i:json):(?:[^{}]|\{[^{}]*\})*|[^{}\s](?:[^{}]*[^{}\s])?)?\}`)
+	p.selector = regexp.MustCompile(`^(?i:field|json|re|csv|tsv|col|column|row|header):`)
+	// A name has none of the punctuation of JSON or code. {3} repeats something in a pattern.
+	p.name = regexp.MustCompile(`^(?:\d{4,}|(?:\d*[\pL_@]|\d+[ ./%-])(?:[^"$*+,:;<=>\[\\\]|\n]|\$\)|\$$)*)$`)
+	return p
 })
 
 // ParseTemplate finds the marks in text, which is for the given syntax.
 func ParseTemplate(text string, syntax Syntax, marks Marks) (*Template, error) {
 	t := &Template{syntax: syntax}
+	if syntax == Multipart {
+		t.boundary = boundaryIn(text)
+	}
+	var scanner jsonScanner
 	literal := 0
 	for at := 0; at < len(text); {
-		mark, err := marks.at(text, at, syntax)
+		m, err := t.markAt(text[:at], text[at:], marks)
 		if err != nil {
 			return nil, err
 		}
-		if mark.text == "" {
+		if m.text == "" {
+			scanner.step(text[at])
 			at++
 			continue
 		}
-		t.pieces = append(t.pieces, piece{text: text[literal:at]}, mark)
-		at += len(mark.text)
-		literal = at
+		if err := t.chooseEscape(&m, text, at, scanner); err != nil {
+			return nil, err
+		}
+		if !m.isBare || m.text != "{}" { // which is JSON's own empty object
+			t.texts, t.marks = append(t.texts, text[literal:at]), append(t.marks, m)
+			literal = at + len(m.text)
+		}
+		at += len(m.text)
 	}
-	t.pieces = append(t.pieces, piece{text: text[literal:]})
-	if syntax == Multipart {
-		t.boundary = boundaryIn(text)
-		t.boundaries = strings.Count(text, t.boundary)
-	}
-	return t, t.chooseEscapes()
+	t.texts = append(t.texts, text[literal:])
+	return t, nil
 }
 
-// at returns the mark that starts at an offset, or the zero piece.
-func (m Marks) at(text string, offset int, syntax Syntax) (mark piece, err error) {
-	rest := text[offset:]
-	if m.Whole != "" && strings.HasPrefix(rest, m.Whole) {
-		return piece{text: m.Whole, escape: asIs}, nil
+// markAt returns the mark that rest starts with, or the zero mark.
+func (t *Template) markAt(before, rest string, marks Marks) (m mark, err error) {
+	if marks.Whole != "" && strings.HasPrefix(rest, marks.Whole) {
+		return mark{text: marks.Whole}, nil
 	}
 	if rest[0] != '{' {
-		return mark, nil
+		return m, nil
 	}
-	found := markPattern().FindStringSubmatch(rest)
+	found := patterns().braces.FindStringSubmatch(rest)
+	if found == nil {
+		return m, nil
+	}
+	inner, isName := found[2], patterns().name.MatchString(found[2])
+	doubled := strings.HasSuffix(before, "{") && strings.HasPrefix(rest, found[0]+"}")
+	m = mark{text: found[0], keepsSlashes: found[1] != ""}
 	switch {
-	case found == nil:
-		return mark, nil
-	case found[1] != "":
-		kind, name, _ := strings.Cut(found[1], ":")
-		if !strings.EqualFold(kind, "field") && !strings.EqualFold(kind, "json") {
-			return mark, fmt.Errorf("%s is not a mark; use {field:N}, {json:PATH}, or for a column {%s} with --input csv", found[0], name)
+	case inner == "" && marks.Whole == "{}":
+		return m, nil
+	case patterns().selector.MatchString(inner):
+		m.selector, err = ParseSelector(inner)
+		if kind, _, _ := strings.Cut(strings.ToLower(inner), ":"); kind != "field" && kind != "json" {
+			err = fmt.Errorf("%s is not a mark; use {field:N}, {json:PATH}, or the name of a column, as in {name}", m.text)
 		}
-		mark.selector, err = ParseSelector(found[1])
-	case !m.Names || strings.Trim(found[2], "0123456789") == "":
-		return mark, nil // {3} repeats something in a pattern
-	case syntax == Argument && offset > 0 && strings.ContainsRune("$%", rune(text[offset-1])):
-		return mark, nil // a shell's ${HOME}, or curl's %{http_code}
+		return m, err
+	case !marks.Names || inner == "":
+	case t.syntax == Argument && (strings.HasSuffix(before, "$") || strings.HasSuffix(before, "%")):
+		// A shell's ${HOME}, or curl's %{http_code}.
+	case isName && doubled && t.syntax != Argument:
+		return m, fmt.Errorf("{%s} has two pairs of braces; write %[1]s for a mark, or {{ %s }} for text", m.text, inner)
+	case isName && !doubled:
+		m.selector = &Selector{text: inner, kind: selectName, path: inner}
+		return m, nil
 	default:
-		mark.selector = &Selector{text: found[2], kind: selectName, path: found[2]}
+		t.braced = append(t.braced, found[1]+inner)
 	}
-	mark.text, mark.escape = found[0], asIs
-	return mark, err
+	return mark{}, nil
 }
 
 // Marked reports whether the template has a mark. A nil one has none.
-func (t *Template) Marked() bool {
-	return t != nil && slices.ContainsFunc(t.pieces, func(p piece) bool { return p.escape != nil })
-}
+func (t *Template) Marked() bool { return t != nil && len(t.marks) > 0 }
 
-// Columns lists the names in {name} marks, for Format.Columns.
-func (t *Template) Columns() (names []string) {
-	for _, p := range t.pieces {
-		if p.named() {
-			names = append(names, p.selector.path)
+// GivesServer reports whether a URL starts with a mark, as in {+Link}.
+func (t *Template) GivesServer() bool { return t.Marked() && t.texts[0] == "" }
+
+// Selectors lists those of the marks, for Format.Selectors.
+func (t *Template) Selectors() (all []*Selector) {
+	for _, m := range t.marks {
+		if m.selector != nil {
+			all = append(all, m.selector)
 		}
 	}
-	return names
+	return all
 }
 
 // Uses reports whether a mark stands for the named field.
 func (t *Template) Uses(name string) bool {
-	return slices.ContainsFunc(t.pieces, func(p piece) bool { return p.selector != nil && strings.EqualFold(p.selector.path, name) })
+	return slices.ContainsFunc(t.Selectors(), func(s *Selector) bool { return strings.EqualFold(s.path, name) })
 }
 
 // Values returns what the marks stand for in an item, before it is escaped.
 func (t *Template) Values(it *Item) (values []string) {
-	for _, p := range t.pieces {
-		if p.escape == nil {
-			continue
-		}
-		if v, err := p.valueIn(it, t.syntax); err == nil {
+	for _, m := range t.marks {
+		if v, err := m.valueIn(it, t.syntax); err == nil {
 			values = append(values, v.text)
 		}
 	}
 	return values
 }
 
-func (p *piece) named() bool { return p.selector != nil && p.selector.kind == selectName }
-
 // Fill returns the text for an item. Its errors quote no value.
 func (t *Template) Fill(it *Item) (string, error) {
-	if len(t.pieces) == 1 {
-		return t.pieces[0].text, nil
+	for _, name := range t.braced {
+		if it.IsObject() && gjson.Get(it.Text, gjson.Escape(name)).Exists() {
+			return "", fmt.Errorf("{%s} looks like code, and names a field too; write {json:%[1]s} for the field, or { %[1]s } for text", name)
+		}
 	}
-	out := make([]byte, 0, 256)
-	var starts []int // of the values in a URL
-	for i := range t.pieces {
-		p := &t.pieces[i]
-		if p.escape == nil {
-			out = append(out, p.text...)
-			continue
-		}
-		if t.syntax == URL {
-			starts = append(starts, len(out))
-		}
-		v, err := p.valueIn(it, t.syntax)
-		if err == nil {
-			out, err = p.escape(out, v)
-		}
+	filled := t.texts[0]
+	var spans [][2]int // of the values
+	for i, m := range t.marks {
+		escaped, err := m.fill(it, t.syntax)
 		if errors.Is(err, errMissing) {
-			return "", fmt.Errorf("nothing at %s", p.text)
+			return "", fmt.Errorf("nothing at %s", m.text)
 		} else if err != nil {
-			return "", fmt.Errorf("%s: %w", p.text, err)
+			return "", fmt.Errorf("%s: %w", m.text, err)
 		}
+		spans = append(spans, [2]int{len(filled), len(filled) + len(escaped)})
+		filled += escaped + t.texts[i+1]
 	}
-	filled := string(out)
-	if t.boundary != "" && strings.Count(filled, t.boundary) > t.boundaries {
+	if t.boundary != "" && strings.Count(filled, t.boundary) > strings.Count(strings.Join(t.texts, "\x00"), t.boundary) {
 		return "", errors.New("a value holds the boundary of the multipart body; choose a longer boundary")
 	}
-	return filled, checkSegments(filled, starts)
+	if t.syntax == URL {
+		return filled, checkSegments(filled, spans)
+	}
+	return filled, nil
 }
 
-func (p *piece) valueIn(it *Item, syntax Syntax) (value, error) {
+func (m mark) fill(it *Item, syntax Syntax) (string, error) {
+	v, err := m.valueIn(it, syntax)
 	switch {
-	case p.selector == nil && it.Row && syntax != Argument:
-		return value{}, errors.New("the item is a whole CSV row; name a column in the mark, or use --input lines")
-	case p.selector == nil:
-		return value{text: it.Text}, nil
-	case p.named() && !it.IsObject():
-		return value{}, errNoColumns
+	case err != nil:
+		return "", err
+	case syntax != Argument && !utf8.ValidString(v.text):
+		return "", ErrNotText
+	case v.json == "null" && !m.isBare:
+		return "", errMissing
 	}
-	picked := p.selector.Value(it)
-	text, found := textOf(picked)
+	return m.escape(v)
+}
+
+func (m mark) valueIn(it *Item, syntax Syntax) (value, error) {
+	s := m.selector
 	switch {
-	case !found:
-		return value{}, errMissing
-	case it.Row || p.selector.kind == selectField:
+	case s == nil && it.Table != nil && syntax != Argument:
+		return value{}, errors.New("the item is a whole CSV row; name a column in the mark, or use --input lines")
+	case s == nil:
+		return value{text: it.Text}, nil
+	case s.kind == selectName && !it.IsObject():
+		return value{}, errors.New("the item is a plain line; read rows or objects with --input csv or --input json")
+	}
+	picked := s.Value(it)
+	text, _ := textOf(picked)
+	switch {
+	case !picked.Exists():
+		return value{}, cmp.Or(s.checkDepth(it), errMissing)
+	case s.kind == selectField, it.Table != nil && picked.Type == gjson.String:
 		return value{text: text}, nil
 	}
 	return value{text: text, json: picked.Raw}, nil

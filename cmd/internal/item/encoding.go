@@ -1,0 +1,71 @@
+package item
+
+import (
+	"bufio"
+	"errors"
+	"io"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+)
+
+const (
+	byteOrderMark = "\uFEFF"
+	bufferSize    = 64 << 10
+)
+
+// ErrNotText is the Err of an item that is not UTF-8, or that holds a NUL byte.
+var ErrNotText = errors.New(`not UTF-8 text; save the file as UTF-8, or as "CSV UTF-8" in a spreadsheet`)
+
+// encodings lists what each byte order mark announces.
+var encodings = map[string]encoding.Encoding{
+	byteOrderMark: encoding.Nop,
+	"\xFF\xFE":    unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM),
+	"\xFE\xFF":    unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM),
+}
+
+// binaryFormats says what to do with files that are mistaken for text, by their first bytes.
+var binaryFormats = map[string]string{
+	"PK\x03\x04":       `a spreadsheet or a zip file is not text; save the sheet as "CSV UTF-8"`,
+	"\xD0\xCF\x11\xE0": `a spreadsheet is not text; save the sheet as "CSV UTF-8"`,
+	"\x1F\x8B":         "the input is compressed; unpack it first, as with zcat",
+}
+
+// TrimBOM returns text without a byte order mark at its start.
+func TrimBOM(text string) string { return strings.TrimPrefix(text, byteOrderMark) }
+
+// Decode returns r as UTF-8 without a byte order mark.
+func Decode(r io.Reader) *bufio.Reader {
+	decoded, _ := decode(bufio.NewReaderSize(r, bufferSize))
+	return decoded
+}
+
+// decode also returns a Table with the encoding that it found.
+func decode(in *bufio.Reader) (*bufio.Reader, Table) {
+	for mark, enc := range encodings {
+		if startsWith(in, mark) {
+			_, _ = in.Discard(len(mark)) // it is buffered
+			return bufio.NewReaderSize(enc.NewDecoder().Reader(in), bufferSize), Table{BOM: mark, Encoding: enc}
+		}
+	}
+	return in, Table{Encoding: encoding.Nop}
+}
+
+// startsWith looks at one byte at a time, so that it never holds back a live "a\n".
+func startsWith(in *bufio.Reader, prefix string) bool {
+	for i := range len(prefix) {
+		if start, _ := in.Peek(i + 1); string(start) != prefix[:i+1] {
+			return false
+		}
+	}
+	return true
+}
+
+func checkText(text string) error {
+	if !utf8.ValidString(text) || strings.Contains(text, "\x00") {
+		return ErrNotText
+	}
+	return nil
+}
