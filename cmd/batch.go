@@ -77,7 +77,7 @@ func bindNUL(cmd *cobra.Command, nul *bool) {
 }
 
 func bindInput(cmd *cobra.Command, kind *item.Kind) {
-	cmd.Flags().Var(parsed(kind, item.ParseKind, ""), "input", "read items as `FORMAT`: lines, csv or json (default by the file's extension)")
+	cmd.Flags().Var(parsed(kind, item.ParseKind, ""), "input", "read items as `FORMAT`: lines, csv, rows or json (default by the file's extension)")
 	completeFlag(cmd, "input", item.KindNames()...)
 }
 

@@ -49,7 +49,8 @@ type Format struct {
 	Selectors []*Selector
 	// URLs means that each item gives its own URL. A table then needs the column
 	// "url", or else has no header.
-	URLs bool
+	URLs    bool
+	Columns []string // more names that a header must have
 
 	// NUL ends items with a zero byte rather than a newline, and keeps them as they are.
 	NUL bool
@@ -87,7 +88,7 @@ func (f Format) columns() (names []string) {
 			names = append(names, s.path)
 		}
 	}
-	return names
+	return append(names, f.Columns...)
 }
 
 // selectorOf returns the first of Selectors that is of a kind, or nil.

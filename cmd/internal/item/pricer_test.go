@@ -2,6 +2,7 @@ package item_test
 
 import (
 	"net/url"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -63,7 +64,7 @@ func TestARequestWithoutABodyIsNotFree(t *testing.T) {
 
 func TestPickingFromALineAllocatesNothing(t *testing.T) {
 	for line, p := range map[string]*item.Pricer{
-		"a ann 12\n":                   pricer(t, []string{"field:1", "field:2"}, "field:3", "bytes=size"),
+		"a ann 12\n":                   pricer(t, []string{"field:2"}, "field:3", "bytes=size"),
 		`{"user":"ann","n":12}` + "\n": pricer(t, []string{"json:user"}, "json:n"),
 	} {
 		raw, key, costs := []byte(line), make([]byte, 0, 64), make([]throttle.Cost, 0, 2)
@@ -75,4 +76,34 @@ func TestPickingFromALineAllocatesNothing(t *testing.T) {
 		assert.Contains(t, string(key), "ann")
 		assert.EqualValues(t, 12, costs[0].Amount)
 	}
+}
+
+func TestACostWithTheWrongSeparator(t *testing.T) {
+	items, err := readItems(t, "-", "a;usd\nx;0,25\nx;1.200\nx;1.200.000\nx;0.250\nx;1.25\nx;1200\n", item.Format{Kind: item.CSV})
+	require.NoError(t, err)
+	require.Len(t, items, 6)
+	for i, it := range items {
+		_, err := pricer(t, nil, "usd=json:usd").Price(&it)
+		if i < 3 {
+			assert.ErrorContains(t, err, "separator", it.Text)
+		} else {
+			assert.NoError(t, err, it.Text)
+		}
+	}
+}
+
+func TestSizeIsOfWhatIsSent(t *testing.T) {
+	req, err := pricer(t, nil, "tokens=size/4", "json:n").Price(&item.Item{Text: `{"n":7}`, Sent: new(strings.Repeat("x", 400))})
+	require.NoError(t, err)
+	assert.Equal(t, []throttle.Cost{{Unit: "tokens", Amount: 100}, {Amount: 7}}, req.Costs)
+}
+
+func TestDeepJSONHasNoKeyOrCost(t *testing.T) {
+	deep := item.Item{Text: strings.Repeat("[", 1_000_000)}
+	_, err := pricer(t, nil, "json:@valid").Price(&deep)
+	require.ErrorIs(t, err, item.ErrTooDeep)
+	_, err = pricer(t, []string{"json:@dig:a"}).Price(&deep)
+	require.ErrorIs(t, err, item.ErrTooDeep)
+	_, err = fill("{json:@this}", item.JSON, deep)
+	assert.ErrorIs(t, err, item.ErrTooDeep)
 }

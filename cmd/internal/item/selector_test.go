@@ -1,6 +1,7 @@
 package item_test
 
 import (
+	"net/http"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -29,11 +30,23 @@ func TestSelectors(t *testing.T) {
 		{"json:id", `{"id": null}`, ""},
 		{`re:user=(\w+)$`, "x user=ann\r\n", "ann"},
 		{`re:\d+`, "a 12 b", "12"},
+		{"json:@odata.nextLink", `{"@odata.nextLink": "x"}`, "x"},
+		{"json:a.b", `{"a": {"b": 1}, "a.b": 2}`, "2"},
+		{"json:0.{lat,lon}", `[]`, ""},
+		{"json:0.{lat,lon}", `[{"lat":1}]`, `{"lat":1}`},
+		{"json:#.[lat]", `[]`, `[]`},
+		{"host", "Sep 24 10:00:00 web1 sshd[12]: accepted", ""},
+		{"host", `Sep 24 10:00:00 web1 app[12] "started now"`, ""},
+		{"host", "2024-09-24T10:00:00.123+00:00 web1 sshd[12]: accepted", ""},
+		{"host", "a.test:81/x 200", "a.test:81"},
+		{"host", "192.0.2.7 joined", "192.0.2.7"},
+		{"host", "db1\n", "db1"},
+		{"header:x-next", "", "abc"},
 		{"size/4", "123456789", "3"},
 	} {
 		s, err := item.ParseSelector(c.selector)
 		require.NoError(t, err)
-		got, found := s.Of(&item.Item{Text: c.item})
+		got, found := s.Of(&item.Item{Text: c.item, Header: http.Header{"X-Next": {"abc"}}})
 		assert.Equal(t, c.want, got, "%s of %q", c.selector, c.item)
 		assert.Equal(t, c.want != "", found, "%s of %q", c.selector, c.item)
 	}

@@ -26,7 +26,7 @@ func fill(text string, syntax item.Syntax, it item.Item) (string, error) {
 }
 
 func TestMarks(t *testing.T) {
-	row := item.Item{Text: `{"First Name":"A&B","n":"12","zip":"007","e":""}`, Row: true}
+	row := item.Item{Text: `{"First Name":"A&B","n":"12","zip":"007","e":""}`, Table: &item.Table{}}
 	object := item.Item{Text: `{"n":"12","user":{"id":7},"none":null}`}
 	for _, c := range []struct {
 		text   string
@@ -35,7 +35,7 @@ func TestMarks(t *testing.T) {
 		want   string
 	}{
 		{"http://a.test/{first name}?q={json:N}", item.URL, row, "http://a.test/A%26B?q=12"},
-		{`{"n":{n},"zip":{zip},"s":"{n}","o":{},"q":"{ n }"}`, item.JSON, row, `{"n":12,"zip":"007","s":"12","o":{},"q":"{ n }"}`},
+		{`{"n":{n},"e":{e},"s":"{n}","o":{},"q":"{ n }"}`, item.JSON, row, `{"n":12,"e":null,"s":"12","o":{},"q":"{ n }"}`},
 		{`{"n":{n},"u":{user},"id":{user.id}}`, item.JSON, object, `{"n":"12","u":{"id":7},"id":7}`},
 		{`${n} %{n} a{3} {a:1} {n}`, item.Argument, row, `${n} %{n} a{3} {a:1} 12`},
 		{"{field:1}", item.Argument, row, "A&B"},
@@ -46,7 +46,7 @@ func TestMarks(t *testing.T) {
 		assert.Equal(t, c.want, got)
 	}
 	for text, want := range map[string]string{
-		"http://{n}.test/": "could change the server", "http://a.test{n}": "could change the server", "{n}": "could change the server",
+		"http://{n}.test/": "could change the server", "http://a.test{n}": "could change the server", "{n}": "could change the server", "{+n}{n}": "could change the server",
 		"http://a.test/{csv:n}": "is not a mark", "http://a.test/?{none}": "nothing at {none}", "http://a.test/{}": "whole CSV row", "http://a.test/u/{e}": "empty",
 	} {
 		_, err := fill(text, item.URL, row)
@@ -66,7 +66,7 @@ func TestAValueNeverLeavesItsPlace(t *testing.T) {
 		for range random.IntN(5) {
 			v += parts[random.IntN(len(parts))]
 		}
-		row := item.Item{Text: string(item.AppendJSONString([]byte(`{"v":`), v)) + "}", Row: true}
+		row := item.Item{Text: string(item.AppendJSONString([]byte(`{"v":`), v)) + "}", Table: &item.Table{}}
 		filled := func(text string, syntax item.Syntax) string {
 			got, err := fill(text, syntax, row)
 			require.NoError(t, err, "%q in %s", v, text)
@@ -89,15 +89,22 @@ func TestAValueNeverLeavesItsPlace(t *testing.T) {
 		require.Equal(t, url.Values{"a": {v}, "b": {"1"}}, form)
 
 		var object map[string]json.RawMessage
-		var inside, bare string
-		require.NoError(t, json.Unmarshal([]byte(filled(`{"a":"\"{v}","b":{v},"c":1}`, item.JSON)), &object))
+		var inside string
+		require.NoError(t, json.Unmarshal([]byte(filled(`{"a":"\"{v}","b":{json:@this},"c":1}`, item.JSON)), &object))
 		require.Len(t, object, 3)
 		require.NoError(t, json.Unmarshal(object["a"], &inside))
 		require.Equal(t, `"`+v, inside)
-		if json.Unmarshal(object["b"], &bare) != nil {
-			bare = string(object["b"])
+		require.Equal(t, row.Text, string(object["b"]))
+		if bare, err := fill("[{v}]", item.JSON, row); err == nil {
+			var members []json.RawMessage
+			require.NoError(t, json.Unmarshal([]byte(bare), &members))
+			require.Len(t, members, 1)
 		}
-		require.Equal(t, v, bare)
+		if address, err := fill("http://a.test/x/{+v}", item.URL, row); err == nil {
+			u, err := new(url.URL).Parse(address)
+			require.NoError(t, err)
+			require.True(t, u.Host == "a.test" && strings.HasPrefix(u.Path, "/x/") && u.Fragment == "", address)
+		}
 
 		if header, err := fill("x {v}", item.Header, row); strings.ContainsAny(v, "\r\n\x00") {
 			require.Error(t, err)
@@ -141,4 +148,92 @@ func checkMultipart(t *testing.T, row item.Item, v string) {
 		_, err = parts.NextPart()
 		require.Equal(t, io.EOF, err)
 	}
+}
+
+func rowOf(name, cell string) item.Item {
+	text := item.AppendJSONString([]byte("{"), name)
+	text = item.AppendJSONString(append(text, ':'), cell)
+	return item.Item{Text: string(text) + "}", Table: &item.Table{Names: []string{name}}}
+}
+
+func TestANameIsNeverSentAsText(t *testing.T) {
+	for _, syntax := range []item.Syntax{item.Argument, item.Form} {
+		for _, name := range []string{"Price ($)", "R&D", "2024", "Owner's name", "@id", "Größe in €", "1st", "30 days", "a.b", "id?"} {
+			got, err := fill("{"+name+"}", syntax, rowOf(name, "x"))
+			require.NoError(t, err, name)
+			assert.Equal(t, "x", got, name)
+			_, err = fill("{"+name+"}", syntax, rowOf("other", "x"))
+			require.ErrorContains(t, err, "nothing at", name)
+		}
+		for _, code := range []string{"3", "a,b", "print $1", "Size: cm", "# of rows", "n++"} {
+			got, err := fill("{"+code+"}", syntax, rowOf("other", "x"))
+			require.NoError(t, err, code)
+			assert.Equal(t, "{"+code+"}", got)
+			_, err = fill("{"+code+"}", syntax, rowOf(code, "x"))
+			require.ErrorContains(t, err, "write {json:"+code+"}")
+			got, err = fill("{json:"+code+"}", syntax, rowOf(code, "x"))
+			require.NoError(t, err, code)
+			assert.Equal(t, "x", got, code)
+		}
+	}
+}
+
+func TestDoubledBraces(t *testing.T) {
+	const postman = `{"id":{{id}}}`
+	assert.True(t, item.IsJSON(postman, item.Marks{Names: true}))
+	_, err := fill(postman, item.JSON, rowOf("id", "1"))
+	require.ErrorContains(t, err, "write {id} for a mark")
+	got, err := fill("{{json .State}}{{end}}", item.Argument, item.Item{Text: "a"})
+	require.NoError(t, err)
+	assert.Equal(t, "{{json .State}}{{end}}", got)
+}
+
+func TestTextOutsideQuotesInJSON(t *testing.T) {
+	for cell, want := range map[string]string{"": "null", "NULL": "null", "True": "true", "FALSE": "false", "-1.5E3": "-1.5E3", "0": "0"} {
+		got, err := fill(`[{v}]`, item.JSON, rowOf("v", cell))
+		require.NoError(t, err, cell)
+		assert.Equal(t, "["+want+"]", got)
+	}
+	for cell, want := range map[string]string{"12,5": "no comma", "02134": "leading zero", "ann": "not a JSON number", `"a"`: "not a JSON number", "[1]": "not a JSON number"} {
+		_, err := fill(`[{v}]`, item.JSON, rowOf("v", cell))
+		require.ErrorContains(t, err, want, cell)
+	}
+	got, err := fill(`[{v}]`, item.JSON, item.Item{Text: `{"v":null}`})
+	require.NoError(t, err)
+	assert.Equal(t, "[null]", got)
+	_, err = fill(`["{v}"]`, item.JSON, item.Item{Text: `{"v":null}`})
+	assert.ErrorContains(t, err, "nothing at {v}")
+}
+
+func TestTheItemAsJSON(t *testing.T) {
+	assert.True(t, item.IsJSON("{json:@this}", item.Marks{}))
+	assert.False(t, item.IsJSON("{json:text}", item.Marks{}))
+	items, err := readItems(t, "-", `["12", 12, "a b", {"a": [1]}]`, item.Format{Kind: item.JSONValues})
+	require.NoError(t, err)
+	var got []string
+	for _, it := range append(items, rowOf("a", "1"), item.Item{Text: "a b"}) {
+		filled, err := fill("{json:@this}", item.JSON, it)
+		require.NoError(t, err)
+		got = append(got, filled)
+	}
+	assert.Equal(t, []string{`"12"`, "12", `"a b"`, `{"a": [1]}`, `{"a":"1"}`, `"a b"`}, got)
+}
+
+func TestAPlusKeepsSlashes(t *testing.T) {
+	for _, c := range []struct{ text, cell, want string }{
+		{"http://a.test/r/{+v}/x", "acme/wid get", "http://a.test/r/acme/wid%20get/x"},
+		{"http://a.test/{+v}", "a%20b/5%/c#d?e=f&g=/../", "http://a.test/a%20b/5%25/c%23d?e=f&g=/../"},
+		{"{+v}", "https://b.test/a?b=c d", "https://b.test/a?b=c d"},
+		{"{+v}/x/{v}", "https://b.test", "https://b.test/x/https%3A%2F%2Fb.test"},
+	} {
+		got, err := fill(c.text, item.URL, rowOf("v", c.cell))
+		require.NoError(t, err, c.text)
+		assert.Equal(t, c.want, got)
+	}
+	for _, line := range []string{"..", "a/../b", "a/%2E%2e/b", "a/.?q", "?q"} {
+		_, err := fill("http://a.test/r/{+}", item.URL, item.Item{Text: line})
+		require.ErrorContains(t, err, "cannot be a part of a path", line)
+	}
+	_, err := fill("http://a.test/{}", item.URL, item.Item{Text: "K\xf6ln"})
+	assert.ErrorIs(t, err, item.ErrNotText)
 }
