@@ -2,7 +2,6 @@ package cmd
 
 import (
 	"context"
-	"errors"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -61,7 +60,8 @@ func (o *linesOptions) run(cmd *cobra.Command, c *console.Console, args []string
 	if shown || sp.pool.DropRefused || sp.pool.Latest || sp.pool.Overflow != pool.Block {
 		caught = watchSignals(func(syscall.Signal, bool) { interrupt() })
 	}
-	err = filter.Run(ctx, filter.Config{
+	sp.progress.AnswerSignal(c)
+	unread, err := filter.Run(ctx, filter.Config{
 		Console: c, Progress: sp.progress, Pool: sp.pool, Pricer: sp.pricer,
 		Terminator: o.format.Terminator(), ShowProgress: shown, Size: in.Size, Interrupt: interrupted.Done(),
 	}, in)
@@ -71,10 +71,6 @@ func (o *linesOptions) run(cmd *cobra.Command, c *console.Console, args []string
 		}
 		sp.noteMissedKeys()
 		return bySignal(sig)
-	}
-	unread := errors.Is(err, filter.ErrUnread) || errors.Is(err, filter.ErrDeadline)
-	if unread {
-		err = nil
 	}
 	return sp.finish(ctx, unread, err, shown)
 }

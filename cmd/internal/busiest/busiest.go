@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/dustin/go-humanize"
 
@@ -24,18 +25,26 @@ type Key struct {
 }
 
 // Counts is empty at its zero value. It is not safe for concurrent use.
-type Counts struct{ counts map[string]int64 }
+type Counts struct{ counts map[string]*atomic.Int64 }
 
 // Add counts n events of a key.
-func (c *Counts) Add(key string, n int64) {
+func (c *Counts) Add(key string, n int64) { c.Of(key).Add(n) }
+
+// Of returns a key's counter, which any goroutine may add to.
+func (c *Counts) Of(key string) *atomic.Int64 {
+	if count := c.counts[key]; count != nil {
+		return count
+	}
 	if len(c.counts) >= MaxKeys {
 		for _, k := range c.Top(MaxKeys)[MaxKeys/2:] {
 			delete(c.counts, k.Key)
 		}
 	} else if c.counts == nil {
-		c.counts = map[string]int64{}
+		c.counts = map[string]*atomic.Int64{}
 	}
-	c.counts[key] += n
+	count := &atomic.Int64{}
+	c.counts[strings.Clone(key)] = count
+	return count
 }
 
 // Len returns the number of keys.
@@ -45,14 +54,9 @@ func (c *Counts) Len() int { return len(c.counts) }
 func (c *Counts) Top(n int) []Key {
 	keys := make([]Key, 0, len(c.counts))
 	for key, count := range c.counts {
-		keys = append(keys, Key{key, count})
+		keys = append(keys, Key{key, count.Load()})
 	}
-	slices.SortFunc(keys, func(a, b Key) int {
-		if a.Count != b.Count {
-			return cmp.Compare(b.Count, a.Count)
-		}
-		return strings.Compare(a.Key, b.Key)
-	})
+	slices.SortFunc(keys, func(a, b Key) int { return cmp.Or(cmp.Compare(b.Count, a.Count), strings.Compare(a.Key, b.Key)) })
 	return keys[:min(n, len(keys))]
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -24,16 +25,21 @@ type drops struct {
 	mu   sync.Mutex
 	keys busiest.Counts
 	// newKeys counts those that were dropped because too many keys were live.
-	newKeys int64
+	newKeys atomic.Int64
 }
 
-// Attribute notes that n dropped items had this key. It does not add them to Dropped.
-func (p *Progress) Attribute(key string, cause throttle.Cause, n int64) {
+// DropCounter returns a function that counts one dropped item of a key. Keeping it
+// spares a look-up for each.
+func (p *Progress) DropCounter(key string, cause throttle.Cause) func() {
 	p.drops.mu.Lock()
 	defer p.drops.mu.Unlock()
-	p.drops.keys.Add(key, n)
-	if cause == throttle.TooManyKeys {
-		p.drops.newKeys += n
+	ofKey := p.drops.keys.Of(key)
+	return func() {
+		p.Dropped.Add(1)
+		ofKey.Add(1)
+		if cause == throttle.TooManyKeys {
+			p.drops.newKeys.Add(1)
+		}
 	}
 }
 
@@ -51,8 +57,8 @@ func (d *drops) detail() (detail string) {
 			detail += " and " + text.Count(int64(others), "other key")
 		}
 	}
-	if d.newKeys > 0 {
-		detail += fmt.Sprintf("; %s dropped because --max-keys left no room for a new key", humanize.Comma(d.newKeys))
+	if n := d.newKeys.Load(); n > 0 {
+		detail += fmt.Sprintf("; %s dropped because --max-keys left no room for a new key", humanize.Comma(n))
 	}
 	return detail
 }

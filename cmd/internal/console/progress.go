@@ -90,8 +90,7 @@ func (p *Progress) Spent(costs []throttle.Cost) {
 // NotRun counts an item that a pool has dropped or left. d is the refusal behind that, if there was one.
 func (p *Progress) NotRun(key string, why pool.Reason, d throttle.Decision) (left bool) {
 	if why != pool.Late && why != pool.Stopped {
-		p.Dropped.Add(1)
-		p.Attribute(key, d.Cause, 1)
+		p.DropCounter(key, d.Cause)()
 		return false
 	}
 	p.Left.Add(1)

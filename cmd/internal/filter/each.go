@@ -2,7 +2,6 @@ package filter
 
 import (
 	"errors"
-	"time"
 
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/throttle"
@@ -18,50 +17,35 @@ const (
 // A batch is lines whose slots are asked for together. Their text, keys and costs
 // are overwritten by the next batch, so whoever keeps one must copy it.
 type batch struct {
-	lines     []line
+	texts     [][]byte
+	numbers   []int64
 	requests  []throttle.Request
 	costs     []throttle.Cost // of all the requests
+	keys      []byte          // of all the requests
 	decisions []throttle.Decision
-	keys      []byte // of all the requests
 }
 
-type line struct {
-	text   []byte
-	number int64
-	key    *key // only under --drop
-}
-
-// releaseEach decides the first lines of data, each by its own key and cost.
+// releaseEach decides the first lines of data, each by its own key and cost, and returns their length.
 func (f *filter) releaseEach(data []byte) (end int, err error) {
 	allowed, err := f.awaitReader()
-	if err == nil {
-		err = f.lineOut.flushOld()
-	}
-	if err != nil {
+	if err = errors.Join(err, f.out.flushOld()); err != nil {
 		return 0, err
 	}
-	if f.queue == nil && f.pastDeadline() {
-		return 0, ErrDeadline
-	}
-	now := time.Now()
-	f.keys.recheck(f.ctx, f.Pool.Limiter, now)
-	end = f.gather(data, allowed, now.UnixNano())
-	for lines, requests := f.batch.lines, f.batch.requests; len(lines) > 0; {
-		n, err := f.decide(lines, requests, now.UnixNano())
+	f.refusals.refresh(f.ctx, f.limiter)
+	end = f.gather(data, allowed)
+	for i, b := 0, &f.batch; i < len(b.texts); {
+		i, err = f.decide(i)
 		switch {
 		case err == nil:
-		case !errors.Is(err, throttle.ErrCost):
-			return 0, err
-		case f.limitChanged():
+		case errors.Is(err, throttle.ErrCost) && f.limitChanged():
 			// The rest are priced again, under the new limit.
-			f.where.Line = lines[n].number - 1
-			return cap(data) - cap(lines[n].text), err
+			f.where.Line = b.numbers[i] - 1
+			return cap(data) - cap(b.texts[i]), err
+		case errors.Is(err, throttle.ErrCost) && !errors.Is(err, throttle.ErrNoCost):
+			f.reject(&item.Item{File: f.where.File, Line: b.numbers[i]}, err)
+			i++
 		default:
-			f.reject(lines[n].number, err)
-			n++
-		}
-		if lines, requests = lines[n:], requests[n:]; f.Pool.DropRefused {
-			lines, requests = f.dropRefused(lines, requests, now.UnixNano())
+			return 0, err
 		}
 	}
 	return end, nil
@@ -69,121 +53,89 @@ func (f *filter) releaseEach(data []byte) (end int, err error) {
 
 // gather fills the batch from data, up to the weight that is allowed, and returns
 // how much of data it has used. It drops the lines of keys that are known to be refused.
-func (f *filter) gather(data []byte, allowed, now int64) (end int) {
-	b, skipped := &f.batch, int64(0)
-	b.lines, b.requests, b.costs, b.keys = b.lines[:0], b.requests[:0], b.costs[:0], b.keys[:0]
-	for end < len(data) && len(b.lines) < maxBatch && skipped < maxSkipped && allowed > 0 {
+func (f *filter) gather(data []byte, allowed int64) (end int) {
+	b := &f.batch
+	*b = batch{b.texts[:0], b.numbers[:0], b.requests[:0], b.costs[:0], b.keys[:0], b.decisions}
+	for seen := 0; end < len(data) && len(b.texts) < maxBatch && seen < maxSkipped && allowed > 0; seen++ {
 		text := data[end : end+f.lineEnd(data[end:])]
-		it := item.View(text)
 		end += len(text)
 		f.where.Line++
+		it := item.View(text)
 		keys := f.Pricer.AppendKey(b.keys, &it)
-		name := item.View(keys[len(b.keys):]).Text
-		var k *key
-		if f.Pool.DropRefused {
-			if k = f.keys.find(name); now < k.refusedUntil {
-				f.keys.dropped(k)
-				skipped++
-				b.keys = keys[:len(b.keys)]
-				continue
-			}
+		key := item.View(keys[len(b.keys):]).Text
+		if f.refusals.drop(key) {
+			continue
 		}
-		b.keys = keys
-		costs := f.each
-		if !f.fixed {
-			var err error
-			if costs, err = f.prices.AddCosts(b.costs[len(b.costs):], &it); err != nil {
-				f.reject(f.where.Line, err)
-				continue
-			}
-			b.costs = append(b.costs, costs...)
+		costs, err := f.prices.AddCosts(b.costs[len(b.costs):], &it)
+		if err != nil {
+			f.reject(&f.where, err)
+			continue
 		}
-		b.lines, b.requests = append(b.lines, line{text, f.where.Line, k}), append(b.requests, throttle.Request{Key: name, Costs: costs})
-		if f.backlog != nil {
-			allowed -= f.weigh(costs)
-		}
+		req := throttle.Request{Key: key, Costs: costs}
+		b.keys, b.costs = keys, append(b.costs, costs...)
+		b.texts, b.numbers, b.requests = append(b.texts, text), append(b.numbers, f.where.Line), append(b.requests, req)
+		allowed -= f.weigh(&req)
 	}
-	f.Progress.Dropped.Add(skipped)
 	return end
 }
 
-// dropRefused takes out the lines whose keys have been refused since they were gathered.
-func (f *filter) dropRefused(lines []line, requests []throttle.Request, now int64) ([]line, []throttle.Request) {
-	kept := 0
-	for i := range lines {
-		if now < lines[i].key.refusedUntil {
-			f.keys.dropped(lines[i].key)
-			continue
-		}
-		if kept < i {
-			lines[kept], requests[kept] = lines[i], requests[i]
-		}
-		kept++
-	}
-	f.Progress.Dropped.Add(int64(len(lines) - kept))
-	return lines[:kept], requests[:kept]
-}
-
-// decide writes, drops or queues the first of the lines, and returns how many. An ErrCost is about the line after those.
-func (f *filter) decide(lines []line, requests []throttle.Request, now int64) (n int, err error) {
-	if f.queue != nil && f.queue.comesFirst() {
-		if err := f.queue.submit(&lines[0], requests[0]); err != nil {
-			return 0, err
-		}
-		return 1, nil
-	}
+// decide writes, drops or queues some of the batch's lines from the ith on, and
+// returns the index of the next. An ErrCost is about that one.
+func (f *filter) decide(i int) (next int, err error) {
 	b := &f.batch
-	b.decisions, err = f.Pool.Limiter.TakeEach(f.ctx, requests, b.decisions[:0])
-	for n < len(b.decisions) && b.decisions[n].Allowed {
-		n++
+	if f.refusals.drop(b.requests[i].Key) {
+		return i + 1, nil
 	}
-	if err := f.writeLines(lines[:n], requests[:n]); err != nil {
-		return 0, err
+	if f.queue == nil || !f.queue.comesFirst() {
+		b.decisions, err = f.limiter.TakeEach(f.ctx, b.requests[i:], b.decisions[:0])
+		granted := len(b.decisions)
+		if granted > 0 && !b.decisions[granted-1].Allowed {
+			granted--
+		}
+		err = errors.Join(err, f.writeLines(i, i+granted))
+		i += granted
+		if err != nil || granted == len(b.decisions) {
+			return i, err
+		}
 	}
-	if n == len(b.decisions) {
-		return n, err
-	}
-	switch refused, d := &lines[n], &b.decisions[n]; {
-	case f.Pool.DropRefused:
-		f.Progress.Dropped.Add(1)
-		f.keys.refused(refused.key, &requests[n], d, now, f.fixed)
+	switch {
 	case f.queue != nil:
-		err = f.queue.submit(refused, requests[n])
+		err = f.queue.submit(b.texts[i], b.numbers[i], b.requests[i])
+	case f.Pool.DropRefused:
+		f.dropRefused(b.requests[i], &b.decisions[len(b.decisions)-1])
 	default:
-		if err = f.lineOut.flush(); err == nil {
-			_, err = f.take(requests[n].Costs, true)
-		}
-		if err == nil {
-			err = errors.Join(f.writeLines(lines[n:n+1], requests[n:n+1]), f.lineOut.flush())
-		}
+		err = f.waitAndWrite(i)
 	}
 	if err != nil {
-		return n, err
+		return i, err
 	}
-	return n + 1, nil
+	return i + 1, nil
 }
 
-func (f *filter) weigh(costs []throttle.Cost) int64 {
-	if f.fixed {
-		return 1
-	}
-	return max(throttle.Request{Costs: costs}.Cost(f.smallest.Unit), 1)
-}
-
-func (f *filter) writeLines(lines []line, requests []throttle.Request) error {
-	if len(lines) == 0 {
-		return nil
-	}
-	if f.ShowProgress {
-		for i := range requests {
-			f.Progress.Spent(requests[i].Costs)
-		}
-	}
-	if err := f.lineOut.write(lines...); err != nil || f.backlog == nil {
+func (f *filter) waitAndWrite(i int) error {
+	if err := f.out.flush(); err != nil {
 		return err
 	}
-	for i := range lines {
-		f.backlog.wrote(len(lines[i].text), f.weigh(requests[i].Costs))
+	if err := f.wait(f.batch.requests[i]); err != nil {
+		return err
 	}
-	return f.lineOut.flush()
+	return errors.Join(f.writeLines(i, i+1), f.out.flush())
+}
+
+// weigh returns what a line counts as in the backlog.
+func (f *filter) weigh(req *throttle.Request) int64 {
+	if f.backlog == nil {
+		return 1
+	}
+	return max(req.Cost(f.smallest.Unit), 1)
+}
+
+func (f *filter) writeLines(from, to int) error {
+	var weight int64
+	for i := from; i < to; i++ {
+		req := &f.batch.requests[i]
+		weight += f.weigh(req)
+		f.Progress.Spent(req.Costs)
+	}
+	return f.send(int64(to-from), weight, f.batch.texts[from:to]...)
 }

@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"sync/atomic"
 	"time"
 
 	"github.com/thr/thr/cmd/internal/console"
@@ -25,12 +24,11 @@ const (
 	readGrace = 200 * time.Millisecond
 )
 
-var (
-	// ErrDeadline means that input was left when the deadline passed.
-	ErrDeadline = errors.New("the deadline has passed")
-	// ErrUnread means that the run ended before the input did.
-	ErrUnread = errors.New("input is left")
-)
+// ErrDeadline means that input was left when the deadline passed.
+var ErrDeadline = errors.New("the deadline has passed")
+
+// errUnread means that the run ended before the input did.
+var errUnread = errors.New("input is left")
 
 // An Input is files that are read in turn.
 type Input interface {
@@ -51,85 +49,98 @@ type Config struct {
 	Interrupt <-chan struct{}
 }
 
+// A tail is what becomes of the rest of a line that did not fit the buffer.
+type tail uint8
+
+const (
+	noTail tail = iota
+	passTail
+	skipTail
+)
+
 type filter struct {
 	Config
 	plan
-	ctx          context.Context
-	out          io.Writer
-	keys         keys
-	queue        *queue // nil if a line that waits holds up the input
-	lineOut      lineWriter
-	batch        batch
-	shortBatches *throttle.Limiter // nil until the limit cuts a batch short
+	ctx      context.Context // ends when nothing more may be written
+	limiter  *throttle.Limiter
+	out      *output
+	queue    *queue // nil if a line that waits holds up the input
+	batch    batch
+	estimate estimate
 
 	buffer []byte
 	binary bool // the current file
-	// tail is where the rest of an overlong line goes, once its start is decided.
-	tail io.Writer
+	tail   tail
 	// where is the file and number of the last line that was decided on its own.
 	where item.Item
-	costs []throttle.Cost
-	known atomic.Pointer[extent]
 }
 
-// Run copies the input. If some is not read, its error is ErrDeadline or ErrUnread.
-// The counts, and any refusal that left lines, are in the Progress.
-func Run(ctx context.Context, c Config, in Input) error {
-	f := &filter{Config: c, ctx: ctx, buffer: make([]byte, bufferSize), keys: keys{progress: c.Progress}}
-	f.out, _ = c.Console.Writers(c.ShowProgress)
-	f.lineOut.open(f)
-	var stopping <-chan struct{}
+// Run copies the input, and reports whether some of it was not read. The counts,
+// and any refusal that left lines, are in the Progress.
+func Run(ctx context.Context, c Config, in Input) (unread bool, err error) {
+	if !c.Pool.Deadline.IsZero() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, c.Pool.Deadline)
+		defer cancel()
+	}
+	f := &filter{Config: c, ctx: ctx, limiter: c.Pool.Limiter, out: newOutput(&c), buffer: make([]byte, bufferSize)}
+	stopping := ctx.Done()
 	if !c.Pool.DropRefused && (c.Pricer.By != nil || c.Pool.Latest || c.Pool.Overflow == pool.Drop || c.Pool.Overflow == pool.DropOldest) {
 		f.queue = newQueue(f)
 		stopping = f.queue.pool.Stopping()
-	} else if !c.Pool.Deadline.IsZero() {
-		timed, cancel := context.WithDeadline(context.WithoutCancel(ctx), c.Pool.Deadline)
-		defer cancel()
-		stopping = timed.Done()
 	}
-	if err := cmp.Or(f.lookUpLimit(), f.makePlan()); err != nil {
-		return err
-	}
-	defer c.Progress.Report(c.Console, c.ShowProgress, f.progressLine(c.Size))()
-	defer f.keys.report()
+	c.Progress.TotalBytes.Store(max(c.Size, 0))
+	defer c.Progress.Report(c.Console, c.ShowProgress, c.Progress.Line(f.forecast))()
 
 	// A read cannot be interrupted, so one that outlasts the run is abandoned.
-	done, late := make(chan error, 1), (<-chan time.Time)(nil)
+	done := make(chan error, 1)
 	go func() { done <- f.finish(in.Each(f.copy)) }()
+	var graceOver <-chan time.Time
 	for {
 		select {
-		case err := <-done:
-			return err
-		case <-c.Interrupt:
-			return ErrUnread
 		case <-stopping:
-			stopping, late = nil, time.After(readGrace)
-		case <-late:
-			return f.finish(ErrUnread)
+			stopping, graceOver = nil, time.After(readGrace)
+			continue
+		case err = <-done:
+		case <-graceOver:
+			err = f.finish(errUnread)
+		case <-c.Interrupt:
+			err = errUnread
 		}
+		if errors.Is(err, errUnread) {
+			return true, nil
+		}
+		return false, err
 	}
 }
 
 // finish waits for the lines that are queued, once reading has ended with err.
 func (f *filter) finish(err error) error {
-	if f.queue != nil {
-		return cmp.Or(f.queue.pool.Wait(), f.lineOut.flush(), err)
-	}
 	if refusal, refused := errors.AsType[*throttle.RefusedError](err); refused {
 		f.Progress.LeftFor(refusal.Decision)
-		return ErrUnread
+		err = errUnread
+	} else if err != nil && f.ctx.Err() != nil {
+		err = errUnread
+	}
+	if f.queue != nil {
+		return cmp.Or(f.queue.pool.Wait(), f.out.flush(), err)
 	}
 	return err
 }
 
 func (f *filter) copy(name string, r io.Reader) error {
-	f.where = item.Item{File: name}
-	if p := pipe.Of(f.Console.In); p != nil && r == f.Console.In {
+	f.where, f.tail = item.Item{File: name}, noTail
+	if p := pipe.Of(f.Console.In); p != nil {
 		p.Widen()
-		if relay := f.relay(); relay != nil {
-			defer func(out io.Writer) { f.out, _ = out, relay.Close() }(f.out) // it holds no data
-			r, f.out = relay, relay
-		}
+	}
+	if err := f.lookUpLimit(); err != nil {
+		return err
+	}
+	if relay := f.relay(r); relay != nil {
+		defer func() { _ = relay.Close() }() // it holds no data
+		defer f.out.buffer.Reset(f.Console.Out)
+		f.out.buffer.Reset(relay)
+		r = relay
 	}
 	for held, first := 0, true; ; first = false {
 		n, readErr := r.Read(f.buffer[held:])
@@ -143,62 +154,53 @@ func (f *filter) copy(name string, r io.Reader) error {
 			}
 		}
 		rest, err := f.pass(f.buffer[:held+n], held, readErr != nil)
-		if err = errors.Join(err, f.lineOut.flush()); err != nil || readErr != nil {
-			f.tail = nil
+		if err = errors.Join(err, f.out.flush()); err != nil || readErr != nil {
 			return err
 		}
-		if held = copy(f.buffer, rest); held == len(f.buffer) {
+		held = copy(f.buffer, rest)
+		if held == len(f.buffer) {
 			f.buffer = append(f.buffer, make([]byte, min(held, item.MaxSize+1-held))...)
 		}
 	}
 }
 
-// relay returns a faster way from pipe to pipe, if every byte is sure to pass in
-// large pieces. A limit that someone can set may come to drop or reject lines.
-func (f *filter) relay() io.ReadWriteCloser {
-	if f.method == byLine || f.Pool.DropRefused || f.ShowProgress || f.backlog != nil || f.Pool.Limiter.Budget().Store != nil {
-		return nil
-	}
-	return pipe.Relay(f.Console.In, f.Console.Out)
-}
-
 // pass handles the finished lines in data, and returns the unfinished one. The
 // first searched bytes are known to hold no terminator.
 func (f *filter) pass(data []byte, searched int, atEOF bool) (rest []byte, err error) {
-	full := len(data) == len(f.buffer)
-	if f.tail == f.out {
-		if err := f.watchTail(); err != nil {
+	if f.tail != noTail {
+		if data, err = f.continueOverlong(data); err != nil {
 			return nil, err
 		}
-	}
-	if f.tail != nil {
-		end, to := f.lineEnd(data), f.tail
-		if end > 0 && data[end-1] == f.Terminator {
-			f.tail = nil
-		}
-		if _, err := to.Write(data[:end]); err != nil {
-			return nil, err
-		}
-		data, full = data[end:], false
 	}
 	end := len(data)
-	if !atEOF && f.method != byBytes {
-		if end = bytes.LastIndexByte(data[searched:], f.Terminator) + 1; end > 0 {
-			end += searched
-		}
+	switch last := bytes.LastIndexByte(data[searched:], f.Terminator); {
+	case atEOF || f.method == byBytes:
+	case last >= 0:
+		end = searched + last + 1
+	case len(data) == len(f.buffer) && (f.method == byCount || len(data) > item.MaxSize):
+		return nil, f.beginOverlong(data)
+	default:
+		end = 0
 	}
-	if end == 0 && full && (f.method != byLine || len(data) > item.MaxSize) {
-		return nil, f.passOverlong(data)
-	}
-	if f.ShowProgress && end > 0 {
-		f.measure(data[:end])
-	}
-	return data[end:], f.releaseAll(data[:end])
+	f.measure(data[:end])
+	return data[end:], f.release(data[:end])
 }
 
-func (f *filter) releaseAll(data []byte) error {
+// release lets data go or drops it, by the method that suits the limit at each moment.
+func (f *filter) release(data []byte) error {
 	for len(data) > 0 {
-		n, err := f.release(data)
+		// A queue counts what is left once it has stopped.
+		if err := f.ctx.Err(); err != nil && f.queue == nil {
+			return err
+		}
+		release := f.releaseBulk
+		if f.method == byLine {
+			release = f.releaseEach
+		}
+		n, err := release(data)
+		if (err == nil || errors.Is(err, throttle.ErrCost)) && f.limitChanged() {
+			err = f.makePlan()
+		}
 		if err != nil {
 			return err
 		}
@@ -207,32 +209,37 @@ func (f *filter) releaseAll(data []byte) error {
 	return nil
 }
 
-// passOverlong decides a line by its start, and sends the rest the same way.
-func (f *filter) passOverlong(start []byte) error {
-	if f.tail = io.Discard; f.method == byLine {
+// beginOverlong decides a line by its start. One that needs a key or a cost fails.
+func (f *filter) beginOverlong(start []byte) error {
+	f.tail = skipTail
+	if f.method == byLine {
 		f.where.Line++
-		f.reject(f.where.Line, item.ErrTooLong)
+		f.reject(&f.where, item.ErrTooLong)
 		return nil
 	}
-	dropped := f.Progress.Dropped.Load()
-	err := errors.Join(f.releaseAll(start), f.lineOut.flush())
-	if f.Progress.Dropped.Load() == dropped {
-		f.tail = f.out
+	written := f.Progress.Bytes.Load()
+	err := f.release(start)
+	if f.Progress.Bytes.Load() > written {
+		f.tail = passTail
 	}
 	return err
 }
 
-// watchTail looks for a limit on bytes that is set while one overlong line,
-// perhaps all of a binary file, is passing without further decisions.
-func (f *filter) watchTail() error {
-	err := f.lookUpLimit()
-	if err == nil && f.limitChanged() {
-		err = f.makePlan()
+// continueOverlong sends data the way of the line's start, and returns what follows the line.
+func (f *filter) continueOverlong(data []byte) (rest []byte, err error) {
+	// The line may be all of a binary file, and a limit on bytes may be set meanwhile.
+	if err := f.lookUpLimit(); err != nil || f.tail == passTail && f.method == byBytes {
+		f.tail = noTail
+		return data, err
 	}
-	if f.method == byBytes {
-		f.tail = nil
+	end := f.lineEnd(data)
+	if f.tail == passTail {
+		_, err = f.out.write(0, data[:end])
 	}
-	return err
+	if bytes.HasSuffix(data[:end], []byte{f.Terminator}) {
+		f.tail = noTail
+	}
+	return data[end:], err
 }
 
 // lineEnd returns the length of the first line.
@@ -243,20 +250,14 @@ func (f *filter) lineEnd(data []byte) int {
 	return len(data)
 }
 
-// lines counts an unfinished last line too.
-func (f *filter) lines(data []byte) int64 {
-	n := int64(bytes.Count(data, []byte{f.Terminator}))
-	if data[len(data)-1] != f.Terminator {
-		n++
-	}
-	return n
+// wait takes a slot, as soon as there is one and if that is in time.
+func (f *filter) wait(req throttle.Request) error {
+	req.Deadline = f.Pool.DeadlineFrom(time.Now())
+	_, err := f.limiter.WaitFor(f.ctx, req)
+	return err
 }
 
-func (f *filter) reject(line int64, err error) {
-	f.fail(&item.Item{File: f.where.File, Line: line}, err)
-}
-
-func (f *filter) fail(it *item.Item, err error) {
+func (f *filter) reject(it *item.Item, err error) {
 	f.Progress.Failed.Add(1)
 	f.Console.Say(it.Where() + ": " + err.Error())
 }

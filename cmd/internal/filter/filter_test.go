@@ -2,6 +2,7 @@ package filter_test
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -81,9 +82,19 @@ func (c trial) prepare(t *testing.T) *running {
 
 func (c trial) start(t *testing.T) *running {
 	r := c.prepare(t)
-	go func() { r.finished <- filter.Run(t.Context(), r.config, r.in) }()
+	go func() { r.finished <- r.run() }()
 	return r
 }
+
+func (r *running) run() error {
+	unread, err := filter.Run(r.t.Context(), r.config, r.in)
+	if unread {
+		return errUnread
+	}
+	return err
+}
+
+var errUnread = errors.New("input is left")
 
 // after returns what is written in the next d.
 func (r *running) after(d time.Duration) string {
@@ -189,7 +200,7 @@ func TestRememberedRefusalsEndWithAReset(t *testing.T) {
 		r := trial{spec: "1/1h", by: "field:1", budget: budget, pool: pool.Settings{DropRefused: true}}.prepare(t)
 		lines := make(chan string)
 		r.in = slowInput(lines)
-		go func() { r.finished <- filter.Run(t.Context(), r.config, r.in) }()
+		go func() { r.finished <- r.run() }()
 		lines <- "a 1\na 2\n"
 		assert.Equal(t, "a 1\n", r.after(time.Minute))
 		lines <- "a 3\n"

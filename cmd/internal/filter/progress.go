@@ -1,61 +1,54 @@
 package filter
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/thr/thr/cmd/internal/item"
-	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
 )
 
-// An extent is how much input has been read, and what it costs.
-type extent struct {
+// An estimate is what has been read of an input whose size is known.
+type estimate struct {
 	lines, bytes int64
-	// each is the cost of one line. It is nil if the limit is on bytes alone.
-	each []throttle.Cost
+	typical      atomic.Pointer[typical]
 }
 
-// measure notes, for the progress line, that data has been read.
+// A typical is the request of a recent line, or of one byte.
+type typical struct {
+	throttle.Request
+	isByte bool
+}
+
+// measure estimates the input's total from the lines so far, once data has been read.
 func (f *filter) measure(data []byte) {
-	e := &extent{lines: f.lines(data), bytes: int64(len(data))}
-	if known := f.known.Load(); known != nil {
-		e.lines, e.bytes = e.lines+known.lines, e.bytes+known.bytes
+	if f.Size <= 0 || len(data) == 0 {
+		return
 	}
-	if f.method != byBytes {
-		first := item.View(data[:f.lineEnd(data)])
+	t := &typical{f.each, f.method == byBytes}
+	if f.method == byLine {
 		// A line that cannot be priced is reported when its turn comes.
-		costs, _ := f.prices.AddCosts(nil, &first)
-		e.each = append([]throttle.Cost{}, costs...)
+		t.Costs, _ = f.prices.AddCosts(nil, new(item.View(data[:f.lineEnd(data)])))
 	}
-	f.known.Store(e)
+	e := &f.estimate
+	e.typical.Store(t)
+	e.lines += f.lines(data)
+	e.bytes += int64(len(data))
+	f.Progress.Total.Store(e.lines + int64(float64(f.Size-e.bytes)*float64(e.lines)/float64(e.bytes)))
 }
 
-// progressLine estimates the total from the lines so far, when the input's size is known.
-func (f *filter) progressLine(size int64) func(int) string {
-	p := f.Progress
-	p.TotalBytes.Store(max(size, 0))
-	line := p.Line(func() (time.Duration, bool) {
-		req := throttle.Request{Key: f.Pricer.Key, Costs: f.known.Load().each}
-		left := p.Total.Load() - p.Done.Load() - p.Dropped.Load() - p.Failed.Load()
-		var wait time.Duration
-		var err error
-		switch {
-		case f.Pool.DropRefused || f.Pool.Latest:
-			return 0, false
-		case f.queue != nil:
-			wait, err = f.queue.pool.Forecast(max(left-f.queue.held.Load(), 0))
-		case req.Costs == nil:
-			req.Costs, left = []throttle.Cost{{Unit: spec.Bytes, Amount: 1}, {}}, size-p.Bytes.Load()
-			fallthrough
-		default:
-			wait, err = f.Pool.Limiter.Forecast(f.ctx, req, left, left)
-		}
-		return wait, err == nil
-	})
-	return func(width int) string {
-		if known := f.known.Load(); known != nil && size > 0 {
-			p.Total.Store(known.lines + int64(float64(size-known.bytes)*float64(known.lines)/float64(known.bytes)))
-		}
-		return line(width)
+// forecast returns how long the limit will take over the rest of the input.
+func (f *filter) forecast() (wait time.Duration, known bool) {
+	p, t := f.Progress, f.estimate.typical.Load()
+	left := p.Total.Load() - p.Done.Load() - p.Dropped.Load() - p.Failed.Load()
+	if t.isByte {
+		left = f.Size - p.Bytes.Load()
 	}
+	var err error
+	if f.queue != nil {
+		wait, err = f.queue.pool.Forecast(max(left-f.queue.held.Load(), 0))
+	} else {
+		wait, err = f.limiter.Forecast(f.ctx, t.Request, left, left)
+	}
+	return wait, err == nil && !f.Pool.DropRefused && !f.Pool.Latest
 }

@@ -13,6 +13,9 @@ import (
 	"github.com/thr/thr/throttle/pool"
 )
 
+// readerPause is how long output may lie unread before its reader counts as busy.
+const readerPause = 50 * time.Millisecond
+
 // A queue holds the lines that must wait while later ones are read. While it is
 // empty, lines that find a slot pass it by.
 type queue struct {
@@ -33,8 +36,9 @@ type waiter struct {
 
 func newQueue(f *filter) *queue {
 	q := &queue{filter: f}
-	// An error in writing sticks, and comes out of the next write or the last flush.
-	c := pool.Config[waiter]{Settings: f.Pool, Start: pool.Inline, Run: q.run, NotRun: q.notRun, Idle: func() { _ = f.lineOut.flush() }}
+	f.out.reordered = true
+	// An error in writing comes out of the next write or the last flush.
+	c := pool.Config[waiter]{Settings: f.Pool, Start: pool.Inline, Run: q.run, NotRun: q.notRun, Idle: func() { _ = f.out.flush() }}
 	if c.Overflow == pool.Run {
 		c.Overflow = pool.Block // there are no jobs to run past
 	}
@@ -55,26 +59,21 @@ func (q *queue) comesFirst() bool {
 	}
 }
 
-// readerPause is how long output may lie unread before its reader counts as busy.
-const readerPause = 50 * time.Millisecond
-
 // followsPause reports whether the next line should be watched until it is read.
 // Within a burst lines are not, since that would take longer than writing them.
 func (q *queue) followsPause() bool {
-	return q.reader != nil && q.filter.lineOut.quietFor() > readerPause
+	return q.reader != nil && q.filter.out.quietFor() > readerPause
 }
 
-func (q *queue) submit(l *line, req throttle.Request) error {
-	if req.Key = strings.Clone(req.Key); !q.filter.fixed {
-		req.Costs = slices.Clone(req.Costs)
-	}
+func (q *queue) submit(text []byte, line int64, req throttle.Request) error {
+	req.Key, req.Costs = strings.Clone(req.Key), slices.Clone(req.Costs)
 	q.held.Add(1)
-	t := &pool.Task[waiter]{Value: waiter{slices.Clone(l.text), q.filter.where.File, l.number}, Request: req, Lane: req.Key, Size: len(l.text)}
-	err := q.pool.Submit(t)
+	err := q.pool.Submit(&pool.Task[waiter]{Value: waiter{slices.Clone(text), q.filter.where.File, line}, Request: req, Lane: req.Key, Size: len(text)})
 	if errors.Is(err, pool.ErrStopped) {
 		q.filter.Progress.Left.Add(1)
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		q.held.Add(-1)
 	}
 	return err
@@ -84,16 +83,15 @@ func (q *queue) run(t *pool.Task[waiter]) pool.Next {
 	f, watched := q.filter, q.followsPause()
 	defer q.held.Add(-1)
 	f.Progress.Spent(t.Request.Costs)
-	err := errors.Join(f.lineOut.write(line{text: t.Value.text}), f.lineOut.flushOld())
+	size, err := f.out.write(1, t.Value.text)
+	err = errors.Join(err, f.out.flushOld())
 	if err == nil && watched {
 		// Lines written behind this one would go stale where they can no longer be
 		// replaced. Started lets the pool replace them.
 		defer time.AfterFunc(readerPause, t.Started).Stop()
-		if err = f.lineOut.flush(); err == nil {
-			unread := backlog{pipe: q.reader, allowance: 1}
-			unread.wrote(len(t.Value.text), 1)
-			_, err = unread.await(f.ctx)
-		}
+		unread := backlog{pipe: q.reader, allowance: 1}
+		unread.wrote(size, 1)
+		_, err = unread.await(f.ctx)
 	}
 	if err != nil {
 		q.pool.Stop()
@@ -103,7 +101,7 @@ func (q *queue) run(t *pool.Task[waiter]) pool.Next {
 
 func (q *queue) notRun(t *pool.Task[waiter], why pool.Reason, d throttle.Decision) {
 	if why == pool.Failed {
-		q.filter.fail(&item.Item{File: t.Value.file, Line: t.Value.line}, t.Err)
+		q.filter.reject(&item.Item{File: t.Value.file, Line: t.Value.line}, t.Err)
 	} else if left := q.filter.Progress.NotRun(t.Lane, why, d); left {
 		return
 	}

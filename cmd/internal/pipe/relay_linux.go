@@ -71,7 +71,8 @@ func (r *relay) Write(p []byte) (written int, err error) {
 			n, err := unix.Splice(int(r.in.Fd()), nil, int(r.out.Fd()), nil, len(p)-written, 0)
 			return int64(n), err //nolint:unconvert // it is an int on 32-bit systems
 		})
-		if written, r.inPipe = written+n, r.inPipe-n; n == 0 && err == nil {
+		written, r.inPipe = written+n, r.inPipe-n
+		if n == 0 && err == nil {
 			err = io.ErrUnexpectedEOF
 		}
 	}

@@ -1,0 +1,139 @@
+package filter
+
+import (
+	"context"
+	"math"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/thr/thr/cmd/internal/pipe"
+	"github.com/thr/thr/spec"
+	"github.com/thr/thr/throttle"
+)
+
+// promptRead is how soon a line must be read to count from when it was written.
+// Within it, the delay is mostly that of looking.
+const promptRead = 5 * time.Millisecond
+
+// A backlog bounds what lies unread in the output pipe. Without it, a reader
+// that stalled would find a buffer's worth of lines waiting, all at once. A nil
+// backlog bounds nothing.
+type backlog struct {
+	pipe *pipe.Pipe
+	// allowance is the most that may be unread, in the unit of the writes' weights.
+	allowance int64
+	writes    []write // not known to be read, oldest first
+	bytes     int
+	weight    int64
+	// unreadAt is when the pipe was last seen to be as full as it may be.
+	unreadAt time.Time
+}
+
+type write struct {
+	bytes  int
+	weight int64
+}
+
+func (b *backlog) wrote(bytes int, weight int64) {
+	if b != nil {
+		b.writes = append(b.writes, write{bytes, weight})
+		b.bytes += bytes
+		b.weight += weight
+	}
+}
+
+// await returns how much more may be written, once that is anything. The
+// system gives no signal when a pipe drains, so it looks at growing intervals.
+func (b *backlog) await(ctx context.Context) (int64, error) {
+	if b == nil {
+		return math.MaxInt64, nil
+	}
+	for pause := 10 * time.Microsecond; b.weight > b.allowance/2; pause = min(pause+pause/2, 20*time.Millisecond) {
+		unread := b.pipe.Unread()
+		for len(b.writes) > 0 && b.bytes-b.writes[0].bytes >= unread {
+			b.bytes -= b.writes[0].bytes
+			b.weight -= b.writes[0].weight
+			b.writes = b.writes[1:]
+		}
+		if b.weight < b.allowance {
+			break
+		}
+		if err := ctx.Err(); err != nil {
+			return 0, err
+		}
+		b.unreadAt = time.Now()
+		if b.pipe.AwaitBreak(pause) {
+			return 0, syscall.EPIPE
+		}
+	}
+	// Half at a time, so that the reader has one write while the next is made.
+	return min(b.allowance-b.weight, b.allowance/2+1), nil
+}
+
+// A lockstep makes each line count from when it is read, where only one is ever
+// unread. The budget counts it from its slot, which is too early after a slow
+// turn of the reader: the next line would follow at once. So the reads are also
+// put to a private limiter with the same windows.
+type lockstep struct {
+	reads *throttle.Limiter
+	// Until lateUntil, a window holds a line that was read late.
+	lateUntil time.Time
+	// counted, if set, tells when the last line has been read and counted.
+	counted chan error
+}
+
+// watchRead counts the line just written once it is read. The filter may be blocked on its input by then.
+func (f *filter) watchRead() {
+	if f.lockstep == nil {
+		return
+	}
+	l, written := f.lockstep, time.Now()
+	counted := make(chan error, 1)
+	l.counted = counted
+	go func(p plan) { counted <- f.countRead(&p, written) }(f.plan)
+}
+
+// countRead has its own copy of the plan, which a new limit may replace meanwhile.
+func (f *filter) countRead(p *plan, at time.Time) error {
+	l := p.lockstep
+	if _, err := p.backlog.await(f.ctx); err != nil {
+		return err
+	}
+	now := time.Now()
+	if p.backlog.unreadAt.Sub(at) > promptRead {
+		at, l.lateUntil = now, now.Add(p.longest)
+	}
+	if l.reads == nil {
+		// A budget knows its mode only once it has been spent from.
+		policy, err := f.limiter.Budget().Policy(f.ctx)
+		if err != nil {
+			return nil //nolint:nilerr // the next decision reports a store's error
+		}
+		windows := slices.DeleteFunc(slices.Clone(p.windows), func(w spec.Window) bool { return !w.Timed() })
+		if l.reads, err = throttle.New(spec.Of(windows...), throttle.Options{Mode: policy.Mode, Burst: policy.Burst}); err != nil {
+			return nil //nolint:nilerr // the burst belongs to a window that does not bind this caller
+		}
+	}
+	d, err := l.reads.TakeAt(f.ctx, at, p.each)
+	if err == nil && !d.Allowed {
+		// The line a period before was noted a few microseconds later after its slot than this one.
+		_, err = l.reads.TakeAt(f.ctx, now, p.each)
+	}
+	return err
+}
+
+// awaitReader waits for the reader to catch up, and returns how much the pipe may take.
+func (f *filter) awaitReader() (allowed int64, err error) {
+	if l := f.lockstep; l != nil && l.counted != nil {
+		err = <-l.counted
+		l.counted = nil
+		if err == nil && l.reads != nil && time.Now().Before(l.lateUntil) {
+			_, err = l.reads.WaitDue(f.ctx, f.each)
+		}
+	}
+	if err != nil {
+		return 0, err
+	}
+	return f.backlog.await(f.ctx)
+}
