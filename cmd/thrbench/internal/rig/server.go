@@ -9,9 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"time"
 )
@@ -37,29 +35,6 @@ func Redis(ctx context.Context, dir string, options ...string) (*Server, error) 
 	host, port, _ := strings.Cut(s.Addr, ":")
 	s.argv = append(s.argv, "--bind", host, "--port", port, "--dir", dir, "--save", "")
 	s.argv = append(s.argv, options...)
-	return s, s.Start(ctx)
-}
-
-const nginxConfig = `daemon off; master_process off; pid nginx.pid;
-events {}
-http {
-	access_log off; keepalive_requests 10000000;
-	client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
-	server { listen %s; return 200 "ok\n"; }
-}
-`
-
-// Nginx starts an nginx that answers every request with one line.
-func Nginx(ctx context.Context, dir string) (*Server, error) {
-	s, err := newServer("nginx", dir, "GET / HTTP/1.0\r\n\r\n", "HTTP/1.1 200")
-	if err != nil {
-		return nil, err
-	}
-	config := filepath.Join(dir, "nginx.conf")
-	if err := os.WriteFile(config, fmt.Appendf(nil, nginxConfig, s.Addr), 0o600); err != nil {
-		return nil, err
-	}
-	s.argv = append(s.argv, "-p", dir, "-c", config, "-e", "stderr")
 	return s, s.Start(ctx)
 }
 
