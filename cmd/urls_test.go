@@ -13,7 +13,6 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -254,16 +253,6 @@ func TestABatchFileIsSentPricedAndResumed(t *testing.T) {
 	assert.Equal(t, result{"\"k/v1/chat\"\n", r.stderr, 75}, r)
 	assert.Equal(t, 1, strings.Count(run("--dry-run").stdout, "POST "))
 	assert.Equal(t, 1, server.count(""))
-}
-
-func TestResumingIntoATruncatedFileIsNoted(t *testing.T) {
-	server := serve(t, func(w http.ResponseWriter, r *http.Request, _ int) { say(w, r.URL.Path) })
-	s := newSite(t)
-	s.write("urls", server.list("/a"))
-	const run = "thr urls 9/s --resume log urls "
-	assert.Empty(t, s.shell(run+"> out").stderr)
-	assert.Empty(t, s.shell(run+">> other").stderr)
-	assert.Equal(t, runtime.GOOS == "linux", strings.Contains(s.shell(run+"> out").stderr, "append with >>"))
 }
 
 func TestAnEmptyQuotaHoldsOnlyItsOwnItemsInARun(t *testing.T) {

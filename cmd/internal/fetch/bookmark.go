@@ -2,86 +2,99 @@ package fetch
 
 import (
 	"fmt"
+	"maps"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 )
 
+// A bookmark is where an item goes on. The journal stores it as text.
+type bookmark struct {
+	// sum is the checksum of the last page that is done, and tokens are what that
+	// page gave for each --next. Before the second page there are none.
+	sum    uint64
+	tokens []string
+	// detour is set once a request for the page may have had an effect. It is the
+	// method and URL that the server redirected it to, or else carriedOut.
+	detour string
+}
+
+const (
+	carriedOut = "sent"
+	// Neither a URL nor JSON holds these.
+	beforeToken, beforeDetour = "\x1e", "\x1d"
+)
+
+func newBookmark(sum uint64, tokens []string) string {
+	return fmt.Sprintf("%x %s", sum, strings.Join(tokens, beforeToken))
+}
+
+func withDetour(bookmark, detour string) string {
+	page, _, _ := strings.Cut(bookmark, beforeDetour)
+	return page + beforeDetour + detour
+}
+
+func parseBookmark(text string) (b bookmark) {
+	text, b.detour, _ = strings.Cut(text, beforeDetour)
+	digits, tokens, _ := strings.Cut(text, " ")
+	b.sum, _ = strconv.ParseUint(digits, 16, 64) // a bad one only misses a repeat
+	if tokens != "" {
+		b.tokens = strings.Split(tokens, beforeToken)
+	}
+	return b
+}
+
 // shortestShared is the length below which a part is not taken for a credential.
 const shortestShared = 6
 
-// A bookmark is how the journal stores the way to a next page: the checksum of
-// the page that gave the token, a space, and the token.
-//
-// Servers repeat a request's credentials in the next URL, so in a token that is a
-// URL, the parts that it shares with the item's first request are stored by name.
-func (n *Next) bookmark(first *request, sum uint64, token string) string {
-	if n.givesURL() {
-		token = nameSharedParts(first, token)
-	}
-	return strconv.FormatUint(sum, 16) + " " + token
-}
-
-func nameSharedParts(first *request, token string) string {
-	_, query, _ := strings.Cut(token, "?")
+// nameSharedParts makes a server's URL fit to store. Servers repeat a request's
+// credentials in it, so names replace the parts that it shares with the first request.
+func nameSharedParts(first *request, link string) string {
+	_, query, _ := strings.Cut(link, "?")
 	var exact, respelled []string
-	written := map[string]bool{}
 	parts := sharedParts(first)
-	for _, p := range parts {
-		if len(p.text) >= shortestShared {
-			exact, written[p.text] = append(exact, p.text, p.name), true
+	for _, name := range slices.Sorted(maps.Keys(parts)) {
+		spelling := parts[name]
+		if len(spelling) < shortestShared {
+			continue
 		}
-	}
-	for pair := range strings.SplitSeq(query, "&") {
-		_, value, _ := strings.Cut(pair, "=")
-		for _, p := range parts {
-			if p.escaped && len(value) >= shortestShared && !written[value] && unescapeQuery(value) == unescapeQuery(p.text) {
-				respelled = append(respelled, "="+value, "="+p.name)
+		exact = append(exact, spelling, name)
+		// A server may escape a value in a way of its own.
+		for pair := range strings.SplitSeq(query, "&") {
+			if _, value, _ := strings.Cut(pair, "="); url.QueryEscape(unescapeQuery(value)) == spelling {
+				respelled = append(respelled, "="+value, "="+name)
 			}
 		}
 	}
-	return strings.NewReplacer(append(respelled, exact...)...).Replace(token)
+	return strings.NewReplacer(append(respelled, exact...)...).Replace(link)
 }
 
-// openBookmark undoes bookmark, with the credentials of today's first request.
-func openBookmark(first *request, mark string) (sum uint64, token string) {
-	digits, token, _ := strings.Cut(mark, " ")
-	sum, _ = strconv.ParseUint(digits, 16, 64) // a bad one only misses a repeat
-	var pairs []string
-	for _, p := range sharedParts(first) {
-		pairs = append(pairs, p.name, p.text)
+// fillSharedParts undoes nameSharedParts, with the credentials of today's first request.
+func fillSharedParts(first *request, stored string) string {
+	for name, spelling := range sharedParts(first) {
+		stored = strings.ReplaceAll(stored, name, spelling)
 	}
-	return sum, strings.NewReplacer(pairs...).Replace(token)
+	return stored
 }
 
-// A sharedPart is one spelling of a part of a request. No two have one name.
-type sharedPart struct {
-	name, text string
-	// escaped means that text can stand for any value of a query that decodes as it does.
-	escaped bool
-}
-
-// sharedParts lists the parts of a request that may be secret.
-func sharedParts(first *request) (parts []sharedPart) {
-	count := map[string]int{}
+// sharedParts returns, by name, each spelling of each part of a request that may be secret.
+func sharedParts(first *request) map[string]string {
+	parts, count := map[string]string{}, map[string]int{}
 	add := func(name, text string) {
-		if count[name]++; count[name] > 1 {
+		count[name]++
+		if count[name] > 1 {
 			name += fmt.Sprint(" ", count[name])
 		}
-		spell := func(how, text string, escaped bool) {
-			parts = append(parts, sharedPart{"\x00" + name + how + "\x00", text, escaped})
-		}
-		spell("", text, false)
-		spell(" plain", unescape(text), false)
+		name = "\x00" + name
+		parts[name+"\x00"], parts[name+" plain\x00"] = text, unescape(text)
 		// A server may read a plus as itself, or as a space.
-		spell(" escaped", url.QueryEscape(unescape(text)), true)
-		spell(" form", url.QueryEscape(unescapeQuery(text)), true)
+		parts[name+" escaped\x00"], parts[name+" form\x00"] = url.QueryEscape(unescape(text)), url.QueryEscape(unescapeQuery(text))
 	}
-	to := first.address.parts()
-	for i, segment := range strings.Split(to.path, "/") {
+	for i, segment := range strings.Split(first.url.RawPath, "/") {
 		add(fmt.Sprint("/", i), segment)
 	}
-	for pair := range strings.SplitSeq(to.pairs(), "&") {
+	for pair := range strings.SplitSeq(first.url.RawQuery, "&") {
 		name, value, _ := strings.Cut(pair, "=")
 		add("?"+name, value)
 	}
@@ -92,5 +105,3 @@ func sharedParts(first *request) (parts []sharedPart) {
 	}
 	return parts
 }
-
-func unescapeQuery(text string) string { return unescape(strings.ReplaceAll(text, "+", " ")) }

@@ -7,45 +7,62 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
 	"sync/atomic"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/thr/thr/cmd/internal/batch"
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/settle"
-	"github.com/thr/thr/cmd/internal/spool"
+	"github.com/thr/thr/cmd/internal/text"
+	"github.com/thr/thr/throttle"
 	"github.com/thr/thr/throttle/httplimit"
 	"github.com/thr/thr/throttle/pool"
 )
 
-const maxRedirects = 10
+// Flags are what the command line says about every item.
+type Flags struct {
+	To, Method, Agent string
+	Headers, Data     []string
+	// Stdin is what @- reads.
+	Stdin *os.File
+	// Accept lists statuses that count as done, beside those below 400.
+	Accept    settle.Statuses
+	Picks     []Pick
+	Next      []Next
+	OutputDir string
+	JSON, CSV bool
+	// Resumable means that a journal records what is done.
+	Resumable bool
+	// Explain adds the start of a failed response's body to its error.
+	Explain bool
+}
 
 // A Fetcher is the action that fetches each item.
 type Fetcher struct {
+	*builder
 	// Context, when it ends, cuts off the requests in flight.
 	Context   context.Context
 	Transport *httplimit.Transport
-	Builder   *Builder
 	Pricer    *item.Pricer
-	// Accept lists statuses that count as done, beside those below 400.
-	Accept settle.Statuses
-	// Pick, if set, chooses the part of each body that is written.
-	Pick *item.Selector
-	// Next, if set, leads from page to page.
-	Next *Next
-	// Folder, if set, gets the bodies.
-	Folder *Folder
-	JSON   bool
-	// Explain adds the start of a failed response's body to its error.
-	Explain bool
+	// Meter, if set, adds what a request costs to the given costs.
+	Meter func(method string, u *url.URL, body string, given []throttle.Cost) ([]throttle.Cost, error)
 
-	spool                 spool.Spool
-	pagesRead, tokenNamed atomic.Bool
+	folder *folder // nil without OutputDir
+	// memory counts the bytes of the bodies that are held whole.
+	memory *semaphore.Weighted
+	// table is the layout of the rows that CSV writes.
+	table                 item.Table
+	soughtNext, foundNext atomic.Bool
 }
 
 // Work is what the pool holds for each item.
 type Work struct {
-	address address
+	url     *url.URL
 	headers *headerSet // what its requests are made with
 	// progress is nil until the first attempt, so that waiting items stay small.
 	progress *progress
@@ -58,28 +75,51 @@ type progress struct {
 	first, page, request request
 	call                 httplimit.Call // the attempts at this page
 	redirects            int
-	seen                 map[uint64]bool // checksums of pages and tokens
+	seen                 map[uint64]bool // checksums of pages and of their tokens
+	// lackedRoom means that a body could not be written to the disk before.
+	lackedRoom bool
 }
 
 type task = pool.Task[batch.Job[Work]]
 
-// MissedNext reports whether pages were read and none had the field or header
-// that --next looks for. The selector is nil for the Link header.
-func (f *Fetcher) MissedNext() (selector *item.Selector, missed bool) {
-	return f.nextSelector(), f.pagesRead.Load() && !f.tokenNamed.Load()
+// New checks the flags, and reads the files that they name. Unless it is for a dry
+// run, it makes the output folder.
+func New(flags Flags, dryRun bool) (*Fetcher, error) {
+	b, err := newBuilder(flags)
+	if err != nil {
+		return nil, err
+	}
+	f := &Fetcher{builder: b, memory: semaphore.NewWeighted(maxHeld)}
+	for i, p := range f.Picks {
+		if slices.ContainsFunc(f.Picks[:i], func(earlier Pick) bool { return earlier.column() == p.column() }) {
+			return nil, fmt.Errorf("two --pick are named %q; write each as NAME=SELECTOR", p.column())
+		}
+	}
+	if dir, err := item.ParseTemplate(f.OutputDir, item.Argument, item.Marks{Whole: "{}", Names: true}); err != nil || dir.Marked() {
+		return nil, text.WithHint(errors.New("--output-dir takes no marks"), "thr names the files, and --json tells which is whose")
+	}
+	if f.OutputDir != "" && !dryRun {
+		if f.folder, err = newFolder(b); err != nil {
+			return nil, fmt.Errorf("--output-dir: %w", err)
+		}
+	}
+	return f, nil
 }
+
+// MissedNext reports whether pages were read and none had what --next looks for.
+func (f *Fetcher) MissedNext() bool { return f.soughtNext.Load() && !f.foundNext.Load() }
 
 // Configure implements batch.Action.
 func (f *Fetcher) Configure(c *pool.Config[batch.Job[Work]]) {
 	c.Start = pool.Due
-	if !f.Builder.headers.files {
-		return
-	}
 	// A waiting item must not be held back for a token that has since been renewed.
 	c.Before = func(t *task) {
-		job, headers := &t.Value, f.Builder.headers.current()
-		if prog := cmp.Or(job.Work.progress, &progress{}); job.Work.headers != headers && prog.redirects == 0 && f.open(job, prog, headers) == nil {
-			t.Request.Scope = prog.request.scope()
+		job := &t.Value
+		if job.Work.headers == f.headers.current() {
+			return
+		}
+		if prog := cmp.Or(job.Work.progress, &progress{}); prog.redirects == 0 && f.open(job, prog) == nil {
+			t.Request.Scope = httplimit.ScopeOf(prog.request.build(f.Context, false))
 		}
 	}
 }
@@ -87,89 +127,114 @@ func (f *Fetcher) Configure(c *pool.Config[batch.Job[Work]]) {
 // Prepare implements batch.Action.
 func (f *Fetcher) Prepare(t *task) (err error) {
 	job := &t.Value
-	if job.Work.address, err = f.Builder.addressOf(&job.Item); err != nil {
+	if err := f.checkColumns(&job.Item); err != nil {
+		return err
+	}
+	if job.Work.url, err = f.urlOf(&job.Item); err != nil {
 		return err
 	}
 	var prog progress
-	if err := f.open(job, &prog, f.Builder.headers.current()); err != nil {
+	if err := f.open(job, &prog); err != nil {
 		return err
 	}
-	f.setLane(t, &prog)
-	return nil
+	return f.price(t, &prog)
 }
 
 // Describe implements batch.Describer.
 func (f *Fetcher) Describe(job *batch.Job[Work]) string {
 	var prog progress
-	_ = f.open(job, &prog, f.Builder.headers.current()) // Prepare has done the same
-	return prog.request.describe(job.Work.headers.marked)
+	_ = f.open(job, &prog) // Prepare has done the same
+	return prog.request.describe(job.Work.headers)
 }
 
-// open makes the request for the job's next page, with the given headers.
-func (f *Fetcher) open(job *batch.Job[Work], prog *progress, headers *headerSet) (err error) {
-	job.Work.headers, prog.redirects = headers, 0
-	if prog.first, err = f.Builder.build(&job.Item, job.Work.address, headers); err != nil {
+// open makes the request with which the job goes on, with the headers of the moment.
+func (f *Fetcher) open(job *batch.Job[Work], prog *progress) (err error) {
+	job.Work.headers, prog.redirects = f.headers.current(), 0
+	if prog.first, err = f.build(&job.Item, job.Work.url, job.Work.headers); err != nil {
 		return err
 	}
 	prog.page = prog.first
-	switch {
-	case f.Next == nil && job.Pages > 0:
-		err = errors.New("the journal has some of its pages; give --next again")
-	case f.Next != nil && f.Next.inBody && prog.first.body == nil:
-		err = fmt.Errorf("--next body.%s needs a request with a body", f.Next.name)
-	case job.Pages > 0:
-		sum, token := openBookmark(&prog.first, job.NextPage)
-		prog.see(sum)
-		prog.seeToken(token)
-		err = f.Next.apply(&prog.page, token)
+	at := parseBookmark(job.NextPage)
+	if at.tokens != nil {
+		if len(at.tokens) != len(f.Next) {
+			return errors.New("the journal has some of its pages; give the same --next again")
+		}
+		if prog.seen == nil {
+			prog.seen = map[uint64]bool{}
+		}
+		prog.seen[at.sum], prog.seen[sumOf(at.tokens)] = true, true
+	}
+	for i, n := range f.Next {
+		if n.inBody && prog.first.body == "" {
+			return errors.New("--next " + n.flag + " needs a request with a body")
+		}
+		if at.tokens != nil {
+			err = cmp.Or(err, n.apply(&prog.page, fillSharedParts(&prog.first, at.tokens[i])))
+		}
 	}
 	prog.request = prog.page
+	switch method, location, redirected := strings.Cut(at.detour, " "); {
+	case err != nil:
+	case redirected:
+		err = prog.request.follow(method, fillSharedParts(&prog.first, location))
+	case at.detour == carriedOut && !f.Transport.RetryUnsafe:
+		err = errors.New("an earlier run sent it, and it may have been carried out; to send it again, add --retry-unsafe")
+	}
 	return err
 }
 
-// setLane queues the request under its destination's key. With no keys each host
-// and credential has a lane, so that one that must pause holds up no other.
-func (f *Fetcher) setLane(t *task, prog *progress) {
-	scope := prog.request.scope()
-	if t.Request.Scope = scope; f.Pricer.By == nil {
+// price gives the task the key and costs of the request at hand. With no keys each
+// host and credential has a lane, so that one that must pause holds up no other.
+func (f *Fetcher) price(t *task, prog *progress) error {
+	r, it := &prog.request, t.Value.Item
+	it.URL, it.Sent = r.url, new(cmp.Or(r.body, href(r.url)))
+	if r.url != prog.page.url && !it.IsObject() && !f.fills() {
+		it.Text = href(r.url) // a redirect counts under its destination's key
+	}
+	priced, err := f.Pricer.Price(&it)
+	if err == nil && f.Meter != nil {
+		priced.Costs, err = f.Meter(r.method, r.url, r.body, priced.Costs)
+	}
+	scope := httplimit.ScopeOf(r.build(f.Context, false))
+	t.Request.Key, t.Request.Costs, t.Request.Scope = priced.Key, priced.Costs, scope
+	t.Lane = priced.Key
+	if f.Pricer.By == nil {
 		t.Lane = scope.Host + " " + scope.Credential
-		return
 	}
-	it := t.Value.Item
-	if it.URL = prog.request.address.url(); prog.redirects > 0 && !it.IsObject() && !f.Builder.fills() {
-		it.Text = string(prog.request.address)
-	}
-	t.Request.Key = string(f.Pricer.AppendKey(nil, &it))
-	t.Lane = t.Request.Key
+	return err
 }
 
 // Run implements batch.Action.
 func (f *Fetcher) Run(t *task) batch.Outcome {
 	job := &t.Value
-	prog := job.Work.progress
-	if prog == nil {
-		prog = &progress{call: f.newCall()}
-		job.Work.progress = prog
-		if err := f.open(job, prog, job.Work.headers); err != nil {
+	if job.Work.progress == nil {
+		job.Work.progress = &progress{call: f.newCall()}
+		if err := f.open(job, job.Work.progress); err != nil {
 			return batch.Outcome{Failure: err, Output: f.Rejected(job, err)}
 		}
 	}
 	var r reply
-	outcome := f.attempt(t, prog, &r)
+	defer func() {
+		r.body.Close()
+		f.memory.Release(r.held)
+	}()
+	outcome := f.attempt(t, &r)
 	_, fromLimiter := errors.AsType[*httplimit.BudgetError](outcome.Failure)
 	switch {
 	case outcome.Failure != nil && f.Context.Err() != nil:
 		return batch.Outcome{Left: true}
-	case outcome.Again:
-		if fromLimiter {
-			outcome.Failure = nil // only its slot went to someone else
-		}
-		return outcome
-	case fromLimiter, isLocal(outcome.Failure):
+	case fromLimiter && outcome.Again:
+		return batch.Outcome{Next: outcome.Next} // only its slot went to someone else
+	case fromLimiter:
 		return batch.Outcome{Fatal: outcome.Failure}
+	case outcome.Again || outcome.Fatal != nil:
+		return outcome
 	}
-	if outcome.Output, outcome.Fatal = f.outputOf(job, &r, outcome.Failure); outcome.Failure == nil && r.next != "" {
-		outcome.NextPage, outcome.Failure = r.next, f.turnPage(t, prog, &r.page)
+	var err error
+	outcome.Output, err = f.outputOf(job, &r, outcome.Failure)
+	outcome.Failure = cmp.Or(outcome.Failure, err)
+	if outcome.Failure == nil && r.next != "" {
+		outcome.NextPage, outcome.Failure = r.next, f.turnPage(t, r.next)
 	}
 	return outcome
 }
@@ -178,59 +243,15 @@ func (f *Fetcher) newCall() httplimit.Call {
 	return httplimit.Call{Retries: f.Transport.Retries, Denies: f.denies}
 }
 
-// turnPage gets the task ready for the page after p.
-func (f *Fetcher) turnPage(t *task, prog *progress, p *page) error {
-	next := t.Value
-	next.Pages, next.NextPage = next.Pages+1, p.next
-	prog.call = f.newCall()
-	if err := f.open(&next, prog, next.Work.headers); err != nil {
+// turnPage gets the task ready for the page at a bookmark.
+func (f *Fetcher) turnPage(t *task, bookmark string) error {
+	next, prog := t.Value, t.Value.Work.progress
+	next.NextPage, prog.call = bookmark, f.newCall()
+	if err := f.open(&next, prog); err != nil {
 		return err
 	}
-	f.setLane(t, prog)
-	return p.stop
-}
-
-// attempt sends the request once, and says what follows.
-func (f *Fetcher) attempt(t *task, prog *progress, r *reply) batch.Outcome {
-	var file string
-	if f.Folder != nil {
-		file = f.Folder.pathOf(&t.Value)
-	}
-	packed := isArchive(file) && f.Pick == nil && f.Next == nil
-	req := prog.request.build(f.Context, packed)
-	prog.call.Request, prog.call.Started, prog.call.Packed = t.Request, t.Started, packed
-	result := f.Transport.Try(req, &prog.call)
-	outcome := batch.Outcome{Next: result.Next, Failure: result.Err}
-	resp := result.Response
-	if resp == nil {
-		return outcome
-	}
-	defer discard(resp)
-	r.status, r.header = resp.StatusCode, resp.Header
-	accepted := f.Accept.Has(r.status)
-	switch {
-	case f.denies(r.status) && f.Builder.headers.noOlderThan(0) != t.Value.Work.headers:
-		// The token has been renewed, and the server did nothing with the old one.
-		outcome.Failure = f.open(&t.Value, prog, f.Builder.headers.current())
-		outcome.Again = outcome.Failure == nil
-		f.setLane(t, prog)
-	case result.Limited || r.status >= http.StatusBadRequest && !accepted:
-		outcome.Failure = f.explain(statusError(r.status, result.Limited), result.Reason, req, r, resp.Body)
-		outcome.Denied = f.denies(r.status)
-	case isRedirect(resp) && !accepted:
-		if prog.redirects++; prog.redirects > maxRedirects {
-			return batch.Outcome{Failure: fmt.Errorf("more than %d redirects", maxRedirects)}
-		}
-		err := prog.request.redirect(resp)
-		f.setLane(t, prog)
-		return batch.Outcome{Next: pool.Next{Again: err == nil}, Failure: err}
-	default:
-		outcome = batch.Outcome{Failure: f.keep(prog, r, resp.Body, file)}
-		if _, cut := errors.AsType[*readError](outcome.Failure); cut {
-			outcome.After, outcome.Again = f.Transport.AfterFailure(req, &prog.call)
-		}
-	}
-	return outcome
+	t.Value.Work = next.Work
+	return f.price(t, prog)
 }
 
 // Rejected implements batch.Action.

@@ -38,6 +38,7 @@ type site struct {
 	t        *testing.T
 	url, dir string
 	requests atomic.Int64
+	base     *http.Transport
 }
 
 func serve(t *testing.T, handle http.HandlerFunc) *site {
@@ -60,8 +61,10 @@ func echo(w http.ResponseWriter, r *http.Request) {
 
 type options struct {
 	fetch.Flags
-	name, spec, pick, next          string
-	json, resume, dryRun, outputDir bool
+	// pick and next hold their flags with spaces between.
+	name, spec, pick, next                            string
+	json, csv, resume, dryRun, outputDir, retryUnsafe bool
+	pricer                                            *item.Pricer
 }
 
 func (s *site) path(name string) string { return filepath.Join(s.dir, name) }
@@ -90,27 +93,29 @@ func must[T any](value T, err error) T {
 // run fetches the items, and waits for no slot.
 func (s *site) run(items string, o options) (stdout, stderr string) {
 	o.To = strings.ReplaceAll(o.To, "$U", s.url)
-	o.Fields = o.Fields || strings.HasSuffix(o.name, ".csv")
-	builder, limit := must(fetch.NewBuilder(o.Flags)), must(spec.Parse(cmp.Or(o.spec, "unlimited")))
-	limiter := must(throttle.New(limit, throttle.Options{}))
-	f := &fetch.Fetcher{
-		Context: s.t.Context(), Builder: builder, Pricer: &item.Pricer{}, JSON: o.json,
-		Transport: &httplimit.Transport{Limiter: limiter, Base: &http.Transport{}},
+	o.JSON, o.CSV, o.Resumable = o.json, o.csv, o.resume
+	for _, flag := range strings.Fields(o.pick) {
+		o.Picks = append(o.Picks, must(fetch.ParsePick(flag)))
 	}
-	if o.pick != "" {
-		f.Pick = must(fetch.ParseBodySelector(o.pick))
-	}
-	if o.next != "" {
-		f.Next = must(fetch.ParseNext(o.next))
+	for _, flag := range strings.Fields(o.next) {
+		o.Next = append(o.Next, must(fetch.ParseNext(flag)))
 	}
 	if o.outputDir {
-		f.Folder = must(fetch.NewFolder(s.path("saved"), builder))
+		o.OutputDir = s.path("saved")
 	}
+	f, limit := must(fetch.New(o.Flags, o.dryRun)), must(spec.Parse(cmp.Or(o.spec, "unlimited")))
+	limiter := must(throttle.New(limit, throttle.Options{}))
+	f.Context, f.Pricer = s.t.Context(), cmp.Or(o.pricer, &item.Pricer{})
+	f.Transport = &httplimit.Transport{Limiter: limiter, Base: cmp.Or(s.base, &http.Transport{}), RetryUnsafe: o.retryUnsafe}
 	in := must(item.NewInput([]string{s.create(cmp.Or(o.name, "items"), items).Name()}, nil))
 	settings := batch.Settings{
 		Console: &console.Console{Out: s.create("stdout", ""), Err: s.create("stderr", "")}, Progress: console.NewProgress(limit),
 		Pool: pool.Settings{Limiter: limiter, Jobs: 16, Queue: 100, MaxWait: new(time.Minute)}, Pricer: f.Pricer, Ordered: true,
-		Source: func(yield func(item.Item) error) error { return in.Read(builder.Format(), yield) },
+		Source: func(yield func(item.Item) error) error { return in.Read(f.Format(), yield) },
+		Job:    f.Job(), Identity: f.Identity,
+	}
+	if o.csv {
+		settings.Header = f.Header
 	}
 	if o.resume {
 		settings.Journal = must(journal.Open(s.t.Context(), s.path("journal"), nil))
@@ -166,10 +171,10 @@ func TestItemsBecomeRequests(t *testing.T) {
 		{"a", `{"custom_id":"r1","method":"POST","url":"/v1/chat","body":{"n":1}}`, fetch.Flags{To: "$U"}, `POST /v1/chat application/json {"n":1}`},
 		{"a", `{"url":"http://long.test/"}`, fetch.Flags{To: "$U/short", Data: []string{`{"u":{url}}`}}, `POST /short application/json {"u":"http://long.test/"}`},
 		{"a", `{"id":3,"body":[1]}`, fetch.Flags{To: "$U/{id}", Method: "put"}, "PUT /3 application/json [1]"},
-		{"a", `{"url":"$U/g","id":7,"method":"PUT","headers":{"X-A":"h "}}`, fetch.Flags{Data: []string{`{"query":"{viewer{id}}"}`}}, `PUT /g happlication/x-www-form-urlencoded {"query":"{viewer{id}}"}`},
-		{"a", `{"url":"$U/g","id":7,"method":"PUT","headers":{"X-A":"h"}}`, fetch.Flags{Fields: true, Data: []string{`{"id":{id}}`}}, `PUT /g happlication/json {"id":7}`},
+		{"a", `{"url":"$U/g","id":7,"method":"PUT","headers":{"X-A":"h "}}`, fetch.Flags{Data: []string{`{"query":"{viewer{ id }}"}`}}, `PUT /g happlication/x-www-form-urlencoded {"query":"{viewer{ id }}"}`},
+		{"a", `{"url":"$U/g","id":7,"method":"PUT","headers":{"X-A":"h"}}`, fetch.Flags{Data: []string{`{"id":{id}}`}}, `PUT /g happlication/json {"id":7}`},
 		{"a.csv", "url,method\n$U/pay,card\n", fetch.Flags{Data: []string{"by={method}"}}, "POST /pay application/x-www-form-urlencoded by=card"},
-		{"a", "$U/a\n", fetch.Flags{Data: []string{"{viewer{login}} {}"}, Headers: []string{"Content-Type:"}}, "POST /a  {viewer{login}} {}"},
+		{"a", "$U/a\n", fetch.Flags{Data: []string{"{viewer{ login }} {}"}, Headers: []string{"Content-Type:"}}, "POST /a  {viewer{ login }} {}"},
 	} {
 		out, said := s.run(c.items, options{Flags: c.flags, name: c.name})
 		assert.Equal(t, c.want+"\n", out, "%q with %+v: %s", c.items, c.flags, said)
@@ -238,10 +243,10 @@ func TestPackedBodiesAndSavedFiles(t *testing.T) {
 		assert.Equal(t, "plain", out, asked)
 	}
 	for _, headers := range [][]string{nil, {`If-None-Match: "1"`}} {
-		s.run("$U/hook/Zx81kQ0pLm3v/p.tar.gz", options{Flags: fetch.Flags{Headers: headers}, outputDir: true})
+		s.run("$U/hook/Zx81kQ0pLm3vZx81kQ0pLm3v/p.tar.gz", options{Flags: fetch.Flags{Headers: headers}, outputDir: true})
 		saved := must(filepath.Glob(s.path("saved/*")))
 		require.Len(t, saved, 1)
-		assert.Regexp(t, `_hook_+p-\w{16}\.tar\.gz$`, saved[0])
+		assert.Regexp(t, `_hook_Zx81_+p-\w{16}\.tar\.gz$`, saved[0])
 		assert.Equal(t, "plain", string(must(io.ReadAll(must(gzip.NewReader(bytes.NewReader(must(os.ReadFile(saved[0])))))))))
 	}
 }
@@ -296,7 +301,7 @@ func TestRecordsHoldNoCredentialOfTheFlags(t *testing.T) {
 	flags := fetch.Flags{To: "$U/p?q={q}&author=ann&key=hunter/2+=", Headers: []string{"Authorization: Bearer {auth.token}"}, Data: []string{"pass=hunter4"}}
 	out, said := s.run(`{"q":"mine","auth":{"user":"me","token":"hunter3"},"more":[1,{}]}`, options{Flags: flags, json: true})
 	assert.NotContains(t, out+said, "hunter")
-	assert.Contains(t, out, `"item":{"q":"mine","auth":{"user":"me","token":"…"},"more":[1,{}]},"url":"$U/p?q=mine&author=ann&key=…"`)
+	assert.Contains(t, out, `"item":{"q":"mine","auth":"…","more":[1,{}]},"url":"$U/p?q=mine&author=ann&key=…"`)
 
 	out, _ = s.run("ann hunter3", options{Flags: fetch.Flags{To: "$U/{field:1}", Headers: []string{"X-Api-Key: {field:2}"}}, json: true})
 	assert.Contains(t, out, `"item":"ann …"`)

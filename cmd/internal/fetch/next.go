@@ -22,6 +22,7 @@ const NextHelp = "link, SELECTOR, NAME=SELECTOR or NAME=+N"
 // A Next says how a page leads to the next. What leads there is a token: a URL,
 // or the value of a parameter as JSON.
 type Next struct {
+	flag string
 	// name is the parameter, or with inBody its path. Without one, the token is a URL.
 	name     string
 	inBody   bool
@@ -29,81 +30,69 @@ type Next struct {
 	step     int64
 }
 
-func (n *Next) givesURL() bool { return n.name == "" }
+func (n Next) String() string { return n.flag }
 
 // ParseNext reads one of the forms in NextHelp.
-func ParseNext(flag string) (n *Next, err error) {
-	n, flag = &Next{}, strings.TrimSpace(flag)
-	if strings.EqualFold(flag, "link") {
-		return n, nil
-	}
-	if name, value, named := strings.Cut(flag, "="); named && !strings.Contains(name, ":") {
-		if n.name, n.inBody = strings.CutPrefix(strings.TrimSpace(name), "body."); n.name == "" {
-			return nil, errors.New("the name before = is missing")
-		}
-		flag = strings.TrimSpace(value)
-	}
-	if step, counts := strings.CutPrefix(flag, "+"); counts && n.name != "" {
+func ParseNext(flag string) (n Next, err error) {
+	name, rule := cutName(flag)
+	n.flag = strings.TrimSpace(flag)
+	n.name, n.inBody = strings.CutPrefix(name, "body.")
+	step, counts := strings.CutPrefix(rule, "+")
+	switch {
+	case strings.EqualFold(n.flag, "link"):
+	case counts && n.name != "":
 		if n.step, err = strconv.ParseInt(step, 10, 32); err != nil || n.step <= 0 {
-			return nil, fmt.Errorf("%q is not a step such as +1 or +100", flag)
+			return n, fmt.Errorf("%q is not a step such as +1 or +100", rule)
 		}
-		return n, nil
-	}
-	if n.selector, err = ParseBodySelector(flag); err != nil {
-		return nil, fmt.Errorf("use %s: %w", NextHelp, err)
+	default:
+		if n.selector, err = parseSelector(rule); err != nil {
+			return n, fmt.Errorf("use %s: %w", NextHelp, err)
+		}
 	}
 	return n, nil
 }
 
-// ParseBodySelector reads a selector for a response's body.
-func ParseBodySelector(flag string) (*item.Selector, error) {
-	s, err := item.ParseSelector(flag)
-	if err != nil && !strings.Contains(flag, ":") {
-		return nil, fmt.Errorf("unknown selector %q; for a field of the body, write json:%s", flag, strings.TrimPrefix(flag, "."))
-	}
-	return s, err
-}
-
-// token finds the next page's token in the response to r. It is "" on the last
-// page. named is false if the response had no field or header for a token.
-func (n *Next) token(r *request, header http.Header, body *item.Item) (token string, named bool, err error) {
-	switch {
-	case n.step > 0:
-		token, err = n.count(r)
+// token finds the next page's token in the answer to the request at hand. It is ""
+// on the last page. found is false if the answer has no field or header for it.
+func (n Next) token(prog *progress, answer *item.Item) (token string, found bool, err error) {
+	if n.step > 0 {
+		token, err = n.count(&prog.page)
 		return token, true, err
-	case n.selector == nil:
-		token, named = nextLink(header), header.Get("Link") != ""
-	default:
-		value := n.selector.Value(body)
-		if value.Type == gjson.Null || value.Type == gjson.False || value.String() == "" {
+	}
+	if n.selector == nil {
+		token, found = nextLink(answer.Header), answer.Header.Get("Link") != ""
+	} else {
+		switch value := n.selector.Value(answer); {
+		case value.Type == gjson.False || value.String() == "":
 			return "", value.Exists(), nil
-		}
-		if value.Type != gjson.String && (n.givesURL() || value.Type == gjson.True) {
+		case value.Type != gjson.String && (n.name == "" || value.Type == gjson.True):
 			return "", true, fmt.Errorf("what is at %s is no URL or cursor", n.selector)
-		}
-		if !n.givesURL() {
+		case n.name != "":
 			return value.Raw, true, nil
+		default:
+			token, found = value.Str, true
 		}
-		token, named = value.Str, true
 	}
 	if token == "" {
-		return "", named, nil
+		return "", found, nil
 	}
-	next, err := resolve(r.address, token)
+	next, err := resolve(href(prog.request.url), token) // a link is relative to where it was found
 	if err != nil {
 		return "", true, errors.New("the next page has an invalid URL")
 	}
-	return next.withoutUser(), true, nil
+	return nameSharedParts(&prog.first, href(next)), true, nil
 }
 
 // count adds the step. A parameter that was left out is taken to be page 1, or offset 0.
-func (n *Next) count(r *request) (string, error) {
-	var value string
-	if n.inBody && r.hasJSON() {
-		value = gjson.Get(r.bodyText(), n.name).String()
-	} else {
-		pairs, _ := url.ParseQuery(n.pairs(r)) // a bad pair is some other parameter
-		value = pairs.Get(n.name)
+func (n Next) count(r *request) (string, error) {
+	pairs := r.url.RawQuery
+	if n.inBody {
+		pairs = r.body
+	}
+	values, _ := url.ParseQuery(pairs) // a bad pair is some other parameter
+	value := values.Get(n.name)
+	if n.inBody && gjson.Valid(r.body) {
+		value = gjson.Get(r.body, n.name).String()
 	}
 	number, err := strconv.ParseInt(value, 10, 62)
 	switch {
@@ -115,44 +104,28 @@ func (n *Next) count(r *request) (string, error) {
 	return strconv.FormatInt(number+n.step, 10), nil
 }
 
-// pairs returns the form or the query that holds the parameter.
-func (n *Next) pairs(r *request) string {
-	if n.inBody {
-		return r.bodyText()
-	}
-	return r.address.parts().pairs()
-}
-
-func (r *request) bodyText() string {
-	if r.body == nil {
-		return ""
-	}
-	return *r.body
-}
-
-func (r *request) hasJSON() bool { return r.body != nil && gjson.Valid(*r.body) }
-
 // apply turns an item's first request into that for the token's page.
-func (n *Next) apply(r *request, token string) error {
-	switch {
-	case n.givesURL():
-		next, err := resolve("", token)
-		if err != nil || !sameServer(r.address, next) {
+func (n Next) apply(r *request, token string) (err error) {
+	switch value := gjson.Parse(token).String(); {
+	case token == "":
+	case n.name == "":
+		next, err := ParseURL(token)
+		if err == nil && r.url.Scheme == "https" {
+			next.Scheme = "https" // a server behind a TLS proxy writes http:// in its links
+		}
+		if err != nil || !sameServer(r.url, next) {
 			return errors.New("the next page is on another server")
 		}
-		r.moveTo(next)
-	case n.inBody && r.hasJSON():
-		body, err := sjson.SetRaw(*r.body, n.name, token)
-		if r.body = &body; err != nil {
-			return fmt.Errorf("set body.%s: %w", n.name, err)
-		}
+		r.url = next
+	case n.inBody && gjson.Valid(r.body):
+		r.body, err = sjson.SetRaw(r.body, n.name, token)
 	case n.inBody:
-		r.body = new(withParameter(n.pairs(r), n.name, gjson.Parse(token).String()))
+		r.body = withParameter(r.body, n.name, value)
 	default:
-		before, _, _ := strings.Cut(string(r.address), "?")
-		r.address = address(before + "?" + withParameter(n.pairs(r), n.name, gjson.Parse(token).String()))
+		r.url = new(*r.url)
+		r.url.RawQuery = withParameter(r.url.RawQuery, n.name, value)
 	}
-	return nil
+	return err
 }
 
 var linkPatterns = sync.OnceValues(func() (link, parameter *regexp.Regexp) {

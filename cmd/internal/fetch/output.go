@@ -3,7 +3,6 @@ package fetch
 import (
 	"cmp"
 	"encoding/json"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -12,20 +11,8 @@ import (
 	"github.com/thr/thr/cmd/internal/batch"
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/record"
-	"github.com/thr/thr/cmd/internal/spool"
 	"github.com/thr/thr/cmd/internal/text"
 )
-
-// A reply is what an attempt brought back.
-type reply struct {
-	status int
-	header http.Header
-	page
-	// One of these holds the body.
-	body      *spool.Buffer
-	file      string
-	errorBody string
-}
 
 type jsonRecord struct {
 	Line      int64             `json:"line"`
@@ -42,85 +29,97 @@ type jsonRecord struct {
 	Value     json.RawMessage   `json:"value,omitempty"`
 }
 
-// outputOf returns what is written for an attempt, if anything. It closes the reply.
-func (f *Fetcher) outputOf(job *batch.Job[Work], r *reply, failure error) (batch.Output, error) {
-	if !f.JSON {
-		return batch.Output{Stdout: r.body}, nil
+// outputOf returns what is written for an attempt, which may be nothing.
+func (f *Fetcher) outputOf(job *batch.Job[Work], r *reply, failure error) (out batch.Output, err error) {
+	if failure != nil || r.file != "" {
+		r.body.Close()
+		r.body, r.parts = nil, nil
 	}
-	defer r.body.Close()
-	out := job.NewBuffer()
-	if err := record.Write(out, f.recordOf(job, r, failure), record.Field{Name: "body", Content: r.body}); err != nil {
-		out.Close()
+	switch {
+	case f.JSON:
+		out.Stdout = job.NewBuffer()
+		err = record.Write(out.Stdout, f.recordOf(job, r, failure), record.Field{Name: "body", Content: r.body})
+	case !f.CSV:
+		out.Stdout, r.body = r.body, nil
+	case failure == nil || !f.Resumable: // a rerun will write a failed item's row
+		out.Stdout = job.NewBuffer()
+		_, err = out.Stdout.Write(f.rowOf(job, r, failure))
+	}
+	if err != nil {
+		out.Stdout.Close()
 		return batch.Output{}, err
 	}
-	return batch.Output{Stdout: out}, nil
+	return out, nil
 }
 
 func (f *Fetcher) recordOf(job *batch.Job[Work], r *reply, failure error) *jsonRecord {
-	j := &jsonRecord{Line: job.Line, Status: r.status, File: r.file, ErrorBody: r.errorBody}
-	set, given := cmp.Or(job.Work.headers, f.Builder.headers.current()), &f.Builder.secrets
-	own := set.secretValues(&job.Item)
-	if job.Err == nil && job.IsObject() && gjson.Valid(job.Text) {
-		if j.ID = json.RawMessage(job.Field("id").Raw); len(j.ID) == 0 {
-			j.ID = json.RawMessage(job.Field("custom_id").Raw)
-		}
-		j.Item = publicFields(job.Text, set.marked, own)
-	} else if job.Err == nil && !job.IsObject() && f.Builder.fills() {
-		j.Item = item.AppendJSONString(nil, strings.ToValidUTF8(hide(job.Text, own), "\uFFFD"))
+	j := &jsonRecord{Line: job.Line, Status: r.status, File: r.file, Headers: map[string]string{}}
+	secrets := f.secretsOf(job)
+	if job.Err == nil && job.IsObject() && item.CheckJSON(job.Text) == nil {
+		j.ID = []byte(cmp.Or(job.Field("id").Raw, job.Field("custom_id").Raw))
+		j.Item = []byte(text.MaskJSON(withoutHeaders(job.Text), secrets...))
+	} else if job.Err == nil && !job.IsObject() && f.fills() {
+		j.Item = item.AppendJSONString(nil, text.Mask(job.Text, secrets...))
 	}
-	var secrets []string
-	if prog := job.Work.progress; prog != nil && prog.page.address != "" {
-		j.URL, j.Attempts, secrets = prog.page.address.withoutUser(), prog.call.Attempts, prog.first.credentials()
-	} else if job.Work.address != "" {
-		j.URL = job.Work.address.withoutUser()
+	asked, sent := job.Work.url, []string(nil)
+	if prog := job.Work.progress; prog != nil && prog.page.url != nil {
+		asked, sent, j.Attempts = prog.page.url, prog.first.credentials(), prog.call.Attempts
+	}
+	// Servers quote a request's credentials back, in errors and in the next page's URL.
+	// Elsewhere a header's everyday words, such as a version, must stay.
+	j.ErrorBody = text.Mask(string(r.errorBody), slices.Concat(secrets, sent)...)
+	secrets = append(slices.DeleteFunc(sent, func(word string) bool { return text.Redact(word) == word }), secrets...)
+	if asked != nil {
+		j.URL = text.Mask(href(asked), secrets...)
+	}
+	for name, values := range r.header {
+		if name := strings.ToLower(name); !strings.Contains(name, "cookie") {
+			j.Headers[name] = text.Mask(strings.Join(values, ", "), secrets...)
+		}
 	}
 	if f.Next != nil {
 		j.Page = job.Pages + 1
 	}
-	j.Headers = make(map[string]string, len(r.header))
-	for name, values := range r.header {
-		if name = strings.ToLower(name); !strings.Contains(name, "cookie") {
-			j.Headers[name] = strings.Join(values, ", ")
-		}
-	}
-	// Servers quote a request's credentials back, in errors and in the next page's URL.
-	known := slices.Concat(given.values, own)
-	j.ErrorBody = hide(j.ErrorBody, slices.Concat(secrets, known))
-	secrets = append(slices.DeleteFunc(secrets, func(s string) bool { return text.Redact(s) == s }), known...)
-	for name, value := range j.Headers {
-		j.Headers[name] = hide(value, secrets)
-	}
-	if j.URL = given.inURL.Replace(j.URL); job.Pages > 0 {
-		j.URL = hide(j.URL, secrets)
-	}
 	if failure != nil {
 		j.Error = failure.Error()
-	} else if r.file == "" {
-		j.Value = r.value
+	}
+	if r.parts != nil {
+		j.Value = f.picked(r.parts)
 	}
 	return j
 }
 
-// publicFields returns an object without its headers, the fields that fill a
-// header with a credential, or the user part of its URL.
-func publicFields(object string, marked []markedHeader, secrets []string) json.RawMessage {
-	out := []byte{'{'}
-	for name, value := range gjson.Parse(object).All() {
-		isSecret := func(m markedHeader) bool { return m.template.Uses(name.Str) && text.IsSecretName(m.name) }
-		if strings.EqualFold(name.Str, "headers") || slices.ContainsFunc(marked, isSecret) {
-			continue
-		}
-		if strings.EqualFold(name.Str, "url") && strings.Contains(value.Str, "@") {
-			if a, err := resolve("", value.Str); err == nil {
-				value.Raw = string(item.AppendJSONString(nil, a.withoutUser()))
-			} else if strings.Contains(value.Str, "//") {
-				continue
+// secretsOf returns the credentials in the flags, and the item's values that fill a header with one.
+func (f *Fetcher) secretsOf(job *batch.Job[Work]) []string {
+	secrets := slices.Clip(f.secrets)
+	for name, templates := range f.headers.current().marked {
+		for _, t := range templates {
+			if text.IsSecretName(name) {
+				secrets = append(secrets, t.Values(&job.Item)...)
 			}
 		}
-		if len(out) > 1 {
-			out = append(out, ',')
-		}
-		out = appendPublic(append(append(out, name.Raw...), ':'), value, secrets)
 	}
-	return append(out, '}')
+	return secrets
+}
+
+// credentials returns the words of the request's user part and headers that may be secret.
+func (r *request) credentials() []string {
+	password, _ := r.url.User.Password()
+	words := strings.Fields(password)
+	for name, values := range r.header {
+		if !slices.Contains(plainHeaders, name) {
+			words = append(words, strings.Fields(strings.Join(values, " "))...)
+		}
+	}
+	return words
+}
+
+func withoutHeaders(object string) string {
+	var fields []string
+	for name, value := range gjson.Parse(object).All() {
+		if !strings.EqualFold(name.Str, "headers") {
+			fields = append(fields, name.Raw+":"+value.Raw)
+		}
+	}
+	return "{" + strings.Join(fields, ",") + "}"
 }

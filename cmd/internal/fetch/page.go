@@ -1,11 +1,8 @@
 package fetch
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -13,183 +10,162 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/thr/thr/cmd/internal/item"
+	"github.com/thr/thr/throttle/httplimit"
 )
 
-// A page is what --pick and --next find in a response.
-type page struct {
-	// value is what was picked, as compact JSON.
-	value []byte
-	// next is the bookmark of the following page, or empty at the end.
-	next string
-	// stop is why the following page cannot be fetched.
-	stop error
+var errStated = errors.New("the answer states an error")
+
+// An answer is a 2xx response as selectors see it.
+type answer struct {
+	item.Item
+	// mayFail is false if --accept makes an error in the body count as data.
+	mayFail bool
+	// bare means that it holds no value at all, as in [] or {"data": []}.
+	bare bool
+	// lists are its outermost arrays, and pagingLists those of them that describe the page.
+	lists, pagingLists []gjson.Result
+	// saysMore and saysNoMore are set by the well-known fields that tell of further pages.
+	saysMore, saysNoMore bool
 }
 
-// readPage fails if the response is of no use, and so must not be written.
-func (f *Fetcher) readPage(prog *progress, header http.Header, body []byte) (p page, err error) {
-	content := item.View(bytes.TrimPrefix(body, []byte("\uFEFF")))
-	blank := strings.TrimSpace(content.Text) == ""
-	for _, s := range []*item.Selector{f.Pick, f.nextSelector()} {
-		if s != nil && s.IsJSON() && !blank && !gjson.Valid(content.Text) {
-			return p, errors.New("the body is not JSON")
-		}
-	}
-	parsed := gjson.Parse(content.Text)
-	bare := blank || isBare(parsed) && gjson.Valid(content.Text)
-	if f.Pick != nil {
-		if p.value, err = f.pick(&content, bare); err != nil {
-			return p, err
-		}
-	}
-	if f.Next == nil || bare {
-		return p, nil
-	}
-	// Counting has no other end than an empty page. A server that gives the token may have more after one.
-	counting, lists := f.Next.step > 0, listsIn(parsed)
-	empty := len(lists) > 0 && !slices.ContainsFunc(lists, hasMembers)
-	if f.Pick != nil {
-		empty = string(p.value) == "[]" && !f.Pick.LooksThroughMembers(&content)
-	}
-	if empty && counting {
-		return p, nil
-	}
+// These names are in lower case, without "_", "-" or "@".
+var (
+	pagingFields = strings.Fields("links link meta metadata pagination paging pager")
+	moreFields   = strings.Fields("more hasmore hasnext hasnextpage hasmorepages hasmoreitems moreresults moreitems")
+	plainName    = strings.NewReplacer("_", "", "-", "", "@", "")
+)
 
-	asked := prog.page
-	if f.Next.givesURL() {
-		asked.address = prog.request.address // a link is relative to where it was found
+// survey notes what a JSON value says about the page. It does not look into arrays.
+func (a *answer) survey(value gjson.Result, aboutPaging bool) {
+	switch {
+	case value.IsArray() && aboutPaging:
+		a.pagingLists = append(a.pagingLists, value)
+	case value.IsArray():
+		a.lists = append(a.lists, value)
+	case value.IsObject():
+		for key, member := range value.All() {
+			name := plainName.Replace(strings.ToLower(key.Str))
+			if slices.Contains(moreFields, name) {
+				a.saysMore = a.saysMore || member.Type == gjson.True
+				a.saysNoMore = a.saysNoMore || member.Type == gjson.False
+			}
+			a.survey(member, aboutPaging || slices.Contains(pagingFields, name))
+		}
+	default:
+		a.bare = false
 	}
-	token, named, err := f.Next.token(&asked, header, &content)
-	if f.pagesRead.Store(true); named {
-		f.tokenNamed.Store(true)
+	if value.IsArray() && hasMembers(value) {
+		a.bare = false
 	}
-	if err != nil {
-		return p, err
-	}
-	isNew := token != "" && prog.seeToken(token)
-	if empty && !isNew {
-		return p, nil // some servers end with the token that they were given
-	}
-	// Where the lists are the content, a time or a page number beside them must not hide a repeat.
-	sum := xxhash.Sum64String(content.Text)
-	if slices.ContainsFunc(lists, hasMembers) && (bytes.HasPrefix(p.value, []byte("[")) || counting && slices.ContainsFunc(lists, isBare)) {
-		sum = sumOf(lists)
-	}
-	if !prog.see(sum) {
-		return p, errors.New("the page repeats an earlier one; check --next")
-	}
-	if token == "" {
-		return p, nil
-	}
-	p.next = f.Next.bookmark(&prog.first, sum, token)
-	if !isNew {
-		p.stop = errors.New("the server gave the same next page twice")
-	}
-	return p, nil
 }
 
-func (f *Fetcher) nextSelector() *item.Selector {
-	if f.Next == nil {
+func hasMembers(list gjson.Result) bool { return strings.TrimSpace(list.Raw[1:]) != "]" }
+
+func (a *answer) statesError() bool { return a.mayFail && httplimit.StatesError([]byte(a.Text)) }
+
+// readPage applies --pick and --next to a body. If it fails, nothing of the body is written.
+func (f *Fetcher) readPage(prog *progress, r *reply, body []byte) error {
+	a := &answer{Item: item.View(body), mayFail: !f.Accept.Has(r.status)}
+	a.Text, a.Header = strings.TrimSpace(item.TrimBOM(a.Text)), r.header
+	notJSON := item.CheckJSON(a.Text)
+	if notJSON != nil && a.Text != "" && f.readsJSON() {
+		return fmt.Errorf("the body is %w", notJSON)
+	}
+	a.bare = notJSON == nil || a.Text == ""
+	if notJSON == nil && f.Next != nil {
+		a.survey(gjson.Parse(a.Text), false)
+	}
+	for _, p := range f.Picks {
+		part, err := p.from(a, f.Next != nil)
+		if err != nil {
+			return err
+		}
+		r.parts = append(r.parts, part)
+	}
+	if f.Next == nil || a.bare {
 		return nil
 	}
-	return f.Next.selector
+	return f.findNext(prog, r, a)
 }
 
-// pick returns the part as compact JSON. Under --next, a null or a bare body is an
-// empty page. Any other body that lacks the part may be a failure, and is not the end.
-func (f *Fetcher) pick(body *item.Item, bare bool) ([]byte, error) {
-	value := f.Pick.Value(body)
-	failed := func() bool { return body.Field("error").Type != gjson.Null || body.Field("errors").Type != gjson.Null }
+func (f *Fetcher) readsJSON() bool {
+	return slices.ContainsFunc(f.Picks, func(p Pick) bool { return p.selector.IsJSON() }) ||
+		slices.ContainsFunc(f.Next, func(n Next) bool { return n.selector != nil && n.selector.IsJSON() })
+}
+
+// findNext sets r.next, unless the page is the last.
+func (f *Fetcher) findNext(prog *progress, r *reply, a *answer) error {
+	tokens, counting, err := f.tokens(prog, a)
+	if err != nil {
+		return err
+	}
+	lists := a.lists
+	if lists == nil {
+		lists = a.pagingLists // they are the content after all
+	}
+	filled := slices.DeleteFunc(slices.Clone(lists), func(list gjson.Result) bool { return !hasMembers(list) })
+	empty, picksList := lists != nil && len(filled) == 0, false
+	for i, p := range f.Picks {
+		empty = (empty || i == 0) && string(r.parts[i]) == "[]" && !p.selector.LooksThroughMembers(&a.Item)
+		picksList = picksList || r.parts[i][0] == '['
+	}
+	isNew := tokens != nil && !prog.seen[sumOf(tokens)]
 	switch {
-	case value.Type == gjson.Null && failed():
-		return nil, fmt.Errorf("nothing at %s, and the body reports an error", f.Pick)
-	case value.Type == gjson.Null && f.Next != nil && (bare || value.Exists()):
-		return []byte("[]"), nil
-	case !value.Exists():
-		return nil, fmt.Errorf("nothing at %s", f.Pick)
+	case empty && a.statesError():
+		return errStated
+	case empty && (counting || !isNew):
+		return nil // only a new token from the server leads on from an empty page
+	case tokens == nil && a.saysMore && !a.saysNoMore:
+		return errors.New("the page says that more follow, and --next finds none")
 	}
-	var compact bytes.Buffer
-	err := json.Compact(&compact, []byte(strings.ToValidUTF8(value.Raw, "\uFFFD")))
-	return compact.Bytes(), err
-}
-
-// isBare reports whether JSON holds no value at all, as in [] or {"data": []}.
-func isBare(value gjson.Result) bool {
-	if value.Type != gjson.JSON {
-		return false
-	}
-	for member := range value.Values() {
-		if value.IsArray() || !isBare(member) {
-			return false
+	// Where the lists are the content, a time or a page number beside them must not hide a repeat.
+	content := []string{a.Text}
+	if len(filled) > 0 && (picksList || tokens != nil && !isNew || counting && len(filled) < len(lists)) {
+		content = nil
+		for _, list := range lists {
+			content = append(content, list.Raw)
 		}
 	}
-	return true
+	sum := sumOf(content)
+	if prog.seen[sum] {
+		return errors.New("the page repeats an earlier one; check --next")
+	}
+	if tokens != nil && (a.saysMore || !a.saysNoMore) {
+		r.next = newBookmark(sum, tokens)
+	}
+	return nil
 }
 
-func hasMembers(list gjson.Result) bool { return !isBare(list) }
-
-// aboutPaging names the fields that describe a page, and are there on an empty one too.
-var aboutPaging = []string{"links", "link", "meta", "metadata", "pagination", "paging", "pager"}
-
-// listsIn returns a body's outermost arrays, other than those about paging.
-func listsIn(body gjson.Result) []gjson.Result {
-	lists, aside := findLists(body)
-	if len(lists) == 0 {
-		return aside // they are the content after all
-	}
-	return lists
-}
-
-func findLists(value gjson.Result) (lists, aside []gjson.Result) {
-	if value.IsArray() {
-		return []gjson.Result{value}, nil
-	}
-	if !value.IsObject() {
-		return nil, nil
-	}
-	for name, member := range value.All() {
-		inner, innerAside := findLists(member)
-		aside = append(aside, innerAside...)
-		if slices.Contains(aboutPaging, strings.ToLower(strings.Trim(name.Str, "_@"))) {
-			aside = append(aside, inner...)
-		} else {
-			lists = append(lists, inner...)
+// tokens returns a token for each --next, or nil if the server gave none. counting
+// means that every rule only counts, so that only an empty page ends the item.
+func (f *Fetcher) tokens(prog *progress, a *answer) (tokens []string, counting bool, err error) {
+	counting, given := true, false
+	for _, n := range f.Next {
+		token, found, err := n.token(prog, &a.Item)
+		if !found && !a.saysNoMore && a.statesError() {
+			err = errStated
+		}
+		if err != nil {
+			return nil, false, err
+		}
+		tokens = append(tokens, token)
+		counting = counting && n.step > 0
+		given = given || n.step == 0 && token != ""
+		if found {
+			f.foundNext.Store(true)
 		}
 	}
-	return lists, aside
+	f.soughtNext.Store(true)
+	if !counting && !given {
+		tokens = nil
+	}
+	return tokens, counting, nil
 }
 
-func sumOf(lists []gjson.Result) uint64 {
+func sumOf(texts []string) uint64 {
 	sum := xxhash.New()
-	for _, list := range lists {
-		_, _ = sum.WriteString(list.Raw)
+	for _, text := range texts {
+		_, _ = sum.WriteString(text)
 	}
 	return sum.Sum64()
-}
-
-// lines returns what was picked as JSON lines: an array's members, or else itself.
-func (p *page) lines() (out []byte) {
-	value := gjson.ParseBytes(p.value)
-	if !value.IsArray() {
-		return append(p.value, '\n')
-	}
-	for member := range value.Values() {
-		out = append(append(out, member.Raw...), '\n')
-	}
-	return out
-}
-
-func (prog *progress) seeToken(token string) bool {
-	return prog.see(xxhash.Sum64String("token " + token))
-}
-
-// see reports whether the item meets the page or token with this checksum for the first time.
-func (prog *progress) see(sum uint64) bool {
-	if prog.seen[sum] {
-		return false
-	}
-	if prog.seen == nil {
-		prog.seen = map[uint64]bool{}
-	}
-	prog.seen[sum] = true
-	return true
 }

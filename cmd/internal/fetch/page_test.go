@@ -106,10 +106,10 @@ func TestPagesEnd(t *testing.T) {
 		}
 	})
 	for _, c := range []struct{ path, next, out, said string }{
-		{"same-token", "c=json:next", "\"\"\n\"t\"\n", "same next page twice"},
+		{"same-token", "c=json:next", "\"\"\n\"t\"\n", "page 3: the page repeats"},
 		{"same-page", "c=json:next", "1\n", "page 2: the page repeats"},
 		{"away", "json:next", "1\n", "another server"},
-		{"error", "c=json:next", "1\n", "reports an error"},
+		{"error", "c=json:next", "1\n", "states an error"},
 		{"omitted", "c=json:next", "1\n", "^$"},
 	} {
 		out, said := s.run("$U/"+c.path, options{next: c.next, pick: "json:data"})

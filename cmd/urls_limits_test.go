@@ -1,0 +1,65 @@
+//go:build unix
+
+package cmd_test
+
+import (
+	"bytes"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestAnEndlessBodyFailsAlone(t *testing.T) {
+	t.Parallel()
+	chunk := bytes.Repeat([]byte("x"), 1<<16)
+	server := serve(t, func(w http.ResponseWriter, r *http.Request, _ int) {
+		for r.URL.Path == "/endless" {
+			if _, err := w.Write(chunk); err != nil {
+				return
+			}
+		}
+		say(w, r.URL.Path)
+	})
+	// A limit on the size of files stands for a disk that fills.
+	for _, c := range []struct{ limit, flags, said string }{
+		{"2048", "", "too large"}, {"2048", "--output-dir out --resume log", "too large"}, {"unlimited", "--pick line", "longer than 64 MiB"},
+	} {
+		s := newSite(t)
+		s.write("urls", server.list("/a /endless /b"))
+		r := s.shell("ulimit -f " + c.limit + "; thr urls unlimited urls " + c.flags)
+		assert.Equal(t, 123, r.status, c.flags)
+		assert.Regexp(t, `(?s)line 2.*`+c.said+`.*2 done, 1 failed`, r.stderr)
+		if saved, err := os.ReadDir(filepath.Join(s.dir, "out")); err == nil {
+			assert.Len(t, saved, 2)
+		} else {
+			assert.Regexp(t, `^"?/a"?\n"?/b"?\n$`, r.stdout)
+		}
+	}
+}
+
+func TestADiskWithNoRoomStopsTheRun(t *testing.T) {
+	t.Parallel()
+	server := serve(t, func(w http.ResponseWriter, r *http.Request, _ int) { say(w, r.URL.Path) })
+	s := newSite(t)
+	s.write("urls", strings.Repeat(server.list("/a"), 200))
+	r := s.shell("ulimit -f 0; thr urls unlimited --private --output-dir out urls")
+	assert.Equal(t, 125, r.status, r.stderr)
+	assert.Less(t, server.count(""), 40)
+}
+
+func TestDropFinishesAnItemThatHasBegun(t *testing.T) {
+	t.Parallel()
+	server := serve(t, func(w http.ResponseWriter, r *http.Request, nth int) {
+		if nth < 3 {
+			w.Header().Set("Link", fmt.Sprintf("<?page=%d>; rel=next", nth+1))
+		}
+		say(w, r.RequestURI)
+	})
+	r := newSite(t).thr(server.list("/a"), "urls", "1/100ms", "--drop", "--next", "link")
+	assert.Equal(t, result{"/a\n/a?page=2\n/a?page=3\n", "", 0}, r)
+}
