@@ -96,13 +96,14 @@ func conclude(c *console.Console, err error) int {
 	switch {
 	case err == nil:
 		return 0
-	case errors.Is(err, pipe.ErrBroken), errors.Is(err, syscall.EPIPE):
+	case pipe.IsBroken(err):
 		return statusBrokenPipe
 	case errors.As(err, &chosen):
 		if chosen.signal != 0 {
 			process.Raise(chosen.signal)
 		}
-		if status = chosen.status; chosen.cause == nil {
+		status = chosen.status
+		if chosen.cause == nil {
 			return status
 		}
 	case errors.As(err, &unstarted) && unstarted.NotFound:

@@ -34,7 +34,9 @@ func IsTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 // Colour reports whether f may be coloured.
 func Colour(f *os.File) bool { return os.Getenv("NO_COLOR") == "" && capable(f) }
 
-func capable(f *os.File) bool { return IsTerminal(f) && os.Getenv("TERM") != "dumb" }
+func capable(f *os.File) bool {
+	return IsTerminal(f) && os.Getenv("TERM") != "dumb" && enableEscapes(f)
+}
 
 // Width returns the columns of f's terminal, or 80.
 func Width(f *os.File) int {

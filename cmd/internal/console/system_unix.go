@@ -17,3 +17,6 @@ func inForeground(terminal *os.File) bool {
 
 // notifyOfQuestions sends on asked whenever someone asks how the run is going.
 func notifyOfQuestions(asked chan<- os.Signal) { signal.Notify(asked, unix.SIGUSR1) }
+
+// enableEscapes has nothing to do: a terminal here acts on escape sequences.
+func enableEscapes(*os.File) bool { return true }

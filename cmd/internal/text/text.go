@@ -4,6 +4,7 @@ package text
 
 import (
 	"fmt"
+	"runtime"
 	"strconv"
 	"strings"
 	"time"
@@ -43,6 +44,9 @@ func Quote(word string) string {
 	word = Printable(word)
 	if plainWord().MatchString(word) {
 		return word
+	}
+	if runtime.GOOS == "windows" {
+		return `"` + strings.ReplaceAll(word, `"`, `""`) + `"`
 	}
 	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }
