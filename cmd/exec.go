@@ -130,7 +130,7 @@ func (o *execOptions) run(cmd *cobra.Command, c *console.Console, args []string)
 	}
 	jobs := &process.Jobs{Settings: &process.Settings{Argv: argv, JSON: o.json, Timeout: o.attempts.timeout, LimitedIf: o.limitedIf, Settle: &o.settle}, Stdin: o.stdin}
 	if o.each {
-		marks := item.Marks{Whole: o.mark, Names: o.input > item.Lines}
+		marks := item.Marks{Whole: o.mark, Names: !o.stdin || o.input > item.Lines}
 		if jobs.Template, err = process.ParseTemplate(argv, marks, !o.stdin); err != nil {
 			return err
 		}
@@ -165,7 +165,7 @@ func (o *execOptions) runMany(cmd *cobra.Command, sp *spender, jobs *process.Job
 		if err != nil {
 			return err
 		}
-		source = o.source(in, item.Format{Files: true, Columns: jobs.Template.Columns()})
+		source = o.source(in, item.Format{Files: true, Selectors: jobs.Template.Selectors(), Note: sp.console.Note})
 	}
 	s := o.settings(sp, source)
 	s.Ordered, s.Job = o.keepOrder, o.describeJob(jobs.Argv)

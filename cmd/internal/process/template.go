@@ -48,12 +48,12 @@ func (t *Template) marked(i int) bool {
 // FixedProgram reports whether every item runs the same program.
 func (t *Template) FixedProgram() bool { return !t.marked(0) }
 
-// Columns lists the names in {name} marks.
-func (t *Template) Columns() (names []string) {
+// Selectors lists what the marks pick from an item.
+func (t *Template) Selectors() (selectors []*item.Selector) {
 	for _, arg := range t.args {
-		names = append(names, arg.Columns()...)
+		selectors = append(selectors, arg.Selectors()...)
 	}
-	return names
+	return selectors
 }
 
 // checkCode looks for an interpreter anywhere, since env, sudo or docker may come first.
