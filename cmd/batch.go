@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"syscall"
 	"time"
@@ -13,7 +12,6 @@ import (
 
 	"github.com/thr/thr/cmd/internal/batch"
 	"github.com/thr/thr/cmd/internal/console"
-	"github.com/thr/thr/cmd/internal/filter"
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/journal"
 	"github.com/thr/thr/cmd/internal/pipe"
@@ -56,6 +54,7 @@ type batchFlags struct {
 	nul                    bool
 	json, failFast, dryRun bool
 	resume                 string
+	resumeAnyway           bool
 }
 
 func (f *batchFlags) bind(cmd *cobra.Command, jobs int) {
@@ -70,6 +69,7 @@ func (f *batchFlags) bind(cmd *cobra.Command, jobs int) {
 	flags.BoolVar(&f.json, "json", false, "write one JSON object for each item")
 	flags.BoolVar(&f.failFast, "fail-fast", false, "start nothing new after an item has failed")
 	flags.Var(parsed(&f.resume, parseName, ""), "resume", "keep a journal of finished items in `FILE`, and do only the rest")
+	flags.BoolVar(&f.resumeAnyway, "resume-anyway", false, "go on although the journal is another job's, or > has erased its output")
 }
 
 func bindNUL(cmd *cobra.Command, nul *bool) {
@@ -84,97 +84,47 @@ func bindInput(cmd *cobra.Command, kind *item.Kind) {
 // source returns the items of in, read as --input and -0 say.
 func (f *batchFlags) source(in *item.Input, format item.Format) batch.Source {
 	format.Kind, format.NUL = f.input, f.nul
-	return func(yield func(item.Item) error) error {
-		if format.NUL && format.Kind > item.Lines {
-			return errors.New("-0 goes only with --input lines")
-		}
-		return in.Read(format, yield)
-	}
+	return func(yield func(item.Item) error) error { return in.Read(format, yield) }
 }
 
 // settings returns what all batches have, for the items that source gives.
 func (f *batchFlags) settings(sp *spender, source batch.Source) batch.Settings {
-	if f.pool.apply(&sp.pool); os.Getenv("GOGC") == "" {
-		batch.PaceCollector()
-	}
+	f.pool.apply(&sp.pool)
 	return batch.Settings{
 		Console: sp.console, Progress: sp.progress, Pool: sp.pool, Pricer: sp.pricer, Source: source,
-		FailFast: f.failFast, DryRun: f.dryRun, ShowProgress: sp.console.CanShowProgress() && !sp.typed && !f.dryRun,
+		ResumeAnyway: f.resumeAnyway, FailFast: f.failFast, DryRun: f.dryRun, ShowProgress: sp.console.CanShowProgress() && !sp.typed && !f.dryRun,
 	}
 }
 
 // runJobs does a batch with its journal and its signals. end cuts running jobs
 // short, allowing them grace to finish by themselves.
 func runJobs[W any](ctx context.Context, sp *spender, resume string, s batch.Settings, action batch.Action[W], end func(sig syscall.Signal, grace time.Duration)) error {
-	if s.DryRun {
-		return dryRun(resume, s, action)
-	}
-	if resume != "" {
-		var err error
-		if s.Journal, err = sp.openJournal(ctx, resume); err != nil {
-			return err
+	s.Resume = resume
+	switch {
+	case s.ResumeAnyway && s.Resume == "":
+		return errors.New("--resume-anyway goes only with --resume FILE")
+	case s.DryRun:
+		err := batch.DryRun(s, action)
+		if err == nil && s.Progress.Failed.Load() > 0 {
+			return quietStatus(statusSomeFailed)
 		}
+		return err
 	}
 	ctx, stop := context.WithCancel(pipe.Watch(ctx, sp.console.Out))
 	defer stop()
-	signals := watchSignals(func(sig syscall.Signal, again bool) {
-		stop()
-		if sig == syscall.SIGINT && !again {
-			if sp.progress.Running.Load() > 0 {
-				sp.console.Note("letting running work finish; press Ctrl-C again to end it")
-			}
-			return
-		}
-		forwarded, grace := sig, 10*time.Second
-		if again {
-			forwarded, grace = syscall.SIGTERM, time.Second
-		}
-		end(forwarded, grace)
-		// By then the jobs are gone, and only a blocked write can be keeping thr.
-		time.AfterFunc(grace+time.Second, func() { os.Exit(conclude(sp.console, bySignal(sig))) })
-	})
+	signals := sp.stopOnSignals(stop, end)
+	sp.progress.AnswerSignal(sp.console)
 	s.Aborted = func(err error) {
 		if errors.Is(err, syscall.EPIPE) {
 			end(syscall.SIGTERM, time.Second)
 		}
 	}
 	unread, err := batch.Run(ctx, s, action)
-	if s.Journal != nil {
-		err = errors.Join(err, s.Journal.Close())
-	}
 	if sig := signals.first(); sig != 0 {
 		sp.console.Note(sp.progress.Summary(unread))
 		return bySignal(sig)
 	}
 	return sp.finish(ctx, unread, err, s.ShowProgress)
-}
-
-func dryRun[W any](resume string, s batch.Settings, action batch.Action[W]) (err error) {
-	if resume != "" {
-		if s.Journal, err = journal.Read(resume); err != nil {
-			return err
-		}
-	}
-	switch err = batch.DryRun(s, action); {
-	case errors.Is(err, syscall.EPIPE):
-		return pipe.ErrBroken
-	case err == nil && s.Progress.Failed.Load() > 0:
-		return quietStatus(statusSomeFailed)
-	}
-	return err
-}
-
-func (sp *spender) openJournal(ctx context.Context, path string) (*journal.Journal, error) {
-	if deadline := sp.pool.DeadlineFrom(time.Now()); !deadline.IsZero() {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, deadline)
-		defer cancel()
-	}
-	j, err := journal.Open(ctx, path, func() { sp.console.Note(fmt.Sprintf("waiting for the run that has journal %s", path)) })
-	if errors.Is(err, journal.ErrBusy) {
-		return nil, &exit{status: statusWorkLeft, cause: err}
-	}
-	return j, err
 }
 
 // finish reports how a run went, and chooses its status. With nothing to
@@ -192,12 +142,14 @@ func (sp *spender) finish(ctx context.Context, unread bool, err error, shown boo
 	var reason error
 	refusal, refused := p.Refusal()
 	switch {
+	case errors.Is(err, journal.ErrBusy):
+		return &exit{status: statusWorkLeft, cause: err}
 	case err != nil:
 		return explainBudget(sp.budget, err)
 	case refused:
 		reason = sp.refused(refusal)
 	case left && !sp.pool.Deadline.IsZero() && time.Now().After(sp.pool.Deadline):
-		reason = &exit{status: statusWorkLeft, cause: filter.ErrDeadline}
+		reason = &exit{status: statusWorkLeft, cause: errors.New("the deadline has passed")}
 	case left:
 		reason = quietStatus(statusWorkLeft)
 	}
@@ -221,7 +173,8 @@ func openInput(sp *spender, paths []string) (*item.Input, error) {
 			return nil, text.WithHint(errors.New("a URL was given in place of a file"), "list URLs in a file, or on standard input")
 		}
 	}
-	if sp.typed = len(paths) == 0 && console.IsTerminal(sp.console.In); sp.typed && sp.console.Watched() {
+	sp.typed = len(paths) == 0 && console.IsTerminal(sp.console.In)
+	if sp.typed && sp.console.Watched() {
 		sp.console.Note("reading items from the terminal; end with Ctrl-D")
 	}
 	return in, err

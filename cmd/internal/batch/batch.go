@@ -16,23 +16,24 @@ type Job[W any] struct {
 	Work W
 	// Occurrence counts from 1 among equal items, if Settings.Numbered is set.
 	Occurrence int32
-	// Pages counts the item's pages that are done, also by earlier runs, and
-	// NextPage is what the last of them gave as Outcome.NextPage.
+	// Pages counts the item's pages that are done, also by earlier runs. NextPage is the
+	// last Outcome.NextPage or Outcome.Checkpoint.
 	Pages    int32
 	NextPage string
 
-	index  int64
-	id     uint64
-	digest journal.Digest
-	spool  *spool.Spool
+	index int64
+	key   journal.Key
+	spool *spool.Spool
+	host  *host // nil unless the action names one
+	trial bool  // it is among the first items of its host
 }
 
 // NewBuffer returns a buffer for the job's output.
 func (j *Job[W]) NewBuffer() *spool.Buffer { return j.spool.NewBuffer() }
 
-// step returns the journal's name for the attempt that has just ended.
-func (j *Job[W]) step(next string) journal.Step {
-	return journal.Step{Digest: j.digest, ID: j.id, Page: j.Pages + 1, Next: next}
+// step returns the step that leaves the job where it is now.
+func (j *Job[W]) step(out Output) *journal.Step {
+	return &journal.Step{Key: j.key, Position: journal.Position{Pages: j.Pages, Next: j.NextPage}, Output: out}
 }
 
 // An Action is what is done with each item.
@@ -46,6 +47,8 @@ type Action[W any] interface {
 	Run(*pool.Task[Job[W]]) Outcome
 	// Rejected returns the output, if any, for an item that is not run.
 	Rejected(*Job[W], error) Output
+	// Describe says what Run would do with a prepared job, without secrets and fit for a terminal.
+	Describe(*Job[W]) string
 }
 
 // An Outcome is the end of an attempt. The zero value is a success without output.
@@ -86,7 +89,9 @@ type Settings struct {
 	Pool     pool.Settings
 	Pricer   *item.Pricer
 	Source   Source
-	Journal  *journal.Journal // nil without --resume
+	// Resume, if set, is the journal's path. ResumeAnyway goes on with one that does not fit.
+	Resume       string
+	ResumeAnyway bool
 	// Job describes the command or the request, without secrets. A journal serves one job.
 	Job string
 	// Identity, if set, returns the values of an item that the job uses. By default all count.

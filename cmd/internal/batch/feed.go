@@ -3,27 +3,27 @@ package batch
 import (
 	"cmp"
 	"errors"
-	"math/rand/v2"
+	"fmt"
 	"slices"
 
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/journal"
+	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/throttle"
 	"github.com/thr/thr/throttle/pool"
 )
 
+// maxPutOff bounds the memory of the failed items that a rerun tries last. Any more keep their places.
+const maxPutOff = 64 << 20
+
 // errEndless ends the counting of repeats that have no end.
 var errEndless = errors.New("endless")
 
-// A feeder reads the input, and queues what earlier runs have left to do.
-type feeder[W any] struct {
-	*run[W]
-	seen   map[journal.Digest]int32
-	denied []resumed[W]
-	// Ids count up from a random start, so that those of two runs never meet.
-	firstID   uint64
-	index     int64
-	submitted int64
+// A matcher finds what earlier runs did for each item.
+type matcher[W any] struct {
+	*Settings
+	journal          *journal.Journal // nil without one
+	byValues, byText journal.Counter
 }
 
 type resumed[W any] struct {
@@ -31,72 +31,136 @@ type resumed[W any] struct {
 	history journal.History
 }
 
-func newFeeder[W any](r *run[W]) *feeder[W] {
-	return &feeder[W]{run: r, seen: map[journal.Digest]int32{}, firstID: rand.Uint64() >> 1}
+func newMatcher[W any](s *Settings, j *journal.Journal) matcher[W] {
+	return matcher[W]{s, j, journal.Counter{}, journal.Counter{}}
 }
 
 // resume returns the job for an item, as far as earlier runs have taken it.
-func resume[W any](s *Settings, it item.Item) (c resumed[W]) {
-	if c.job.Item = it; s.Journal != nil || s.Numbered {
-		c.job.digest = journal.DigestOf(it.Text)
+func (m *matcher[W]) resume(it item.Item) *resumed[W] {
+	r := &resumed[W]{job: Job[W]{Item: it}}
+	hasOld := m.journal != nil && m.journal.HasOldItems() && it.Err == nil
+	var oldKey journal.Key
+	if m.Numbered || hasOld {
+		var occurrence uint32
+		oldKey, occurrence = m.byText.Next(journal.KeyOf(it.ReleasedText()))
+		r.job.Occurrence = int32(occurrence)
 	}
-	if s.Journal != nil && it.Err == nil {
-		c.history = s.Journal.Take(c.job.digest)
-		c.job.id, c.job.Pages, c.job.NextPage = c.history.Last.ID, c.history.Last.Page, c.history.Last.Next
+	if m.journal == nil {
+		return r
 	}
-	return c
+	var known bool
+	r.job.key, _ = m.byValues.Next(journal.KeyOf(m.identity(&r.job.Item)))
+	r.history, known = m.journal.Take(r.job.key)
+	if hasOld && !known {
+		r.history, known = m.journal.Take(oldKey)
+		if known {
+			r.job.key = oldKey
+		}
+	}
+	r.job.Pages, r.job.NextPage = r.history.Pages, r.history.Next
+	return r
 }
 
-func (f *feeder[W]) feed() error {
+// identity starts with a NUL, which keeps it apart from the text of old entries.
+func (m *matcher[W]) identity(it *item.Item) string {
+	switch {
+	case it.Err != nil:
+		return "\x00unreadable " + it.Text
+	case m.Identity != nil:
+		return "\x00values " + m.Identity(it)
+	}
+	return "\x00values " + it.Canonical()
+}
+
+// A feeder reads the input, and queues what earlier runs have left to do.
+type feeder[W any] struct {
+	*run[W]
+	matcher matcher[W]
+	hosts   map[string]*host
+	index   int64
+}
+
+func (r *run[W]) feed() error {
+	f := feeder[W]{run: r, matcher: newMatcher[W](&r.Settings, r.journal), hosts: map[string]*host{}}
+	var putOff []*resumed[W]
+	var putOffSize int
 	err := f.Source(func(it item.Item) error {
-		c := resume[W](&f.Settings, it)
-		if f.Numbered {
-			f.seen[c.job.digest]++
-			c.job.Occurrence = f.seen[c.job.digest]
+		if f.read.Add(1) == 1 && f.Header != nil {
+			err := f.writeHeader(f.Header(new(it)))
+			if err != nil {
+				return err
+			}
 		}
-		if c.history.Denials > 0 && len(c.history.Waiting) == 0 {
-			f.denied = append(f.denied, c)
+		next := f.matcher.resume(it)
+		// Under Latest, an item that went last would replace newer ones.
+		if next.history.Failures > 0 && len(next.history.Waiting) == 0 && !f.Pool.Latest && putOffSize < maxPutOff {
+			putOff = append(putOff, next)
+			putOffSize += len(it.Text) + 256 // about the size of a job
 			return nil
 		}
-		return f.queue(&c)
+		return f.queue(next)
 	})
-	slices.SortStableFunc(f.denied, func(a, b resumed[W]) int { return cmp.Compare(a.history.Denials, b.history.Denials) })
-	for i := range f.denied {
-		err = cmp.Or(err, f.queue(&f.denied[i]))
+	slices.SortStableFunc(putOff, func(a, b *resumed[W]) int { return cmp.Compare(a.history.Failures, b.history.Failures) })
+	for _, next := range putOff {
+		err = cmp.Or(err, f.queue(next))
 	}
 	f.Progress.Total.Store(f.fed.Load())
 	return err
 }
 
-func (f *feeder[W]) queue(c *resumed[W]) error {
-	job, waiting, finished := &c.job, c.history.Waiting, c.history.Finished()
-	if finished && len(waiting) == 0 {
-		f.Progress.Resumed.Add(1)
-		return nil
+// writeHeader writes the header once for a journal, and at the start of each new file.
+func (f *feeder[W]) writeHeader(header []byte) error {
+	var earlier journal.History
+	if f.journal != nil {
+		earlier, _ = f.journal.Take(journal.Key{})
 	}
-	if len(waiting) == 0 && f.stopping() {
-		if f.Progress.Left.Add(1); f.Noun != "" && f.Count == 0 {
-			return errEndless
-		}
-		return nil
+	for _, step := range earlier.Waiting {
+		f.now(entry{step: step, kept: true})
 	}
-	job.index, job.spool = f.index, &f.spool
+	digest := fmt.Sprintf("%x", journal.KeyOf(string(header)))
+	switch isEmpty := f.sink.File != nil && f.sink.End() == 0; {
+	case isEmpty || earlier.Next == "":
+	case earlier.Next == digest:
+		return nil
+	case !f.ResumeAnyway:
+		return text.WithHint(errors.New("the output's columns are not those of earlier runs"), "write to a new file, or add --resume-anyway")
+	}
+	step := &journal.Step{Position: journal.Position{Next: digest}, Output: Output{Stdout: f.spool.NewBuffer()}}
+	_, err := step.Output.Stdout.Write(header)
+	if err == nil {
+		f.now(entry{step: step, kept: f.keep(step)})
+	}
+	return err
+}
+
+func (f *feeder[W]) queue(r *resumed[W]) error {
+	job := &r.job
+	job.index, job.spool = f.index, f.spool
 	f.index++
-	f.out.awaitRoom(job.index)
-	for _, kept := range waiting {
-		f.out.put(job.index, entry{kept: kept, more: true})
+	f.awaitRoom(job.index)
+	for _, step := range r.history.Waiting {
+		f.put(job.index, entry{step: step, kept: true, more: true})
 	}
-	if finished {
-		f.out.put(job.index, entry{count: doneEarlier})
-		return nil
+	switch {
+	case r.history.Finished():
+		f.put(job.index, entry{count: &f.Progress.Resumed})
+	case r.history.Dropped:
+		f.put(job.index, entry{count: &f.Progress.Dropped})
+	case !f.stopping():
+		f.submit(&pool.Task[Job[W]]{Value: *job, Size: len(job.Text), Begun: job.NextPage != ""})
+	case f.Noun != "" && f.Count == 0:
+		return errEndless
+	default:
+		f.put(job.index, entry{})
 	}
-	if f.fed.Add(1); job.Pages == 0 {
-		job.id = f.firstID + uint64(job.index)
-	}
-	t := &pool.Task[Job[W]]{Value: *job, Size: len(job.Text)}
+	return nil
+}
+
+func (f *feeder[W]) submit(t *pool.Task[Job[W]]) {
+	f.fed.Add(1)
 	err := prepare(&f.Settings, f.action, t)
 	if err == nil {
-		f.awaitLead()
+		f.assignHost(&t.Value, t.Request.Scope.Host)
 		err = f.pool.Submit(t)
 	}
 	if errors.Is(err, pool.ErrStopped) {
@@ -104,15 +168,18 @@ func (f *feeder[W]) queue(c *resumed[W]) error {
 	} else if err != nil {
 		f.reject(&t.Value, err)
 	}
-	return nil
 }
 
-// awaitLead holds back neither the count that a line of progress needs, nor the
-// items of other keys, which could run beside these.
-func (f *feeder[W]) awaitLead() {
-	if f.submitted++; !f.ShowProgress && f.Pricer.By == nil && f.Pool.JobsPerLane == 0 {
-		f.lead.await(f.submitted, f.pool.Stopping())
+func (f *feeder[W]) assignHost(job *Job[W], name string) {
+	if name == "" {
+		return
 	}
+	if f.hosts[name] == nil {
+		f.hosts[name] = &host{name: name, passed: f.journal != nil && f.journal.HasPassed(name)}
+	}
+	job.host = f.hosts[name]
+	job.host.items++
+	job.trial = job.host.items <= trialItems
 }
 
 func (f *feeder[W]) stopping() bool {

@@ -1,18 +1,15 @@
 package batch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
-	"github.com/thr/thr/cmd/internal/pipe"
+	"github.com/thr/thr/cmd/internal/journal"
 	"github.com/thr/thr/cmd/internal/spool"
-	"github.com/thr/thr/cmd/internal/text"
-	"github.com/thr/thr/throttle"
 	"github.com/thr/thr/throttle/pool"
 )
 
@@ -20,152 +17,97 @@ import (
 const quietInput = 300 * time.Millisecond
 
 type run[W any] struct {
-	Settings
+	account
 	action Action[W]
 	pool   *pool.Pool[Job[W]]
-	out    *emitter
-	lead   *lead
-	spool  spool.Spool
+	spool  *spool.Spool
 	fed    atomic.Int64
-
-	mu    sync.Mutex
-	fatal error
+	fatal  atomic.Pointer[error]
 }
 
 // Run does the items. When ctx ends, running ones finish and the rest are left.
 // unread means that the input was not read to its end. The counts are in the Progress.
 func Run[W any](ctx context.Context, s Settings, action Action[W]) (unread bool, err error) {
-	r := &run[W]{Settings: s, action: action, lead: newLead()}
-	config := pool.Config[Job[W]]{Settings: s.Pool, Run: r.attempt, NotRun: r.notRun}
-	action.Configure(&config)
-	if r.out, err = newEmitter(&r.Settings, r.abort); err != nil {
+	r := &run[W]{action: action, spool: &spool.Spool{}}
+	r.account = account{Settings: s, sink: &spool.Sink{}, abort: r.stop, early: map[int64][]entry{}}
+	r.moved.L = &r.mu
+	r.sink.Stdout, r.sink.Stderr = s.Console.Writers(s.ShowProgress)
+	info, err := s.Console.Out.Stat()
+	if err == nil && info.Mode().IsRegular() {
+		r.sink.File = s.Console.Out
+	}
+	if s.Resume == "" {
+		return r.work(ctx)
+	}
+	r.journal, err = r.openJournal(ctx)
+	if err != nil {
 		return true, err
 	}
-	r.pool = pool.New(ctx, config)
-	defer s.Progress.Report(s.Console, s.ShowProgress, s.Progress.Line(r.forecast))()
+	r.spool = &r.journal.Spool
+	if !s.ResumeAnyway {
+		err = cmp.Or(r.journal.CheckJob(s.Job), r.journal.CheckOutput(r.sink))
+	}
+	if err == nil {
+		err = r.journal.Begin(s.Job, r.sink)
+	}
+	if err != nil {
+		return true, errors.Join(err, r.journal.Close())
+	}
+	unread, err = r.work(ctx)
+	return unread, cmp.Or(err, r.journal.Close())
+}
 
-	s.Progress.Total.Store(s.Count)
+func (r *run[W]) openJournal(ctx context.Context) (*journal.Journal, error) {
+	if deadline := r.Pool.DeadlineFrom(time.Now()); !deadline.IsZero() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, deadline)
+		defer cancel()
+	}
+	return journal.Open(ctx, r.Resume, func() { r.Console.Note(fmt.Sprint("waiting for the run that has journal ", r.Resume)) })
+}
+
+func (r *run[W]) work(ctx context.Context) (unread bool, err error) {
+	config := pool.Config[Job[W]]{Settings: r.Pool, Run: r.attempt, NotRun: r.notRun}
+	r.action.Configure(&config)
+	r.pool = pool.New(ctx, config)
+	defer r.Progress.Report(r.Console, r.ShowProgress, r.Progress.Line(r.forecast))()
+
+	r.Progress.Total.Store(r.Count)
 	fed := make(chan error, 1)
-	go func() { fed <- newFeeder(r).feed() }()
-	var readErr error
+	go func() { fed <- r.feed() }()
 	select {
-	case readErr = <-fed:
+	case err = <-fed:
 	case <-r.pool.Stopping():
-		// A file is counted to its end. A stream that has gone quiet is not waited for.
+		// A stream that has gone quiet is not waited for.
 		select {
-		case readErr = <-fed:
+		case err = <-fed:
 		case <-time.After(quietInput):
 			unread = true
 		}
 	}
-	if errors.Is(readErr, errEndless) {
-		unread, readErr = true, nil
+	if errors.Is(err, errEndless) {
+		unread, err = true, nil
 	}
 	poolErr := r.pool.Wait()
-	if r.Journal != nil && !unread && readErr == nil {
-		for _, kept := range r.Journal.Untaken() {
-			r.out.now(entry{kept: kept})
+	if r.journal != nil && !unread && err == nil {
+		for _, step := range r.journal.Untaken() {
+			r.now(entry{step: step, kept: true})
 		}
 	}
-	r.out.close()
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return unread, errors.Join(r.fatal, poolErr, readErr)
+	r.close()
+	if fatal := r.fatal.Load(); fatal != nil && !errors.Is(poolErr, *fatal) {
+		poolErr = errors.Join(*fatal, poolErr)
+	}
+	return unread, errors.Join(poolErr, err)
 }
 
-// prepare checks an item, and gives it its key, its costs and its lane.
-func prepare[W any](s *Settings, action Action[W], t *pool.Task[Job[W]]) (err error) {
-	if t.Value.Err != nil {
-		return t.Value.Err
+// stop starts nothing more, and keeps the first reason.
+func (r *run[W]) stop(err error) {
+	if err != nil {
+		r.fatal.CompareAndSwap(nil, &err)
 	}
-	if t.Request, err = s.Pricer.Price(&t.Value.Item); err != nil {
-		return err
-	}
-	t.Lane = t.Request.Key
-	return action.Prepare(t)
-}
-
-func (r *run[W]) attempt(t *pool.Task[Job[W]]) pool.Next {
-	job, progress := &t.Value, r.Progress
-	r.lead.attempt()
-	progress.Running.Add(1)
-	progress.Spent(t.Request.Costs)
-	outcome := r.action.Run(t)
-	progress.Running.Add(-1)
-	if outcome.Failure != nil && pipe.Broken(r.Console.Out) {
-		outcome.Fatal = syscall.EPIPE // a job that wrote to it did not fail by its own fault
-	}
-	switch {
-	case outcome.Fatal != nil || outcome.Left:
-		r.abort(outcome.Fatal)
-		progress.Left.Add(1)
-		r.out.put(job.index, entry{output: outcome.Output})
-	case outcome.NextPage != "":
-		r.out.putStep(job.index, job.step(outcome.NextPage), entry{output: outcome.Output, more: true, size: len(job.Text)})
-		if job.Pages, job.NextPage = job.Pages+1, outcome.NextPage; outcome.Failure == nil {
-			return pool.Next{Again: true}
-		}
-		r.reject(job, outcome.Failure)
-	case outcome.Again:
-		r.out.now(entry{output: outcome.Output})
-		if outcome.Failure != nil && r.Console.Verbose {
-			r.Console.Say(describe(&r.Settings, job, outcome.Failure) + "; trying again")
-		}
-		return outcome.Next
-	case outcome.Failure != nil:
-		if outcome.Denied && r.Journal != nil {
-			if err := r.Journal.RecordDenial(job.digest); err != nil {
-				r.abort(err)
-			}
-		}
-		r.fail(job, outcome.Failure, outcome.Output)
-	default:
-		r.out.putStep(job.index, job.step(""), entry{output: outcome.Output, count: done, size: len(job.Text)})
-	}
-	return pool.Next{}
-}
-
-func (r *run[W]) reject(job *Job[W], err error) { r.fail(job, err, r.action.Rejected(job, err)) }
-
-func (r *run[W]) fail(job *Job[W], err error, output Output) {
-	if r.FailFast {
-		r.pool.Stop()
-	}
-	r.out.putStep(job.index, job.step(""), entry{output: output, failure: describe(&r.Settings, job, err), size: len(job.Text)})
-}
-
-func describe[W any](s *Settings, job *Job[W], err error) string {
-	if s.Noun != "" {
-		return fmt.Sprintf("%s %d: %v", s.Noun, job.Line, err)
-	}
-	where := job.Where()
-	if subject := job.Subject(); subject != "" {
-		where += ": " + text.Brief(subject)
-	}
-	if job.Pages > 0 {
-		where += fmt.Sprint(": page ", job.Pages+1)
-	}
-	return fmt.Sprintf("%s: %v", where, err)
-}
-
-func (r *run[W]) notRun(t *pool.Task[Job[W]], reason pool.Reason, d throttle.Decision) {
-	r.lead.attempt()
-	if reason == pool.Failed {
-		r.reject(&t.Value, t.Err)
-		return
-	}
-	r.Progress.NotRun(t.Request.Key, reason, d)
-	r.out.put(t.Value.index, entry{})
-}
-
-// abort stops the run, and keeps the first reason.
-func (r *run[W]) abort(err error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.fatal == nil {
-		r.fatal = err
-	}
-	if r.pool.Stop(); r.Aborted != nil {
+	r.pool.Stop()
+	if r.Aborted != nil {
 		r.Aborted(err)
 	}
 }

@@ -2,49 +2,102 @@ package journal
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"encoding/hex"
 	"errors"
 	"io"
-	"maps"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/thr/thr/cmd/internal/spool"
 	"github.com/thr/thr/throttle"
 )
 
-// After the first, each line ends in a digest, so one that a crash cut short is
-// never taken for another:
-//
-//	DIGEST                  a finished item, in version 1
-//	ID PAGE DIGEST          a finished item
-//	ID PAGE "NEXT" DIGEST   a page of one
-//	denied DIGEST
 const (
 	title   = "thr journal "
-	version = "2"
-	denied  = "denied"
-
-	shortestLine = 33 // a digest in hex and a newline
+	version = "3"
 )
 
-func appendStep(line []byte, s Step) []byte {
-	line = append(strconv.AppendUint(line, s.ID, 16), ' ')
-	line = append(strconv.AppendInt(line, int64(s.Page), 10), ' ')
-	if s.Next != "" {
-		line = append(strconv.AppendQuoteToASCII(line, s.Next), ' ')
+// A line is KIND NUMBER... ["TEXT"] KEY. Since it ends in a key, one that a crash cut
+// short is never taken for another. docs/formats.md says what each kind means.
+const (
+	job     = "job"
+	output  = "output"
+	step    = "step"
+	failed  = "failed"
+	writing = "writing"
+	synced  = "synced"
+	lost    = "lost"
+	dropped = "dropped"
+	passed  = "passed"
+	// written is a line by itself.
+	written = "written"
+)
+
+func line(kind string, key Key, text string, numbers ...int64) []byte {
+	out := append(make([]byte, 0, 128), kind...)
+	for _, n := range numbers {
+		out = strconv.AppendInt(append(out, ' '), n, 10)
 	}
-	return appendDigest(line, s.Digest)
+	if text != "" {
+		out = strconv.AppendQuoteToASCII(append(out, ' '), text)
+	}
+	return append(hex.AppendEncode(append(out, ' '), key[:]), '\n')
 }
 
-func appendDigest(line []byte, d Digest) []byte { return append(hex.AppendEncode(line, d[:]), '\n') }
+func (s *Step) line() []byte {
+	kind, numbers := step, []int64{int64(s.Pages)}
+	if s.Failed {
+		kind = failed
+	}
+	for i, p := range s.places {
+		if p.Size > 0 || s.places[1].Size > 0 && i == 0 {
+			numbers = append(numbers, int64(p.Segment), p.Offset, p.Size, int64(p.Sum))
+		}
+	}
+	return line(kind, s.Key, s.Next, numbers...)
+}
 
-// load reads the journal and its waiting output. If it is to be written to, it
-// is brought to this version, and left ready for the next line.
-func (j *Journal) load(writing bool) error {
+// A parsedLine has zeros for the numbers that the line leaves out.
+type parsedLine struct {
+	kind    string
+	numbers [9]int64
+	text    string
+	key     Key
+}
+
+func parse(text string) (l parsedLine, ok bool) {
+	cut := strings.LastIndexByte(text, ' ') + 1
+	key, err := hex.AppendDecode(l.key[:0], []byte(text[cut:]))
+	if err != nil || len(key) != len(l.key) {
+		return parsedLine{kind: written}, text == written
+	}
+	words, quoted, hasText := strings.Cut(text[:cut], `"`)
+	if hasText {
+		l.text, err = strconv.Unquote(`"` + strings.TrimSpace(quoted))
+	}
+	l.kind, words, _ = strings.Cut(words, " ")
+	for i := 0; err == nil && words != "" && i < len(l.numbers); i++ {
+		var word string
+		word, words, _ = strings.Cut(words, " ")
+		l.numbers[i], err = strconv.ParseInt(word, 10, 64)
+	}
+	return l, err == nil && slices.Min(l.numbers[:]) >= 0
+}
+
+func (l *parsedLine) step() *Step {
+	s := &Step{Key: l.key, Position: Position{int32(l.numbers[0]), l.text}}
+	for i := range s.places {
+		n := l.numbers[1+4*i:]
+		s.places[i] = spool.Place{Segment: int(n[0]), Offset: n[1], Size: n[2], Sum: uint32(n[3])}
+	}
+	return s
+}
+
+// load reads the journal, and changes no file.
+func (j *Journal) load() error {
 	info, err := j.file.Stat()
 	if err != nil {
 		return err
@@ -55,125 +108,49 @@ func (j *Journal) load(writing bool) error {
 	r := bufio.NewReaderSize(j.file, 64<<10)
 	first, err := r.ReadSlice('\n')
 	// An editor may have added a byte order mark. UTF-16 could not be appended to.
-	switch heading := strings.TrimSpace(strings.TrimPrefix(string(first), "\uFEFF")); {
+	found, isJournal := strings.CutPrefix(strings.TrimSpace(strings.TrimPrefix(string(first), "\uFEFF")), title)
+	switch {
 	case errors.Is(err, io.EOF) && strings.HasPrefix(title, string(first)):
-		if !writing {
-			return nil
-		}
-		// Whoever removed the journal meant to start afresh.
-		if err := j.waiting.clear(); err != nil {
-			return err
-		}
-		_, err := j.file.WriteString(title[len(first):] + version + "\n")
-		return err
+		j.missing = []byte(title + version + "\n")
+		return nil
 	case err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, bufio.ErrBufferFull):
 		return err
-	case !strings.HasPrefix(heading, title):
+	case !isJournal:
 		return errors.New("not a thr journal, so it is left alone; name a new file")
-	case heading == title+"1" && writing:
-		_ = j.file.Chmod(0o600) // it will now hold cursors; only its owner can do this
-		if _, err := j.file.WriteAt([]byte(version), int64(bytes.LastIndexByte(first, '1'))); err != nil {
-			return err
-		}
-	case heading != title+"1" && heading != title+version:
+	case found != "1" && found != "2" && found != version:
 		return throttle.ErrNewerFormat
 	}
-	kept, err := j.waiting.load()
-	if err != nil {
-		return err
-	}
-	j.finished, j.denials = newFinished(min(info.Size()/shortestLine, 1<<24)), map[Digest]int32{}
-	l := loader{Journal: j, kept: kept, byID: map[uint64]*History{}}
+	j.size, j.versionAt = info.Size(), int64(strings.LastIndex(string(first), found))
+	old := newOldReader(&j.past)
 	lines := bufio.NewScanner(r)
 	lines.Buffer(nil, math.MaxInt)
 	for lines.Scan() {
-		l.read(bytes.TrimSpace(lines.Bytes()))
+		l, ok := parse(strings.TrimSpace(lines.Text()))
+		if ok && !j.apply(&l) {
+			old.apply(&l)
+		}
 	}
-	if err := lines.Err(); err != nil {
-		return err
-	}
-	l.finish()
-	if !writing {
-		return nil
-	}
-	// The next line must not join one that a crash cut short.
 	var last [1]byte
-	if _, err = j.file.ReadAt(last[:], info.Size()-1); err == nil && last[0] != '\n' {
-		_, err = j.file.WriteString("\n")
+	_, err = j.file.ReadAt(last[:], j.size-1)
+	if last[0] != '\n' {
+		j.missing = []byte("\n")
 	}
-	return err
+	if !j.hasJob {
+		j.missing = append(j.missing, old.convert(j.Spool.Files())...)
+	}
+	return cmp.Or(lines.Err(), err)
 }
 
-// A loader matches the journal's lines with the output that was kept.
-type loader struct {
-	*Journal
-	kept map[stepID]*Kept    // the output that no line so far records as written
-	byID map[uint64]*History // the items that are begun and not finished
-}
-
-type stepID struct {
-	id   uint64
-	page int32
-}
-
-func (s Step) id() stepID { return stepID{s.ID, s.Page} }
-
-// read passes over a line that it does not understand.
-func (l *loader) read(line []byte) {
-	var s Step
-	cut := bytes.LastIndexByte(line, ' ')
-	if digits := line[cut+1:]; len(digits) != 2*len(s.Digest) {
-		return
-	} else if _, err := hex.Decode(s.Digest[:], digits); err != nil {
-		return
-	}
-	if cut < 0 {
-		l.finished.add(s.Digest)
-		return
-	}
-	id, rest, _ := strings.Cut(string(line[:cut]), " ")
-	if id == denied {
-		l.denials[s.Digest]++
-		return
-	}
-	page, next, more := strings.Cut(rest, " ")
-	number, err := strconv.ParseInt(page, 10, 32)
-	if s.Page = int32(number); err == nil {
-		s.ID, err = strconv.ParseUint(id, 16, 64)
-	}
-	if more && err == nil {
-		s.Next, err = strconv.Unquote(next)
-	}
-	if err != nil {
-		return
-	}
-	if delete(l.kept, s.id()); s.Next != "" {
-		l.byID[s.ID] = &History{Last: s}
-		return
-	}
-	delete(l.byID, s.ID)
-	l.finished.add(s.Digest)
-}
-
-// finish adds to each item the output that follows on from its last line.
-func (l *loader) finish() {
-	kept := slices.Collect(maps.Values(l.kept))
-	sortByAge(kept)
-	for _, k := range kept {
-		h := cmp.Or(l.byID[k.ID], &History{})
-		if k.failed && k.at < 0 || k.Page != h.Last.Page+1 && !k.failed || !k.intact() {
-			continue
+// log appends lines, all or none.
+func (j *Journal) log(lines []byte) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return spool.AwaitRoom(0, func() error {
+		_, err := j.file.WriteAt(lines, j.size)
+		if err != nil {
+			return errors.Join(err, j.file.Truncate(j.size))
 		}
-		if k.segment.users++; k.at >= 0 {
-			l.waiting.started = append(l.waiting.started, k)
-		}
-		if !k.failed {
-			h.Last, h.Waiting, l.byID[k.ID] = k.Step, append(h.Waiting, k), h
-		}
-	}
-	l.begun = map[Digest][]*History{}
-	for _, id := range slices.Sorted(maps.Keys(l.byID)) {
-		h := l.byID[id]
-		l.begun[h.Last.Digest] = append(l.begun[h.Last.Digest], h)
-	}
+		j.size += int64(len(lines))
+		return nil
+	})
 }

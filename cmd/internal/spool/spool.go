@@ -1,175 +1,147 @@
-// Package spool holds output until its turn, in memory while it is small and
-// in temporary files after that.
+// Package spool holds output until its turn, in memory while it is small and in
+// files after that, and then writes it whole.
 package spool
 
 import (
-	"bytes"
+	"cmp"
 	"errors"
-	"io"
+	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 )
 
 const (
-	bufferMemory = 256 << 10 // for one buffer
-	totalMemory  = 8 << 20   // for all
-	segmentSize  = 256 << 20
+	segmentSize = 32 << 20 // a segment that has passed it takes no new buffer
+	segmentName = "%d.output"
 )
 
-// A Spool is the space that a run's buffers share. The zero value is ready,
-// and safe for concurrent use.
+// A Spool is the space that a run's buffers share. The zero value uses temporary
+// files. It is safe for concurrent use.
 type Spool struct {
-	memory  atomic.Int64
-	mu      sync.Mutex
-	current *segment
+	// Dir, if set, is a folder where sealed buffers outlive the process.
+	Dir string
+
+	memory atomic.Int64
+
+	mu       sync.Mutex
+	segments map[int]*segment
+	idle     []*segment // those that no buffer is appending to
+	last     int        // the highest number of a segment
 }
 
-// A segment is a file that buffers append to, so that any number of them need
-// few descriptors. It goes when the last of them is closed.
+// A segment is a file that buffers append to, one at a time. So any number of them
+// need few descriptors, and one that fails can give its space back at once.
+// A segment goes when its last buffer is closed.
 type segment struct {
-	file  *os.File
-	size  int64
-	users int
+	*os.File
+	number int
+	size   int64 // of its sealed buffers
+	users  int
 }
 
-type extent struct {
-	segment        *segment
-	offset, length int64
-}
-
-// A Buffer is one piece of output. Write it, read it, then close it.
-type Buffer struct {
-	spool   *Spool
-	head    []byte
-	extents []extent
-}
-
-// NewBuffer returns an empty buffer. That of a nil Spool shares no space.
-func (s *Spool) NewBuffer() *Buffer {
-	if s == nil {
-		s = &Spool{}
-	}
-	return &Buffer{spool: s}
-}
-
-// An Output is what one step of work has to write. Either buffer may be nil.
-type Output struct{ Stdout, Stderr *Buffer }
-
-// WriteOut writes both buffers.
-func (o Output) WriteOut(stdout, stderr io.Writer) error {
-	return errors.Join(o.Stdout.CopyTo(stdout), o.Stderr.CopyTo(stderr))
-}
-
-// Close closes both buffers.
-func (o Output) Close() {
-	o.Stdout.Close()
-	o.Stderr.Close()
-}
-
-func (b *Buffer) Write(p []byte) (int, error) {
-	s := b.spool
-	if len(b.extents) == 0 && len(b.head)+len(p) <= bufferMemory && s.memory.Load()+int64(len(p)) <= totalMemory {
-		s.memory.Add(int64(len(p)))
-		b.head = append(b.head, p...)
-		return len(p), nil
-	}
-	place, err := b.reserve(int64(len(p)))
-	if err == nil {
-		_, err = place.segment.file.WriteAt(p, place.offset)
-	}
-	if err != nil {
-		return 0, &Error{err}
-	}
-	return len(p), nil
-}
-
-var copyBuffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
-
-// ReadFrom lets io.Copy fill the buffer without allocating.
-func (b *Buffer) ReadFrom(r io.Reader) (int64, error) {
-	scratch := copyBuffers.Get().(*[64 << 10]byte)
-	defer copyBuffers.Put(scratch)
-	return io.CopyBuffer(struct{ io.Writer }{b}, struct{ io.Reader }{r}, scratch[:])
-}
-
-func (b *Buffer) reserve(length int64) (extent, error) {
-	s := b.spool
+// borrow returns a segment that is the caller's to append to, until giveBack.
+func (s *Spool) borrow() (*segment, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.current == nil || s.current.size >= segmentSize {
-		file, err := os.CreateTemp("", "thr-output-")
-		if err != nil {
-			return extent{}, err
-		}
-		// Unlinked, it leaves nothing behind even after kill -9. Windows
-		// refuses this, and it is removed on Close instead.
-		_ = os.Remove(file.Name())
-		s.current = &segment{file: file}
+	if n := len(s.idle) - 1; n >= 0 {
+		g := s.idle[n]
+		s.idle = s.idle[:n]
+		g.users++
+		return g, nil
 	}
-	place := extent{s.current, s.current.size, length}
-	s.current.size += length
-	if n := len(b.extents) - 1; n >= 0 && b.extents[n].segment == s.current && b.extents[n].offset+b.extents[n].length == place.offset {
-		b.extents[n].length += length
+	return s.openLocked(s.last+1, os.O_CREATE|os.O_TRUNC)
+}
+
+func (s *Spool) giveBack(g *segment) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if g.size < segmentSize {
+		s.idle = append(s.idle, g)
+	}
+}
+
+func (s *Spool) openLocked(number, flags int) (g *segment, err error) {
+	g = &segment{number: number, users: 1}
+	if s.Dir != "" {
+		g.File, err = os.OpenFile(filepath.Join(s.Dir, fmt.Sprintf(segmentName, number)), os.O_RDWR|flags, 0o600)
 	} else {
-		b.extents = append(b.extents, place)
-		s.current.users++
+		g.File, err = os.CreateTemp("", "thr-output-")
 	}
-	return place, nil
-}
-
-// Reader reads the buffer from its start.
-func (b *Buffer) Reader() io.Reader {
-	if len(b.extents) == 0 {
-		return bytes.NewReader(b.head)
+	if err != nil {
+		return nil, err
 	}
-	parts := []io.Reader{bytes.NewReader(b.head)}
-	for _, e := range b.extents {
-		parts = append(parts, io.NewSectionReader(e.segment.file, e.offset, e.length))
+	if s.Dir == "" {
+		// Unlinked, it leaves nothing behind even after kill -9. Windows refuses
+		// this, and release removes it instead.
+		_ = os.Remove(g.Name())
 	}
-	return io.MultiReader(parts...)
-}
-
-// CopyTo writes the buffer to w. A nil buffer is empty.
-func (b *Buffer) CopyTo(w io.Writer) (err error) {
-	if b != nil {
-		_, err = io.Copy(w, b.Reader())
+	if s.segments == nil {
+		s.segments = map[int]*segment{}
 	}
-	return err
-}
-
-// Close frees the buffer's space. It may be called on nil.
-func (b *Buffer) Close() {
-	if b == nil {
-		return
-	}
-	s := b.spool
-	s.memory.Add(-int64(len(b.head)))
-	for _, e := range b.extents {
-		s.release(e.segment)
-	}
-	b.head, b.extents = nil, nil
+	s.segments[number], s.last = g, max(s.last, number)
+	return g, nil
 }
 
 func (s *Spool) release(g *segment) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if g.users--; g.users > 0 {
-		return
+	g.users--
+	if g.users == 0 {
+		s.idle = slices.DeleteFunc(s.idle, func(other *segment) bool { return other == g })
+		delete(s.segments, g.number)
+		_ = errors.Join(g.Close(), os.Remove(g.Name())) // nothing in it is needed
 	}
-	if s.current == g {
-		s.current = nil
-	}
-	// Nothing in it is needed any more.
-	_ = g.file.Close()
-	_ = os.Remove(g.file.Name())
 }
 
-// An Error is a failure to hold output, which no retry would mend.
-type Error struct{ err error }
+// Reopen returns the output that an earlier run sealed. It may not be Intact.
+func (s *Spool) Reopen(places [2]Place) (Output, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var buffers [2]*Buffer
+	for i, p := range places {
+		if p.Size == 0 {
+			continue
+		}
+		g := s.segments[p.Segment]
+		if g == nil {
+			var err error
+			g, err = s.openLocked(p.Segment, os.O_CREATE)
+			if err != nil {
+				return Output{}, err
+			}
+		} else {
+			g.users++
+		}
+		buffers[i] = &Buffer{spool: s, segment: g, place: p}
+	}
+	return Output{buffers[0], buffers[1]}, nil
+}
 
-func (e *Error) Error() string { return "hold output: " + e.err.Error() }
-func (e *Error) Unwrap() error { return e.err }
+// Files returns the paths of the segments in Dir, by their numbers.
+func (s *Spool) Files() map[int]string {
+	paths := map[int]string{}
+	entries, _ := os.ReadDir(s.Dir) // there may be no folder
+	for _, entry := range entries {
+		var number int
+		_, err := fmt.Sscanf(entry.Name()+"\n", segmentName+"\n", &number)
+		if err == nil {
+			paths[number] = filepath.Join(s.Dir, entry.Name())
+		}
+	}
+	return paths
+}
 
-// Hint suggests a fix.
-func (e *Error) Hint() string { return "set TMPDIR to a folder with room" }
+// Sweep removes the segments of earlier runs that have not been reopened.
+func (s *Spool) Sweep() (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for number, path := range s.Files() {
+		if s.segments[number] == nil {
+			err = cmp.Or(err, os.Remove(path))
+		}
+	}
+	return err
+}
