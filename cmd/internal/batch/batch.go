@@ -66,9 +66,6 @@ type Outcome struct {
 	// Kind is the same for failures that are alike. It is empty for one that says
 	// nothing about the host's other items.
 	Kind string
-	// Denied means that a server turned the credentials down. A rerun tries such
-	// items last, so that they cannot stop their host before the others have gone.
-	Denied bool
 	// Fatal ends the run, and leaves the item undone.
 	Fatal error
 	// Left means that the attempt was cut short, and the item is neither done nor failed.

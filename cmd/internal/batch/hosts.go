@@ -81,7 +81,7 @@ func (h *host) explain(say func(string)) {
 	defer h.mu.Unlock()
 	if !h.told {
 		h.told = true
-		say(fmt.Sprintf("the first %d items on %s all failed alike (%s), so its others are left", trialItems, h.name, h.kind))
+		say(fmt.Sprintf("the first %d items on %s all failed alike, so its others are left", trialItems, h.name))
 		say("hint: check the request; if those items are at fault, run again with --resume, which tries failed items last")
 	}
 }

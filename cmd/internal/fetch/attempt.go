@@ -82,7 +82,7 @@ func (f *Fetcher) receive(t *task, r *reply, req *http.Request, result httplimit
 		if f.JSON || f.Explain {
 			r.errorBody, _ = io.ReadAll(io.LimitReader(resp.Body, maxErrorBody)) // whatever came is of use
 		}
-		return batch.Outcome{Next: result.Next, Failure: f.explain(errors.New(failure), result.Reason, r, req), Denied: f.denies(r.status)}
+		return batch.Outcome{Next: result.Next, Failure: f.explain(errors.New(failure), result.Reason, r, req)}
 	case accepted || !slices.Contains([]int{301, 302, 303, 307, 308}, r.status) || r.header.Get("Location") == "":
 		return f.download(job, r, req, resp.Body)
 	case prog.redirects == maxRedirects:

@@ -25,7 +25,6 @@ import (
 	"github.com/thr/thr/cmd/internal/console"
 	"github.com/thr/thr/cmd/internal/fetch"
 	"github.com/thr/thr/cmd/internal/item"
-	"github.com/thr/thr/cmd/internal/journal"
 	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
 	"github.com/thr/thr/throttle/httplimit"
@@ -118,8 +117,7 @@ func (s *site) run(items string, o options) (stdout, stderr string) {
 		settings.Header = f.Header
 	}
 	if o.resume {
-		settings.Journal = must(journal.Open(s.t.Context(), s.path("journal"), nil))
-		defer func() { require.NoError(s.t, settings.Journal.Close()) }()
+		settings.Resume, settings.ResumeAnyway = s.path("journal"), true // each run empties stdout
 	}
 	if o.dryRun {
 		require.NoError(s.t, batch.DryRun(settings, f))
