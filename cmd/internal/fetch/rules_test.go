@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -217,6 +218,82 @@ func TestPicks(t *testing.T) {
 	assert.ErrorContains(t, err, `two --pick are named "a"`)
 }
 
+func TestARerunGoesOnFromThePlaceThatAnsweredAPOST(t *testing.T) {
+	t.Parallel()
+	var posts atomic.Int64
+	var s *site
+	s = serve(t, func(w http.ResponseWriter, r *http.Request) {
+		switch body, _ := io.ReadAll(r.Body); {
+		case r.Method == http.MethodPost:
+			posts.Add(1)
+			http.Redirect(w, r, "/orders?"+string(body)+"&key="+r.Header.Get("X-Key"), http.StatusSeeOther)
+		case r.Header.Get("X-Key") == "expiring":
+			assert.NoError(t, os.WriteFile(s.path("token"), []byte("X-Key: renewed\n"), 0o600))
+			w.WriteHeader(http.StatusUnauthorized)
+		default:
+			say(w, "%s\n", r.URL.Query().Get("n"))
+		}
+	})
+	token := "@" + s.create("token", "X-Key: hunter2").Name()
+	o := options{Flags: fetch.Flags{To: "$U", Data: []string{"n={}"}, Headers: []string{token}}, resume: true, spec: "1/1d"}
+	var all string
+	for range 6 {
+		out, _ := s.run("1\n2\n3\n", o)
+		all += out
+		assert.NotContains(t, s.read("journal"), "hunter2")
+	}
+	assert.ElementsMatch(t, []string{"1", "2", "3"}, strings.Fields(all))
+	assert.EqualValues(t, 3, posts.Swap(0))
+
+	s.create("token", "X-Key: expiring")
+	out, said := s.run("4\n", options{Flags: o.Flags})
+	assert.Equal(t, "4\n", out+said)
+	assert.EqualValues(t, 1, posts.Load())
+}
+
+func TestAPOSTThatMayHaveBeenCarriedOutIsNotSentByARerun(t *testing.T) {
+	t.Parallel()
+	for path, sent := range map[string]int{"400": 2, "500": 1, "cut": 1, "reset": 1, "other": 1} {
+		s := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+			switch path {
+			case "400":
+				w.WriteHeader(http.StatusBadRequest)
+			case "500":
+				w.WriteHeader(http.StatusInternalServerError)
+			case "cut":
+				w.Header().Set("Content-Length", "99")
+			case "reset":
+				panic(http.ErrAbortHandler)
+			}
+			say(w, "{}")
+		})
+		o := options{Flags: fetch.Flags{Method: "POST"}, pick: "json:id", resume: true}
+		s.run("$U", o)
+		_, said := s.run("$U", o)
+		assert.EqualValues(t, sent, s.requests.Load(), path)
+		assert.Equal(t, sent == 1, strings.Contains(said, "--retry-unsafe"), said)
+		o.retryUnsafe = true
+		s.run("$U", o)
+		assert.EqualValues(t, sent+1, s.requests.Load(), path)
+	}
+}
+
+func TestAnItemIsKnownByTheValuesThatItsRequestUses(t *testing.T) {
+	t.Parallel()
+	s := serve(t, echo)
+	o := options{name: "a.csv", resume: true, Flags: fetch.Flags{To: "$U/{v}?api_key=old-secret"}}
+	s.run("v\n1.10\n2\n", o)
+	o.To = "$U/{v}?api_key=new-secret"
+	out, _ := s.run("note;V\nx;2\ny;1.1\nz;1.10\n", o)
+	assert.Equal(t, "GET /1.1?api_key=new-secret\n", out)
+
+	s = serve(t, echo)
+	o = options{name: "a.json", resume: true}
+	s.run(`{"url": "$U", "body": {"a": 1.0, "b": "\u00e9"}}`, o)
+	out, _ = s.run(`{"body":{"b":"é","a":1},"url":"$U"}{"url":"$U","body":{"a":2}}`, o)
+	assert.Equal(t, "POST / application/json {\"a\":2}\n", out)
+}
+
 func TestAJobChangesWithItsRequestAndNotWithItsToken(t *testing.T) {
 	t.Parallel()
 	job := func(to, header, data string) string {
@@ -252,6 +329,31 @@ func TestSavedFilesKeepTheirNames(t *testing.T) {
 	s.run("$U/dp/B07XJ8C8F5", options{outputDir: true, resume: true})
 	assert.Equal(t, []string{s.path("saved/.thr-running.part"), s.path(earlier)}, must(filepath.Glob(s.path("saved/*"))))
 	assert.Equal(t, "GET /dp/B07XJ8C8F5\n", s.read(earlier))
+}
+
+func TestRowsComeBackAsRows(t *testing.T) {
+	t.Parallel()
+	s := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if q := r.URL.Query().Get("q"); q != "none" {
+			say(w, `{"text": %q, "n": -1.50, "list": [1, "a"]}`, q)
+		}
+	})
+	o := options{name: "a.csv", csv: true, pick: "said=json:text json:n", Flags: fetch.Flags{To: "$U?q={q}"}}
+	out, _ := s.run("\uFEFFq;Note\r\n=1+1;\"a\r\nb\"\r\n-33.9;\"5\"\" nail; x\"\r\nnone;-\r\n@me;\r\n", o)
+	assert.Equal(t, "\uFEFFq;Note;said;n;error\r\n=1+1;\"a\r\nb\";'=1+1;-1.50;\r\n-33.9;\"5\"\" nail; x\";-33.9;-1.50;\r\n"+
+		"none;-;;;nothing at json:text\r\n@me;;'@me;-1.50;\r\n", out)
+
+	utf16 := func(text string) string { return "\xff\xfe" + strings.Join(strings.Split(text, ""), "\x00") + "\x00" }
+	out, _ = s.run(utf16("q\tb\nx\ty\n"), o)
+	assert.Equal(t, utf16("q\tb\tsaid\tn\terror\nx\ty\tx\t-1.50\t\n"), out)
+
+	out, _ = s.run("$U?q=a&api_key=hunter2\n", options{csv: true, pick: "json:list"})
+	assert.Equal(t, "item,list,error\n$U?q=a&api_key=…,\"[1,\"\"a\"\"]\",\n", out)
+
+	o.resume = true
+	out, said := s.run("q\nnone\nx\n", o)
+	assert.Equal(t, "q,said,n,error\nx,x,-1.50,\n", out)
+	assert.Contains(t, said, "line 2")
 }
 
 func TestARecordHidesSecretsAndKeepsIDs(t *testing.T) {
