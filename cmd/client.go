@@ -1,8 +1,11 @@
 package cmd
 
 import (
+	"cmp"
+	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -14,6 +17,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/thr/thr/cmd/internal/settle"
+	"github.com/thr/thr/throttle"
 	"github.com/thr/thr/throttle/httplimit"
 )
 
@@ -23,15 +28,35 @@ const connectTimeout = 30 * time.Second
 type clientFlags struct {
 	cacert                string
 	insecure, retryUnsafe bool
-	limitedIf             *regexp.Regexp
+	limitedIf             limitedIf
+}
+
+// limitedIf is how the user says that a server refuses: by a pattern for its body, or by statuses.
+type limitedIf struct {
+	body     *regexp.Regexp
+	statuses settle.Statuses
+}
+
+var statusList = regexp.MustCompile(`(?i)^\s*\d[\dx]{2}\s*(,\s*\d[\dx]{2}\s*)*$`)
+
+func parseLimitedIf(text string) (l limitedIf, err error) {
+	if !statusList.MatchString(text) {
+		l.body, err = regexp.Compile(text)
+		return l, err
+	}
+	l.statuses, err = l.statuses.ParseHTTP(text)
+	if err == nil && l.statuses.Has(http.StatusOK) {
+		err = errors.New("status 200 would repeat every success; give a pattern for the body")
+	}
+	return l, err
 }
 
 func (f *clientFlags) bind(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.cacert, "cacert", "", "trust only the certificates in the PEM `FILE`")
-	flags.BoolVarP(&f.insecure, "insecure", "k", false, "do not check the server's certificate")
+	flags.BoolVar(&f.insecure, "insecure", false, "do not check the server's certificate")
 	flags.BoolVar(&f.retryUnsafe, "retry-unsafe", false, "also retry a POST or PATCH that may have been carried out")
-	flags.Var(parsed(&f.limitedIf, regexp.Compile, ""), "limited-if", "a body that matches `REGEX`, with status 200 or an error, is a refusal for rate")
+	flags.Var(parsed(&f.limitedIf, parseLimitedIf, ""), "limited-if", "a body that matches `REGEX`, or a status in a list such as 503,403, is a refusal for rate")
 }
 
 func (f *clientFlags) transport(sp *spender, attempts *attemptFlags) (*httplimit.Transport, error) {
@@ -47,8 +72,9 @@ func (f *clientFlags) transport(sp *spender, attempts *attemptFlags) (*httplimit
 		}
 	}
 	return &httplimit.Transport{
-		Limiter: sp.pool.Limiter, Retries: attempts.policy(), RetryUnsafe: f.retryUnsafe,
-		LimitedIf: f.limitedIf, Timeout: attempts.timeout, Settle: sp.settle.HTTP(), //nolint:bodyclose // it only watches bodies
+		Limiter: sp.pool.Limiter, Retries: attempts.policy(), RetryUnsafe: f.retryUnsafe, ConnectFirst: true,
+		LimitedIf: f.limitedIf.body, LimitedStatus: f.limitedIf.statuses.Has, Accepts: sp.settle.Accept.Has,
+		Timeout: attempts.timeout, Settle: settlerOf(sp.settle),
 		Base: &http.Transport{
 			Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: connectTimeout}).DialContext,
 			TLSClientConfig: security, TLSHandshakeTimeout: connectTimeout, ForceAttemptHTTP2: true,
@@ -56,4 +82,21 @@ func (f *clientFlags) transport(sp *spender, attempts *attemptFlags) (*httplimit
 			MaxResponseHeaderBytes: 1 << 20,
 		},
 	}, nil
+}
+
+func settlerOf(rules *settle.Rules) func(*http.Request) httplimit.Settler {
+	if rules.Empty() {
+		return nil
+	}
+	return func(*http.Request) httplimit.Settler { return settler{rules.NewOutput(), rules} }
+}
+
+type settler struct {
+	*settle.Output
+	rules *settle.Rules
+}
+
+func (s settler) End(ctx context.Context, g *throttle.Grant, status int, whole bool) error {
+	failed := status == 0 || status >= 400 && !s.rules.Accept.Has(status)
+	return s.Output.End(ctx, g, settle.Ending{Status: cmp.Or(status, -1), Failed: failed, Whole: whole})
 }

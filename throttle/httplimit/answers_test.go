@@ -296,7 +296,7 @@ func TestTryUnpacksAllButWhatIsToStayPacked(t *testing.T) {
 		packed       bool
 		body, wanted string
 	}{
-		{200, false, "plain", "plain"}, {200, true, "plain", gzipped("plain")}, {404, true, "plain", "plain"}, {200, true, refusal, refusal},
+		{200, false, "plain", "plain"}, {200, true, "plain", gzipped("plain")}, {404, true, "plain", "plain"}, {200, true, refusal, gzipped(refusal)},
 	} {
 		withRig(t, "unlimited", always(c.status, gzipped(c.body), "Content-Type: application/json", "Content-Encoding: gzip"), func(t *testing.T, r *rig) {
 			resp := r.Try(r.request("GET /x", "Accept-Encoding: identity"), &httplimit.Call{Packed: c.packed}).Response

@@ -7,12 +7,14 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptrace"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/thr/thr/throttle"
 )
+
+// connectedWait is the longest a connection is kept waiting for its slot.
+const connectedWait = time.Second
 
 // ErrTimeout marks an attempt that ran out of time.
 var ErrTimeout = errors.New("timed out")
@@ -29,111 +31,133 @@ type attempt struct {
 	repeatable, safe bool
 	ctx              context.Context
 	cancel           context.CancelCauseFunc
-	trace            httptrace.ClientTrace
 
-	grant    *throttle.Grant
-	http2    bool
-	written  atomic.Bool
+	grant   *throttle.Grant
+	settler Settler
+	// connected means that the grant has been used on a connection.
+	connected, http2 bool
+	written          atomic.Bool
+	// status is the response's, or zero if none has come.
+	status   int
 	timeout  time.Duration
 	watchdog *time.Timer
 }
 
+func hasBody(req *http.Request) bool { return req.Body != nil && req.Body != http.NoBody }
+
 func (t *Transport) newAttempt(req *http.Request, call *Call) *attempt {
 	a := &attempt{
-		transport: t, call: call, request: req, safe: t.SafeToRepeat(req),
-		repeatable: req.Body == nil || req.Body == http.NoBody || req.GetBody != nil,
+		transport: t, call: call, request: req, timeout: t.timeoutFor(req),
+		safe: t.SafeToRepeat(req), repeatable: !hasBody(req) || req.GetBody != nil,
 	}
 	a.ctx, a.cancel = context.WithCancelCause(req.Context())
-	a.trace.GotConn = a.takeSlot
-	if !a.safe {
-		a.trace.WroteHeaders = func() { a.written.Store(true) }
-	}
-	if a.timeout = t.timeoutFor(req); a.timeout > 0 {
+	a.newSettler()
+	if a.timeout > 0 {
 		a.watchdog = time.AfterFunc(a.timeout, func() { a.cancel(fmt.Errorf("%w after %v", ErrTimeout, a.timeout)) })
 	}
 	return a
 }
 
+func (a *attempt) newSettler() {
+	if a.transport.Settle != nil {
+		a.settler = a.transport.Settle(a.request)
+	}
+}
+
 func (a *attempt) send() (*http.Response, error) {
-	req := a.request.WithContext(httptrace.WithClientTrace(a.ctx, &a.trace))
+	trace := &httptrace.ClientTrace{GotConn: a.gotConn}
+	if !a.safe {
+		trace.WroteHeaders = func() { a.written.Store(true) }
+	}
+	req := a.request.WithContext(httptrace.WithClientTrace(a.ctx, trace))
 	if !a.safe && req.URL.Scheme == "https" {
 		// HTTP/2 then returns the stream's error, where it would resend the body.
 		req.GetBody = nil
 	}
-	if a.transport.LimitedIf != nil || a.transport.Settle != nil {
+	if a.transport.LimitedIf != nil || a.settler != nil {
 		req.Header = unpackable(req.Header)
 	}
-	if a.transport.Base == nil {
-		return http.DefaultTransport.RoundTrip(req)
+	base, reportsConnections := a.transport.base()
+	if !reportsConnections {
+		if err := a.takeSlot(); err != nil {
+			closeBody(req)
+			return nil, err
+		}
 	}
-	return a.transport.Base.RoundTrip(req)
+	return base.RoundTrip(req)
 }
 
-// takeSlot runs between connecting and writing, also when net/http resends a
-// request by itself.
-func (a *attempt) takeSlot(info httptrace.GotConnInfo) {
-	a.stopWatchdog()
+// gotConn runs between connecting and writing, also when net/http resends a request by itself.
+func (a *attempt) gotConn(info httptrace.GotConnInfo) {
 	// Over HTTP/1, net/http resends an unsafe request only if nothing was written, or it has one of these headers, even empty.
 	_, keyed := a.request.Header["Idempotency-Key"]
 	_, xKeyed := a.request.Header["X-Idempotency-Key"]
-	mayBeDone := a.written.Load() && (a.http2 || keyed || xKeyed)
-	secure, ok := info.Conn.(*tls.Conn)
-	a.http2 = ok && secure.ConnectionState().NegotiatedProtocol == "h2"
-	err := errMayBeDone
-	if !mayBeDone {
-		err = a.renewGrant()
+	var err error
+	switch {
+	case a.written.Load() && (a.http2 || keyed || xKeyed):
+		err = errMayBeDone
+	case a.connected || a.grant == nil:
+		err = a.takeSlot()
 	}
-	if err != nil {
-		// HTTP/1 would write the request before it noticed the cancellation.
-		if a.cancel(err); !a.http2 {
-			_ = info.Conn.Close()
-		}
+	secure, ok := info.Conn.(*tls.Conn)
+	a.connected, a.http2 = true, ok && secure.ConnectionState().NegotiatedProtocol == "h2"
+	if err == nil {
 		return
 	}
-	a.call.Attempts++
-	a.resetWatchdog()
-	if a.call.Started != nil {
-		a.call.Started()
+	a.cancel(err)
+	if !a.http2 {
+		_ = info.Conn.Close() // HTTP/1 would write the request before it noticed the cancellation
 	}
 }
 
-func (a *attempt) renewGrant() error {
-	err := a.endUnanswered()
+// takeSlot ends any earlier grant, and takes a new one.
+func (a *attempt) takeSlot() error {
+	a.stopWatchdog()
+	if a.grant != nil {
+		_ = a.endGrant(false) // the decision below meets the store's failure
+		a.newSettler()
+	}
 	req := a.call.Request
+	req.Open = true
+	hurried := req
 	// A body that can be read only once has to wait here, however long.
 	if soon := time.Now().Add(connectedWait); a.repeatable && (req.Deadline.IsZero() || soon.Before(req.Deadline)) {
-		req.Deadline = soon
+		hurried.Deadline = soon
 	}
-	var d throttle.Decision
-	if req.Open = true; err == nil {
-		d, err = a.transport.Limiter.WaitFor(a.ctx, req)
+	d, err := a.transport.Limiter.WaitFor(a.ctx, hurried)
+	if errors.Is(err, throttle.ErrUnavailable) && !hurried.Deadline.Equal(req.Deadline) {
+		// The store is waited for until the caller's own deadline.
+		d, err = a.transport.Limiter.Take(a.ctx, req)
+		if err == nil && !d.Allowed {
+			err = &throttle.RefusedError{Decision: d}
+		}
 	}
-	if a.grant = d.Grant; err != nil {
+	a.grant = d.Grant
+	if err != nil {
 		return &BudgetError{err}
+	}
+	a.call.Attempts++
+	if a.watchdog != nil {
+		a.watchdog.Reset(a.timeout)
+	}
+	if a.call.Started != nil {
+		a.call.Started()
 	}
 	return nil
 }
 
-// endUnanswered ends the grant of a request that got no response.
-func (a *attempt) endUnanswered() error {
+// endGrant ends the grant, if there is one. whole means that the response was read to its end.
+func (a *attempt) endGrant(whole bool) error {
 	ctx := context.WithoutCancel(a.ctx)
-	if a.grant != nil && a.transport.Settle != nil {
-		if s := a.transport.Settle(nil); s != nil {
-			return s.End(ctx, a.grant, false)
-		}
+	if settler, ok := a.settler.(ender); ok && a.grant != nil {
+		return settler.End(ctx, a.grant, a.status, whole)
 	}
 	return a.grant.End(ctx)
 }
 
-// notProcessed reports whether HTTP/2 promises that the server ignored the
-// request. net/http tells that only in the error's text.
-func notProcessed(err error) bool {
-	text := err.Error()
-	return strings.Contains(text, "REFUSED_STREAM") || strings.Contains(text, "graceful shutdown GOAWAY")
-}
-
-func (a *attempt) resetWatchdog() {
-	if a.watchdog != nil {
+// heard puts off the watchdog, if it only limits silence.
+func (a *attempt) heard() {
+	if a.watchdog != nil && a.transport.Timeout == 0 {
 		a.watchdog.Reset(a.timeout)
 	}
 }
@@ -144,7 +168,7 @@ func (a *attempt) stopWatchdog() {
 	}
 }
 
-func (a *attempt) end() {
+func (a *attempt) stop() {
 	a.stopWatchdog()
 	a.cancel(nil)
 }

@@ -3,148 +3,169 @@ package httplimit
 import (
 	"bytes"
 	"cmp"
+	"errors"
+	"io"
 	"net/http"
-	"slices"
-	"strings"
+	"sync"
 	"time"
-	"unicode"
-
-	"github.com/tidwall/gjson"
-
-	"github.com/thr/thr/throttle"
 )
 
-// maxReason is how many characters of a server's words are kept.
-const maxReason = 160
+// A body is a response's body, tied to its attempt. It is unpacked once, for its watchers,
+// and its reader gets either that or the server's own bytes. It ends the grant when it has
+// been read to its end, or closed. For a caller of Try, an event stream whose last event
+// is an error gives that error in place of io.EOF.
+type body struct {
+	*attempt
+	wire io.ReadCloser
+	// plain reads wire, unpacked. If the reader is to get packed bytes, they collect in packed.
+	plain  io.Reader
+	packed *bytes.Buffer
 
-// ReadResponse is ReadHeaders, and also knows well-known refusals by the start of
-// a body. Its Reason is their code, since the server's words may quote a credential.
-func ReadResponse(status int, h http.Header, body []byte, now time.Time) throttle.Feedback {
-	f := ReadHeaders(status, h, now)
-	if status >= 400 || status == http.StatusOK {
-		f.Reason = readBody(status, unpackStart(h.Get("Content-Encoding"), body[:min(len(body), peekSize)]), &f)
-	}
-	return f
+	// ready is what has been read from the wire but not yet by the reader, and err follows it.
+	ready []byte
+	err   error
+	// pending, if set, delivers the piece that a peek stopped waiting for.
+	pending chan piece
+
+	// mu guards the watchers, since Close may come from another goroutine than Read.
+	mu       sync.Mutex
+	ended    bool
+	watchers []io.Writer
+	events   *eventWatcher
+	page     *pageWatcher
 }
 
-// readBody adds to f what the unpacked start of a body says: a well-known
-// refusal, a wait, and the server's own words for an error. It returns the
-// code or phrase that it knew the refusal by.
-func readBody(status int, body []byte, f *throttle.Feedback) (known string) {
-	codes, message, wait := errorIn(status, body)
-	var found []meaning
-	for _, code := range codes {
-		code = code[strings.LastIndexByte(code, '#')+1:]
-		plain := strings.NewReplacer("_", "", "-", "", ".", "").Replace(strings.ToLower(code))
-		if m, listed := errorCodes[plain]; listed {
-			found, known = append(found, m), code
-		} else if isSpendLimit(status, plain) {
-			found, known = append(found, meaning{exhausted: true}), "spend limit"
-		}
-	}
-	for _, p := range errorPhrases {
-		// A server error that quotes a refusal is passing on someone else's.
-		if status < 500 && strings.Contains(strings.ToLower(message), p.phrase) {
-			found, known = append(found, p.meaning), p.phrase
-		}
-	}
-	if f.Reason = message; f.Wait == 0 && (f.Limited || f.Overloaded || len(found) > 0) {
-		f.Wait = wait
-	}
-	for _, m := range found {
-		f.Exhausted, f.Wait = f.Exhausted || m.exhausted, cmp.Or(f.Wait, m.wait)
-		f.Limited, f.Overloaded, f.Failed = true, false, false
-	}
-	return known
+// A piece is one read of a body: what its watchers get, and what its reader does.
+type piece struct {
+	plain, given []byte
+	err          error
 }
 
-// errorIn returns the parts of an error. With status 200, only a body that
-// holds an error and no data has any.
-func errorIn(status int, body []byte) (codes []string, message string, wait time.Duration) {
-	body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\xef\xbb\xbf")))
-	if status < 400 && !bytes.Contains(body, []byte(`"error`)) {
-		return nil, "", 0
+func (b *body) readWire(p []byte) (int, error) {
+	n, err := b.wire.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return n, b.explain(err)
 	}
-	root := gjson.ParseBytes(body)
-	if root.IsArray() && status >= 400 {
-		root = root.Get("0")
-	}
-	switch {
-	case status < 400 && !OnlyError(body):
-		return nil, "", 0
-	case bytes.HasPrefix(body, []byte("<")):
-		return []string{element(body, "Code")}, cmp.Or(element(body, "Message"), element(body, "title")), 0
-	case !root.IsObject():
-		line, _, _ := bytes.Cut(body, []byte("\n"))
-		return nil, string(line), 0
-	}
-	for _, path := range codePaths {
-		for _, code := range root.Get(path).Array() {
-			codes = append(codes, code.Str)
-		}
-	}
-	for _, path := range messagePaths {
-		message = cmp.Or(message, root.Get(path).Str)
-	}
-	for _, path := range waitPaths {
-		for _, stated := range root.Get(path).Array() {
-			wait = max(wait, timeUntil(stated.String(), time.Now()))
-		}
-	}
-	return codes, cmp.Or(message, root.Get("error.code").Str, root.Get("error.type").Str), wait
+	b.heard()
+	return n, err
 }
 
-// element returns the text of the first XML or HTML element of a name.
-func element(body []byte, name string) string {
-	_, rest, _ := bytes.Cut(body, []byte("<"+name+">"))
-	text, _, _ := bytes.Cut(rest, []byte("<"))
-	return string(text)
+// readPiece reads into buffer, which the piece may go on using.
+func (b *body) readPiece(buffer []byte) piece {
+	if b.plain == nil {
+		n, err := b.readWire(buffer)
+		return piece{given: buffer[:n], err: err}
+	}
+	n, err := b.plain.Read(buffer)
+	if b.packed == nil {
+		return piece{buffer[:n], buffer[:n], err}
+	}
+	if err != nil {
+		b.plain = nil // what cannot be unpacked still goes to the reader
+	}
+	return piece{plain: buffer[:n], given: b.packed.Next(b.packed.Len())}
 }
 
-// plainHeaders hold nothing secret.
-var plainHeaders = []string{"User-Agent", "Accept", "Accept-Encoding", "Accept-Language", "Content-Type", "Content-Length", "Range"}
-
-// WithoutEchoes hides whatever the request sent that may be a credential,
-// since servers quote it back.
-func WithoutEchoes(text string, req *http.Request) string {
-	password, _ := req.URL.User.Password()
-	sent := []string{password, req.URL.User.Username()}
-	for name, values := range req.Header {
-		if !slices.Contains(plainHeaders, name) {
-			sent = append(sent, values...)
+// next shows the next piece to the watchers, and returns it. If timeUp comes first, the piece stays pending.
+func (b *body) next(buffer []byte, timeUp <-chan time.Time) (p piece) {
+	if timeUp != nil {
+		pending := make(chan piece, 1)
+		b.pending = pending
+		go func() { pending <- b.readPiece(buffer) }()
+	}
+	if b.pending == nil {
+		p = b.readPiece(buffer)
+	} else {
+		select {
+		case p = <-b.pending:
+			b.pending = nil
+		case <-timeUp:
 		}
 	}
-	if user, password, ok := req.BasicAuth(); ok {
-		sent = append(sent, user, password)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, w := range b.watchers {
+		_, _ = w.Write(p.plain) // a watcher's trouble is not the reader's
 	}
-	for _, values := range req.URL.Query() {
-		sent = append(sent, values...)
-	}
-	for segment := range strings.SplitSeq(req.URL.Path, "/") {
-		if len(segment) >= 16 {
-			sent = append(sent, segment)
-		}
-	}
-	for word := range strings.FieldsFuncSeq(strings.Join(sent, " "), func(r rune) bool { return strings.ContainsRune(" \t;=,\"", r) }) {
-		if len(word) >= 4 {
-			text = strings.ReplaceAll(text, word, "…")
-		}
-	}
-	return strings.TrimSpace(text)
+	b.err = p.err
+	return p
 }
 
-// tidy makes a server's words fit to store and show: one short line of
-// printable text, without what looks like a token.
-func tidy(reason string) string {
-	words := strings.FieldsFunc(strings.ToValidUTF8(reason, " "), func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
-	for i, word := range words {
-		if len(word) >= 16 && strings.ContainsFunc(word, unicode.IsDigit) {
-			words[i] = "…"
+// peek returns the unpacked start of the body, and leaves it to be read. It waits no longer than patience, unless that is zero.
+func (b *body) peek(limit int, patience time.Duration) (start []byte) {
+	var timeUp <-chan time.Time
+	if patience > 0 {
+		timeUp = time.After(patience)
+	}
+	buffer := make([]byte, smallBody)
+	for max(len(start), len(b.ready)) < limit && b.err == nil && b.pending == nil {
+		p := b.next(buffer, timeUp)
+		start = append(start, p.plain...)
+		b.ready = append(b.ready, p.given...)
+	}
+	return start
+}
+
+func (b *body) Read(p []byte) (int, error) {
+	for len(b.ready) == 0 && b.err == nil && len(p) > 0 {
+		b.ready = b.next(p, nil).given
+	}
+	n := copy(p, b.ready)
+	b.ready = b.ready[n:]
+	if len(b.ready) > 0 {
+		return n, nil
+	}
+	if errors.Is(b.err, io.EOF) {
+		// The response is whole. The next decision meets any failure of the store.
+		_ = b.end(true)
+		if b.events != nil {
+			return n, cmp.Or(b.events.failure(b.request), b.err)
 		}
 	}
-	line := []rune(strings.Join(words, " "))
-	if len(line) > maxReason {
-		return string(line[:maxReason-1]) + "…"
+	return n, b.err
+}
+
+func (b *body) Close() error {
+	err := b.wire.Close()
+	b.stop()
+	return errors.Join(err, b.end(false))
+}
+
+func (b *body) end(whole bool) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.ended {
+		return nil
 	}
-	return string(line)
+	b.ended, b.watchers = true, nil
+	return b.endGrant(whole)
+}
+
+// An upgraded body is a connection that has left HTTP.
+type upgraded struct {
+	*body
+	io.Writer
+}
+
+// CloseWrite passes on one side's end of the stream.
+func (u upgraded) CloseWrite() error {
+	if conn, ok := u.Writer.(interface{ CloseWrite() error }); ok {
+		return conn.CloseWrite()
+	}
+	return errors.ErrUnsupported
+}
+
+// watch sets the watchers that a response calls for.
+func (b *body) watch(resp *http.Response) {
+	if b.settler != nil {
+		b.watchers = append(b.watchers, b.settler)
+	}
+	if resp.StatusCode < 300 && isEventStream(resp.Header) && !b.call.passThrough {
+		b.events = &eventWatcher{}
+		b.watchers = append(b.watchers, b.events)
+	}
+	if resp.StatusCode == http.StatusOK && isJSON(resp.Header) {
+		b.page = &pageWatcher{}
+		b.watchers = append(b.watchers, b.page)
+	}
 }

@@ -3,7 +3,6 @@ package httplimit
 import (
 	"bytes"
 	"encoding/json"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -24,16 +23,11 @@ func OnlyError(body []byte) bool {
 	return holdsNoData(root) && statesError(root)
 }
 
-// Reason returns the server's own words in the body of an error, as one short
-// line without anything that req sent which may be a credential.
-func Reason(body []byte, req *http.Request) string {
-	_, message, _ := errorIn(http.StatusInternalServerError, body)
-	return tidy(WithoutEchoes(message, req))
-}
+func trimBody(body []byte) []byte { return bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff"))) }
 
 // objectIn returns the JSON object that body starts with, or an empty result.
 func objectIn(body []byte) gjson.Result {
-	body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff")))
+	body = trimBody(body)
 	if !bytes.HasPrefix(body, []byte("{")) {
 		return gjson.Result{}
 	}
@@ -69,7 +63,7 @@ var withoutSeparators = strings.NewReplacer("_", "", "-", "")
 func holdsNoData(root gjson.Result) bool {
 	for key, value := range root.ForEach {
 		name := withoutSeparators.Replace(strings.ToLower(key.Str))
-		if (name == "ok" || name == "success") && value.Type == gjson.True {
+		if (name == "ok" || name == "success") && value.Type == gjson.True || name == "status" && strings.EqualFold(value.Str, "ok") {
 			return false
 		}
 		// GraphQL puts a null in "data" for each field that failed.

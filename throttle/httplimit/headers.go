@@ -1,6 +1,7 @@
 package httplimit
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 	"strings"
@@ -40,9 +41,8 @@ func ReadHeaders(status int, h http.Header, now time.Time) throttle.Feedback {
 	if status >= 300 || empty {
 		f.Wait = retryAfter(h, date)
 	}
-	f.Limited = status == http.StatusTooManyRequests ||
-		(status == http.StatusForbidden || status == statusBanned) && (empty || f.Wait > 0) ||
-		status == http.StatusBadRequest && empty
+	f.Limited = status == http.StatusTooManyRequests || status/100 == 4 && !isMissing(status) && f.Wait > 0 ||
+		(status == http.StatusForbidden || status == http.StatusBadRequest) && empty
 	if status >= 400 && !f.Limited {
 		f.Overloaded = status == statusOverloaded || shouldRetry(h) == "true" ||
 			status == http.StatusServiceUnavailable && (f.Wait > 0 || h.Get("Retry-After") != "")
@@ -51,6 +51,9 @@ func ReadHeaders(status int, h http.Header, now time.Time) throttle.Feedback {
 	return f
 }
 
+// statusOverloaded is Anthropic's, for a request that was not carried out.
+const statusOverloaded = 529
+
 // agreeingClocks allows for Date's rounding, and for the answer's way here.
 const agreeingClocks = 1250 * time.Millisecond
 
@@ -58,12 +61,7 @@ func isEmpty(q throttle.Quota) bool { return q.Remaining == 0 }
 
 // shouldRetry returns "true" or "false" if the server says so.
 func shouldRetry(h http.Header) string {
-	for _, name := range retryHeaders {
-		if value := h.Get(name); value != "" {
-			return strings.ToLower(value)
-		}
-	}
-	return ""
+	return strings.ToLower(cmp.Or(h.Get("X-Should-Retry"), h.Get("Stripe-Should-Retry")))
 }
 
 // mentionsLimit is quick, since it sees every header of every response.

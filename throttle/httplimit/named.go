@@ -55,7 +55,8 @@ func namedQuotas(h http.Header, names []string, now, date time.Time) []throttle.
 		name, r := splitRole(name)
 		i := slices.IndexFunc(families, func(f family) bool { return f.name == name })
 		if i < 0 {
-			i, families = len(families), append(families, family{name: name})
+			i = len(families)
+			families = append(families, family{name: name})
 		}
 		if value := &families[i].values[r]; *value == "" {
 			*value = strings.Join(h[header], ",")
@@ -71,6 +72,13 @@ func namedQuotas(h http.Header, names []string, now, date time.Time) []throttle.
 		}
 	}
 	return quotas
+}
+
+// refills reports whether a family of headers is known to describe a bucket,
+// whose reset is when it is full again: Anthropic's, Linear's and OpenAI's.
+func refills(family string) bool {
+	return strings.Contains(family, "-anthropic-") ||
+		strings.HasSuffix(family, "-requests-") || strings.HasSuffix(family, "-tokens-") || strings.HasSuffix(family, "-complexity-")
 }
 
 // aboutRate leaves out limits on pages, sizes and concurrency, and those that are not enforced.
@@ -204,7 +212,8 @@ func amounts(text string) []amount {
 			window = cmp.Or(p["w"], p["window"])
 		}
 		n, ok := count(member)
-		if list = append(list, amount{n, ok, windowOf(window)}); len(list) == most {
+		list = append(list, amount{n, ok, windowOf(window)})
+		if len(list) == most {
 			break
 		}
 	}

@@ -1,131 +1,116 @@
 package httplimit
 
 import (
+	"bytes"
 	"cmp"
-	"context"
 	"errors"
 	"io"
 	"net/http"
-	"sync"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/thr/thr/throttle"
 )
 
-// A body is a response's body, tied to its attempt. It ends the grant when it
-// has been read to its end, or closed. For a caller of Try, an event stream whose
-// last event is an error gives that error in place of io.EOF.
-type body struct {
-	*attempt
-	reader io.Reader
-	closer io.Closer
+const (
+	// peekSize is how much of a body is searched for a refusal.
+	peekSize = 64 << 10
+	// smallBody is more than an error that comes with status 200 takes.
+	smallBody = 2 << 10
+	// streamPatience is the longest that what may be a stream is kept from its client.
+	streamPatience = time.Second
+	// refusalPatience is the longest that a known refusal waits for its words, before the budget hears of it.
+	refusalPatience = 250 * time.Millisecond
+)
 
-	// mu lets Close come from another goroutine than Read.
-	mu      sync.Mutex
-	ended   bool
-	tap     *tap
-	settler Settler
-	events  *eventWatcher
-}
-
-// An upgraded body is a connection that has left HTTP.
-type upgraded struct {
-	*body
-	io.Writer
-}
-
-// CloseWrite passes on one side's end of the stream.
-func (u upgraded) CloseWrite() error {
-	if conn, ok := u.Writer.(interface{ CloseWrite() error }); ok {
-		return conn.CloseWrite()
-	}
-	return errors.ErrUnsupported
-}
+func isJSON(h http.Header) bool { return strings.Contains(h.Get("Content-Type"), "json") }
 
 // receive reads what a response says about limits, and ties its body to the attempt.
 func (a *attempt) receive(resp *http.Response) (throttle.Feedback, error) {
-	f := ReadHeaders(resp.StatusCode, resp.Header, time.Now())
-	b := &body{attempt: a, reader: resp.Body, closer: resp.Body}
-	if conn, ok := resp.Body.(io.Writer); ok && resp.StatusCode == http.StatusSwitchingProtocols {
+	a.status = resp.StatusCode
+	f := ReadHeaders(a.status, resp.Header, time.Now())
+	if conn, ok := resp.Body.(io.Writer); ok && a.status == http.StatusSwitchingProtocols {
 		a.stopWatchdog()
-		a.watchdog, resp.Body = nil, upgraded{b, conn}
+		a.watchdog = nil
+		resp.Body = upgraded{&body{attempt: a, wire: resp.Body}, conn}
 		return f, nil
 	}
-	encoding := resp.Header.Get("Content-Encoding")
-	if limit := a.peekLimit(resp, &f); limit > 0 {
-		start, err := b.peek(limit, a.call.passThrough && resp.ContentLength < 0)
-		if err != nil && resp.StatusCode < 400 {
-			_ = b.closer.Close()
-			return f, err
-		}
-		a.interpret(resp, unpackStart(encoding, start), &f)
+	listed := has(a.transport.LimitedStatus, a.status)
+	limit := a.peekLimit(resp, &f)
+	b := a.newBody(resp, limit > 0)
+	resp.Body = b
+	var patience time.Duration
+	switch {
+	case f.Limited || f.Overloaded || listed:
+		patience = refusalPatience
+	case a.status >= http.StatusBadRequest || a.call.passThrough && resp.ContentLength < 0:
+		patience = streamPatience
 	}
-	f.Denied = !f.Limited && a.call.Denies != nil && a.call.Denies(resp.StatusCode)
-
-	var watchers []io.Writer
-	if a.transport.Settle != nil {
-		if b.settler = a.transport.Settle(resp); b.settler != nil {
-			watchers = append(watchers, b.settler)
-		}
+	start := b.peek(limit, patience)
+	if b.err != nil && !errors.Is(b.err, io.EOF) && a.status < http.StatusBadRequest {
+		_ = b.wire.Close()
+		return f, b.err
 	}
-	if resp.StatusCode < 300 && isEventStream(resp.Header) {
-		b.events = &eventWatcher{}
-		watchers = append(watchers, b.events)
-	}
-	if resp.Body = b; len(watchers) > 0 {
-		b.tap = newTap(encoding, io.MultiWriter(watchers...))
+	pattern := a.transport.LimitedIf
+	searched := limit > 0 && (len(start) > 0 || b.pending == nil)
+	a.interpret(resp.Header, start, listed || searched && pattern != nil && pattern.Match(start), &f)
+	if b.pending != nil && (f.Limited || f.Overloaded) && !a.call.passThrough {
+		b.err = io.EOF // the rest of a refusal is not worth a wait
 	}
 	return f, nil
 }
 
-// read keeps the watchdog from firing while bytes arrive. Unlike Read, it feeds no watcher.
-func (b *body) read(p []byte) (int, error) {
-	n, err := b.reader.Read(p)
+func (a *attempt) newBody(resp *http.Response, peeked bool) *body {
+	b := &body{attempt: a, wire: resp.Body}
+	b.watch(resp)
+	wire := readerFunc(b.readWire)
 	switch {
-	case err == nil && b.transport.Timeout == 0:
-		b.resetWatchdog()
-	case err != nil && !errors.Is(err, io.EOF):
-		err = b.explain(err)
+	case unpackers[encodingOf(resp.Header)] == nil || a.status == http.StatusPartialContent:
+		b.plain = wire
+	case !a.call.passThrough && (!a.call.Packed || a.status >= http.StatusBadRequest):
+		b.plain = unpack(resp.Header, wire)
+	case peeked || len(b.watchers) > 0:
+		b.packed = &bytes.Buffer{}
+		b.plain = unpack(resp.Header, io.TeeReader(wire, b.packed))
 	}
-	return n, err
+	return b
 }
 
-func (b *body) Read(p []byte) (int, error) {
-	n, err := b.read(p)
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.tap != nil && !b.ended {
-		_, _ = b.tap.Write(p[:n]) // a watcher's trouble is not the reader's
+// peekLimit returns how much of the body to hold back and search. Any 2xx but
+// 200 says that the request was carried out, whatever its body.
+func (a *attempt) peekLimit(resp *http.Response, f *throttle.Feedback) int {
+	switch {
+	case a.status < http.StatusBadRequest && a.status != http.StatusOK, isEventStream(resp.Header):
+		return 0
+	case a.status != http.StatusOK || a.transport.LimitedIf != nil:
+		return peekSize
+	case !isJSON(resp.Header) || resp.ContentLength > smallBody:
+		return 0
+	// A body of no stated length may be a stream, so it takes a reason to keep it from a client.
+	case resp.ContentLength >= 0 || !a.call.passThrough || resp.Uncompressed || encodingOf(resp.Header) != "" ||
+		strings.Contains(a.request.URL.Path, "graphql") || slices.ContainsFunc(f.Quotas, isEmpty):
+		return smallBody
 	}
-	if !errors.Is(err, io.EOF) || b.ended {
-		return n, err
-	}
-	// The response is whole. The next decision meets any failure of the store.
-	_ = b.endLocked(true)
-	if b.events != nil && !b.call.passThrough {
-		err = cmp.Or(b.events.failure(b.request), err)
-	}
-	return n, err
+	return 0
 }
 
-func (b *body) Close() error {
-	err := b.closer.Close()
-	b.end()
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return errors.Join(err, b.endLocked(false))
+// interpret adds to f what the start of the body says. told means that the user has described this refusal.
+func (a *attempt) interpret(h http.Header, start []byte, told bool, f *throttle.Feedback) {
+	if f.Failed && !a.safe && a.status != http.StatusServiceUnavailable {
+		a.repeatable = false // whatever refused, part of the work may have been done
+	}
+	if told {
+		f.Limited, f.Overloaded, f.Failed = true, false, false
+		f.Wait = cmp.Or(f.Wait, retryAfter(h, time.Now()))
+	}
+	if told || isError(a.request.Method, a.status, start) {
+		c := complaintIn(start)
+		readWords(a.status, h, c, f)
+		f.Reason = tidy(WithoutEchoes(c.message, a.request))
+	}
+	f.Denied = !f.Limited && has(a.call.Denies, a.status)
 }
 
-func (b *body) endLocked(whole bool) error {
-	if b.ended {
-		return nil
-	}
-	if b.ended = true; b.tap != nil {
-		b.tap.close()
-	}
-	ctx := context.WithoutCancel(b.ctx)
-	if b.settler != nil {
-		return b.settler.End(ctx, b.grant, whole)
-	}
-	return b.grant.End(ctx)
-}
+// has reports whether a set of statuses, which may be nil, holds one.
+func has(set func(int) bool, status int) bool { return set != nil && set(status) }

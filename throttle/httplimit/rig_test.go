@@ -38,7 +38,7 @@ func withRig(t *testing.T, limit string, handle handler, test func(t *testing.T,
 		l, err := throttle.New(spec.MustParse(limit), throttle.Options{})
 		require.NoError(t, err)
 		r := &rig{t: t, start: time.Now(), conns: make(chan net.Conn)}
-		r.Transport = &httplimit.Transport{Limiter: l, Retries: throttle.Retries{Failed: 3, Limited: 5}, Base: &http.Transport{
+		r.Transport = &httplimit.Transport{Limiter: l, ConnectFirst: true, Retries: throttle.Retries{Failed: 3, Limited: 5}, Base: &http.Transport{
 			DialContext: func(context.Context, string, string) (net.Conn, error) {
 				client, server := net.Pipe()
 				r.conns <- server
@@ -55,7 +55,6 @@ func withRig(t *testing.T, limit string, handle handler, test func(t *testing.T,
 		})}
 		go func() { _ = server.Serve(r) }()
 		defer func() { _ = server.Close() }()
-		defer r.Base.CloseIdleConnections()
 		test(t, r)
 	})
 }

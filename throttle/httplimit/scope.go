@@ -47,7 +47,8 @@ func credentialOf(u *url.URL, h http.Header) string {
 	for pair := range strings.SplitSeq(u.RawQuery, "&") {
 		// A short key or token is more likely what the request asks about.
 		name, value, _ := strings.Cut(pair, "=")
-		if name = strings.ToLower(name); slices.Contains(credentialParameters, name) || (name == "key" || name == "token") && len(value) >= 20 {
+		name = strings.ToLower(name)
+		if slices.Contains(credentialParameters, name) || (name == "key" || name == "token") && len(value) >= 20 {
 			parts = append(parts, value)
 		}
 	}

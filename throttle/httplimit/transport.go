@@ -4,29 +4,26 @@ package httplimit
 
 import (
 	"context"
-	"crypto/tls"
-	"errors"
 	"io"
-	"net"
 	"net/http"
 	"regexp"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/thr/thr/throttle"
 	"github.com/thr/thr/throttle/pool"
 )
 
-// connectedWait is the longest a connection is kept waiting for its slot.
-const connectedWait = time.Second
-
-// A Transport is an http.RoundTripper that spends a slot on every attempt. It
-// connects first and takes the slot just before writing the request, so a slow
-// dial cannot bunch arrivals. It is safe for concurrent use.
+// A Transport is an http.RoundTripper that spends a slot on every attempt. Windows in bytes pace the
+// bodies that it sends and receives, unless a request has a cost in bytes. It is safe for concurrent use.
 type Transport struct {
 	Limiter *throttle.Limiter
 	// Base sends the requests. The default is http.DefaultTransport.
 	Base *http.Transport
+	// ConnectFirst takes each slot between connecting and writing, so that a slow dial cannot
+	// bunch arrivals. It uses a clone of Base, which lacks the protocols registered there.
+	ConnectFirst bool
 	// Retries is copied for each request. Failures are retried only if the
 	// request is idempotent or was not carried out, unless RetryUnsafe is set.
 	Retries     throttle.Retries
@@ -34,22 +31,30 @@ type Transport struct {
 	// LimitedIf recognises a refusal in the first 64 KB of an unpacked body,
 	// if the status is 200 or an error.
 	LimitedIf *regexp.Regexp
+	// LimitedStatus, if set, picks statuses that are always refusals, and Accepts those that are never inferred to be.
+	LimitedStatus, Accepts func(status int) bool
 	// Timeout, if set, limits each attempt, with its body.
 	Timeout time.Duration
 	// Stall, if set and Timeout is not, limits how long a server may be silent.
 	// A request that is not safe to repeat gets ten times as long.
 	Stall time.Duration
 
-	// Settle, if set, is called with each response, or nil if there is none. What
-	// it returns is written the unpacked body, and then ends the attempt's grant.
-	Settle func(*http.Response) Settler
+	// Settle, if set, is called before each attempt. What it returns, unless that is nil, is
+	// written the unpacked body of the response, and then ends the attempt's grant if one was taken.
+	Settle func(*http.Request) Settler
+
+	mu       sync.Mutex
+	clone    *http.Transport
+	evidence map[throttle.Scope]*evidence
 }
 
 // A Settler reads a real cost out of a body, as that goes by.
-type Settler interface {
-	io.Writer
-	// End ends the grant. whole means that the body was read to its end.
-	End(ctx context.Context, g *throttle.Grant, whole bool) error
+type Settler interface{ io.Writer }
+
+// An ender is a Settler that ends the grant itself.
+type ender interface {
+	// End ends the grant. status is zero if no response came, and whole means that the body was read to its end.
+	End(ctx context.Context, g *throttle.Grant, status int, whole bool) error
 }
 
 // A Call is one request's way through its attempts.
@@ -60,7 +65,7 @@ type Call struct {
 	Started func()
 	// Denies, if set, picks the statuses that reject a credential. Ten in a row stop the host.
 	Denies func(status int) bool
-	// Packed keeps Try from unpacking a body, unless that is an error or a refusal.
+	// Packed keeps Try from unpacking a body, unless its status is an error.
 	Packed bool
 	// Attempts counts the slots taken.
 	Attempts int
@@ -68,6 +73,8 @@ type Call struct {
 
 	// passThrough means that the response goes to a client that reads it for itself.
 	passThrough bool
+	// failedWith is the sign of the latest failure that may have been a refusal.
+	failedWith string
 }
 
 // A Result is how one attempt ended.
@@ -111,10 +118,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		result = t.tryWhenDue(req, call, first)
 		first = false
 		if resp := result.Response; result.Again && resp != nil {
-			if 0 <= resp.ContentLength && resp.ContentLength <= peekSize {
-				_, _ = io.Copy(io.Discard, resp.Body) // which keeps the connection
-			}
-			_ = resp.Body.Close()
+			_ = resp.Body.Close() // a short body has been read whole, which keeps the connection
 		}
 		if deadline := call.Request.Deadline; result.Limited && !deadline.IsZero() {
 			result.After = min(result.After, time.Until(deadline))
@@ -131,8 +135,8 @@ func (t *Transport) tryWhenDue(req *http.Request, call *Call, first bool) Result
 	// With Started, the caller has already waited for the first slot.
 	if !first || call.Started == nil {
 		if _, err := t.Limiter.WaitDue(req.Context(), call.Request); err != nil {
-			if first && req.Body != nil {
-				_ = req.Body.Close()
+			if first {
+				closeBody(req)
 			}
 			return Result{Err: &BudgetError{err}}
 		}
@@ -156,56 +160,31 @@ func (t *Transport) tryWhenDue(req *http.Request, call *Call, first bool) Result
 // A body in gzip or deflate comes unpacked. The headers stay as the server sent them.
 func (t *Transport) Try(req *http.Request, call *Call) Result {
 	call.Request.Scope = ScopeOf(req)
-	result := t.try(req, call)
-	if resp := result.Response; resp != nil && (!call.Packed || result.Limited || resp.StatusCode >= http.StatusBadRequest) {
-		resp.Body = unpacked(resp)
-	}
-	return result
+	return t.try(req, call)
 }
 
-func (t *Transport) try(req *http.Request, call *Call) Result {
-	a := t.newAttempt(req, call)
-	resp, err := a.send()
-	var f throttle.Feedback
-	if err == nil {
-		f, err = a.receive(resp)
+func closeBody(req *http.Request) {
+	if req.Body != nil {
+		_ = req.Body.Close()
 	}
-	if err != nil {
-		return a.failed(a.explain(err))
-	}
-	result := Result{Response: resp, Limited: f.Limited, Reason: f.Reason}
-	// If the store has failed, the response is still whole. The next decision meets the failure.
-	if a.grant.Answer(context.WithoutCancel(req.Context()), f) != nil || !a.repeatable || req.Context().Err() != nil {
-		return result
-	}
-	switch {
-	case f.Exhausted:
-		result.Again = !call.passThrough
-	case shouldRetry(resp.Header) == "false":
-	case f.Limited || f.Overloaded:
-		result.After, result.Again = call.Retries.AfterRefusal(a.grant)
-	case a.safe && (f.Failed || resp.StatusCode == http.StatusRequestTimeout):
-		result.After, result.Again = call.Retries.AfterFailure()
-	}
-	return result
 }
 
-// failed ends an attempt that got no response.
-func (a *attempt) failed(err error) Result {
-	a.end()
-	_ = a.endUnanswered() // the next decision meets the store's failure
-	result := Result{Err: err}
-	var refused *throttle.RefusedError
-	var broken *BudgetError
-	switch {
-	case !a.repeatable || a.request.Context().Err() != nil:
-	case errors.As(err, &refused):
-		result.Again = true
-	case errors.As(err, &broken), permanent(err):
-	case a.safe || a.grant == nil || notProcessed(err):
-		result.After, result.Again = a.call.Retries.AfterFailure()
+// base returns what sends the requests, and whether it is sure to report each connection before it writes.
+func (t *Transport) base() (base http.RoundTripper, reportsConnections bool) {
+	base = http.DefaultTransport
+	if t.Base != nil {
+		base = t.Base
 	}
-	return result
+	plain, ok := base.(*http.Transport)
+	if !ok || !t.ConnectFirst {
+		return base, false
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.clone == nil {
+		t.clone = plain.Clone()
+	}
+	return t.clone, true
 }
 
 // AfterFailure says whether to try again when a body could not be read to its end.
@@ -235,12 +214,4 @@ func idempotent(req *http.Request) bool {
 		return true
 	}
 	return strings.TrimSpace(req.Header.Get("Idempotency-Key")) != ""
-}
-
-// permanent reports whether a retry would only meet the same error.
-func permanent(err error) bool {
-	var certificate *tls.CertificateVerificationError
-	var notTLS tls.RecordHeaderError
-	var dns *net.DNSError
-	return errors.As(err, &certificate) || errors.As(err, &notTLS) || errors.As(err, &dns) && dns.IsNotFound
 }

@@ -56,7 +56,7 @@ type settler struct {
 	ends []bool
 }
 
-func (s *settler) End(ctx context.Context, g *throttle.Grant, whole bool) error {
+func (s *settler) End(ctx context.Context, g *throttle.Grant, _ int, whole bool) error {
 	s.ends = append(s.ends, whole)
 	return g.End(ctx)
 }
@@ -65,7 +65,7 @@ func TestASettlerIsWrittenTheUnpackedBody(t *testing.T) {
 	text := strings.Repeat("data: {\"usage\": 12}\n\n", 20_000)
 	withRig(t, "unlimited", always(200, gzipped(text), "Content-Encoding: gzip"), func(t *testing.T, r *rig) {
 		s := &settler{}
-		r.Settle = func(*http.Response) httplimit.Settler { return s }
+		r.Settle = func(*http.Request) httplimit.Settler { return s }
 		assert.Equal(t, gzipped(text), r.must("GET /x", "Accept-Encoding: gzip").body)
 		assert.True(t, s.String() == text)
 

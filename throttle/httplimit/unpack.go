@@ -2,112 +2,66 @@ package httplimit
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"compress/gzip"
 	"compress/zlib"
-	"fmt"
 	"io"
 	"net/http"
-	"slices"
 	"strings"
+	"sync"
 )
 
-// unpack returns a reader of what r holds under a Content-Encoding, gzip or deflate. It may read the start of r.
-func unpack(encoding string, r io.Reader) (io.Reader, error) {
-	switch strings.ToLower(strings.TrimSpace(encoding)) {
-	case "identity":
-		return r, nil
-	case "gzip", "x-gzip":
-		return gzip.NewReader(r)
-	case "deflate":
-		// zlib, unlike gzip, takes an empty body for a broken one.
-		buffered := bufio.NewReader(r)
-		if _, err := buffered.Peek(1); err != nil {
-			return nil, err
-		}
-		return zlib.NewReader(buffered)
+// unpackers holds the encodings that can be unpacked.
+var unpackers = map[string]func(io.Reader) (io.Reader, error){"gzip": openGzip, "x-gzip": openGzip, "deflate": openZlib}
+
+func openGzip(r io.Reader) (io.Reader, error) { return gzip.NewReader(r) }
+
+func openZlib(r io.Reader) (io.Reader, error) {
+	// zlib, unlike gzip, takes an empty body for a broken one.
+	buffered := bufio.NewReader(r)
+	if _, err := buffered.Peek(1); err != nil {
+		return nil, err
 	}
-	return nil, fmt.Errorf("unknown Content-Encoding %q", encoding)
+	return zlib.NewReader(buffered)
 }
 
-// An unpacker starts at the first Read, so that a bad start is a read error too.
-type unpacker struct {
-	io.ReadCloser
-	encoding string
-	plain    io.Reader
-}
+func encodingOf(h http.Header) string { return strings.ToLower(h.Get("Content-Encoding")) }
 
-// unpacked returns resp's body unpacked, unless it is only a part or has an unknown encoding.
-func unpacked(resp *http.Response) io.ReadCloser {
-	encoding := strings.ToLower(resp.Header.Get("Content-Encoding"))
-	if resp.StatusCode == http.StatusPartialContent || !slices.Contains([]string{"gzip", "x-gzip", "deflate"}, encoding) {
-		return resp.Body
+type readerFunc func([]byte) (int, error)
+
+func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
+
+// unpack returns a reader of what r holds, or r if its encoding is not known.
+// It starts at the first Read, so that a bad start is a read error too.
+func unpack(h http.Header, r io.Reader) io.Reader {
+	open := unpackers[encodingOf(h)]
+	if open == nil {
+		return r
 	}
-	return &unpacker{ReadCloser: resp.Body, encoding: encoding}
-}
-
-func (u *unpacker) Read(p []byte) (int, error) {
-	if u.plain == nil {
-		plain, err := unpack(u.encoding, u.ReadCloser)
+	opened := sync.OnceValues(func() (io.Reader, error) { return open(r) })
+	return readerFunc(func(p []byte) (int, error) {
+		plain, err := opened()
 		if err != nil {
 			return 0, err
 		}
-		u.plain = plain
-	}
-	return u.plain.Read(p)
+		return plain.Read(p)
+	})
 }
 
 // unpackable returns h, or a copy that accepts only the encodings that unpack knows.
 func unpackable(h http.Header) http.Header {
 	accepted := strings.ToLower(strings.Join(h["Accept-Encoding"], ","))
-	if accepted == "" || accepted == "gzip" || accepted == "identity" {
+	if accepted == "" || accepted == "identity" {
 		return h
 	}
 	var kept []string
 	for member := range strings.SplitSeq(accepted, ",") {
 		name, _, _ := strings.Cut(member, ";")
-		if name = strings.TrimSpace(name); name == "gzip" || name == "deflate" {
+		if unpackers[strings.TrimSpace(name)] != nil {
 			kept = append(kept, strings.TrimSpace(member))
 		}
 	}
 	h = h.Clone()
 	h.Set("Accept-Encoding", cmp.Or(strings.Join(kept, ", "), "identity"))
 	return h
-}
-
-// unpackStart returns as much of a body as its start holds, up to peekSize.
-func unpackStart(encoding string, start []byte) []byte {
-	if encoding == "" {
-		return start
-	}
-	r, err := unpack(encoding, bytes.NewReader(start))
-	if err != nil {
-		return start
-	}
-	plain, _ := io.ReadAll(io.LimitReader(r, peekSize)) // the start ends too soon, as a rule
-	return plain
-}
-
-// A tap passes a copy of a body to a writer, unpacked, as the body goes by.
-type tap struct {
-	io.Writer
-	// close returns once all that was written has reached the writer.
-	close func()
-}
-
-func newTap(encoding string, to io.Writer) *tap {
-	if encoding == "" {
-		return &tap{to, func() {}}
-	}
-	packed, writer := io.Pipe()
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		defer func() { _ = packed.Close() }() // a body that cannot be unpacked still goes to its reader
-		if plain, err := unpack(encoding, packed); err == nil {
-			_, _ = io.Copy(to, plain)
-		}
-	}()
-	return &tap{writer, func() { _ = writer.Close(); <-done }}
 }

@@ -2,9 +2,9 @@
 package dump
 
 import (
-	"bytes"
 	"errors"
 	"net/http"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -16,25 +16,25 @@ import (
 // ErrNoResponse means that a dump does not start with a status line.
 var ErrNoResponse = errors.New("no HTTP status line")
 
+var statusLine = regexp.MustCompile(`^\s*(?i:HTTP)/\S+[ \t]+([1-9]\d\d)\b.*\n?`)
+
 // Read returns the feedback of each response: one or more blocks of headers, and perhaps a body.
-func Read(dump []byte, now time.Time) ([]throttle.Feedback, error) {
-	if !bytes.Contains(dump, []byte("\n")) {
-		dump = bytes.ReplaceAll(dump, []byte("\r"), []byte("\n"))
+func Read(dump []byte, now time.Time) (all []throttle.Feedback, err error) {
+	text := string(dump)
+	if !strings.Contains(text, "\n") {
+		text = strings.ReplaceAll(text, "\r", "\n")
 	}
-	var all []throttle.Feedback
-	for {
-		status, header, rest := readBlock(bytes.TrimLeft(dump, " \t\r\n"))
-		if status == 0 {
-			break
+	for found := statusLine.FindStringSubmatch(text); found != nil; found = statusLine.FindStringSubmatch(text) {
+		header, rest := readHeaders(text[len(found[0]):])
+		body := ""
+		// A body may look like another response, but has the stated length.
+		if !statusLine.MatchString(rest) || header.Get("Content-Length") == strconv.Itoa(len(rest)) {
+			body, rest = rest, ""
 		}
-		if status >= 200 {
-			all = append(all, httplimit.ReadResponse(status, header, bodyAt(rest), now))
+		if status, _ := strconv.Atoi(found[1]); status >= http.StatusOK {
+			all = append(all, httplimit.ReadResponse(status, header, []byte(body), now))
 		}
-		// A body may look like headers, but has the stated length.
-		if header.Get("Content-Length") == strconv.Itoa(len(rest)) {
-			break
-		}
-		dump = rest
+		text = rest
 	}
 	if all == nil {
 		return nil, ErrNoResponse
@@ -42,32 +42,16 @@ func Read(dump []byte, now time.Time) ([]throttle.Feedback, error) {
 	return all, nil
 }
 
-// readBlock returns status 0 if text does not start with a status line.
-func readBlock(text []byte) (status int, header http.Header, rest []byte) {
-	line, rest, _ := bytes.Cut(text, []byte("\n"))
-	words := strings.Fields(string(line[:min(len(line), 64)]))
-	if len(words) < 2 || !strings.HasPrefix(strings.ToUpper(words[0]), "HTTP/") {
-		return 0, nil, nil
-	}
-	if status, _ = strconv.Atoi(words[1]); status < 100 || status > 999 {
-		return 0, nil, nil
-	}
+func readHeaders(text string) (header http.Header, rest string) {
 	header = http.Header{}
 	for {
-		line, rest, _ = bytes.Cut(rest, []byte("\n"))
-		if len(bytes.TrimSpace(line)) == 0 {
-			return status, header, rest
+		line, rest, _ := strings.Cut(text, "\n")
+		if strings.TrimSpace(line) == "" {
+			return header, rest
 		}
-		if name, value, ok := strings.Cut(string(line), ":"); ok {
+		if name, value, ok := strings.Cut(line, ":"); ok {
 			header.Add(strings.TrimSpace(name), strings.TrimSpace(value))
 		}
+		text = rest
 	}
-}
-
-// bodyAt returns the body that follows a block of headers, if one does.
-func bodyAt(rest []byte) []byte {
-	if status, _, _ := readBlock(bytes.TrimLeft(rest, " \t\r\n")); status != 0 {
-		return nil
-	}
-	return rest
 }

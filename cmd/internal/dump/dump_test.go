@@ -31,7 +31,7 @@ func TestRead(t *testing.T) {
 	all, err = dump.Read([]byte("HTTP/2 429\nRateLimit: "+strings.Repeat("a", 9000)+";r=1;t=5\n\n"+
 		`{"error": {"code": "insufficient_quota", "message": "key hunter2 has no credit"}}`), time.Now())
 	require.NoError(t, err)
-	assert.Equal(t, "insufficient_quota", all[0].Reason)
+	assert.Equal(t, "insufficient quota", all[0].Reason)
 	assert.Empty(t, all[0].Quotas)
 
 	_, err = dump.Read([]byte(`{"only": "a body"}`), time.Now())

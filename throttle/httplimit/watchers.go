@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"errors"
 	"net/http"
+	"regexp"
 	"strings"
+	"time"
 )
 
 func isEventStream(h http.Header) bool {
@@ -55,12 +57,39 @@ func (w *eventWatcher) endLine() {
 
 // failure returns the error in which the response to req ended, if it did.
 func (w *eventWatcher) failure(req *http.Request) error {
-	if w.endLine(); !w.failed {
+	w.endLine()
+	if !w.failed {
 		return nil
 	}
 	message := "the event stream ended in an error"
-	if _, reason, _ := errorIn(http.StatusInternalServerError, w.data); reason != "" {
-		message += ": " + tidy(WithoutEchoes(reason, req))
+	if reason := Reason(w.data, req); reason != "" {
+		message += ": " + reason
 	}
 	return errors.New(message)
+}
+
+// edgeSize is how much of each end of a page is searched for a wait.
+const edgeSize = 256
+
+// backoffField finds a top-level "backoff" before or after a page's data, as Stack Exchange sends it.
+var backoffField = regexp.MustCompile(`^\s*{[^{}[\]]*"backoff": *([\d.]+)[^{}[\]]*[{[]|[\]}][^{}[\]]*"backoff": *([\d.]+)[^{}[\]]*}\s*$`)
+
+// backoffIn returns the wait that a good page asks for, given its two ends.
+func backoffIn(head, tail []byte) time.Duration {
+	ends := string(head) + string(tail)
+	if !strings.Contains(ends, `"backoff"`) {
+		return 0 // which spares most pages the pattern
+	}
+	found := backoffField.FindStringSubmatch(ends)
+	return windowOf(at(found, 1) + at(found, 2))
+}
+
+// A pageWatcher is written a page, and keeps its two ends.
+type pageWatcher struct{ head, tail []byte }
+
+func (w *pageWatcher) Write(p []byte) (int, error) {
+	w.head = append(w.head, p[:min(len(p), edgeSize-len(w.head))]...)
+	w.tail = append(w.tail, p[max(len(p)-edgeSize, 0):]...)
+	w.tail = w.tail[max(len(w.tail)-edgeSize, 0):]
+	return len(p), nil
 }

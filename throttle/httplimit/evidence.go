@@ -1,0 +1,167 @@
+package httplimit
+
+import (
+	"sync"
+	"time"
+
+	"github.com/thr/thr/throttle"
+)
+
+const (
+	// manyFailures alike, close together, may be refusals. It doubles each time that they were not.
+	manyFailures = 5
+	// fading is what a pass leaves of the count of failures, so that a third of all requests is many, and a tenth is not.
+	fading = 15.0 / 16
+	// enoughRepeats is how often failed work fails again, just after other work has passed, before it is blamed.
+	enoughRepeats = 3
+	// proofTime is how long a host may fail every request with no proof either way.
+	proofTime = 2 * time.Minute
+	// A limit that has been learned is seldom met again. Failures that come back more than
+	// maxRelapses times, and once more for each passesPerRelapse, do not depend on the pace.
+	maxRelapses, passesPerRelapse = 20, 50
+	// maxHosts bounds the evidence that is kept.
+	maxHosts = 10_000
+)
+
+// signReset is the sign of a connection that was refused or broken. The other signs are statuses.
+const signReset = "reset"
+
+// A verdict says what a failure that explains nothing, such as a bare 503, is taken for.
+type verdict int
+
+const (
+	ownFault    verdict = iota // a failure of the request itself
+	unclear                    // either, until more requests have been answered
+	suspected                  // one of many, so the host is slowed and probed
+	refusal                    // the way in which this host refuses
+	mistaken                   // ownFault, and what was learned from such failures is wrong
+	unexplained                // one of many, and no proof has come in time
+)
+
+// evidence is what one host's answers to one credential have shown. The host refuses
+// with a sign if many requests fail so after others passed, and one of them then passes.
+type evidence struct {
+	mu sync.Mutex
+	// everPassed and lastPassed say whether any request has passed, and the latest one.
+	everPassed, lastPassed bool
+	// failingSince is when the present run of failures began, and answeredAt when the latest answer came.
+	failingSince, answeredAt time.Time
+
+	// sign is how recent requests have failed, and count is how many have, faded by passes.
+	sign  string
+	count float64
+	// suspicious means that they are many, and wrongSuspicions counts those that came to nothing.
+	suspicious      bool
+	wrongSuspicions int
+	// repeats counts the work that has failed again just after other work passed.
+	repeats int
+
+	// proven is the sign that the host refuses with, and disproven one that the budget wrongly has on record.
+	proven, disproven string
+	passes, relapses  int
+}
+
+// evidenceFor returns what is known of a scope's host and credential.
+func (t *Transport) evidenceFor(scope throttle.Scope) *evidence {
+	name := throttle.Scope{Host: scope.Host, Credential: scope.Credential}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.evidence[name] == nil {
+		if t.evidence == nil || len(t.evidence) >= maxHosts {
+			t.evidence = map[throttle.Scope]*evidence{}
+		}
+		t.evidence[name] = &evidence{}
+	}
+	return t.evidence[name]
+}
+
+// passed takes in a pass by work whose last attempt had the given sign, if any. It returns the sign that this proves.
+func (e *evidence) passed(failedWith string) (proves string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.everPassed, e.lastPassed, e.answeredAt = true, true, time.Now()
+	e.passes++
+	e.count *= fading
+	if e.suspicious && failedWith == e.sign {
+		e.proven, proves = e.sign, e.sign
+		e.passes, e.relapses, e.count = 0, 0, 0
+	}
+	e.suspicious = e.suspicious && e.count >= 1
+	return proves
+}
+
+// A finding is a verdict, with what the next attempts need in order to test it.
+type finding struct {
+	verdict verdict
+	// wait is how long unclear work stands aside, so that enough other work is answered first.
+	wait time.Duration
+	// far asks for a probe with work from far down the queue.
+	far bool
+}
+
+// failed takes in a failure. repeated means that the same work has just failed alike,
+// and stored is the sign that the budget has on record.
+func (e *evidence) failed(sign string, repeated bool, stored string) finding {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	now := time.Now()
+	afterPass, gap := e.lastPassed, now.Sub(e.answeredAt)
+	if afterPass || e.answeredAt.IsZero() {
+		e.failingSince = now
+	}
+	e.lastPassed, e.answeredAt = false, now
+	if sign == e.proven || sign == stored && sign != e.disproven {
+		return finding{verdict: e.judgeKnown(sign, afterPass && !repeated)}
+	}
+	if sign != e.sign && e.suspicious {
+		return finding{verdict: ownFault}
+	}
+	if sign != e.sign {
+		e.sign, e.count, e.repeats = sign, 0, 0
+	}
+	if !repeated {
+		e.count++
+	} else if afterPass {
+		e.repeats++
+	}
+	if !e.suspicious && e.everPassed && e.count >= float64(int64(manyFailures)<<e.wrongSuspicions) {
+		e.suspicious, e.repeats, e.failingSince = true, 0, now
+	}
+	switch {
+	case e.suspicious && e.repeats >= enoughRepeats:
+		e.dropSuspicion()
+	case e.suspicious && now.Sub(e.failingSince) >= proofTime:
+		e.dropSuspicion()
+		e.everPassed = false
+		return finding{verdict: unexplained}
+	case e.suspicious:
+		// Just after a pass there may be no room for another, so failed work gets a second probe.
+		return finding{verdict: suspected, far: repeated && !afterPass}
+	case e.everPassed && !repeated && e.repeats < enoughRepeats:
+		return finding{verdict: unclear, wait: manyFailures * min(gap, proofTime/manyFailures)}
+	}
+	return finding{verdict: ownFault}
+}
+
+// judgeKnown decides a failure with the sign that the host has been shown to refuse with.
+func (e *evidence) judgeKnown(sign string, relapse bool) verdict {
+	if relapse {
+		e.relapses++
+	}
+	switch {
+	case e.relapses > maxRelapses+e.passes/passesPerRelapse:
+		e.proven, e.disproven = "", sign
+		e.dropSuspicion()
+		return mistaken
+	case !e.everPassed && time.Since(e.failingSince) >= proofTime:
+		// The proof is an earlier run's, and the credential may have been revoked since.
+		e.disproven = sign
+		return unexplained
+	}
+	return refusal
+}
+
+func (e *evidence) dropSuspicion() {
+	e.suspicious, e.count = false, 0
+	e.wrongSuspicions++
+}
