@@ -63,7 +63,7 @@ func TestAStrictServerRefusesNothing(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			server.limit, server.period, server.jitter, server.latency = 20, time.Second, 30*time.Millisecond, 200*time.Millisecond
 			server.start(t)
-			r := newSite(t).thr(server.urls(50), "urls", "20/1s", "-kq", "--margin", "250ms")
+			r := newSite(t).thr(server.urls(50), "urls", "20/1s", "--insecure", "-q", "--margin", "250ms")
 			assert.Equal(t, result{numbers(50), "", 0}, r)
 			assert.Zero(t, server.refusals())
 		})

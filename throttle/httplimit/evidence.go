@@ -97,6 +97,8 @@ type finding struct {
 	wait time.Duration
 	// far asks for a probe with work from far down the queue.
 	far bool
+	// usual means that such failures have mostly been the work's own fault.
+	usual bool
 }
 
 // failed takes in a failure. repeated means that the same work has just failed alike,
@@ -137,10 +139,21 @@ func (e *evidence) failed(sign string, repeated bool, stored string) finding {
 	case e.suspicious:
 		// Just after a pass there may be no room for another, so failed work gets a second probe.
 		return finding{verdict: suspected, far: repeated && !afterPass}
-	case e.everPassed && !repeated && e.repeats < enoughRepeats:
-		return finding{verdict: unclear, wait: manyFailures * min(gap, proofTime/manyFailures)}
+	case e.everPassed && !repeated:
+		return finding{verdict: unclear, usual: e.repeats >= enoughRepeats, wait: manyFailures * min(gap, proofTime/manyFailures)}
 	}
 	return finding{verdict: ownFault}
+}
+
+// worthResending reports whether an unclear failure has since had company. If not, it was the work's own fault.
+func (e *evidence) worthResending(sign string) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if sign == e.proven || sign == e.sign && (e.suspicious || e.count > 1 && e.repeats < enoughRepeats) {
+		return true
+	}
+	e.repeats++
+	return false
 }
 
 // judgeKnown decides a failure with the sign that the host has been shown to refuse with.

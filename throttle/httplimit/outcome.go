@@ -1,10 +1,12 @@
 package httplimit
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"strconv"
@@ -16,6 +18,12 @@ import (
 
 // try makes one attempt, tells the budget how it ended, and says what follows.
 func (t *Transport) try(req *http.Request, call *Call) Result {
+	held := call.held
+	call.held = nil
+	if held != nil && !t.evidenceFor(call.Request.Scope).worthResending(call.failedWith) {
+		closeBody(req)
+		return *held
+	}
 	a := t.newAttempt(req, call)
 	resp, err := a.send()
 	var f throttle.Feedback
@@ -45,6 +53,11 @@ func (t *Transport) try(req *http.Request, call *Call) Result {
 	case shouldRetry(resp.Header) == "false":
 	case a.safe || f.Sign == "" && (f.Limited || f.Overloaded):
 		result.Next = a.again(&f, found, f.Failed || a.status == http.StatusRequestTimeout)
+	}
+	if b, ok := resp.Body.(*body); ok && result.Again && !f.Failed && found.verdict == unclear && errors.Is(b.err, io.EOF) {
+		kept := *resp
+		kept.Body = io.NopCloser(bytes.NewReader(b.ready))
+		call.held = &Result{Response: &kept, Reason: f.Reason}
 	}
 	return result
 }
@@ -114,7 +127,8 @@ func (a *attempt) again(f *throttle.Feedback, found finding, transient bool) (ne
 	case found.verdict == unexplained:
 	case f.Limited || f.Overloaded:
 		next.After, next.Again = retries.AfterRefusal(a.grant)
-	case transient || found.verdict == unclear:
+	// Holding a 403 costs a batch nothing, but keeps a client waiting.
+	case transient || found.verdict == unclear && !(found.usual && a.call.passThrough):
 		next.After, next.Again = retries.AfterFailure()
 		if !a.call.passThrough {
 			next.After = max(next.After, found.wait)

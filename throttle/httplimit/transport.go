@@ -75,6 +75,8 @@ type Call struct {
 	passThrough bool
 	// failedWith is the sign of the latest failure that may have been a refusal.
 	failedWith string
+	// held is a 403 that is kept back until more answers have shown whether it was one of many.
+	held *Result
 }
 
 // A Result is how one attempt ended.
