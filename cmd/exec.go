@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"math"
-	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -158,14 +157,14 @@ func (o *execOptions) run(cmd *cobra.Command, c *console.Console, args []string)
 	return o.runMany(cmd, sp, jobs)
 }
 
-func (o *execOptions) runMany(cmd *cobra.Command, sp *spender, jobs *process.Jobs) (err error) {
+func (o *execOptions) runMany(cmd *cobra.Command, sp *spender, jobs *process.Jobs) error {
 	source := o.repeats
 	if o.each {
 		in, err := openInput(sp, nil)
 		if err != nil {
 			return err
 		}
-		source = o.source(in, item.Format{Files: true, Selectors: jobs.Template.Selectors(), Note: sp.console.Note})
+		source = o.source(in, item.Format{Files: true, Selectors: jobs.Template.Selectors()})
 	}
 	s := o.settings(sp, source)
 	s.Ordered, s.Job = o.keepOrder, o.describeJob(jobs.Argv)
@@ -174,9 +173,6 @@ func (o *execOptions) runMany(cmd *cobra.Command, sp *spender, jobs *process.Job
 		if !cmd.Flags().Changed("queue") {
 			s.Pool.Queue = s.Pool.Jobs
 		}
-	}
-	if jobs.Null, err = os.Open(os.DevNull); err != nil {
-		return err
 	}
 	if !o.nul {
 		jobs.Terminator = "\n"

@@ -1,8 +1,10 @@
 package cmd
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -47,7 +49,8 @@ func (sp *spender) waiting(d throttle.Decision) {
 		if d.At.Sub(n.busyAt) > time.Second {
 			n.busySince = d.At
 		}
-		if n.busyAt = d.At; d.At.Sub(n.busySince) < noticeAfter {
+		n.busyAt = d.At
+		if d.At.Sub(n.busySince) < noticeAfter {
 			return
 		}
 		d.Wait = spec.Day
@@ -62,11 +65,13 @@ func (sp *spender) waiting(d throttle.Decision) {
 	if first {
 		n.reasons = map[string]time.Time{}
 	}
-	if n.reasons[reason] = d.RetryAt(); !c.Verbose && !c.Watched() && !n.logged && !imposed {
+	n.reasons[reason] = d.RetryAt()
+	if !c.Verbose && !c.Watched() && !n.logged && !imposed {
 		return
 	}
-	if c.Say(sp.describe(d)); first && sp.hint(d) != "" {
-		c.Say("hint: " + sp.hint(d))
+	c.Say(sp.describe(d))
+	if hint := sp.hint(d); first && hint != "" {
+		c.Say("hint: " + hint)
 	}
 }
 
@@ -103,36 +108,30 @@ func (sp *spender) describe(d throttle.Decision) string {
 	if d.Local && d.Window != nil {
 		subject = "a key of " + subject
 	}
+	next := ""
+	if !d.Final {
+		next = ", next slot " + text.In(d.Wait)
+	}
 	switch d.Cause {
 	case throttle.Busy:
 		return fmt.Sprintf("%s has no free place (%s)", subject, d.Window)
 	case throttle.Reserved:
 		return fmt.Sprintf("%s is spent (%s), unless running work gives some back", subject, d.Window)
 	case throttle.Spent:
-		if d.Final {
-			return fmt.Sprintf("%s is spent (%s)", subject, d.Window)
-		}
-		return fmt.Sprintf("%s is spent (%s), next slot %s", subject, d.Window, text.In(d.Wait))
+		return fmt.Sprintf("%s is spent (%s)%s", subject, d.Window, next)
 	case throttle.Paused:
-		return fmt.Sprintf("%s is paused, and resumes %s", subject, text.In(d.Wait))
+		return subject + " is paused, and resumes " + text.In(d.Wait)
 	case throttle.Server:
 		if d.Final {
 			return d.Reason
 		}
-		held := fmt.Sprintf("%s is held back by the server's limit, next slot %s", subject, text.In(d.Wait))
-		if d.Reason != "" {
-			held += ": " + d.Reason
-		}
-		return held
+		return strings.TrimSuffix(subject+" is held back by the server's limit"+next+": "+d.Reason, ": ")
 	case throttle.Pressured:
-		return fmt.Sprintf("%s is under pressure (--yield-at), next look %s", subject, text.In(d.Wait))
+		return subject + " is under pressure (--yield-at), next look " + text.In(d.Wait)
 	case throttle.TooManyKeys:
-		if d.Final {
-			return subject + " has all the keys it may (--max-keys), and under N/ever none of them expires"
-		}
-		return fmt.Sprintf("%s has all the keys it may (--max-keys), room %s", subject, text.In(d.Wait))
+		return subject + " has all the keys it may (--max-keys)" + cmp.Or(next, ", and under N/ever none of them expires")
 	}
-	return fmt.Sprintf("%s has its next slot kept for an earlier waiter; try again %s", subject, text.In(d.Wait))
+	return subject + " has its next slot kept for an earlier waiter; try again " + text.In(d.Wait)
 }
 
 // refused returns the error that ends a run which left work for lack of slots.

@@ -57,16 +57,16 @@ func Main(args []string) int {
 		root.SetArgs(args)
 		err = root.Execute()
 	}
-	return conclude(c, suggestExec(args, err))
+	return conclude(c, suggestExec(root, args, err))
 }
 
 // suggestExec recognises a command that was given to lines as a file.
-func suggestExec(args []string, err error) error {
+func suggestExec(root *cobra.Command, args []string, err error) error {
 	if !errors.Is(err, fs.ErrNotExist) || args[0] != "lines" || hintFor(err) != "" {
 		return err
 	}
 	if missing, ok := errors.AsType[*fs.PathError](err); ok {
-		if found, _, _ := NewRoot().Find([]string{missing.Path}); found.HasParent() {
+		if found, _, _ := root.Find([]string{missing.Path}); found.HasParent() {
 			return text.WithHint(err, fmt.Sprintf("flags go after the command: thr %s --FLAG", missing.Path))
 		}
 	}
@@ -111,28 +111,20 @@ func newRoot(c *console.Console, args []string) *cobra.Command {
 			c.Say(err.Error())
 		}
 	})
-	// wait and exec skip building the other commands, to start faster.
-	switch {
-	case len(args) > 0 && args[0] == "wait":
-		root.AddCommand(newWait(c))
-	case len(args) > 0 && args[0] == "exec":
-		root.AddCommand(newExec(c))
-	default:
-		exec := newExec(c)
-		// Completion cannot parse in two steps, as exec does.
-		exec.Flags().SetInterspersed(len(args) > 0 && isCompletion(args[0]))
-		cobra.EnableCommandSorting = false
-		addGroup(root, "Run work inside a limit", newLines(c), exec, newURLs(c), newProxy(c), newWait(c))
-		addGroup(root, "Look after a budget", newStatus(c), newSet(c), newPause(c), newReset(c), newRemove(c), newObserve(c))
-		addGroup(root, "Plan and set up", newSimulate(c))
-		root.SetCompletionCommandGroupID("Plan and set up")
-		root.InitDefaultHelpCmd()
-		// The completion command keeps the output that it is made with.
-		root.SetOut(help.CompleteCommands(c.Out))
-		root.InitDefaultCompletionCmd(args...)
-		root.SetOut(nil)
-	}
-	if len(args) > 0 && isCompletion(args[0]) {
+	exec, completing := newExec(c), len(args) > 0 && isCompletion(args[0])
+	// Completion cannot parse in two steps, as exec does.
+	exec.Flags().SetInterspersed(completing)
+	cobra.EnableCommandSorting = false
+	addGroup(root, "Run work inside a limit", newLines(c), exec, newURLs(c), newProxy(c), newWait(c))
+	addGroup(root, "Look after a budget", newStatus(c), newSet(c), newPause(c), newReset(c), newRemove(c), newObserve(c))
+	addGroup(root, "Plan and set up", newSimulate(c))
+	root.SetCompletionCommandGroupID("Plan and set up")
+	root.InitDefaultHelpCmd()
+	// The completion command keeps the output that it is made with.
+	root.SetOut(help.CompleteCommands(c.Out))
+	root.InitDefaultCompletionCmd(args...)
+	root.SetOut(nil)
+	if completing {
 		// Backquotes name a flag's value for help, and a shell would show them.
 		for _, cmd := range root.Commands() {
 			cmd.Flags().VisitAll(func(f *pflag.Flag) { f.Usage = strings.ReplaceAll(f.Usage, "`", "") })

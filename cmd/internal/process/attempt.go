@@ -49,25 +49,27 @@ type Work struct {
 // attempt runs the command once, ends its grant, and says whether to run it again.
 func (s *Settings) attempt(cmd *command, job *batch.Job[Work], grant *throttle.Grant) (Exit, batch.Outcome) {
 	var out batch.Output
-	cmd.stdout, cmd.stderr, cmd.timeout, cmd.lock = s.Stdout, s.Stderr, s.Timeout, grant.Lock()
+	stdout, stderr := s.Stdout, s.Stderr
+	// The command inherits the lock of its place, and so keeps that should thr be killed.
+	cmd.ExtraFiles = withLock(grant.Lock())
 	if s.SpoolStdout || s.JSON {
 		out.Stdout = job.NewBuffer()
-		cmd.stdout = out.Stdout
+		stdout = out.Stdout
 	}
 	if s.SpoolStderr || s.JSON {
 		out.Stderr = job.NewBuffer()
-		cmd.stderr = out.Stderr
+		stderr = out.Stderr
 	}
 	rules, last := cmp.Or(s.Settle, &settle.Rules{}), &tail{}
 	costs := rules.NewOutput()
 	if len(rules.Actual) > 0 {
-		cmd.stdout = io.MultiWriter(cmd.stdout, costs)
+		stdout = io.MultiWriter(stdout, costs)
 	}
 	if s.LimitedIf != nil {
-		cmd.stdout, cmd.stderr = io.MultiWriter(cmd.stdout, last), io.MultiWriter(cmd.stderr, last)
+		stdout, stderr = io.MultiWriter(stdout, last), io.MultiWriter(stderr, last)
 	}
 	job.Work.attempts++
-	exit, err := s.Children.run(cmd)
+	exit, err := s.Children.run(cmd, stdout, stderr, s.Timeout)
 	outcome := s.outcomeOf(&exit, err, &job.Work, grant, last)
 	ending := settle.Ending{Status: exit.Status, Failed: err != nil || exit.Status != 0, Whole: err == nil && exit.Status == 0 && !exit.ended}
 	outcome.Fatal = errors.Join(outcome.Fatal, costs.End(context.Background(), grant, ending))

@@ -19,18 +19,16 @@ const killGrace = 2 * time.Second
 
 // A command is one run of a program.
 type command struct {
-	path      string
-	argv, env []string
-	stdin     *os.File
-	input     *string // if set, the command reads this instead of stdin
-	// A writer that is not a file is filled through a pipe.
-	stdout, stderr io.Writer
-	timeout        time.Duration
+	exec.Cmd
 	// attached keeps the child in thr's process group, and so on its terminal.
 	attached bool
 	started  func(pid int)
-	// lock, if set, is inherited, so that the command keeps its place should thr be killed.
-	lock *os.File
+
+	*group
+	outputs []pipedOutput
+	// The mutex of Children guards these.
+	ended    bool // it was told to end
+	timedOut bool
 }
 
 // An Exit is how a command ended.
@@ -62,7 +60,7 @@ func (e Exit) Error() string {
 // Children are the commands that are running. The zero value is ready.
 type Children struct {
 	mu      sync.Mutex
-	running map[*child]struct{}
+	running map[*command]bool
 	ending  syscall.Signal // after End, sent to each command that still starts
 	// missed came while nothing was running, and goes to the next command that starts.
 	missed syscall.Signal
@@ -71,24 +69,31 @@ type Children struct {
 	suspendedAt time.Time
 }
 
-type child struct {
-	*group
-	outputs []pipedOutput
-
-	mu       sync.Mutex
-	reaped   bool
-	ended    bool // it was told to end
-	timedOut bool
-}
-
 // End sends sig to every command, and kills those still there after grace.
 func (cs *Children) End(sig syscall.Signal, grace time.Duration) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	cs.ending = sig
 	for c := range cs.running {
-		c.end(sig, grace)
+		cs.endLocked(c, sig, grace)
 	}
+}
+
+func (cs *Children) endLocked(c *command, sig syscall.Signal, grace time.Duration) {
+	c.ended = true
+	c.signalAll(sig)
+	time.AfterFunc(grace, func() {
+		cs.mu.Lock()
+		if cs.running[c] {
+			c.signalAll(syscall.SIGKILL)
+		}
+		cs.mu.Unlock()
+		// Whatever left the group may still hold the pipes open.
+		time.Sleep(100 * time.Millisecond)
+		for _, o := range c.outputs {
+			_ = o.from.Close()
+		}
+	})
 }
 
 // Forward passes a signal on, and leaves it to the commands what to do.
@@ -101,110 +106,64 @@ func (cs *Children) Forward(sig syscall.Signal) {
 	for c := range cs.running {
 		// The terminal has already sent these to its whole process group.
 		if !c.attached || sig != syscall.SIGINT && sig != syscall.SIGQUIT {
-			c.signal(sig)
+			c.signalAll(sig)
 		}
 	}
 }
 
-// activeClock tells a time that stands still under Ctrl-Z.
-func (cs *Children) activeClock() time.Time {
-	cs.mu.Lock()
-	defer cs.mu.Unlock()
+// activeTimeLocked tells a time that stands still under Ctrl-Z.
+func (cs *Children) activeTimeLocked() time.Time {
 	return cmp.Or(cs.suspendedAt, time.Now()).Add(-cs.suspended)
 }
 
-// endAt ends the child at a time on the active clock, unless done is closed first.
-func (cs *Children) endAt(c *child, end time.Time, done <-chan struct{}) {
-	for left := end.Sub(cs.activeClock()); left > 0; left = end.Sub(cs.activeClock()) {
-		select {
-		case <-time.After(left):
-		case <-done:
-			return
-		}
-	}
-	c.mu.Lock()
-	c.timedOut = true
-	c.mu.Unlock()
-	c.end(syscall.SIGTERM, killGrace)
-}
-
-func (cs *Children) track(c *child) (untrack func()) {
+// track adds a command that has started. The timer that it returns keeps the timeout, and is nil without one.
+func (cs *Children) track(c *command, timeout time.Duration) (timer *time.Timer) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	if cs.running == nil {
-		cs.running = map[*child]struct{}{}
+		cs.running = map[*command]bool{}
 	}
-	cs.running[c] = struct{}{}
+	cs.running[c] = true
 	if cs.ending != 0 {
-		c.end(cs.ending, killGrace)
+		cs.endLocked(c, cs.ending, killGrace)
 	} else if cs.missed != 0 {
-		c.signal(cs.missed)
+		c.signalAll(cs.missed)
 		cs.missed = 0
 	}
-	return func() {
+	if timeout == 0 {
+		return nil
+	}
+	end := cs.activeTimeLocked().Add(timeout)
+	timer = time.AfterFunc(timeout, func() {
 		cs.mu.Lock()
 		defer cs.mu.Unlock()
-		delete(cs.running, c)
-	}
-}
-
-func (c *child) signal(sig syscall.Signal) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !c.reaped {
-		c.signalAll(sig)
-	}
-}
-
-func (c *child) end(sig syscall.Signal, grace time.Duration) {
-	c.mu.Lock()
-	c.ended = true
-	c.mu.Unlock()
-	c.signal(sig)
-	time.AfterFunc(grace, func() {
-		c.signal(syscall.SIGKILL)
-		// Whatever left the group may still hold the pipes open.
-		time.Sleep(100 * time.Millisecond)
-		for _, o := range c.outputs {
-			_ = o.from.Close()
+		if left := end.Sub(cs.activeTimeLocked()); left > 0 {
+			timer.Reset(left)
+		} else if cs.running[c] {
+			c.timedOut = true
+			cs.endLocked(c, syscall.SIGTERM, killGrace)
 		}
 	})
+	return timer
 }
 
-// run returns a *StartError if the command could not start, and any other
-// error if its output could not be kept.
-func (cs *Children) run(cmd *command) (Exit, error) {
-	c := &child{}
-	x := &exec.Cmd{Path: cmd.path, Args: cmd.argv, Env: cmd.env, ExtraFiles: withLock(cmd.lock)}
-	var feed io.WriteCloser
-	var err error
-	if cmd.input == nil {
-		x.Stdin = cmd.stdin
-	} else {
-		feed, err = x.StdinPipe()
-	}
-	err = cmp.Or(err, c.connect(cmd.stdout, &x.Stdout, x.StdoutPipe), c.connect(cmd.stderr, &x.Stderr, x.StderrPipe))
+// run returns a *StartError if the command could not start, and any other error if
+// its output could not be kept. A writer that is not a file is filled through a pipe.
+func (cs *Children) run(c *command, stdout, stderr io.Writer, timeout time.Duration) (Exit, error) {
+	err := cmp.Or(c.connect(stdout, &c.Stdout, c.StdoutPipe), c.connect(stderr, &c.Stderr, c.StderrPipe))
 	if err != nil {
 		return Exit{}, err
 	}
-	if c.group, err = startGroup(x, cmd.attached); err != nil {
-		return Exit{}, startError(cmd.argv[0], err)
+	c.WaitDelay = killGrace // a command need not read its input
+	if c.group, err = startGroup(&c.Cmd, c.attached); err != nil {
+		return Exit{}, startError(c.Args[0], err)
 	}
 	defer c.release()
-	defer cs.track(c)()
-	if cmd.started != nil {
-		cmd.started(c.process.Pid)
+	if timer := cs.track(c, timeout); timer != nil {
+		defer timer.Stop()
 	}
-	if cmd.timeout > 0 {
-		done := make(chan struct{})
-		defer close(done)
-		go cs.endAt(c, cs.activeClock().Add(cmd.timeout), done)
-	}
-	if feed != nil {
-		go func() {
-			_, _ = io.WriteString(feed, *cmd.input) // a command need not read its input
-			_ = feed.Close()
-		}()
+	if c.started != nil {
+		c.started(c.Process.Pid)
 	}
 	// Output ends when the child, and all it started, have closed theirs.
 	var copies errgroup.Group
@@ -212,10 +171,26 @@ func (cs *Children) run(cmd *command) (Exit, error) {
 		copies.Go(o.copy)
 	}
 	copyErr := copies.Wait()
-	if err := x.Wait(); x.ProcessState == nil {
+	err = c.Wait()
+
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	delete(cs.running, c)
+	if c.ended {
+		// A group's id is not reused while it has members, so this reaches only them.
+		c.signalAll(syscall.SIGKILL)
+	}
+	if c.ProcessState == nil {
 		return Exit{}, err
 	}
-	return c.finish(x.ProcessState, cmd.timeout), copyErr
+	status, _ := c.ProcessState.Sys().(syscall.WaitStatus)
+	switch {
+	case c.timedOut:
+		return Exit{Status: 124, Timeout: timeout}, copyErr
+	case status.Signaled():
+		return Exit{Status: 128 + int(status.Signal()), Signal: status.Signal(), ended: c.ended}, copyErr
+	}
+	return Exit{Status: status.ExitStatus(), ended: c.ended}, copyErr
 }
 
 // A pipedOutput is a stream that thr copies itself. WaitDelay of os/exec would cut it
@@ -225,7 +200,7 @@ type pipedOutput struct {
 	to   io.Writer
 }
 
-func (c *child) connect(to io.Writer, stream *io.Writer, pipe func() (io.ReadCloser, error)) error {
+func (c *command) connect(to io.Writer, stream *io.Writer, pipe func() (io.ReadCloser, error)) error {
 	if _, direct := to.(*os.File); direct {
 		*stream = to
 		return nil
@@ -242,22 +217,4 @@ func (o pipedOutput) copy() error {
 		return err
 	}
 	return nil
-}
-
-func (c *child) finish(state *os.ProcessState, timeout time.Duration) Exit {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.reaped = true
-	if c.ended {
-		// A group's id is not reused while it has members, so this reaches only them.
-		c.signalAll(syscall.SIGKILL)
-	}
-	status, _ := state.Sys().(syscall.WaitStatus)
-	switch {
-	case c.timedOut:
-		return Exit{Status: 124, Timeout: timeout}
-	case status.Signaled():
-		return Exit{Status: 128 + int(status.Signal()), Signal: status.Signal(), ended: c.ended}
-	}
-	return Exit{Status: state.ExitCode(), ended: c.ended}
 }

@@ -2,6 +2,7 @@ package process
 
 import (
 	"os"
+	"os/exec"
 	"runtime"
 	"slices"
 	"strconv"
@@ -33,8 +34,6 @@ type Jobs struct {
 	// Stdin feeds each item to its command, followed by Terminator.
 	Stdin      bool
 	Terminator string
-	// Null is the input of commands that are not fed.
-	Null *os.File
 	// StartUp is how long the next job may be held while one is busy starting.
 	StartUp time.Duration
 
@@ -75,24 +74,24 @@ func (j *Jobs) Prepare(t *task) error {
 
 // command is built again for each attempt, so that waiting items stay small.
 func (j *Jobs) command(it *item.Item) (cmd *command, err error) {
-	cmd = &command{path: j.Path, argv: j.Argv, env: j.env, stdin: j.Null}
+	cmd = &command{Cmd: exec.Cmd{Path: j.Path, Args: j.Argv, Env: j.env}}
 	if j.Template == nil {
 		return cmd, nil
 	}
-	if cmd.argv, err = j.Template.Fill(it); err != nil {
+	if cmd.Args, err = j.Template.Fill(it); err != nil {
 		return nil, err
 	}
 	if j.Stdin {
-		cmd.input = new(it.Text + j.Terminator)
+		cmd.Stdin = strings.NewReader(it.Text + j.Terminator)
 	}
 	// An item that no variable can hold may still run, if only its parts are used.
 	if err := checkArgument(it.Text); err == nil {
-		cmd.env = append(cmd.env, itemVariable+it.Text)
+		cmd.Env = append(cmd.Env, itemVariable+it.Text)
 	} else if slices.ContainsFunc(j.Argv, func(arg string) bool { return strings.Contains(arg, "THR_ITEM") }) {
 		return nil, err
 	}
-	if cmd.path == "" {
-		cmd.path, err = Find(cmd.argv[0])
+	if cmd.Path == "" {
+		cmd.Path, err = Find(cmd.Args[0])
 	}
 	return cmd, err
 }
@@ -103,7 +102,7 @@ func (j *Jobs) Run(t *task) batch.Outcome {
 	if err != nil {
 		return batch.Outcome{Failure: err, Output: j.Rejected(&t.Value, err)}
 	}
-	cmd.env = WithSlot(cmd.env, t.Request.Key, t.Dropped)
+	cmd.Env = WithSlot(cmd.Env, t.Request.Key, t.Dropped)
 	cmd.started = func(pid int) {
 		awaitStartUp(pid, j.StartUp)
 		t.Started()
@@ -118,7 +117,7 @@ func (j *Jobs) Describe(job *batch.Job[Work]) string {
 	if err != nil {
 		return err.Error()
 	}
-	return text.Command(cmd.argv)
+	return text.Command(cmd.Args)
 }
 
 // Rejected implements batch.Action.

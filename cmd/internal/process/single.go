@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"os/exec"
 
 	"github.com/thr/thr/cmd/internal/batch"
 	"github.com/thr/thr/cmd/internal/item"
@@ -39,7 +40,7 @@ func rewinder(stdin *os.File) func() bool {
 // Once ctx has ended there are no more attempts.
 func (s *Settings) RunOne(ctx context.Context, stdin *os.File, takeSlot func() (*throttle.Grant, error)) (exit Exit, err error) {
 	job := batch.Job[Work]{Item: item.Item{Line: 1}, Work: Work{retries: s.Retries}}
-	attached, rewind := onTerminal(), func() bool { return false }
+	rewind := func() bool { return false }
 	if s.Retries.Failed+s.Retries.Limited > 0 {
 		rewind = rewinder(stdin)
 	}
@@ -49,8 +50,9 @@ func (s *Settings) RunOne(ctx context.Context, stdin *os.File, takeSlot func() (
 		if err != nil {
 			return pool.Next{}
 		}
+		cmd := &command{Cmd: exec.Cmd{Path: s.Path, Args: s.Argv, Env: s.Env, Stdin: stdin}, attached: onTerminal()}
 		var outcome batch.Outcome
-		exit, outcome = s.attempt(&command{path: s.Path, argv: s.Argv, env: s.Env, stdin: stdin, attached: attached}, &job, grant)
+		exit, outcome = s.attempt(cmd, &job, grant)
 		err = errors.Join(outcome.Fatal, outcome.Output.WriteOut(s.Stdout, s.Stderr))
 		outcome.Output.Close()
 		if err == nil && outcome.Again && !rewind() {

@@ -64,7 +64,7 @@ func (cs *Children) ForwardOthers() {
 		for sig := range incoming {
 			cs.mu.Lock()
 			for c := range cs.running {
-				_ = c.process.Signal(sig) // it may have just ended
+				_ = c.Process.Signal(sig) // it may have just ended
 			}
 			cs.mu.Unlock()
 		}
@@ -124,7 +124,7 @@ func (cs *Children) suspend(sig syscall.Signal) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	for c := range cs.running {
-		_ = syscall.Kill(-c.process.Pid, sig) // it may have just ended
+		_ = syscall.Kill(-c.Process.Pid, sig) // it may have just ended
 	}
 	if !cs.suspendedAt.IsZero() {
 		cs.suspended, cs.suspendedAt = cs.suspended+time.Since(cs.suspendedAt), time.Time{}

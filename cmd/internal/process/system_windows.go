@@ -27,9 +27,7 @@ func isBatchFile(program string) bool {
 
 // A group is a command and all that it starts, held in a job object.
 type group struct {
-	process  *os.Process
-	attached bool
-	job      windows.Handle
+	job windows.Handle
 }
 
 var resumeProcess = windows.NewLazySystemDLL("ntdll.dll").NewProc("NtResumeProcess")
@@ -44,13 +42,12 @@ func startGroup(x *exec.Cmd, attached bool) (*group, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &group{attached: attached, job: job}
+	g := &group{job}
 	if err := x.Start(); err != nil {
 		g.release()
 		return nil, err
 	}
-	g.process = x.Process
-	handleErr := g.process.WithHandle(func(process uintptr) {
+	handleErr := x.Process.WithHandle(func(process uintptr) {
 		// The job then ends with thr, however thr ends.
 		err = errors.Join(g.setLimits(windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE), windows.AssignProcessToJobObject(job, windows.Handle(process)))
 		if err == nil {
@@ -59,7 +56,7 @@ func startGroup(x *exec.Cmd, attached bool) (*group, error) {
 	})
 	if err := errors.Join(handleErr, err); err != nil {
 		g.release()
-		return nil, errors.Join(err, g.process.Kill())
+		return nil, errors.Join(err, x.Process.Kill())
 	}
 	return g, nil
 }

@@ -31,7 +31,7 @@ func IsSecretName(name string) bool { return secretName().MatchString(strings.To
 // be a secret name. The secret is then the last group that matches right after the lead.
 var forms = []struct{ lead, value func() *regexp.Regexp }{
 	// A URL's user part, where the password may hold a slash, and the same with no scheme.
-	{lazy(`://`), lazy(`^([^\s"/?]+|[^\s"/:\[]*:\d*[^\s"/\d][^\s"]*)@`)},
+	{lazy(`://`), lazy(`^([^\s"/?]+|[^\s"/:\[]*:\d*[^\s"/\d][^\s":]*)@`)},
 	{lazy(`^`), lazy(`^([^\s/@":]+:[^\s"/]*)@`)},
 	// A query, a form, a header, JSON or YAML. The first choice passes over a host and its port.
 	{
@@ -40,7 +40,7 @@ var forms = []struct{ lead, value func() *regexp.Regexp }{
 	},
 	{lazy(`[Bb]earer +`), lazy(`^([\w.~+/=-]+)`)},
 	// A part of a multipart body, and an XML element.
-	{lazy(`name="([\w-]+)"\r?\n(?:.+\n)*?\r?\n`), lazy(`^([^\r\n]+)`)},
+	{lazy(`name="([\w-]+)"\r?\n(?:[\w-]+:.*\n)*\r?\n`), lazy(`^([^\r\n]+)`)},
 	{lazy(`<(?:\w+:)?([\w-]+)(?:\s[^<>]*)?>`), lazy(`^([^<]+)`)},
 }
 
