@@ -61,6 +61,34 @@ func TestDropsAreToldOnASignal(t *testing.T) {
 	assert.Contains(t, r.stderr, "dropped from a (2)")
 }
 
+func TestEndlessInputOfAKeyThatIsLeftEnds(t *testing.T) {
+	t.Parallel()
+	r := newSite(t).shell("yes 2>/dev/null | thr 1/1h --by line --no-wait; echo $?")
+	assert.Equal(t, "y\n75\n", r.stdout)
+	assert.Contains(t, r.stderr, "1 done, more left")
+}
+
+func TestSIGUSR1SaysWhatHoldsTheRun(t *testing.T) {
+	t.Parallel()
+	// ask repeats the signal until the answer has the words, since the run may not be there yet.
+	r := newSite(t).shell(`mkfifo in out err; thr 2/1h -q <in >out 2>err & pid=$!
+		exec 3>in 4<out 5<err
+		ask() { for _ in $(seq 500); do kill -USR1 $pid; read -r <&5; [[ $REPLY == *"$1"* ]] && break; sleep 0.01; done; echo "$REPLY"; }
+		echo a >&3; read -r <&4; ask '1 done | 1/1h | waiting for input'
+		printf 'b\nc\n' >&3; read -r <&4; ask slot; kill $pid`)
+	assert.Regexp(t, `^thr: 1 done \| 1/1h \| waiting for input\nthr: 2 done \| 2/1h \| next slot in .* \(2/1h\)\n$`, r.stdout)
+}
+
+func TestPipeToPipePassesEveryByte(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	for _, limit := range []string{"1000M/s", "100GB/s"} {
+		r := s.shell(`{ seq 200000; head -c 700000 /dev/zero | tr '\0' x; seq 5; printf end; } >data
+			cat data | thr ` + limit + ` | cmp - data`)
+		assert.Equal(t, result{}, r, limit)
+	}
+}
+
 func TestAnOverlongLineIsOneLine(t *testing.T) {
 	long := strings.Repeat("x", 900_000) + "\n"
 	r := newSite(t).thr(long+"a\n"+long+"b\n", "2/1h", "--drop")

@@ -24,10 +24,21 @@ type claim[T any] struct {
 	ahead, aheadInLane int64
 }
 
+// room returns how many tasks like the claim's could start, as d states it.
+func (c claim[T]) room(d *throttle.Decision) int64 {
+	return min(d.Room-c.ahead, d.LocalRoom-c.aheadInLane)
+}
+
 // offerLocked asks for the slots of the tasks that are next in line, and acts on the answers.
 func (p *Pool[T]) offerLocked(now int64) {
 	defer p.answered.Broadcast()
-	claims, requests := p.claimLocked(now)
+	p.claimLocked(now)
+	claims, requests := p.claims, p.requests
+	if len(claims) == 1 && p.spare.take(&requests[0], now) {
+		p.startLocked(claims[0].task, requests[0], &throttle.Decision{}, now)
+		return
+	}
+	p.spare = spare{}
 	progress := p.progress
 	decisions, err := p.askLocked(requests)
 	started := 0
@@ -36,6 +47,10 @@ func (p *Pool[T]) offerLocked(now int64) {
 		started++
 	}
 	if started == len(claims) {
+		c, d := claims[started-1], &decisions[started-1]
+		if p.config.Start == Due {
+			p.spare = spare{requests[started-1], c.room(d) - 1, now + int64(spareLife)}
+		}
 		return
 	}
 	for _, c := range claims[started:] {
@@ -54,7 +69,8 @@ func (p *Pool[T]) offerLocked(now int64) {
 }
 
 // claimLocked takes the tasks for one question out of their lanes.
-func (p *Pool[T]) claimLocked(now int64) (claims []claim[T], requests []throttle.Request) {
+func (p *Pool[T]) claimLocked(now int64) {
+	p.claims, p.requests = p.claims[:0], p.requests[:0]
 	for range min(p.batchSize, p.freeLocked()) {
 		e := p.queue.Next(now)
 		if e == nil {
@@ -74,14 +90,13 @@ func (p *Pool[T]) claimLocked(now int64) (claims []claim[T], requests []throttle
 		if !p.config.DropRefused || t.Begun {
 			req.Ticket = p.ticket
 		}
-		requests = append(requests, req)
-		claims = append(claims, claim[T]{t, int64(p.starting), int64(p.laneStarting[t.Lane])})
+		p.requests = append(p.requests, req)
+		p.claims = append(p.claims, claim[T]{t, int64(p.starting), int64(p.laneStarting[t.Lane])})
 		p.queue.Start(e)
 		t.starting = true
 		p.starting++
 		p.laneStarting[t.Lane]++
 	}
-	return claims, requests
 }
 
 // adopt makes the request that was asked the task's own, so that its deadline stands from now on.
@@ -99,7 +114,8 @@ func (p *Pool[T]) askLocked(requests []throttle.Request) ([]throttle.Decision, e
 	if c.Start == Due {
 		ask = c.Limiter.PeekEach
 	}
-	decisions, err := ask(p.ctx, requests, nil)
+	decisions, err := ask(p.ctx, requests, p.decisions[:0])
+	p.decisions = decisions
 	p.batchSize = c.batchSize(time.Since(start))
 	for i, d := range decisions {
 		if c.Waiting != nil && !d.Allowed && requests[i].Ticket != nil && !d.Misses(requests[i].Deadline) {
@@ -126,8 +142,7 @@ func (c *Config[T]) batchSize(took time.Duration) int {
 }
 
 func (p *Pool[T]) mayStart(c claim[T], d *throttle.Decision, now int64) bool {
-	hasRoom := d.Room > c.ahead && d.LocalRoom > c.aheadInLane
-	return d.Allowed && (p.config.Start != Due || hasRoom || now-p.startedAt >= int64(startTimeout))
+	return d.Allowed && (p.config.Start != Due || c.room(d) > 0 || now-p.startedAt >= int64(startTimeout))
 }
 
 // obeyLocked acts on a decision that keeps a task from starting. stale means that

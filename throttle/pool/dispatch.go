@@ -10,6 +10,7 @@ import (
 // dispatch is the one goroutine that asks the limiter and starts tasks.
 func (p *Pool[T]) dispatch() {
 	defer close(p.done)
+	defer close(p.handoff)
 	defer p.stop()
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -56,11 +56,17 @@ type Pool[T any] struct {
 	stop   context.CancelFunc
 	kick   chan struct{}
 	done   chan struct{}
+	// handoff passes a task to an idle worker.
+	handoff chan *Task[T]
 
 	// The dispatcher alone uses these. ticket keeps the turn of the task that was
 	// last refused, or else of the lane that wakes first.
 	ticket    *throttle.Ticket
 	batchSize int
+	claims    []claim[T]         // of the question under way
+	requests  []throttle.Request // one for each claim
+	decisions []throttle.Decision
+	spare     spare
 	heldUntil int64 // when the last refusal that holds back every lane ends
 	revision  int64 // the oldest under which a lane may have been set aside
 	recheckAt int64
@@ -98,7 +104,8 @@ func New[T any](ctx context.Context, config Config[T]) *Pool[T] {
 	}
 	config.Jobs = min(max(config.Jobs, 1), MaxJobs)
 	p := &Pool[T]{
-		config: config, kick: make(chan struct{}, 1), done: make(chan struct{}), ticket: &throttle.Ticket{}, batchSize: 1,
+		config: config, kick: make(chan struct{}, 1), done: make(chan struct{}), handoff: make(chan *Task[T]),
+		ticket: &throttle.Ticket{}, batchSize: 1,
 		closedLanes: map[string]throttle.Decision{}, newest: map[string]*Task[T]{}, dropped: map[string]int64{},
 		heldByHost: map[string]map[*Task[T]]bool{}, laneStarting: map[string]int{},
 	}

@@ -150,6 +150,10 @@ func TestSchedules(t *testing.T) {
 			trial{spec: "2/1s", config: config{Jobs: 9, Queue: 9}, start: pool.Due, tasks: "a1 b1 a2 b2 a3"},
 			"a1@0.1 a2@1.2 a3@2.3 b1@0.1 b2@1.3",
 		},
+		"nor on the room that one answer stated": {
+			trial{spec: "3/1s", config: config{Jobs: 9, Queue: 9}, start: pool.Due, tasks: "a1 a2 a3 a4"},
+			"a1@0.1 a2@0.1 a3@0.1 a4@1.2",
+		},
 		"a reset wakes every key": {
 			trial{spec: "1/1h", options: keyed, config: config{Queue: 9}, tasks: "a1 a2 b1 b2", during: func(l *throttle.Limiter, _ *pool.Pool[string]) {
 				time.Sleep(1200 * time.Millisecond)

@@ -69,8 +69,11 @@ func (p *Pool[T]) removeLocked(t *Task[T]) {
 	}
 	p.waiting.Remove(t.waiting)
 	t.waiting = nil
+	// Waking a blocked Submit for every task would cost more than a short task does.
+	if p.waiting.Len() == p.config.Queue-p.config.Queue/64 || p.tooManyBytesLocked() {
+		p.changed.Broadcast()
+	}
 	p.bytes -= t.Size
-	p.changed.Broadcast()
 }
 
 // discardLocked gives a waiting task to NotRun. It releases the mutex meanwhile.
@@ -158,7 +161,11 @@ func (p *Pool[T]) stuckLocked() bool {
 }
 
 func (p *Pool[T]) overfullLocked() bool {
-	return p.waiting.Len() > p.config.Queue || p.config.QueueBytes > 0 && p.bytes > p.config.QueueBytes
+	return p.waiting.Len() > p.config.Queue || p.tooManyBytesLocked()
+}
+
+func (p *Pool[T]) tooManyBytesLocked() bool {
+	return p.config.QueueBytes > 0 && p.bytes > p.config.QueueBytes
 }
 
 // pastCapsLocked reports whether the caps on running tasks are lifted, to make room in the queue.

@@ -22,13 +22,25 @@ func (p *Pool[T]) startLocked(t *Task[T], req throttle.Request, d *throttle.Deci
 	} else {
 		t.Begun = true
 	}
-	if p.config.Start != Inline {
-		go p.work(t)
+	if p.config.Start == Inline {
+		p.mu.Unlock()
+		p.work(t)
+		p.mu.Lock()
 		return
 	}
-	p.mu.Unlock()
-	p.work(t)
-	p.mu.Lock()
+	select {
+	case p.handoff <- t:
+	default:
+		go p.worker(t)
+	}
+}
+
+// worker stays for more tasks until the pool ends. A new goroutine has to grow its
+// stack, which takes a tenth of a quick HTTP request's time.
+func (p *Pool[T]) worker(t *Task[T]) {
+	for ; t != nil; t = <-p.handoff {
+		p.work(t)
+	}
 }
 
 func (p *Pool[T]) work(t *Task[T]) {

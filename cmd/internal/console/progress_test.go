@@ -33,3 +33,14 @@ func TestProgressSpeaksInTheSpecsOwnUnit(t *testing.T) {
 		assert.Contains(t, line(100), " | 0/1m | ends")
 	})
 }
+
+func TestARateThatIsSeldomAskedForIsAMean(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := console.NewProgress(spec.MustParse("10/1s"))
+		for range 600 {
+			p.Spent(nil)
+		}
+		time.Sleep(time.Minute)
+		assert.Equal(t, "0 done | 10/1s", p.Line(nil)(100))
+	})
+}

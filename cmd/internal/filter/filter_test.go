@@ -138,6 +138,77 @@ func TestWhatGoesInEachSecond(t *testing.T) {
 	}
 }
 
+// A selector that finds nothing gives all lines one key, and has each decided on its own.
+func TestBulkLetsGoWhatSingleLinesWould(t *testing.T) {
+	random := rand.New(rand.NewPCG(2, 2))
+	for range 12 {
+		var input strings.Builder
+		for range 1500 {
+			input.WriteString(strings.Repeat("x", random.IntN(30)) + "\n")
+		}
+		count := 300 + random.IntN(600)
+		c := []trial{
+			{spec: fmt.Sprint(count, "/1s")},
+			{spec: fmt.Sprint(count*15, "B/1s")},
+			{spec: fmt.Sprint(count*2, " tokens/1s"), cost: "tokens=2.5"},
+			{spec: fmt.Sprint(count, "/1s"), pool: pool.Settings{DropRefused: true}},
+		}[random.IntN(4)]
+		c.input = input.String()
+		seconds := func(by string) (written []string) {
+			synctest.Test(t, func(t *testing.T) {
+				c.by = by
+				r := c.start(t)
+				written = append(written, r.after(time.Second/2))
+				for range 8 {
+					written = append(written, r.after(time.Second))
+				}
+				require.NoError(t, <-r.finished)
+			})
+			return written
+		}
+		bulk := seconds("")
+		require.Equal(t, c.input[:len(bulk[0])], bulk[0])
+		require.NotEmpty(t, bulk[0])
+		require.Equal(t, seconds("json:none"), bulk, c.spec)
+	}
+}
+
+func TestTheDeadlineLeavesTheRest(t *testing.T) {
+	for _, by := range []string{"", "line"} {
+		synctest.Test(t, func(t *testing.T) {
+			r := trial{spec: "1/1s", by: by, pool: pool.Settings{Deadline: time.Now().Add(1500 * time.Millisecond)}}.prepare(t)
+			lines := make(chan string, 1)
+			lines <- "a\na\n"
+			r.in = slowInput(lines)
+			assert.ErrorIs(t, r.run(), errUnread, "the input has gone quiet")
+			assert.Equal(t, "a\na\n", r.after(0))
+			lines <- "b\n"
+			close(lines)
+			assert.Empty(t, r.after(time.Minute))
+		})
+	}
+}
+
+func TestALimitThatIsSetWhileLinesWait(t *testing.T) {
+	for _, c := range []struct {
+		by, cost, limit string
+		want            error
+	}{
+		{limit: "4B/1s"}, {by: "line", limit: "4B/1s"}, {cost: "size/9", limit: "4B/1s"},
+		{limit: "5 usd/1h", want: throttle.ErrNoCost}, {by: "line", limit: "5 usd/1h", want: throttle.ErrNoCost}, {cost: "size/9", limit: "5 usd/1h", want: throttle.ErrNoCost},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			budget, input := &throttle.Budget{Store: filestore.New(t.TempDir()), Name: "feed"}, strings.Repeat("abc\n", 6)
+			r := trial{spec: "2/1s", by: c.by, cost: c.cost, budget: budget, input: input}.start(t)
+			assert.Equal(t, input[:8], r.after(time.Second/4))
+			require.NoError(t, budget.Set(t.Context(), throttle.Limit{Spec: spec.MustParse(c.limit)}))
+			assert.ErrorIs(t, <-r.finished, c.want, c)
+			assert.Equal(t, c.want == nil, r.after(0) == input[8:], c)
+			assert.Zero(t, r.config.Progress.Failed.Load(), c)
+		})
+	}
+}
+
 func TestDroppingByKeyMatchesCounting(t *testing.T) {
 	random, seen := rand.New(rand.NewPCG(1, 1)), map[int]int{}
 	var input, want strings.Builder
