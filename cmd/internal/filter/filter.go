@@ -24,9 +24,6 @@ const (
 	readGrace = 200 * time.Millisecond
 )
 
-// ErrDeadline means that input was left when the deadline passed.
-var ErrDeadline = errors.New("the deadline has passed")
-
 // errUnread means that the run ended before the input did.
 var errUnread = errors.New("input is left")
 

@@ -48,10 +48,3 @@ func (p *Pipe) AwaitBreak(d time.Duration) bool {
 		}
 	}
 }
-
-// Truncated reports whether f is an empty file that is not being appended to, as > leaves one.
-func Truncated(f *os.File) bool {
-	info, err := f.Stat()
-	flags, flagsErr := unix.FcntlInt(f.Fd(), unix.F_GETFL, 0)
-	return err == nil && flagsErr == nil && info.Mode().IsRegular() && info.Size() == 0 && flags&unix.O_APPEND == 0
-}

@@ -25,6 +25,3 @@ func (p *Pipe) WatchReads() func() bool { return nil }
 
 // AwaitBreak is never reached on this system.
 func (p *Pipe) AwaitBreak(time.Duration) bool { return false }
-
-// Truncated reports false: it only leads to a note.
-func Truncated(*os.File) bool { return false }
