@@ -61,11 +61,9 @@ func newBuilder(f Flags) (*builder, error) {
 	}
 	b.marked = slices.DeleteFunc(all, func(t *item.Template) bool { return !t.Marked() })
 	b.secrets = slices.Concat(text.Secrets(b.To), text.Secrets(text.Shorten(b.data, maxErrorBody)))
-	// A webhook's or a bot's credential is a part of the path.
-	for segment := range strings.SplitSeq(b.To, "/") {
-		if !strings.ContainsAny(segment, "{?") && text.Redact(segment) != segment {
-			b.secrets = append(b.secrets, segment)
-		}
+	if b.base != nil {
+		// A webhook's or a bot's credential is a part of the path.
+		b.secrets = append(b.secrets, tokensIn(strings.Split(b.base.Path, "/"))...)
 	}
 	return b, nil
 }

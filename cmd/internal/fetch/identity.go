@@ -38,7 +38,7 @@ func (b *builder) Job() string {
 		add(true, "--next", n.flag)
 	}
 	for _, p := range b.Picks {
-		add(true, "--pick", p.column()+" from "+p.selector.String())
+		add(true, "--pick", p.column()+"="+p.selector.String())
 	}
 	add(b.JSON, "--json")
 	add(b.CSV, "--csv")

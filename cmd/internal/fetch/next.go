@@ -40,6 +40,8 @@ func ParseNext(flag string) (n Next, err error) {
 	step, counts := strings.CutPrefix(rule, "+")
 	switch {
 	case strings.EqualFold(n.flag, "link"):
+	case n.name == "" && rule != n.flag:
+		return n, errors.New("the name before = is missing")
 	case counts && n.name != "":
 		if n.step, err = strconv.ParseInt(step, 10, 32); err != nil || n.step <= 0 {
 			return n, fmt.Errorf("%q is not a step such as +1 or +100", rule)

@@ -54,21 +54,22 @@ func (f *Fetcher) outputOf(job *batch.Job[Work], r *reply, failure error) (out b
 
 func (f *Fetcher) recordOf(job *batch.Job[Work], r *reply, failure error) *jsonRecord {
 	j := &jsonRecord{Line: job.Line, Status: r.status, File: r.file, Headers: map[string]string{}}
-	secrets := f.secretsOf(job)
+	own := f.secretsOf(job)
 	if job.Err == nil && job.IsObject() && item.CheckJSON(job.Text) == nil {
 		j.ID = []byte(cmp.Or(job.Field("id").Raw, job.Field("custom_id").Raw))
-		j.Item = []byte(text.MaskJSON(withoutHeaders(job.Text), secrets...))
+		j.Item = []byte(text.MaskJSON(withoutHeaders(job.Text), own...))
 	} else if job.Err == nil && !job.IsObject() && f.fills() {
-		j.Item = item.AppendJSONString(nil, text.Mask(job.Text, secrets...))
+		j.Item = item.AppendJSONString(nil, text.Mask(job.Text, own...))
 	}
 	asked, sent := job.Work.url, []string(nil)
 	if prog := job.Work.progress; prog != nil && prog.page.url != nil {
 		asked, sent, j.Attempts = prog.page.url, prog.first.credentials(), prog.call.Attempts
 	}
 	// Servers quote a request's credentials back, in errors and in the next page's URL.
-	// Elsewhere a header's everyday words, such as a version, must stay.
-	j.ErrorBody = text.Mask(string(r.errorBody), slices.Concat(secrets, sent)...)
-	secrets = append(slices.DeleteFunc(sent, func(word string) bool { return text.Redact(word) == word }), secrets...)
+	// Outside errors, everyday words such as a header's version number must stay.
+	secrets := slices.Concat(f.secrets, sent, own)
+	j.ErrorBody = text.Mask(string(r.errorBody), secrets...)
+	secrets = append(tokensIn(secrets), own...)
 	if asked != nil {
 		j.URL = text.Mask(href(asked), secrets...)
 	}
@@ -89,9 +90,13 @@ func (f *Fetcher) recordOf(job *batch.Job[Work], r *reply, failure error) *jsonR
 	return j
 }
 
-// secretsOf returns the credentials in the flags, and the item's values that fill a header with one.
-func (f *Fetcher) secretsOf(job *batch.Job[Work]) []string {
-	secrets := slices.Clip(f.secrets)
+// tokensIn keeps only the words that look like tokens.
+func tokensIn(words []string) []string {
+	return slices.DeleteFunc(words, func(word string) bool { return text.Redact(word) == word })
+}
+
+// secretsOf returns the item's values that fill a header with a credential.
+func (f *Fetcher) secretsOf(job *batch.Job[Work]) (secrets []string) {
 	for name, templates := range f.headers.current().marked {
 		for _, t := range templates {
 			if text.IsSecretName(name) {

@@ -34,7 +34,7 @@ func (b *builder) uses(name string) bool {
 func (b *builder) ownParts(it *item.Item) (own parts, err error) {
 	if !it.IsObject() {
 		if !b.fills() {
-			own.url, err = urlInLine(it.Text)
+			own.url, err = b.urlInLine(it.Text)
 		}
 		return own, err
 	}
@@ -76,11 +76,14 @@ func (b *builder) ownParts(it *item.Item) (own parts, err error) {
 	return own, err
 }
 
-func urlInLine(line string) (string, error) {
+func (b *builder) urlInLine(line string) (string, error) {
 	given, _, _ := strings.Cut(line, " #") // a comment
 	given = unquote(given)
-	if strings.Contains(given, "\t") {
+	switch path, _, _ := strings.Cut(given, "?"); {
+	case strings.Contains(given, "\t"):
 		return "", errors.New("a URL cannot hold a tab; read columns with --input csv")
+	case b.takesBody() && strings.ContainsAny(path, ",;") && !strings.Contains(path, "://"):
+		return "", errors.New("the line may be a row; add --input csv, or write it as a whole URL")
 	}
 	return given, nil
 }

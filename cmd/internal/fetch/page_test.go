@@ -176,7 +176,9 @@ func TestABookmarkKeepsTheQueryAndNoCredential(t *testing.T) {
 	}
 }
 
-func TestAStepThatIsTooLargeIsRefused(t *testing.T) {
+func TestABadNextIsRefused(t *testing.T) {
 	_, err := fetch.ParseNext("offset=+2147483648")
 	assert.ErrorContains(t, err, "is not a step")
+	_, err = fetch.ParseNext("body.=json:next")
+	assert.ErrorContains(t, err, "name before = is missing")
 }

@@ -66,6 +66,7 @@ func TestNoPartOfARequestIsDroppedInSilence(t *testing.T) {
 		{`{"url":"$U","json":{"q":1}}`, fetch.Flags{}, `put it in "body"`},
 		{`{"url":"$U","body":"b","n":1}`, fetch.Flags{Data: []string{"n={n}"}}, `"body" would not be sent`},
 		{`{"url":"$U","headers":["X-Key: k"]}`, fetch.Flags{}, "must be a JSON object"},
+		{"name,n\nAnn,1\n", fetch.Flags{To: "$U", Method: "POST"}, "add --input csv"},
 		{`{"name":"Ann"}`, fetch.Flags{To: "$U"}, "give -X POST"},
 		{`{"url":"","name":"Ann"}`, fetch.Flags{To: "$U", Method: "POST"}, `no text in "url"`},
 	} {
@@ -253,7 +254,7 @@ func TestARerunGoesOnFromThePlaceThatAnsweredAPOST(t *testing.T) {
 
 func TestAPOSTThatMayHaveBeenCarriedOutIsNotSentByARerun(t *testing.T) {
 	t.Parallel()
-	for path, sent := range map[string]int{"400": 2, "500": 1, "cut": 1, "reset": 1, "other": 1} {
+	for path, sent := range map[string]int{"400": 3, "500": 1, "cut": 1, "reset": 1, "other": 1} {
 		s := serve(t, func(w http.ResponseWriter, _ *http.Request) {
 			switch path {
 			case "400":
@@ -268,6 +269,7 @@ func TestAPOSTThatMayHaveBeenCarriedOutIsNotSentByARerun(t *testing.T) {
 			say(w, "{}")
 		})
 		o := options{Flags: fetch.Flags{Method: "POST"}, pick: "json:id", resume: true}
+		s.run("$U", o)
 		s.run("$U", o)
 		_, said := s.run("$U", o)
 		assert.EqualValues(t, sent, s.requests.Load(), path)
@@ -362,4 +364,7 @@ func TestARecordHidesSecretsAndKeepsIDs(t *testing.T) {
 	s := serve(t, echo)
 	out, _ := s.run(`{"url":"`+id+`?api_key=sk_live_1234","token":"hunter2"}`, options{json: true, pick: "re:GET", Flags: fetch.Flags{To: "$U/" + hook}})
 	assert.Contains(t, out, `"item":{"url":"`+id+`?api_key=…","token":"…"},"url":"$U/…/`+id+`?api_key=…"`)
+
+	out, _ = s.run("demographics", options{json: true, pick: "re:GET", Flags: fetch.Flags{To: "$U/{}/" + hook + "?key=demo"}})
+	assert.Contains(t, out, `"item":"demographics","url":"$U/demographics/…?key=…"`)
 }
