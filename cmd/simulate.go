@@ -2,17 +2,15 @@ package cmd
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/thr/thr/cmd/internal/console"
+	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/simulate/simulation"
 	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/throttle"
@@ -22,7 +20,7 @@ const simulateHelp = `Show what a limit would do to a job, without waiting and w
 real limiter decides, on a made-up clock.
 
 Arrivals come all at once (-n), at a pace (--every), at random (--poisson), around
-a reset (--edge), or from a file (--arrivals). With none of these, they come at
+a reset (--edge), or from files (--arrivals). With none of these, they come at
 twice the rate of the shortest window, for two periods.
 
 A line of a file starts with an offset (1500ms), a date and time, or epoch seconds;
@@ -47,8 +45,7 @@ type simulateFlags struct {
 	store    storeFlag
 	name     string
 	modes    []throttle.Mode
-	wait     bool
-	takes    time.Duration
+	settings simulation.Settings
 }
 
 func newSimulate(c *console.Console) *cobra.Command {
@@ -65,8 +62,8 @@ func newSimulate(c *console.Console) *cobra.Command {
 	flags.SortFlags = false
 	flags.VarP(parsed(&f.modes, parseModes, "sliding"), "mode", "m", modeUsage+"; a list compares them")
 	f.arrivals.bind(cmd)
-	flags.BoolVar(&f.wait, "wait", false, "queue what finds no slot, instead of denying it")
-	flags.Var(parsed(&f.takes, positiveDuration, ""), "takes", "each item runs for `D`, and holds a place of 'N at once' meanwhile")
+	flags.BoolVar(&f.settings.Wait, "wait", false, "queue what finds no slot, instead of denying it")
+	flags.Var(parsed(&f.settings.Takes, positiveDuration, ""), "takes", "each item runs for `D`, and holds a place of 'N at once' meanwhile")
 	f.output.bind(cmd)
 	flags.Var(parsed(&f.name, parseName, ""), "name", "start from the stored budget `NAME` and its limit, without spending it (THR_NAME)")
 	f.store.bind(cmd)
@@ -106,62 +103,40 @@ func (f *simulateFlags) run(cmd *cobra.Command, c *console.Console, args []strin
 		return err
 	}
 	s, err := parseSpec(args, f.name != "")
-	if err != nil && len(args) > 0 {
-		if _, statErr := os.Stat(args[len(args)-1]); statErr == nil {
+	if err != nil {
+		if slices.ContainsFunc(args, item.Exists) {
 			return text.WithHint(err, "give a log with --arrivals FILE")
 		}
-	}
-	if err != nil {
 		return err
 	}
 	var stored *throttle.Budget
 	if f.name != "" {
-		var store throttle.Store
-		if store, err = f.store.open(); err != nil {
-			return err
+		store, openErr := f.store.open()
+		if openErr != nil {
+			return openErr
 		}
 		// Keys are copied as they turn up, so the store stays open to the end.
 		defer func() { err = errors.Join(err, store.Close()) }()
 		stored = newBudget(store, f.name, c)
 	}
+	// Arrivals that nobody asked for should not fill the screen.
+	f.output.group = f.output.group || f.arrivals.unasked()
+	f.settings.ManyKeys, f.settings.Key, f.settings.Peaks = f.pricer.By != nil, f.pricer.Key, f.arrivals.edge
+	f.output.open(c, &f.settings, len(f.modes) > 1)
 	sc, err := f.scenario(cmd, c, s, stored)
 	if err != nil {
 		return err
 	}
-	return f.play(cmd.Context(), c, sc)
-}
-
-func (f *simulateFlags) play(ctx context.Context, c *console.Console, sc *scenario) error {
-	source, err := f.arrivals.source(ctx, c, sc, &f.pricer)
+	source, err := f.arrivals.source(cmd.Context(), c, sc, &f.pricer)
 	if err != nil {
 		return err
 	}
-	settings := simulation.Settings{Wait: f.wait, ManyKeys: f.pricer.By != nil, Takes: f.takes, Peaks: f.arrivals.edge}
-	if len(sc.windows) == 0 {
-		// With no limit to try, the peaks show what limit the arrivals need.
-		settings.Demand = []string{""}
-		for _, c := range f.pricer.Costs {
-			if !slices.Contains(settings.Demand, c.Unit) {
-				settings.Demand = append(settings.Demand, c.Unit)
-			}
-		}
-	}
-	// Arrivals that nobody asked for should not fill the screen.
-	f.output.group = f.output.group || f.arrivals.unasked()
-	out := f.output.open(c, sc, &settings)
-	runs := make([]*simulation.Run, len(sc.modes))
-	for i := range runs {
-		settings.Mode, settings.Limiter = sc.modes[i], sc.limiters[i]
-		if runs[i], err = simulation.New(ctx, settings); err != nil {
-			return err
-		}
-	}
-	if err := simulation.Play(ctx, source, runs); err != nil {
+	if err := simulation.Play(cmd.Context(), source, sc.runs); err != nil {
 		// The events so far are written, so that the output ends on a whole line.
-		return cmp.Or(err, out.buffer.Flush())
+		return cmp.Or(err, f.output.buffer.Flush())
 	}
 	if f.pricer.MissedAll() {
 		c.Note(fmt.Sprintf("--by %s matched no arrival, so all shared one key", f.pricer.By))
 	}
-	return out.finish(runs)
+	return f.output.finish(c, sc)
 }

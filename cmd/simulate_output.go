@@ -3,6 +3,8 @@ package cmd
 import (
 	"bufio"
 	"cmp"
+	"encoding/csv"
+	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -19,6 +21,9 @@ import (
 type outputFlags struct {
 	format         string
 	group, summary bool
+
+	buffer *bufio.Writer
+	events transcript.Writer // nil if they are not listed
 }
 
 var formats = choice[string]{"format", []string{"text", "chart", "svg", "json", "csv"}}
@@ -33,84 +38,69 @@ func (f *outputFlags) bind(cmd *cobra.Command) {
 
 func (f *outputFlags) check(modes int) error {
 	switch {
-	case f.group && f.summary:
-		return errors.New("--group and --summary cannot be used together")
 	case f.group && f.format != "text":
 		return text.WithHint(fmt.Errorf("--group does not apply to --format %s", f.format), "leave one of them out")
-	case f.group && modes > 1:
-		return text.WithHint(errors.New("--group shows one mode"), "give one, or leave out --group to compare them")
+	case f.group && (f.summary || modes > 1):
+		return text.WithHint(errors.New("--group lists the events of one mode"), "leave it out for --summary, or to compare modes")
 	case f.summary && (f.format == "svg" || f.format == "csv"):
 		return text.WithHint(fmt.Errorf("--summary does not apply to --format %s", f.format), "use text, chart or json")
 	}
 	return nil
 }
 
-// A simulateOutput takes events as they are decided, and the runs at the end.
-type simulateOutput struct {
-	outputFlags
-	console *console.Console
-	title   string
-	buffer  *bufio.Writer
-	events  transcript.Writer // nil if they are not listed
-}
-
 // open also asks in s for what the format needs.
-func (f *outputFlags) open(c *console.Console, sc *scenario, s *simulation.Settings) *simulateOutput {
-	o := &simulateOutput{outputFlags: *f, console: c, title: sc.title, buffer: bufio.NewWriterSize(c.Out, 64<<10)}
-	compared := len(sc.modes) > 1
-	o.summary = o.summary || compared && o.format == "text"
-	s.Timeline = o.format == "chart" || o.format == "svg"
-	s.Peaks = s.Peaks || o.summary || compared && s.Timeline
+func (f *outputFlags) open(c *console.Console, s *simulation.Settings, compared bool) {
+	f.buffer = bufio.NewWriterSize(c.Out, 64<<10)
+	f.summary = f.summary || compared && f.format == "text"
+	s.Charted = f.format == "chart" || f.format == "svg"
+	s.Peaks = s.Peaks || f.summary || compared && s.Charted
 	switch {
-	case o.summary || s.Timeline:
-		return o
-	case o.format == "json":
-		o.events = transcript.NewJSON(o.buffer, s.Wait)
-	case o.format == "csv":
-		o.events = transcript.NewCSV(o.buffer)
+	case f.summary || s.Charted:
+		return
+	case f.format == "json":
+		f.events = transcript.JSON{Out: json.NewEncoder(f.buffer), Queued: s.Wait}
+	case f.format == "csv":
+		f.events = &transcript.CSV{Out: csv.NewWriter(f.buffer)}
 	default:
-		o.events = transcript.NewText(o.buffer, o.group, s.ManyKeys)
+		f.events = &transcript.Text{Out: f.buffer, Grouped: f.group, Keyed: s.ManyKeys}
 	}
-	s.Emit = o.events.Write
-	return o
+	s.Emit = f.events.Write
 }
 
-func (o *simulateOutput) finish(runs []*simulation.Run) error {
-	if err := cmp.Or(o.write(runs), o.buffer.Flush()); err != nil {
+func (f *outputFlags) finish(c *console.Console, sc *scenario) error {
+	if err := cmp.Or(f.write(c, sc), f.buffer.Flush()); err != nil {
 		return err
 	}
-	var notes []string
-	if runs[0].Arrivals == 0 {
-		notes = append(notes, "there are no arrivals in the input")
+	if sc.runs[0].Arrivals == 0 {
+		c.Note("there are no arrivals in the input")
 	}
-	if !o.summary {
-		notes = append(notes, transcript.Sustained(runs)...)
-		if o.format == "text" {
-			notes = append(notes, transcript.Findings(runs[0])...)
+	if !f.summary {
+		for _, note := range transcript.Notes(sc.runs, f.format == "text") {
+			c.Note(note)
 		}
-	}
-	for _, note := range notes {
-		o.console.Note(note)
 	}
 	return nil
 }
 
-func (o *simulateOutput) write(runs []*simulation.Run) error {
+func (f *outputFlags) write(c *console.Console, sc *scenario) (err error) {
 	switch {
-	case o.events != nil:
-		return o.events.Close()
-	case o.format == "json":
-		return transcript.SummaryJSON(o.buffer, runs)
-	case o.format == "text":
-		return transcript.Summary(o.buffer, o.title, runs)
-	case runs[0].Arrivals == 0:
+	case f.events != nil:
+		return f.events.Close()
+	case f.format == "json":
+		for _, r := range sc.runs {
+			err = cmp.Or(err, json.NewEncoder(f.buffer).Encode(r.Summary))
+		}
+		return err
+	case f.format == "text":
+		return transcript.Summary(f.buffer, sc.title, sc.runs)
+	case sc.runs[0].Arrivals == 0:
 		return text.WithHint(errors.New("there are no arrivals to draw"), "check the input of --arrivals")
-	case o.format == "svg":
-		return chart.SVG(o.buffer, o.title, runs)
+	case f.format == "svg":
+		return chart.SVG(f.buffer, sc.title, sc.runs)
 	}
-	terminal := chart.Terminal{Width: console.Width(o.console.Out), Colour: console.Colour(o.console.Out)}
-	if err := terminal.Draw(o.buffer, o.title, runs); err != nil || !o.summary {
+	err = chart.Terminal{Width: console.Width(c.Out), Colour: console.Colour(c.Out)}.Draw(f.buffer, sc.title, sc.runs)
+	if err != nil || !f.summary {
 		return err
 	}
-	return cmp.Or(o.buffer.WriteByte('\n'), transcript.Summary(o.buffer, o.title, runs))
+	return cmp.Or(f.buffer.WriteByte('\n'), transcript.Summary(f.buffer, sc.title, sc.runs))
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/thr/thr/cmd/internal/console"
+	"github.com/thr/thr/cmd/internal/simulate/simulation"
 	"github.com/thr/thr/cmd/internal/status"
 	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/spec"
@@ -18,56 +19,60 @@ import (
 // A scenario is the limits to try, and the state that they start from.
 type scenario struct {
 	title string
-	// windows are those in force, the budget's own included.
-	windows []spec.Window
-	// limiters has one for each mode.
-	modes    []throttle.Mode
-	limiters []*throttle.Limiter
-	// name and present are those of a stored budget, if there is one.
-	name    string
+	// runs has one for each mode.
+	runs []*simulation.Run
+	// present is that of a stored budget, if there is one.
 	present time.Time
 }
 
-// scenario makes the limiters. s is zero if it was left out, and stored is nil without --name.
-func (f *simulateFlags) scenario(cmd *cobra.Command, c *console.Console, s spec.Spec, stored *throttle.Budget) (*scenario, error) {
-	f.hasItems = f.arrivals.file != ""
+func (sc *scenario) has(mode throttle.Mode) bool {
+	return slices.ContainsFunc(sc.runs, func(r *simulation.Run) bool { return r.Mode == mode })
+}
+
+// scenario makes the runs. s is zero if it was left out, and stored is nil without --name.
+func (f *simulateFlags) scenario(cmd *cobra.Command, c *console.Console, s spec.Spec, stored *throttle.Budget) (sc *scenario, err error) {
 	var policy throttle.Policy
-	var err error
 	if stored != nil {
-		if policy, err = stored.Policy(cmd.Context()); errors.Is(err, throttle.ErrNoBudget) && !s.IsZero() {
-			c.Note(fmt.Sprintf("no budget %q in %s, so starting with nothing spent", stored.Name, stored.Store))
-			stored = nil
-		} else if err != nil {
-			return nil, explainBudget(stored, err)
-		}
+		policy, err = stored.Policy(cmd.Context())
 	}
-	sc := &scenario{title: simulationTitle(s, f.options.Total, stored, policy), modes: slices.Clone(f.modes)}
-	burst, chosen := f.options.Burst, cmd.Flags().Changed("mode")
-	for i, mode := range f.modes {
-		f.options.Mode, f.options.Burst = mode, burst
+	if errors.Is(err, throttle.ErrNoBudget) && !s.IsZero() {
+		c.Note(fmt.Sprintf("no budget %q in %s, so starting with nothing spent", stored.Name, stored.Store))
+		stored = nil
+	} else if err != nil {
+		return nil, explainBudget(stored, err)
+	}
+	sc = &scenario{title: simulationTitle(s, f.options.Total, stored, policy)}
+	f.hasItems, f.settings.KeyLimits = len(f.arrivals.files) > 0, stored != nil && f.settings.ManyKeys
+	for _, c := range f.pricer.Costs {
+		f.settings.Units = append(f.settings.Units, c.Unit)
+	}
+	burst := f.options.Burst
+	for _, mode := range f.modes {
+		f.options.Mode, f.options.Burst, f.settings.Mode = mode, burst, mode
 		switch {
 		case mode != throttle.Bucket && slices.Contains(f.modes, throttle.Bucket):
 			f.options.Burst = 0 // it is for the bucket that this mode is compared with
 		case burst > 0:
-			sc.modes[i] = throttle.Bucket
-		case s.IsZero() && !chosen:
-			sc.modes[i] = policy.Mode
+			f.settings.Mode = throttle.Bucket
+		case s.IsZero() && !cmd.Flags().Changed("mode"):
+			f.settings.Mode = policy.Mode
 		}
 		if stored != nil {
-			if f.options.Budget, sc.present, err = stored.Snapshot(cmd.Context()); err != nil {
+			f.options.Budget, sc.present, err = stored.Snapshot(cmd.Context())
+			if err != nil {
 				return nil, err
 			}
-			sc.name, f.options.Budget.Keep = stored.Name, stored.Keep
+			f.options.Budget.Keep = stored.Keep
 		}
-		l, err := f.limiter(cmd, s)
-		if err == nil {
-			// Looking makes the limiter take on the budget's limit. The earliest instant leaves its clock alone.
-			_, err = l.RemainingAt(cmd.Context(), time.Unix(0, 0), f.pricer.Key)
-		}
+		f.settings.Limiter, err = f.limiter(cmd, s)
 		if err != nil {
 			return nil, err
 		}
-		sc.limiters, sc.windows = append(sc.limiters, l), l.Windows()
+		run, err := simulation.New(cmd.Context(), f.settings)
+		if err != nil {
+			return nil, err
+		}
+		sc.runs = append(sc.runs, run)
 	}
 	return sc, nil
 }

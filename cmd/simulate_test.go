@@ -90,8 +90,8 @@ func TestSimulateChartsAnyLengthOfTime(t *testing.T) {
 
 func TestSimulateCostAboveTheCountOfABucket(t *testing.T) {
 	const args = "10/s --burst 50 --cost 20 --summary"
-	require.Contains(t, simulated(t, args, ""), ": 4 arrivals in 1.5s")
-	require.Contains(t, simulated(t, args+" --edge", ""), ": 2 arrivals in 1s")
+	require.Contains(t, simulated(t, args, ""), ": 8 arrivals in 1.75s")
+	require.Contains(t, simulated(t, args+" --edge", ""), ": 4 arrivals in 1.05s")
 }
 
 func TestSimulateKeepsKeysAsText(t *testing.T) {

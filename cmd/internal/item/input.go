@@ -13,6 +13,8 @@ import (
 type Input struct {
 	paths []string
 	stdin *os.File
+	// several means that items name their file.
+	several bool
 	// Size is their total length, or -1 if one is not a regular file.
 	Size int64
 }
@@ -23,7 +25,7 @@ func NewInput(paths []string, stdin *os.File) (*Input, error) {
 	if len(paths) == 0 {
 		paths = []string{"-"}
 	}
-	in := &Input{paths: paths, stdin: stdin}
+	in := &Input{paths: paths, stdin: stdin, several: len(paths) > 1}
 	for _, path := range paths {
 		info, err := in.stat(path)
 		switch {
@@ -50,13 +52,21 @@ func (in *Input) stat(path string) (fs.FileInfo, error) {
 // UsesStdin reports whether standard input is among the files.
 func (in *Input) UsesStdin() bool { return slices.Contains(in.paths, "-") }
 
+// Apart returns an Input for each file.
+func (in *Input) Apart() (each []*Input) {
+	for _, path := range in.paths {
+		each = append(each, &Input{paths: []string{path}, stdin: in.stdin, several: in.several, Size: -1})
+	}
+	return each
+}
+
 // Each opens the files in turn. The name is empty if there is only one.
 func (in *Input) Each(read func(name string, r io.Reader) error) error {
 	return in.each(func(path string, file *os.File) error { return read(in.nameOf(path), file) })
 }
 
 func (in *Input) nameOf(path string) string {
-	if len(in.paths) == 1 {
+	if !in.several {
 		return ""
 	}
 	return path

@@ -41,6 +41,8 @@ type Item struct {
 	Line int64
 	// Err is set if the item could not be read.
 	Err error
+	// Unended means that the input stops within the item's line, which may be cut short.
+	Unended bool
 
 	// isString means that Text is the content of a JSON string.
 	isString bool

@@ -32,6 +32,7 @@ type reader struct {
 	in      *bufio.Reader
 	line    int64 // how many lines have been read to their end
 	started bool  // an item has been sent
+	ended   bool  // the end of the input has been met
 	scratch []byte
 }
 
@@ -69,6 +70,7 @@ var errEnd = errors.New("end of input")
 func (r *reader) peek(n int) ([]byte, error) {
 	buffered, err := r.in.Peek(max(r.in.Buffered(), n))
 	if errors.Is(err, io.EOF) {
+		r.ended = len(buffered) == 0
 		return buffered, errEnd
 	}
 	return buffered, err
@@ -118,7 +120,7 @@ func (r *reader) sendLine() error {
 	if r.NUL {
 		ends = "\x00"
 	} else if r.Files {
-		if name := r.peekLine(longestPath); strings.Contains(name, "\r") && exists(name) {
+		if name := r.peekLine(longestPath); strings.Contains(name, "\r") && Exists(name) {
 			ends = "\n"
 		}
 	}
@@ -131,7 +133,7 @@ func (r *reader) sendLine() error {
 	switch {
 	case len(line) > MaxSize:
 		it.Text, it.Err = strings.Clone(line[:keptOfFailed]), ErrTooLong
-	case r.NUL || r.Files && (it.Text != line || it.Err != nil) && exists(line):
+	case r.NUL || r.Files && (it.Text != line || it.Err != nil) && Exists(line):
 		it.Text, it.Err = line, nil
 	case strings.Contains(line, "\x00"):
 		it.Err = fmt.Errorf("%w; if NUL bytes separate the items, add -0", ErrNotText)
@@ -142,7 +144,8 @@ func (r *reader) sendLine() error {
 	return r.sendPlain(it)
 }
 
-func exists(path string) bool {
+// Exists reports whether path is the name of a file.
+func Exists(path string) bool {
 	_, err := os.Lstat(path)
 	return err == nil
 }
@@ -177,7 +180,7 @@ func (r *reader) sendPlain(it Item) error {
 }
 
 func (r *reader) send(it Item) error {
-	it.File, r.started = r.name, true
+	it.File, it.Unended, r.started = r.name, r.ended, true
 	return r.yield(it)
 }
 

@@ -4,9 +4,11 @@ package arrival
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"math/rand/v2"
 	"time"
 
+	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/throttle"
 )
@@ -23,14 +25,17 @@ type Arrival struct {
 	At int64 // Unix nanoseconds
 	// Zone is the one to show times in, and the same for a whole source.
 	Zone  *time.Location
-	Line  int64 // in the file, or 0
+	File  string // empty unless there are several
+	Line  int64  // 0 if the arrival is made up
 	Key   string
 	Costs []throttle.Cost
 }
 
-// A Source calls yield with its arrivals in order of time, until yield returns
-// an error. yield may keep the costs, but not the pointer.
-type Source func(yield func(*Arrival) error) error
+// Where names the arrival's file and line.
+func (a *Arrival) Where() string { return (&item.Item{File: a.File, Line: a.Line}).Where() }
+
+// A Source gives arrivals in order of time. An error is the last thing that it gives.
+type Source = iter.Seq2[Arrival, error]
 
 // refuse returns an error with a hint. It puts the user's value, made fit to show, into format.
 func refuse(hint, format, value string) error {
@@ -39,7 +44,7 @@ func refuse(hint, format, value string) error {
 
 var (
 	errTooLate = text.WithHint(errors.New("the arrivals would run past 2159, the last year that can be simulated"), "ask for fewer, or closer together")
-	errTooMany = text.WithHint(errors.New("that is more than 1,000,000,000 arrivals"), "lengthen --every, or shorten --for")
+	errTooMany = text.WithHint(errors.New("that is more than 1,000,000,000 arrivals"), "lengthen --every or shorten --for; with --edge, use a larger --cost")
 )
 
 // A Pattern is arrivals at a steady mean pace, the first at Start.
@@ -57,35 +62,7 @@ type Pattern struct {
 
 // Source returns the arrivals, each asking for req.
 func (p Pattern) Source(req throttle.Request) (Source, error) {
-	start := p.Start.UnixNano()
-	if err := p.check(time.Duration(End - start)); err != nil {
-		return nil, err
-	}
-	return func(yield func(*Arrival) error) error {
-		random := rand.New(rand.NewPCG(p.Seed, 0))
-		a := Arrival{At: start, Zone: p.Start.Location(), Key: req.Key, Costs: req.Costs}
-		for n := int64(0); p.Count == 0 || n < p.Count; n++ {
-			switch {
-			case p.For > 0 && a.At-start >= int64(p.For):
-				return nil
-			case a.At >= End:
-				return errTooLate
-			}
-			if err := yield(&a); err != nil {
-				return err
-			}
-			gap := int64(p.Every)
-			if p.Poisson {
-				gap = int64(min(random.ExpFloat64()*float64(gap)+0.5, float64(End)))
-			}
-			a.At += min(gap, End-a.At)
-		}
-		return nil
-	}, nil
-}
-
-func (p Pattern) check(room time.Duration) error {
-	count := p.Count
+	start, count := p.Start.UnixNano(), p.Count
 	if p.For > 0 && p.Every > 0 {
 		if fit := int64((p.For-1)/p.Every) + 1; count == 0 || fit < count {
 			count = fit
@@ -93,40 +70,44 @@ func (p Pattern) check(room time.Duration) error {
 	}
 	switch {
 	case count == 0 || count > MaxCount:
-		return errTooMany
-	case p.Every > 0 && count-1 > int64((room-1)/p.Every):
-		return errTooLate
-	}
-	return nil
-}
-
-// An Edge is the worst case for a window that resets: one arrival at Start to
-// open it, the rest of its Count just before Boundary, and Count more from then on.
-type Edge struct {
-	Start, Boundary time.Time
-	Count           int64
-}
-
-// Source returns the arrivals, each asking for req.
-func (e Edge) Source(req throttle.Request) (Source, error) {
-	if 2*e.Count > MaxCount {
-		return nil, text.WithHint(errors.New("--edge would need more than 1,000,000,000 arrivals"), "use a smaller count, or a larger --cost")
-	}
-	// Each crowd takes a tenth of the period, which is wide enough to see in a chart.
-	gap := max(int64(e.Boundary.Sub(e.Start))/10/e.Count, 0)
-	boundary := e.Boundary.UnixNano()
-	if boundary+gap*e.Count >= End {
+		return nil, errTooMany
+	case p.Every > 0 && count-1 > (End-start-1)/int64(p.Every):
 		return nil, errTooLate
 	}
-	return func(yield func(*Arrival) error) error {
-		a := Arrival{At: e.Start.UnixNano(), Zone: e.Start.Location(), Key: req.Key, Costs: req.Costs}
-		err := yield(&a)
-		for i := 1 - e.Count; i < e.Count && err == nil; i++ {
-			if a.At = boundary + i*gap; i < 0 {
-				a.At = min(a.At, boundary-1)
+	return func(yield func(Arrival, error) bool) {
+		random := rand.New(rand.NewPCG(p.Seed, 0))
+		a := Arrival{At: start, Zone: p.Start.Location(), Key: req.Key, Costs: req.Costs}
+		for n := int64(0); (p.Count == 0 || n < p.Count) && (p.For == 0 || a.At-start < int64(p.For)); n++ {
+			if a.At >= End {
+				yield(a, errTooLate)
+				return
 			}
-			err = yield(&a)
+			if !yield(a, nil) {
+				return
+			}
+			gap := int64(p.Every)
+			if p.Poisson {
+				gap = int64(min(random.ExpFloat64()*float64(gap)+0.5, float64(End)))
+			}
+			a.At += min(gap, End-a.At)
 		}
-		return err
 	}, nil
+}
+
+// Edge returns the worst case for a window that holds count requests and resets at
+// boundary: one arrival at start to open it, the rest of count just before the
+// boundary, and count more from then on.
+func Edge(start, boundary time.Time, count int64, req throttle.Request) (Source, error) {
+	// Each crowd takes a tenth of the period, which is wide enough to see in a chart.
+	gap := max(boundary.Sub(start)/10/time.Duration(count), 1)
+	crowdStart := boundary.Add(-gap * time.Duration(count-1))
+	if crowdStart.Before(start) {
+		crowdStart = start
+	}
+	crowds, err := Pattern{Start: crowdStart, Every: gap, Count: 2*count - 1}.Source(req)
+	return func(yield func(Arrival, error) bool) {
+		if yield(Arrival{At: start.UnixNano(), Zone: start.Location(), Key: req.Key, Costs: req.Costs}, nil) {
+			crowds(yield)
+		}
+	}, err
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 	"time"
@@ -11,14 +12,19 @@ import (
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/spec"
-	"github.com/thr/thr/throttle"
 )
 
-// MaxDisorder is how many lines may come before one that is earlier than they are.
-const MaxDisorder = 100_000
+const (
+	// MaxDisorder is how many lines may come before one that is earlier than they are.
+	MaxDisorder = 100_000
+	// maxUnsettled is how many dates such as 1/2/2024 may wait for one that shows their order.
+	maxUnsettled = 1_000_000
+	// longestDate is more than a date takes, with its time and zone.
+	longestDate = 64
+)
 
-// A File is arrivals written one to a line. Selectors see the whole line.
-type File struct {
+// Files are arrivals written one to an item. Selectors see the whole item.
+type Files struct {
 	Input  *item.Input
 	Pricer *item.Pricer
 	// Time, if set, picks each item's time. Kind is what --input gave.
@@ -31,134 +37,196 @@ type File struct {
 	Chosen bool
 	// NotBefore, if set, is the present of a stored budget.
 	NotBefore time.Time
-}
+	// Note is told of a last line that is left out.
+	Note func(string)
 
-// Read is the file's Source.
-func (f File) Read(yield func(*Arrival) error) error {
-	r := reader{File: f, order: sorter{yield: yield}, near: f.Start}
-	if !f.Chosen {
-		r.near = f.Start.Add(yearlessSlack - 364*spec.Day) // a syslog is of the past year
-	}
-	if f.Pricer.Fixed() {
-		var err error
-		if r.costs, err = f.Pricer.AddCosts(nil, &item.Item{}); err != nil {
-			return err
-		}
-	}
-	err := f.Input.Read(item.Format{Comments: true, Kind: f.Kind, Detect: f.Time != nil && f.Time.OfBody()}, func(it item.Item) error {
-		if it.Err == nil && digits(it.Text[:1]) == 0 && (strings.Trim(it.Text, `,;" `) == "" || strings.HasPrefix(it.Text, "-- ")) {
-			return nil // a spreadsheet's empty row, or a note of journalctl's
-		}
-		a, err := r.arrival(&it)
-		if err != nil {
-			return fmt.Errorf("arrivals, %s: %w", it.Where(), err)
-		}
-		return r.order.add(a)
-	})
-	if err != nil {
-		return err
-	}
-	return r.order.release(len(r.order.held))
-}
-
-type reader struct {
-	File
-	order sorter
-	costs []throttle.Cost // if they are the same for every line
-	key   []byte
-	near  time.Time // the last line's time
 	// The first line settles these.
 	zone    *time.Location
 	offsets bool
 }
 
-func (r *reader) arrival(it *item.Item) (a Arrival, err error) {
-	if it.Err != nil {
-		return a, it.Err
+// All is the Source that merges the files in order of time.
+func (f *Files) All(yield func(Arrival, error) bool) {
+	type head struct {
+		Arrival
+		next func() (Arrival, error, bool)
 	}
-	stamp, err := r.stamp(it)
-	if err == nil {
-		a.At, err = r.instant(stamp)
+	var heads []*head
+	// advance puts a file among the heads, unless it has ended.
+	advance := func(h *head) error {
+		a, err, more := h.next()
+		h.Arrival = a
+		if more {
+			heads = append(heads, h)
+		}
+		return err
 	}
-	r.key = r.Pricer.AppendKey(r.key[:0], it)
-	a.Zone, a.Line, a.Key, a.Costs = r.zone, it.Line, string(r.key), r.costs
-	if r.costs == nil && err == nil {
-		a.Costs, err = r.Pricer.AddCosts(nil, it)
+	var err error
+	for _, in := range f.Input.Apart() {
+		next, stop := iter.Pull2((&reader{Files: f, in: in}).all)
+		defer stop()
+		err = cmp.Or(err, advance(&head{next: next}))
 	}
-	return a, err
-}
-
-// stamp returns the text that starts with the item's time.
-func (r *reader) stamp(it *item.Item) (string, error) {
-	if r.Time == nil && it.IsObject() {
-		return "", text.WithHint(errors.New("an object or a row has no time at its start"), "name the field that has it, as in --time json:timestamp")
-	} else if r.Time == nil {
-		return it.Text, nil
+	for err == nil && len(heads) > 0 {
+		first := slices.MinFunc(heads, func(a, b *head) int { return cmp.Compare(a.At, b.At) })
+		heads = slices.DeleteFunc(heads, func(h *head) bool { return h == first })
+		if !yield(first.Arrival, nil) {
+			return
+		}
+		err = advance(first)
 	}
-	stamp, found := r.Time.Of(it)
-	if !found {
-		return "", text.WithHint(fmt.Errorf("no time at %s", r.Time), "check the selector; for CSV, name the file .csv or give --input csv")
-	}
-	return strings.TrimSpace(stamp), nil
-}
-
-func (r *reader) instant(line string) (int64, error) {
-	s, err := Parse(line, r.near)
 	if err != nil {
-		return 0, err
+		yield(Arrival{}, fmt.Errorf("arrivals, %w", err))
 	}
-	if s.IsOffset {
-		if int64(s.Offset) >= End-r.Start.UnixNano() {
-			return 0, refuse("use a smaller offset, or an earlier --start", `"%s" is after 2159`, line)
-		}
-		s.Time = r.Start.Add(s.Offset)
+}
+
+// A reader puts one file's arrivals in order of time. Whenever it holds twice
+// MaxDisorder, it sorts them and hands on the earlier half.
+type reader struct {
+	*Files
+	in     *item.Input
+	parser Parser
+	yield  func(Arrival, error) bool
+
+	held      []Arrival
+	released  int64 // the time of the last one handed on
+	unsettled []dated
+	previous  string // the last item's stamp
+}
+
+// A dated arrival has its time still as text.
+type dated struct {
+	Arrival
+	stamp string
+}
+
+var errStopped = errors.New("no more arrivals are wanted")
+
+func (r *reader) all(yield func(Arrival, error) bool) {
+	r.yield, r.parser.Near = yield, r.Start
+	if !r.Chosen {
+		r.parser.Near = r.Start.Add(yearlessSlack - 364*spec.Day) // a syslog is of the past year
 	}
-	if r.zone == nil {
-		if r.zone, r.offsets = s.Time.Location(), s.IsOffset; r.Chosen {
-			r.zone = r.Start.Location()
-		}
+	format := item.Format{Comments: true, Kind: r.Kind}
+	if r.Time != nil {
+		format.Detect, format.Selectors = r.Time.IsJSON(), []*item.Selector{r.Time}
 	}
-	at := s.Time.UnixNano()
-	r.near = s.Time.In(r.Start.Location())
+	err := r.in.Read(format, r.take)
+	if err == nil {
+		err = r.settle()
+	}
+	if err == nil {
+		err = r.release(len(r.held))
+	}
+	if err != nil && !errors.Is(err, errStopped) {
+		yield(Arrival{}, err)
+	}
+}
+
+func (r *reader) take(it item.Item) error {
+	if strings.Trim(it.Text, `,;" `) == "" || strings.HasPrefix(it.Text, "-- ") {
+		return nil // a spreadsheet's empty row, or a note of journalctl's
+	}
+	d, err := r.read(&it)
+	if err == nil {
+		err = r.date(&d)
+	}
 	switch {
-	case s.IsOffset != r.offsets && !r.Chosen:
-		return 0, refuse("give --start, for the offsets to count from", `"%s" mixes offsets with timestamps`, line)
-	case s.Time.Before(r.NotBefore):
-		return 0, refuse("use offsets such as 1500ms, or leave out --name", `"%s" is before the budget's present`, line)
-	case at < r.order.released:
-		return 0, refuse("sort the file by time first", `"%s" is out of order by more than 100,000 lines`, line)
-	}
-	return at, nil
-}
-
-// A sorter puts arrivals in order of time. Whenever it holds twice MaxDisorder,
-// it sorts them and hands on the earlier half.
-type sorter struct {
-	yield    func(*Arrival) error
-	held     []Arrival
-	shuffled bool
-	released int64 // the time of the last one handed on
-}
-
-func (s *sorter) add(a Arrival) error {
-	s.shuffled = s.shuffled || len(s.held) > 0 && a.At < s.held[len(s.held)-1].At
-	if s.held = append(s.held, a); len(s.held) < 2*MaxDisorder {
+	case errors.Is(err, errTwoReadings) && len(r.unsettled) < maxUnsettled:
+		d.stamp = strings.Clone(d.stamp[:min(len(d.stamp), longestDate)])
+		r.unsettled = append(r.unsettled, d)
 		return nil
+	case it.Unended && r.previous != "" && (err != nil || r.cutsPrevious(d)):
+		r.Note(it.Where() + " of the arrivals is cut short, and is left out")
+		return nil
+	case err != nil:
+		return fmt.Errorf("%s: %w", it.Where(), err)
 	}
-	return s.release(MaxDisorder)
-}
-
-// release hands on the earliest n.
-func (s *sorter) release(n int) error {
-	if s.shuffled {
-		slices.SortFunc(s.held, func(a, b Arrival) int { return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.Line, b.Line)) })
-	}
-	for i := range n {
-		s.released = s.held[i].At
-		if err := s.yield(&s.held[i]); err != nil {
+	r.previous, r.held = d.stamp, append(r.held, d.Arrival)
+	if r.parser.order != anyOrder {
+		if err := r.settle(); err != nil {
 			return err
 		}
 	}
-	s.held, s.shuffled = slices.Delete(s.held, 0, n), false
+	return r.release(len(r.held) / (2 * MaxDisorder) * MaxDisorder)
+}
+
+// cutsPrevious reports whether d is an earlier time only because it lacks its end, as 2024-09-2 does.
+func (r *reader) cutsPrevious(d dated) bool {
+	return strings.HasPrefix(r.previous, d.stamp) && len(r.held) > 0 && d.At < r.held[len(r.held)-1].At
+}
+
+// settle reads the dates that waited for the order of day and month.
+func (r *reader) settle() error {
+	for _, d := range r.unsettled {
+		if err := r.date(&d); err != nil {
+			return fmt.Errorf("%s: %w", d.Where(), err)
+		}
+		r.held = append(r.held, d.Arrival)
+	}
+	r.unsettled = nil
+	return nil
+}
+
+// read picks out the item's key and costs, and the text that starts with its time.
+func (r *reader) read(it *item.Item) (dated, error) {
+	// A log may hold any bytes, as in the name of a browser.
+	if it.Err != nil && (!errors.Is(it.Err, item.ErrNotText) || strings.Contains(it.Text, "\x00")) {
+		return dated{}, it.Err
+	}
+	stamp, found := it.Text, true
+	if r.Time != nil {
+		stamp, found = r.Time.Of(it)
+	} else if it.IsObject() {
+		return dated{}, text.WithHint(errors.New("an object or a row has no time at its start"), "name the field that has it, as in --time json:timestamp")
+	}
+	if !found {
+		return dated{}, text.WithHint(fmt.Errorf("no time at %s", r.Time), "check the selector; for CSV, name the file .csv or give --input csv")
+	}
+	req, err := r.Pricer.Price(it)
+	return dated{Arrival{File: it.File, Line: it.Line, Key: req.Key, Costs: req.Costs}, strings.TrimSpace(stamp)}, err
+}
+
+// date sets the arrival's time and zone.
+func (r *reader) date(d *dated) error {
+	s, err := r.parser.Parse(d.stamp)
+	switch {
+	case err != nil:
+		return err
+	case int64(s.Offset) >= End-r.Start.UnixNano():
+		return refuse("use a smaller offset, or an earlier --start", `"%s" is after 2159`, d.stamp)
+	case s.IsOffset:
+		s.Time = r.Start.Add(s.Offset)
+	}
+	if r.Chosen {
+		r.zone = r.Start.Location()
+	} else if r.zone == nil {
+		r.zone, r.offsets = s.Time.Location(), s.IsOffset
+	}
+	d.At, d.Zone, r.parser.Near = s.Time.UnixNano(), r.zone, s.Time.In(r.Start.Location())
+	switch {
+	case s.IsOffset != r.offsets && !r.Chosen:
+		return refuse("give --start, for the offsets to count from", `"%s" mixes offsets with timestamps`, d.stamp)
+	case s.Time.Before(r.NotBefore):
+		return refuse("use offsets such as 1500ms, or leave out --name", `"%s" is before the budget's present`, d.stamp)
+	case d.At < r.released:
+		return refuse("sort the file by time first", `"%s" is out of order by more than 100,000 lines`, d.stamp)
+	}
+	return nil
+}
+
+// release hands on the earliest n.
+func (r *reader) release(n int) error {
+	if n == 0 {
+		return nil
+	}
+	slices.SortFunc(r.held, func(a, b Arrival) int { return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.Line, b.Line)) })
+	for _, a := range r.held[:n] {
+		if !r.yield(a, nil) {
+			return errStopped
+		}
+	}
+	r.released = r.held[n-1].At
+	r.held = slices.Delete(r.held, 0, n)
 	return nil
 }

@@ -26,12 +26,14 @@ func replay(t *testing.T, offsets []int64) (got []int64, err error) {
 	require.NoError(t, os.WriteFile(path, []byte(lines.String()), 0o600))
 	in, err := item.NewInput([]string{path}, nil)
 	require.NoError(t, err)
-	file := arrival.File{Input: in, Pricer: &item.Pricer{}, Start: time.Unix(0, 0)}
-	err = file.Read(func(a *arrival.Arrival) error {
+	files := arrival.Files{Input: in, Pricer: &item.Pricer{}, Start: time.Unix(0, 0)}
+	for a, err := range files.All {
+		if err != nil {
+			return got, err
+		}
 		got = append(got, a.At)
-		return nil
-	})
-	return got, err
+	}
+	return got, nil
 }
 
 func TestJitterIsSortedOut(t *testing.T) {

@@ -1,10 +1,13 @@
 package arrival
 
 import (
+	"errors"
+	"fmt"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/spec"
 )
 
@@ -15,21 +18,26 @@ type Stamp struct {
 	IsOffset bool
 }
 
+// A Parser reads the times of one file.
+type Parser struct {
+	// Near gives its zone to a time without one, and its year to a date without one.
+	Near time.Time
+
+	order order
+	// Trying every layout is slow, and a log has one date on many lines.
+	lastDate string
+	lastDay  time.Time
+}
+
 const formsHint = "start each line with an offset such as 1500ms, a time such as 2024-09-24T10:00:00Z, or epoch seconds; put # before a heading, or pick the time with --time, as in --time json:COLUMN"
 
-// Parse reads the time at the start of a line, or that of an access log. A time
-// without a zone is in that of near, and one without a year is the first that is
-// not long before near.
-func Parse(line string, near time.Time) (s Stamp, err error) {
-	start := skipPriority(skipOne(line, `"'[`))
-	if month := monthAt(start); month != 0 {
-		s.Time, err = parseSyslog(start, month, near)
-	} else if stamp, found := logStamp(line); found {
-		s.Time, err = parseLog(stamp)
-	} else {
-		s, err = parseLeading(start, near.Location())
-	}
-	if err == nil && !s.IsOffset && (s.Time.Unix() < 0 || s.Time.Unix() >= End/int64(time.Second)) {
+// Parse reads the time at the start of a line, or that of an access log.
+func (p *Parser) Parse(line string) (Stamp, error) {
+	s, err := p.parse(skipPriority(skipOne(line, `"'[`)))
+	switch {
+	case errors.Is(err, errTwoReadings), errors.Is(err, errInvalidDate):
+		return s, text.WithHint(fmt.Errorf(`"%s" is %w`, text.Brief(line), err), dateHint)
+	case err == nil && !s.IsOffset && (s.Time.Unix() < 0 || s.Time.Unix() >= End/int64(time.Second)):
 		return s, refuse("use times in that range, or offsets such as 1500ms", `"%s" is not in the years 1970 to 2159`, line)
 	}
 	return s, err
@@ -38,23 +46,57 @@ func Parse(line string, near time.Time) (s Stamp, err error) {
 // ParseStart reads the value of --start.
 func ParseStart(value string) (time.Time, error) {
 	value = strings.TrimSpace(value)
-	s, err := Parse(value, time.Now())
+	s, err := (&Parser{Near: time.Now()}).Parse(value)
 	// Text may follow a time in a file. Here it could only be a zone that would be ignored.
 	last := value[strings.LastIndexByte(value, ' ')+1:]
-	stray := !strings.ContainsAny(last, "0123456789") && last != "UTC" && last != "GMT" && last != "Z"
-	if s.IsOffset || stray || monthAt(value) != 0 || err != nil {
+	stray := !strings.ContainsAny(last, "0123456789") && !strings.Contains(" UTC GMT Z AM PM ", " "+last+" ")
+	if s.IsOffset || stray || digits(value) == 0 || err != nil {
 		return s.Time, refuse("write a time such as 2024-09-24T10:00:00Z", `"%s" is not one clear time in the years 1970 to 2159`, value)
 	}
 	return s.Time, nil
 }
 
-const logLayout = "02/Jan/2006:15:04:05 -0700"
+func (p *Parser) parse(line string) (s Stamp, err error) {
+	word, rest := cutWord(line)
+	after := word[digits(word):]
+	isNumber := word != after && strings.Trim(after, ".0123456789") == "" && strings.Count(after, ".") < 2
+	startsWithMonth := len(word) == len("Jan") && isMonth(word)
+	switch logged, isLog := logStamp(line); {
+	case isLog && !startsWithMonth:
+		s.Time, err = parseLog(logged)
+	case startsWithMonth, isNumber && isMonth(strings.TrimPrefix(rest, " ")):
+		s.Time, err = p.parseDate(line)
+	case isNumber:
+		return parseNumber(word, rest, p.Near.Location())
+	case word != after && strings.HasPrefix(after, ":"):
+		err = refuse("add the date, as in 2024-09-24 10:00:00, or write an offset such as 1m30s", `"%s" may be a time of day or an offset`, word)
+	case word != after && strings.ContainsAny(after[:1], "/-"), strings.Count(after, ".") == 2 && strings.Trim(after, ".0123456789") == "":
+		s.Time, err = p.parseDate(line)
+	default:
+		return parseOffset(word, rest)
+	}
+	return s, err
+}
+
+// isMonth reports whether text starts with a word such as Sep.
+func isMonth(text string) bool {
+	word, _ := cutWord(text)
+	return strings.Contains(" jan feb mar apr may jun jul aug sep oct nov dec ", " "+strings.ToLower(word)+" ")
+}
+
+// skipPriority drops the "<34>" or "<34>1 " that syslog sends ahead of the time.
+func skipPriority(line string) string {
+	if rest, found := strings.CutPrefix(line, "<"); found && digits(rest) > 0 {
+		return strings.TrimPrefix(skipOne(rest[digits(rest):], ">"), "1 ")
+	}
+	return line
+}
 
 // logStamp finds the time of the common log format, alone or in brackets.
 func logStamp(line string) (string, bool) {
-	for found := true; found; _, line, found = strings.Cut(line, "[") {
-		if len(line) > 12 && line[2] == '/' && line[6] == '/' && line[11] == ':' {
-			stamp, _, _ := strings.Cut(line, "]")
+	for part := range strings.SplitSeq(line, "[") {
+		if len(part) > 12 && part[2] == '/' && part[6] == '/' && part[11] == ':' {
+			stamp, _, _ := strings.Cut(part, "]")
 			return stamp, true
 		}
 	}
@@ -62,48 +104,25 @@ func logStamp(line string) (string, bool) {
 }
 
 func parseLog(stamp string) (time.Time, error) {
-	t, err := time.ParseInLocation(logLayout, stamp, time.UTC)
+	t, err := time.ParseInLocation("02/Jan/2006:15:04:05 -0700", stamp, time.UTC)
 	if err != nil {
 		return t, refuse("an access log writes [24/Sep/2024:10:00:00 +0000]", `"%s" is not a valid log time`, stamp)
 	}
 	return t, nil
 }
 
-func parseLeading(line string, zone *time.Location) (s Stamp, err error) {
-	word, rest := cutWord(line)
-	whole := digits(word)
-	after := word[whole:]
-	switch {
-	case whole == 4 && after != "" && (after[0] == '-' || after[0] == '/'):
-		s.Time, err = parseDate(line, zone)
-	case whole > 0 && (after == "" || after[0] == '.' && digits(after[1:]) == len(after)-1):
-		return parseNumber(word, rest, zone)
-	case whole > 0 && (strings.ContainsAny(after, "/-") || strings.Count(after, ".") == 2 && digits(word[len(word)-1:]) == 1):
-		err = refuse("write the year first, as in 2024-09-24 10:00:00", `"%s" is not a date whose day and month are certain`, word)
-	case whole > 0 && strings.HasPrefix(after, ":"):
-		err = refuse("add the date, as in 2024-09-24 10:00:00, or write an offset such as 1m30s", `"%s" may be a time of day or an offset`, word)
-	default:
-		s.IsOffset = true
-		s.Offset, err = parseOffset(word, rest)
+func parseOffset(word, rest string) (Stamp, error) {
+	offset, valid := duration(word)
+	next, _ := cutWord(strings.TrimPrefix(rest, " "))
+	switch more, _ := duration(next); {
+	case !valid:
+		return Stamp{}, refuse(formsHint, `"%s" is not a time`, word)
+	case offset < 0:
+		return Stamp{}, refuse("move --start back instead", `offset "%s" is negative`, word)
+	case 0 < more && more < offset:
+		return Stamp{}, refuse("join the parts, as in 1h30m, or put a tab after the offset", `"%s" may be one offset or two fields`, word+" "+next)
 	}
-	return s, err
-}
-
-func parseOffset(word, rest string) (time.Duration, error) {
-	d, valid := duration(word)
-	if !valid {
-		return 0, refuse(formsHint, `"%s" is not a time`, word)
-	}
-	if d < 0 {
-		return 0, refuse("move --start back instead", `offset "%s" is negative`, word)
-	}
-	if after, spaced := strings.CutPrefix(rest, " "); spaced {
-		next, _ := cutWord(after)
-		if more, valid := duration(next); valid && more > 0 && more < d {
-			return 0, refuse("join the parts, as in 1h30m, or put a tab after the offset", `"%s" may be one offset or two fields`, word+" "+next)
-		}
-	}
-	return d, nil
+	return Stamp{Offset: offset, IsOffset: true}, nil
 }
 
 func duration(word string) (time.Duration, bool) {
@@ -135,46 +154,32 @@ func parseNumber(word, rest string, zone *time.Location) (Stamp, error) {
 	default:
 		return Stamp{}, refuse("add a unit for an offset, as in 15s or 15ms; epoch seconds have 10 digits, and milliseconds 13", `"%s" has no unit`, word)
 	}
-	seconds, err := strconv.ParseInt(whole, 10, 64)
-	return Stamp{Time: time.Unix(seconds, int64(nanos(fraction))).In(zone)}, err
+	// Both are a few digits, so neither can fail.
+	seconds, _ := strconv.ParseInt(whole, 10, 64)
+	nanos, _ := strconv.ParseInt((fraction + "000000000")[:9], 10, 64)
+	return Stamp{Time: time.Unix(seconds, nanos).In(zone)}, nil
 }
 
 func errComma(value string) error {
 	return refuse("write a fraction with a point, or put a space after the time", `the comma in "%s" may start a fraction or a field`, value)
 }
 
-// nanos reads the digits after a decimal point.
-func nanos(fraction string) (n int) {
-	for i := range 9 {
-		if n *= 10; i < len(fraction) {
-			n += int(fraction[i] - '0')
-		}
-	}
-	return n
-}
-
 // skipOne drops the first byte of s, if it is among those given.
 func skipOne(s, among string) string {
-	c := cursor{rest: s}
-	c.accept(among)
-	return c.rest
+	if s != "" && strings.IndexByte(among, s[0]) >= 0 {
+		return s[1:]
+	}
+	return s
 }
 
 // digits counts those at the start of s.
-func digits(s string) (n int) {
-	for n < len(s) && '0' <= s[n] && s[n] <= '9' {
-		n++
-	}
-	return n
-}
+func digits(s string) int { return len(s) - len(strings.TrimLeft(s, "0123456789")) }
 
 // cutWord splits s at the first character that may end the time on a line.
 func cutWord(s string) (word, rest string) {
-	for i, r := range s {
-		switch r {
-		case ' ', '\t', '\u00a0', ',', ';', '|', '"', '\'', ']':
-			return s[:i], s[i:]
-		}
+	end := strings.IndexFunc(s, func(r rune) bool { return r == '\u00a0' || strings.ContainsRune(" \t,;|\"']", r) })
+	if end < 0 {
+		return s, ""
 	}
-	return s, ""
+	return s[:end], s[end:]
 }

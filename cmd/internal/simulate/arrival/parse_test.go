@@ -17,6 +17,10 @@ func berlin(t testing.TB) *time.Location {
 	return zone
 }
 
+func parse(line string, near time.Time) (arrival.Stamp, error) {
+	return (&arrival.Parser{Near: near}).Parse(line)
+}
+
 var instants = map[string]string{
 	"2024-09-24T10:00:00Z":                  "2024-09-24T10:00:00Z",
 	"2024-09-24t10:00:00.25z alice":         "2024-09-24T10:00:00.25Z",
@@ -35,6 +39,15 @@ var instants = map[string]string{
 	"2024-09-24":                            "2024-09-23T22:00:00Z",
 	"2024-10-27 01:59:59":                   "2024-10-26T23:59:59Z",
 	"2024-10-27 03:00:00":                   "2024-10-27T02:00:00Z",
+	"24.09.2024 12:00":                      "2024-09-24T10:00:00Z",
+	"1.2.2024":                              "2024-01-31T23:00:00Z",
+	"9/24/2024 1:05:00 PM alice":            "2024-09-24T11:05:00Z",
+	"24/09/2024, 12:05\u202fam":             "2024-09-23T22:05:00Z",
+	"9-9-2024 12:00":                        "2024-09-09T10:00:00Z",
+	"2024-09-24 10:00:00pm UTC":             "2024-09-24T22:00:00Z",
+	"Sep 24, 2024 12:00:00":                 "2024-09-24T10:00:00Z",
+	"24 Sep 2024 10:00:00 GMT":              "2024-09-24T10:00:00Z",
+	"24-Sep-2024 12:00":                     "2024-09-24T10:00:00Z",
 	"1727172000":                            "2024-09-24T10:00:00Z",
 	"1727172000.5\talice":                   "2024-09-24T10:00:00.5Z",
 	"1727172000123 7":                       "2024-09-24T10:00:00.123Z",
@@ -57,8 +70,9 @@ var offsets = map[string]time.Duration{
 var refusals = map[string]string{
 	"time,user":                       `"time" is not a time`,
 	"Feb 29 10:00:00 web":             "not a day of the year",
-	"Sep 24 2024 10:00:00":            "valid date",
-	"Sep 0 10:00:00":                  "not a day",
+	"Sep 0 10:00:00":                  "valid date",
+	"2024-09-24 13:00:00 PM":          "valid date",
+	"9/24/24 10:00":                   "valid date",
 	"15":                              `"15" has no unit`,
 	"1.5 s":                           `"1.5" has no unit`,
 	"202409241000":                    "has no unit",
@@ -69,14 +83,12 @@ var refusals = map[string]string{
 	"-5s":                             "is negative",
 	"10:00:00":                        "time of day or an offset",
 	"01/02/2024 10:00:00":             "day and month",
-	"24.09.2024 10:00":                "day and month",
 	"2024-02-30 10:00:00":             "valid date",
 	"2024-24-09 10:00:00":             "valid date",
 	"2024-09-24 25:00:00":             "valid date",
 	"2024-09-24 10:00:001":            "valid date",
 	"2024-09-24,10:00:00":             "valid date",
 	"2024-09-24 10:00:00+2:":          "valid date",
-	"2024-09-24 10:00:00 PM":          `"PM" after a time`,
 	"2024-09-24 10:00:00 PST":         `"PST" after a time`,
 	"2024-09-24 10:00:00 Asia/Tokyo":  `"Asia/Tokyo" after a time`,
 	"a\x1b":                           `"a\x1b" is not a time`,
@@ -90,7 +102,7 @@ var refusals = map[string]string{
 
 func TestParseInstants(t *testing.T) {
 	for line, want := range instants {
-		s, err := arrival.Parse(line, time.Date(2024, 9, 1, 0, 0, 0, 0, berlin(t)))
+		s, err := parse(line, time.Date(2024, 9, 1, 0, 0, 0, 0, berlin(t)))
 		if assert.NoError(t, err, line) {
 			assert.Equal(t, want, s.Time.UTC().Format(time.RFC3339Nano), line)
 		}
@@ -99,7 +111,7 @@ func TestParseInstants(t *testing.T) {
 
 func TestParseOffsets(t *testing.T) {
 	for line, want := range offsets {
-		s, err := arrival.Parse(line, time.Time{})
+		s, err := parse(line, time.Time{})
 		assert.NoError(t, err, line)
 		assert.Equal(t, arrival.Stamp{Offset: want, IsOffset: true}, s, line)
 	}
@@ -107,7 +119,7 @@ func TestParseOffsets(t *testing.T) {
 
 func TestParseRefusals(t *testing.T) {
 	for line, want := range refusals {
-		_, err := arrival.Parse(line, time.Date(2024, 9, 1, 0, 0, 0, 0, berlin(t)))
+		_, err := parse(line, time.Date(2024, 9, 1, 0, 0, 0, 0, berlin(t)))
 		assert.ErrorContains(t, err, want, line)
 	}
 }
@@ -124,7 +136,7 @@ func FuzzArrival(f *testing.F) {
 	}
 	zone := berlin(f)
 	f.Fuzz(func(t *testing.T, line string) {
-		s, err := arrival.Parse(line, time.Date(2024, 9, 1, 0, 0, 0, 0, zone))
+		s, err := parse(line, time.Date(2024, 9, 1, 0, 0, 0, 0, zone))
 		if err != nil {
 			var problem text.Hinter
 			require.ErrorAs(t, err, &problem)
@@ -136,7 +148,7 @@ func FuzzArrival(f *testing.F) {
 			return
 		}
 		require.True(t, s.Time.Unix() >= 0 && s.Time.UnixNano() < arrival.End, "%v is out of range", s.Time)
-		again, err := arrival.Parse(s.Time.Format(time.RFC3339Nano), time.Time{})
+		again, err := parse(s.Time.Format(time.RFC3339Nano), time.Time{})
 		require.NoError(t, err)
 		require.True(t, again.Time.Equal(s.Time), "%v came back as %v", s.Time, again.Time)
 		if standard, err := time.Parse(time.RFC3339Nano, line); err == nil {

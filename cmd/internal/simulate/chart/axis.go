@@ -24,7 +24,7 @@ func newAxis(runs []*simulation.Run, maxColumns int) axis {
 	steps := slices.DeleteFunc(lengths(1, 1.5, 2, 2.5, 3, 4, 5, 6, 8), func(step time.Duration) bool {
 		return step%grain != 0 || span/step >= time.Duration(maxColumns)
 	})
-	a := axis{start: runs[0].Time(runs[0].First), step: steps[0]}
+	a := axis{start: runs[0].Start, step: steps[0]}
 	// Columns that keep time with regular events show no false ripple.
 	if i := slices.IndexFunc(steps, func(step time.Duration) bool { return beat%step == 0 || step%max(beat, 1) == 0 }); i >= 0 && steps[i] < 2*a.step {
 		a.step = steps[i]

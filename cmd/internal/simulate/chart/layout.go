@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/thr/thr/cmd/internal/simulate/simulation"
-	"github.com/thr/thr/cmd/internal/simulate/transcript"
 	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/spec"
 )
@@ -59,66 +59,78 @@ func newLayout(runs []*simulation.Run, maxColumns int) layout {
 	tops := map[kind]float64{}
 	for _, r := range runs {
 		columns := r.Timeline.Columns(l.step)
-		p := panel{heading: heading(r), strips: l.events(r, columns)}
-		for _, s := range p.strips {
+		strips := events(r, columns)
+		for _, s := range strips {
 			tops[s.kind] = max(tops[s.kind], slices.Max(s.values))
 		}
-		for i, h := range r.Windows {
-			left := series(columns, func(b simulation.Bin) float64 { return b.Left[i] })
-			// A bucket may hold more than its window's count.
-			p.strips = append(p.strips, strip{remaining, text.Printable(h.Name), max(float64(h.Window.Count)+float64(h.Window.Millionths)/1e6, slices.Max(left)), left})
-		}
-		l.panels = append(l.panels, p)
+		l.panels = append(l.panels, panel{heading(r), append(strips, windows(r, columns)...)})
 	}
 	// Modes share their scales, or they could not be compared by eye.
 	for _, p := range l.panels {
 		p.strips[0].top, p.strips[1].top = tops[p.strips[0].kind], tops[p.strips[1].kind]
 	}
-	if l.legend = slices.Clone(l.panels[0].strips[:2]); len(runs[0].Windows) > 0 {
+	l.legend = slices.Clone(l.panels[0].strips[:2])
+	if len(l.panels[0].strips) > 2 {
 		l.legend = append(l.legend, strip{kind: remaining, label: "remaining in the window"})
 	}
 	return l
 }
 
 // events returns the two strips that say what became of the arrivals.
-func (l *layout) events(r *simulation.Run, columns []simulation.Bin) []strip {
-	if !r.Queued {
+func events(r *simulation.Run, columns []simulation.Bin) []strip {
+	series := func(k kind, label string, of func(simulation.Bin) int64) strip {
+		s := strip{kind: k, label: label}
+		for _, b := range columns {
+			s.values = append(s.values, float64(of(b)))
+		}
+		return s
+	}
+	if !r.Wait {
 		return []strip{
-			{kind: allowed, label: "allowed", values: series(columns, func(b simulation.Bin) float64 { return float64(b.Allowed) })},
-			{kind: denied, label: "denied", values: series(columns, func(b simulation.Bin) float64 { return float64(b.Denied) })},
+			series(allowed, "allowed", func(b simulation.Bin) int64 { return b.Allowed }),
+			series(denied, "denied", func(b simulation.Bin) int64 { return b.Denied }),
 		}
 	}
-	var sum float64
-	total := strip{kind: done, label: "done", values: series(columns, func(b simulation.Bin) float64 {
-		sum += float64(b.Allowed)
+	var sum int64
+	total := series(done, "done", func(b simulation.Bin) int64 {
+		sum += b.Allowed
 		return sum
-	})}
+	})
 	if r.Takes > 0 {
 		total.label = "started"
 	}
-	return []strip{total, {kind: waiting, label: "waiting", values: r.Timeline.Backlog(l.step)}}
+	return []strip{total, series(waiting, "waiting", func(b simulation.Bin) int64 { return b.Waiting })}
 }
 
-func series(columns []simulation.Bin, of func(simulation.Bin) float64) []float64 {
-	values := make([]float64, len(columns))
-	for i, b := range columns {
-		values[i] = of(b)
+// windows returns a strip for each window. One that applied to no key of a column keeps its level there.
+func windows(r *simulation.Run, columns []simulation.Bin) (strips []strip) {
+	for _, o := range r.Obstacles {
+		if o.Window == nil {
+			continue
+		}
+		s, level := strip{kind: remaining, label: text.Printable(o.Name), top: o.Capacity}, o.Capacity
+		for _, b := range columns {
+			if left, applied := b.Left[o]; applied {
+				level = left
+			}
+			s.values = append(s.values, level)
+		}
+		strips = append(strips, s)
 	}
-	return values
+	return strips
 }
 
 func heading(r *simulation.Run) string {
 	line := fmt.Sprintf("%s: %s allowed, %s denied", r.Mode, humanize.Comma(r.Allowed), humanize.Comma(r.Denied))
-	if r.Queued {
+	if r.Wait {
 		line = fmt.Sprintf("%s: %s done in %s, longest wait %s",
-			r.Mode, humanize.Comma(r.Allowed), text.Duration(r.Length()), text.Duration(r.LongestWait))
-		if r.Denied > 0 {
-			line += ", " + humanize.Comma(r.Denied) + " left"
-		}
+			r.Mode, humanize.Comma(r.Allowed), text.Duration(r.Length()), text.Duration(time.Duration(r.LongestWait)))
 	}
-	if len(r.Windows) > 0 && r.Windows[0].Peak != nil && r.Windows[0].Window.Timed() {
-		p := r.Windows[0].Peak
-		line += fmt.Sprintf("; most in any %s: %s", spec.FormatDuration(p.Period), transcript.Number(p.Most))
+	if r.Wait && r.Denied > 0 {
+		line += ", " + humanize.Comma(r.Denied) + " left"
+	}
+	if len(r.Obstacles) > 0 && r.Obstacles[0].Peak != nil && r.Obstacles[0].Window.Timed() {
+		line += fmt.Sprintf("; most in any %s: %s", spec.FormatDuration(r.Obstacles[0].Window.Period), r.Obstacles[0].Most)
 	}
 	return line
 }

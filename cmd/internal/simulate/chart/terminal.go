@@ -36,7 +36,7 @@ const scaleWidth = 6
 // Draw writes runs of the same arrivals, which must have timelines.
 func (t Terminal) Draw(out io.Writer, title string, runs []*simulation.Run) error {
 	labelWidth := len("allowed")
-	for _, h := range runs[0].Windows {
+	for _, h := range runs[0].Obstacles {
 		labelWidth = max(labelWidth, min(utf8.RuneCountInString(h.Name), t.Width/3))
 	}
 	margin := labelWidth + scaleWidth + 2

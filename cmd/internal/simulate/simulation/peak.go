@@ -1,8 +1,14 @@
 package simulation
 
 import (
+	"cmp"
+	"maps"
+	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
+	"github.com/thr/thr/cmd/internal/record"
 	"github.com/thr/thr/cmd/internal/simulate/arrival"
 	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
@@ -13,108 +19,107 @@ const exactEntries = 1 << 17
 
 const million = 1_000_000
 
-// forever is longer than any simulation.
-const forever = time.Duration(arrival.End)
-
 // A Peak is the most of a unit that went in any half-open span of one length. It
 // is measured from the events, and knows nothing of the limiter.
 type Peak struct {
-	Most   throttle.Cost
-	Period time.Duration
+	Period Seconds `json:"period_seconds,omitempty"` // zero is the whole run
+	Unit   string  `json:"unit,omitempty"`
 	// PerKey means that each key is measured apart, and Key is the one that reached Most.
-	PerKey bool
-	Key    string
+	PerKey bool   `json:"per_key,omitempty"`
+	Key    string `json:"key,omitempty"`
+	Most   Amount `json:"peak"`
 	// Rough means that close events were merged to bound memory, so that the
 	// true figure may be slightly higher.
-	Rough bool
+	Rough bool `json:"peak_is_rough,omitempty"`
 
-	ofItems bool // each counts as 1, whatever it costs
-	all     span
-	keys    map[string]*span
+	length  int64 // of a span, in nanoseconds
+	ofItems bool  // each counts as 1, whatever it costs
+	spans   map[string]*span
 	sweepAt int
 }
 
-// An amount's millionths may add up past a whole one.
-type amount struct{ whole, millionths int64 }
+// An Amount is exact. In a sum, its millionths may add up past a whole one.
+type Amount struct{ Whole, Millionths int64 }
 
-func (a *amount) add(other amount, sign int64) {
-	a.whole, a.millionths = a.whole+sign*other.whole, a.millionths+sign*other.millionths
+func (a *Amount) add(other Amount, sign int64) {
+	a.Whole += sign * other.Whole
+	a.Millionths += sign * other.Millionths
+}
+
+// Float returns the amount roughly.
+func (a Amount) Float() float64 { return float64(a.Whole) + float64(a.Millionths)/million }
+
+func (a Amount) String() string {
+	return humanize.Comma(a.Whole) + strings.TrimPrefix(throttle.Cost{Millionths: a.Millionths}.String(), "0")
+}
+
+// MarshalJSON writes a number.
+func (a Amount) MarshalJSON() ([]byte, error) {
+	return []byte(record.Number(throttle.Cost{Amount: a.Whole, Millionths: a.Millionths})), nil
+}
+
+// charged returns what the limiter charges for costs in a unit.
+func charged(costs []throttle.Cost, unit string) Amount {
+	for _, c := range costs {
+		if c.Unit == unit && c.Millionths > 0 && spec.Fractional(unit) {
+			return Amount{c.Amount, c.Millionths}
+		}
+	}
+	return Amount{Whole: throttle.Request{Costs: costs}.Cost(unit)}
 }
 
 // An entry is what went at one instant.
 type entry struct {
-	at int64
-	amount
+	at     int64
+	amount Amount
 }
 
-// A span holds, from head on, what went within the last period.
+// A span holds what went within the last period.
 type span struct {
 	entries []entry
-	head    int
-	sum     amount
+	sum     Amount
 }
 
 func newPeak(unit string, period time.Duration, perKey bool) *Peak {
-	return &Peak{Most: throttle.Cost{Unit: unit}, Period: period, PerKey: perKey, keys: map[string]*span{}}
+	return &Peak{Period: Seconds(period), Unit: unit, PerKey: perKey, length: cmp.Or(int64(period), arrival.End), spans: map[string]*span{}}
 }
 
 func (p *Peak) add(e *Event) {
-	s, now, period := &p.all, e.Decided, int64(p.Period)
+	key, now, spent := "", e.Decided, charged(e.Costs, p.Unit)
 	if p.PerKey {
-		s = p.spanOf(e.Key, now)
+		key = e.Key
 	}
-	for s.head < len(s.entries) && s.entries[s.head].at <= now-period {
-		s.sum.add(s.entries[s.head].amount, -1)
-		s.head++
-	}
-	live := len(s.entries) - s.head
-	if s.head > live {
-		s.entries, s.head = s.entries[:copy(s.entries, s.entries[s.head:])], 0
-	}
-	spent, last := amountIn(e.Costs, p.Most.Unit), len(s.entries)-1
 	if p.ofItems {
-		spent = amount{whole: 1}
+		spent = Amount{Whole: 1}
+	}
+	s := p.spanOf(key, now)
+	for len(s.entries) > 0 && s.entries[0].at <= now-p.length {
+		s.sum.add(s.entries[0].amount, -1)
+		s.entries = s.entries[1:]
 	}
 	// Merging dates an event early, so it can never show an excess that was not there.
-	if live > 0 && (s.entries[last].at == now || live >= exactEntries && now-s.entries[last].at < period/exactEntries) {
-		p.Rough = p.Rough || s.entries[last].at != now && p.Period != forever
-		s.entries[last].add(spent, 1)
+	if last := len(s.entries) - 1; last >= 0 && (s.entries[last].at == now || last >= exactEntries && now-s.entries[last].at < p.length/exactEntries) {
+		p.Rough = p.Rough || s.entries[last].at != now && p.length != arrival.End
+		s.entries[last].amount.add(spent, 1)
 	} else {
 		s.entries = append(s.entries, entry{now, spent})
 	}
 	s.sum.add(spent, 1)
-	whole, millionths := s.sum.whole+s.sum.millionths/million, s.sum.millionths%million
-	if whole > p.Most.Amount || whole == p.Most.Amount && millionths > p.Most.Millionths {
-		if p.Most.Amount, p.Most.Millionths = whole, millionths; p.PerKey {
-			p.Key = e.Key
-		}
+	sum := Amount{s.sum.Whole + s.sum.Millionths/million, s.sum.Millionths % million}
+	if sum.Whole > p.Most.Whole || sum.Whole == p.Most.Whole && sum.Millionths > p.Most.Millionths {
+		p.Most, p.Key = sum, key
 	}
-}
-
-// amountIn returns what the limiter charges for costs in a unit.
-func amountIn(costs []throttle.Cost, unit string) amount {
-	for _, c := range costs {
-		if c.Unit == unit && c.Millionths > 0 && spec.Fractional(unit) {
-			return amount{c.Amount, c.Millionths}
-		}
-	}
-	return amount{whole: throttle.Request{Costs: costs}.Cost(unit)}
 }
 
 // spanOf forgets idle keys whenever their number has doubled.
 func (p *Peak) spanOf(key string, now int64) *span {
-	if s := p.keys[key]; s != nil {
+	if s := p.spans[key]; s != nil {
 		return s
 	}
-	if len(p.keys) >= p.sweepAt {
-		for key, s := range p.keys {
-			if s.entries[len(s.entries)-1].at <= now-int64(p.Period) {
-				delete(p.keys, key)
-			}
-		}
-		p.sweepAt = max(2*len(p.keys), 1024)
+	if len(p.spans) >= p.sweepAt {
+		maps.DeleteFunc(p.spans, func(_ string, s *span) bool { return s.entries[len(s.entries)-1].at <= now-p.length })
+		p.sweepAt = 2 * len(p.spans)
 	}
-	s := &span{}
-	p.keys[key] = s
-	return s
+	p.spans[key] = &span{}
+	return p.spans[key]
 }

@@ -8,6 +8,21 @@ import (
 	"github.com/thr/thr/throttle"
 )
 
+// Shortest returns the shortest window that req spends from, and the most such
+// requests that it holds at once in any of the runs. fit is 0 if there is none.
+func Shortest(runs []*Run, req throttle.Request) (w spec.Window, fit int64) {
+	for _, r := range runs {
+		for _, o := range r.Obstacles {
+			if cost := charged(req.Costs, o.Window.Unit).Float(); cost > 0 && o.Window.Timed() {
+				// Half a millionth makes up for the rounding of floats.
+				w, fit = *o.Window, max(fit, int64(min((o.Capacity+0.5/million)/cost, spec.MaxCount)), 1)
+				break
+			}
+		}
+	}
+	return w, fit
+}
+
 // Reset asks the engine when w, first used at start, next resets in mode.
 func Reset(ctx context.Context, w spec.Window, mode throttle.Mode, start time.Time) (time.Time, error) {
 	l, err := throttle.New(spec.Spec{Windows: []spec.Window{w}}, throttle.Options{Mode: mode})

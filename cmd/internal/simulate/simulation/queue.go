@@ -3,7 +3,6 @@ package simulation
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/thr/thr/cmd/internal/simulate/arrival"
 	"github.com/thr/thr/cmd/internal/text"
@@ -24,10 +23,10 @@ type waiter struct {
 }
 
 // enqueue lets go all that can go by the time a arrives, and then queues a.
-func (r *Run) enqueue(ctx context.Context, a *arrival.Arrival) error {
+func (r *Run) enqueue(ctx context.Context, a arrival.Arrival) error {
 	// A cost that can never fit is reported now, not after the queue ahead of it.
-	if err := r.settings.Limiter.Check(throttle.Request{Costs: a.Costs}); err != nil {
-		return fmt.Errorf("arrivals, line %d: %w", a.Line, err)
+	if err := r.Limiter.Check(throttle.Request{Key: a.Key, Costs: a.Costs}); err != nil {
+		return inArrivals(&a, err)
 	}
 	if err := r.serve(ctx, a.At); err != nil {
 		return err
@@ -46,13 +45,16 @@ func (r *Run) serve(ctx context.Context, until int64) error {
 		if err := r.endWork(ctx); err != nil {
 			return err
 		}
-		if next := r.queue.Next(r.now); next != nil {
-			if err := r.offer(ctx, next); err != nil {
-				return err
+		due := r.work.nextEnd()
+		if r.queue != nil {
+			if next := r.queue.Next(r.now); next != nil {
+				if err := r.offer(ctx, next); err != nil {
+					return err
+				}
+				continue
 			}
-			continue
+			due = min(due, r.queue.Due())
 		}
-		due := min(r.queue.Due(), r.work.nextEnd())
 		if due > until {
 			return nil
 		}
@@ -62,23 +64,8 @@ func (r *Run) serve(ctx context.Context, until int64) error {
 
 func (r *Run) offer(ctx context.Context, next *lanes.Entry[waiter]) error {
 	w, e := &next.Value, &r.event
-	e.Arrival = arrival.Arrival{At: w.at, Zone: r.Zone, Line: w.line, Key: next.Lane(), Costs: w.costs}
-	e.Number, e.Obstacle = next.Number(), w.obstacle
+	e.At, e.Line, e.Key, e.Costs, e.Number, e.Obstacle = w.at, w.line, next.Lane(), w.costs, next.Number(), w.obstacle
 	_, err := r.ask(ctx, e, next)
 	w.obstacle = e.Obstacle
 	return err
-}
-
-// leave records an event that has gone or been denied, and takes it out of any queue.
-func (r *Run) leave(ctx context.Context, e *Event, queued *lanes.Entry[waiter]) error {
-	switch {
-	case queued == nil:
-	case !e.Allowed:
-		r.queue.Remove(queued)
-	default:
-		if r.queue.Start(queued); !r.holdsPlaces {
-			r.queue.End(queued)
-		}
-	}
-	return r.record(ctx, e)
 }

@@ -10,8 +10,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/thr/thr/cmd/internal/busiest"
 	"github.com/thr/thr/cmd/internal/simulate/arrival"
 	"github.com/thr/thr/cmd/internal/text"
+	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
 	"github.com/thr/thr/throttle/pool/lanes"
 )
@@ -31,7 +33,10 @@ type Event struct {
 }
 
 // Wait returns how long the item was queued.
-func (e *Event) Wait() time.Duration { return time.Duration(e.Decided - e.At) }
+func (e *Event) Wait() Seconds { return Seconds(e.Decided - e.At) }
+
+// Time returns Unix nanoseconds in the zone of the arrivals.
+func (e *Event) Time(nanos int64) time.Time { return time.Unix(0, nanos).In(cmp.Or(e.Zone, time.UTC)) }
 
 // Settings describe a run.
 type Settings struct {
@@ -40,98 +45,126 @@ type Settings struct {
 	Mode    throttle.Mode
 	// Wait queues what would be denied. ManyKeys gives each key its own queue.
 	Wait, ManyKeys bool
+	// Key is that of every item, unless there are many.
+	Key string
+	// KeyLimits means that a key may have a limit of its own, as on a stored budget.
+	KeyLimits bool
 	// Takes is how long each item runs, and so holds a place.
 	Takes time.Duration
-	// Peaks and Timeline turn on the measurements that take time.
-	Peaks, Timeline bool
-	// Demand lists the units whose peaks are measured over a second, a minute, an hour and a day.
-	Demand []string
+	// Peaks and Charted turn on the measurements that take time.
+	Peaks, Charted bool
+	// Units lists those that items have a cost in.
+	Units []string
 	// Emit, if set, is called with each event, in order of decision. It must not keep the pointer.
 	Emit func(*Event) error
 }
 
 // A Run is one limiter's pass over the arrivals. It is not safe for concurrent use.
 type Run struct {
-	Tally
-	// Timeline is nil unless the settings ask for it.
+	Settings
+	Summary
+	// Timeline is nil unless the run is charted.
 	Timeline *Timeline
 
-	settings Settings
-	now      int64                // never goes back
-	queue    *lanes.Queue[waiter] // nil unless items with many keys wait
-	work     work
-	// holdsPlaces means that a window caps running work.
-	holdsPlaces bool
+	now   int64                // never goes back
+	queue *lanes.Queue[waiter] // nil unless items with many keys wait
+	work  work
+	event Event
+	// keyed means that some window is per key, and holdsPlaces that one caps running work.
+	keyed, holdsPlaces bool
 	// As in a real run, a refusal for good ends all waiting work, or that of its key.
 	stopped    *Obstacle
 	closedKeys map[string]*Obstacle
-	event      Event
+
+	// binding holds the measured windows that apply to the last key.
+	binding []*Obstacle
+	finish  int64
+	waited  float64 // nanoseconds; the sum may pass an int64
+	denials busiest.Counts
 }
 
-var errNoDuration = text.WithHint(errors.New("a limit on running work needs to know how long work runs"), "add --takes, as in --takes 30s")
+var (
+	errNoDuration = text.WithHint(errors.New("a limit on running work needs to know how long work runs"), "add --takes, as in --takes 30s")
+	errTooLate    = text.WithHint(errors.New("the queue would last past 2159, the last year that can be simulated"), "simulate fewer items, or a higher limit")
+)
 
 // New returns a run that has seen no arrivals.
 func New(ctx context.Context, s Settings) (*Run, error) {
-	// The earliest instant leaves the limiter's clock where it is.
-	left, err := s.Limiter.RemainingAt(ctx, time.Unix(0, 0), "")
-	if err != nil {
-		return nil, err
-	}
-	r := &Run{settings: s, Tally: newTally(s, left), closedKeys: map[string]*Obstacle{}}
-	if r.holdsPlaces = slices.ContainsFunc(left, func(w throttle.Remainder) bool { return w.Window.AtOnce }); r.holdsPlaces && s.Takes == 0 {
-		return nil, errNoDuration
-	}
-	if s.Timeline {
-		r.Timeline = &Timeline{limiter: s.Limiter, width: 1}
+	r := &Run{Settings: s, Summary: Summary{ModeName: s.Mode.String(), Obstacles: []*Obstacle{}}, closedKeys: map[string]*Obstacle{}}
+	if s.Charted {
+		r.Timeline = &Timeline{run: r, width: 1, key: s.Key}
 	}
 	if s.Wait && s.ManyKeys {
 		r.queue = &lanes.Queue[waiter]{}
 	}
-	return r, nil
-}
-
-// Play gives each run all the arrivals, and lets their queues empty.
-func Play(ctx context.Context, source arrival.Source, runs []*Run) error {
-	err := source(func(a *arrival.Arrival) error {
-		for _, r := range runs {
-			if err := r.arrive(ctx, a); err != nil {
-				return err
+	err := r.bind(ctx, s.Key)
+	if len(r.Obstacles) > 0 {
+		return r, err
+	}
+	// With no limit to try, the peaks show what limit the arrivals need.
+	for _, unit := range slices.Compact(slices.Sorted(slices.Values(append(slices.Clip(s.Units), "")))) {
+		for _, perKey := range slices.Compact([]bool{false, s.ManyKeys}) {
+			for _, period := range []time.Duration{time.Second, time.Minute, time.Hour, spec.Day} {
+				r.Demand = append(r.Demand, newPeak(unit, period, perKey))
 			}
 		}
-		return nil
-	})
-	for _, r := range runs {
-		if err == nil && r.queue != nil {
-			err = r.serve(ctx, arrival.End)
+	}
+	return r, err
+}
+
+// bind finds the windows that apply to a key, which may have a limit of its own.
+func (r *Run) bind(ctx context.Context, key string) error {
+	// Before any arrival the time is zero, which leaves the limiter's clock where it is.
+	left, err := r.Limiter.RemainingAt(ctx, time.Unix(0, r.now), key)
+	r.keyed = r.keyed || slices.ContainsFunc(left, func(w throttle.Remainder) bool { return w.PerKey })
+	r.binding = r.binding[:0]
+	for _, w := range left {
+		r.holdsPlaces = r.holdsPlaces || w.Window.AtOnce
+		o := r.window(w.Window, w.PerKey)
+		o.Capacity = max(o.Capacity, Amount{w.Window.Count, w.Window.Millionths}.Float(), float64(w.Remaining))
+		if r.Peaks && !slices.Contains(r.binding, o) {
+			r.binding = append(r.binding, o)
 		}
-		if r.now = max(r.now, r.Finish); err == nil {
-			err = r.endWork(ctx)
-		}
+	}
+	if r.holdsPlaces && r.Takes == 0 {
+		return errNoDuration
 	}
 	return err
 }
 
-func (r *Run) arrive(ctx context.Context, a *arrival.Arrival) error {
-	if r.Arrivals++; r.Arrivals == 1 {
-		r.First, r.Zone = a.At, a.Zone
+// Play gives each run all the arrivals, and lets their queues empty.
+func Play(ctx context.Context, source arrival.Source, runs []*Run) error {
+	for a, err := range source {
+		for i := 0; i < len(runs) && err == nil; i++ {
+			err = runs[i].arrive(ctx, a)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	r.LastArrival = a.At
+	for _, r := range runs {
+		if err := r.serve(ctx, arrival.End); err != nil {
+			return err
+		}
+		r.sumUp()
+	}
+	return nil
+}
+
+func (r *Run) arrive(ctx context.Context, a arrival.Arrival) error {
+	e := &r.event
+	r.Arrivals++
+	*e = Event{Arrival: a, Number: r.Arrivals, Mode: r.Mode}
+	r.LastArrival = e.Time(a.At)
+	if r.Arrivals == 1 {
+		r.Start = r.LastArrival
+	}
 	if r.queue != nil {
 		return r.enqueue(ctx, a)
 	}
 	// In a single lane an item's turn comes when the one before has gone, so a
 	// billion of them need no memory.
-	e := &r.event
-	again := r.repeatsRefusal(a)
-	if e.Arrival, e.Number, r.now = *a, r.Arrivals, max(r.now, a.At); again {
-		e.Decided = r.now
-		e.Obstacle.note(e)
-		if err := r.Timeline.reach(ctx, r.now); err != nil {
-			return err
-		}
-		return r.record(ctx, e)
-	}
-	for e.Obstacle = nil; ; r.now = e.Retry {
+	for r.now = max(r.now, a.At); ; r.now = e.Retry {
 		if err := r.endWork(ctx); err != nil {
 			return err
 		}
@@ -141,52 +174,56 @@ func (r *Run) arrive(ctx context.Context, a *arrival.Arrival) error {
 	}
 }
 
-// repeatsRefusal reports whether a repeats the request that a window has just denied,
-// and comes before its time to retry. Not asking again halves the time of a long run.
-func (r *Run) repeatsRefusal(a *arrival.Arrival) bool {
-	e := &r.event
-	return a.At < e.Retry && e.Obstacle.Window != nil && !r.holdsPlaces && a.Key == e.Key && slices.Equal(a.Costs, e.Costs)
-}
-
-var errTooLate = text.WithHint(errors.New("the queue would last past 2159, the last year that can be simulated"), "simulate fewer items, or a higher limit")
-
 // ask puts e to the limiter now, and records it unless it waits. queued is its entry, if there is a queue.
 func (r *Run) ask(ctx context.Context, e *Event, queued *lanes.Entry[waiter]) (waits bool, err error) {
 	if err := r.Timeline.reach(ctx, r.now); err != nil {
 		return false, err
 	}
-	if e.Decided, e.Retry, e.Allowed = r.now, 0, false; r.stopped != nil || len(r.closedKeys) > 0 && r.closedKeys[e.Key] != nil {
-		e.Obstacle = cmp.Or(r.stopped, r.closedKeys[e.Key])
-		return false, r.leave(ctx, e, queued)
+	e.Decided, e.Retry, e.Allowed = r.now, 0, false
+	if closed := cmp.Or(r.stopped, r.closedKeys[e.Key]); closed != nil {
+		e.Obstacle = closed
+		return false, r.record(ctx, e, queued)
 	}
-	d, err := r.settings.Limiter.TakeAt(ctx, time.Unix(0, r.now), throttle.Request{Key: e.Key, Costs: e.Costs, Open: r.holdsPlaces})
-	switch e.Allowed = d.Allowed; {
-	case err != nil && e.Line > 0:
-		return false, fmt.Errorf("arrivals, line %d: %w", e.Line, err)
+	if r.KeyLimits {
+		if err := r.bind(ctx, e.Key); err != nil {
+			return false, err
+		}
+	}
+	d, err := r.Limiter.TakeAt(ctx, time.Unix(0, r.now), throttle.Request{Key: e.Key, Costs: e.Costs, Open: r.holdsPlaces})
+	e.Allowed = d.Allowed
+	switch {
 	case err != nil:
-		return false, err
+		return false, inArrivals(&e.Arrival, err)
 	case int64(r.Takes) >= arrival.End-r.now:
 		return false, errTooLate
 	case d.Grant != nil:
 		r.work.begin(job{ends: r.now + int64(r.Takes), key: e.Key, grant: d.Grant, entry: queued})
 	case !d.Allowed:
-		if err := r.refused(e, &d); err != nil || r.Queued && !d.Final {
+		if err := r.refused(e, &d); err != nil || r.Wait && !d.Final {
 			if queued != nil {
 				r.queue.Refuse(queued, r.now, &d)
 			}
 			return true, err
 		}
 	}
-	return false, r.leave(ctx, e, queued)
+	return false, r.record(ctx, e, queued)
+}
+
+// inArrivals adds the line of a file to an error.
+func inArrivals(a *arrival.Arrival, err error) error {
+	if a.Line == 0 {
+		return err
+	}
+	return fmt.Errorf("arrivals, %s: %w", a.Where(), err)
 }
 
 // refused notes what holds e back, and until when.
 func (r *Run) refused(e *Event, d *throttle.Decision) error {
 	e.Obstacle = r.obstacleOf(d)
 	switch {
-	case d.Final && r.Queued && d.Local:
+	case d.Final && r.Wait && d.Local:
 		r.closedKeys[e.Key] = e.Obstacle
-	case d.Final && r.Queued:
+	case d.Final && r.Wait:
 		r.stopped = e.Obstacle
 	case d.Final:
 	case d.Window != nil && d.Window.AtOnce:
@@ -195,7 +232,7 @@ func (r *Run) refused(e *Event, d *throttle.Decision) error {
 	default:
 		e.Retry = d.At.UnixNano() + int64(d.Wait)
 	}
-	if r.Queued && e.Retry >= arrival.End {
+	if r.Wait && e.Retry >= arrival.End {
 		return errTooLate
 	}
 	d.Wait = time.Duration(e.Retry - r.now)
@@ -203,17 +240,21 @@ func (r *Run) refused(e *Event, d *throttle.Decision) error {
 	return nil
 }
 
-// record counts an event that has gone, or has been denied for good.
-func (r *Run) record(ctx context.Context, e *Event) error {
-	e.Mode = r.Mode
-	r.count(e)
-	if r.Timeline != nil {
-		if err := r.Timeline.add(ctx, e); err != nil {
-			return err
+// record counts an event that has gone or been denied for good, and takes it out of any queue.
+func (r *Run) record(ctx context.Context, e *Event, queued *lanes.Entry[waiter]) error {
+	switch {
+	case queued == nil:
+	case !e.Allowed:
+		r.queue.Remove(queued)
+	default:
+		r.queue.Start(queued)
+		if !r.holdsPlaces {
+			r.queue.End(queued)
 		}
 	}
-	if r.settings.Emit == nil {
-		return nil
+	r.count(e)
+	if err := r.Timeline.add(ctx, e); err != nil || r.Emit == nil {
+		return err
 	}
-	return r.settings.Emit(e)
+	return r.Emit(e)
 }

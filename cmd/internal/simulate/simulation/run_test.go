@@ -30,11 +30,12 @@ func play(t *testing.T, s simulation.Settings, arrivals []arrival.Arrival) (*sim
 	}
 	r, err := simulation.New(t.Context(), s)
 	require.NoError(t, err)
-	require.NoError(t, simulation.Play(t.Context(), func(yield func(*arrival.Arrival) error) (err error) {
-		for i := 0; i < len(arrivals) && err == nil; i++ {
-			err = yield(&arrivals[i])
+	require.NoError(t, simulation.Play(t.Context(), func(yield func(arrival.Arrival, error) bool) {
+		for _, a := range arrivals {
+			if !yield(a, nil) {
+				return
+			}
 		}
-		return err
 	}, []*simulation.Run{r}))
 	require.Len(t, events, len(arrivals))
 	return r, events
@@ -58,7 +59,7 @@ func TestDecisionsAreTheLimiters(t *testing.T) {
 	for seed := range uint64(40) {
 		o := throttle.Options{Mode: throttle.Mode(seed % 5), Keyed: true, Total: spec.MustParse("12/30s")}
 		arrivals, model := scatter(seed, 2, 2), limiter(t, "4/8s", o)
-		_, events := play(t, simulation.Settings{Limiter: limiter(t, "4/8s", o), ManyKeys: true, Timeline: seed%2 == 0}, arrivals)
+		_, events := play(t, simulation.Settings{Limiter: limiter(t, "4/8s", o), ManyKeys: true, Charted: seed%2 == 0}, arrivals)
 		for i, a := range arrivals {
 			d, err := model.TakeAt(t.Context(), time.Unix(0, a.At), throttle.Request{Key: a.Key, Costs: a.Costs})
 			require.NoError(t, err)
@@ -90,7 +91,7 @@ func TestQueueMatchesPolling(t *testing.T) {
 				}
 			}
 		}
-		_, events := play(t, simulation.Settings{Limiter: limiter(t, "2/12s", o), Wait: true, ManyKeys: keys > 1, Timeline: seed%2 == 0}, arrivals)
+		_, events := play(t, simulation.Settings{Limiter: limiter(t, "2/12s", o), Wait: true, ManyKeys: keys > 1, Charted: seed%2 == 0}, arrivals)
 		for _, e := range events {
 			require.Equal(t, went[e.Number], e.Decided, "seed %d, item %d", seed, e.Number)
 		}
@@ -106,7 +107,7 @@ func TestRefusalsGrowLinearlyWithKeys(t *testing.T) {
 		l := limiter(t, "1/1m", throttle.Options{Keyed: true, Total: spec.MustParse("10/1s"), MaxKeys: maxKeys})
 		r, _ := play(t, simulation.Settings{Limiter: l, Wait: true, ManyKeys: true}, arrivals)
 		var refusals int64
-		for _, h := range r.Obstacles() {
+		for _, h := range r.Obstacles {
 			refusals += h.Refusals
 		}
 		require.Less(t, refusals, int64(3*len(arrivals)), "max keys %d", maxKeys)
@@ -127,14 +128,17 @@ func TestPeakMatchesCounting(t *testing.T) {
 			}
 			most = max(most, sum)
 		}
-		require.Equal(t, most, r.Windows[0].Peak.Most.Amount, "seed %d", seed)
+		require.Equal(t, most, r.Obstacles[0].Most.Whole, "seed %d", seed)
 	}
 }
 
 func TestTimelineShowsRefillsWhileIdle(t *testing.T) {
 	arrivals := []arrival.Arrival{{At: start}, {At: start}, {At: start}, {At: start + int64(4*time.Hour)}}
-	r, _ := play(t, simulation.Settings{Limiter: limiter(t, "2/1h", throttle.Options{Mode: throttle.Burst}), Timeline: true}, arrivals)
+	r, _ := play(t, simulation.Settings{Limiter: limiter(t, "2/1h", throttle.Options{Mode: throttle.Burst}), Charted: true}, arrivals)
+	left := func(n float64) map[*simulation.Obstacle]float64 {
+		return map[*simulation.Obstacle]float64{r.Obstacles[0]: n}
+	}
 	require.Equal(t, []simulation.Bin{
-		{Arrived: 3, Allowed: 2, Denied: 1, Left: []float64{0}}, {Left: []float64{1}}, {Left: []float64{2}}, {Left: []float64{2}}, {Arrived: 1, Allowed: 1, Left: []float64{1}},
+		{Arrived: 3, Allowed: 2, Denied: 1, Left: left(0)}, {Left: left(1)}, {Left: left(2)}, {Left: left(2)}, {Arrived: 1, Allowed: 1, Left: left(1)},
 	}, r.Timeline.Columns(time.Hour))
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"slices"
 	"time"
-
-	"github.com/thr/thr/throttle"
 )
 
 // maxBins is far more than a chart has columns, so that a column of a round
@@ -15,28 +13,36 @@ const maxBins = 1 << 14
 // A Bin is what happened in a stretch of time.
 type Bin struct {
 	Arrived, Allowed, Denied int64
-	// Left is the least that remained of each window. For a window per key, it
-	// follows the keys as they are used.
-	Left []float64
+	// Waiting is the most items that were queued. Only Columns sets it.
+	Waiting int64
+	// Left is the least that remained of each window that applied. For a window
+	// per key, it follows the keys as they are used.
+	Left map[*Obstacle]float64
 }
 
 func (b *Bin) absorb(other Bin) {
 	b.Arrived += other.Arrived
 	b.Allowed += other.Allowed
 	b.Denied += other.Denied
-	for i, left := range other.Left {
-		b.Left[i] = min(b.Left[i], left)
+	for o, left := range other.Left {
+		b.lower(o, left)
+	}
+}
+
+func (b *Bin) lower(o *Obstacle, left float64) {
+	if least, known := b.Left[o]; !known || left < least {
+		b.Left[o] = left
 	}
 }
 
 // A Timeline is a run in bounded memory: its bins widen as the run grows longer.
 type Timeline struct {
-	limiter *throttle.Limiter
-	origin  int64
-	width   int64
-	bins    []Bin
-	beat    time.Duration // divides every event's offset from origin
-	key     string        // the last one used
+	run    *Run
+	origin int64
+	width  int64
+	bins   []Bin
+	beat   time.Duration // divides every event's offset from origin
+	key    string        // the last one used
 }
 
 // Spacing returns the longest bin among the runs' timelines, and the longest time of
@@ -58,38 +64,18 @@ func gcd(a, b time.Duration) time.Duration {
 
 // Columns returns the run from its first arrival on, in bins of the given
 // width, which must be a multiple of the grain.
-func (t *Timeline) Columns(width time.Duration) []Bin {
-	bins := slices.Clone(t.bins)
-	for i := range bins {
-		bins[i].Left = slices.Clone(bins[i].Left)
-	}
-	return merge(bins, int64(width)/t.width)
-}
-
-// merge joins each n bins into one, in place.
-func merge(bins []Bin, n int64) []Bin {
-	merged := bins[:0]
-	for group := range slices.Chunk(bins, int(n)) {
-		for _, b := range group[1:] {
-			group[0].absorb(b)
-		}
-		merged = append(merged, group[0])
-	}
-	return merged
-}
-
-// Backlog returns the most items that were waiting in each of those columns.
-func (t *Timeline) Backlog(width time.Duration) (most []float64) {
+func (t *Timeline) Columns(width time.Duration) (columns []Bin) {
 	var waiting int64
 	for group := range slices.Chunk(t.bins, int(int64(width)/t.width)) {
-		var peak int64
+		column := Bin{Left: map[*Obstacle]float64{}}
 		for _, b := range group {
+			column.absorb(b)
 			waiting += b.Arrived - b.Allowed - b.Denied
-			peak = max(peak, waiting)
+			column.Waiting = max(column.Waiting, waiting)
 		}
-		most = append(most, float64(peak))
+		columns = append(columns, column)
 	}
-	return most
+	return columns
 }
 
 // wider returns the next round length that is a multiple of width.
@@ -119,47 +105,48 @@ func wider(width time.Duration) time.Duration {
 // reach opens the bins up to now. Each starts with what the limiter has left
 // at that instant, so that refills show even where nothing arrives.
 func (t *Timeline) reach(ctx context.Context, now int64) error {
-	if t == nil || len(t.bins) > 0 && now-t.origin < int64(len(t.bins))*t.width {
+	if t == nil {
 		return nil
 	}
 	if len(t.bins) == 0 {
 		t.origin = now
 	}
 	for (now-t.origin)/t.width >= maxBins {
-		width := int64(wider(time.Duration(t.width)))
-		t.bins, t.width = merge(t.bins, width/t.width), width
+		width := wider(time.Duration(t.width))
+		t.bins, t.width = t.Columns(width), int64(width)
 	}
 	for at := t.origin + int64(len(t.bins))*t.width; at <= now; at += t.width {
-		windows, err := t.limiter.RemainingAt(ctx, time.Unix(0, at), t.key)
-		if err != nil {
+		t.bins = append(t.bins, Bin{Left: map[*Obstacle]float64{}})
+		if err := t.look(ctx, at); err != nil {
 			return err
 		}
-		b := Bin{Left: make([]float64, len(windows))}
-		for i, w := range windows {
-			b.Left[i] = left(w)
-		}
-		t.bins = append(t.bins, b)
 	}
 	return nil
 }
 
-func left(w throttle.Remainder) float64 { return float64(w.Remaining) + float64(w.Millionths)/million }
+// look notes in the last bin what the limiter has left.
+func (t *Timeline) look(ctx context.Context, at int64) error {
+	windows, err := t.run.Limiter.RemainingAt(ctx, time.Unix(0, at), t.key)
+	for _, w := range windows {
+		t.bins[len(t.bins)-1].lower(t.run.window(w.Window, w.PerKey), Amount{w.Remaining, w.Millionths}.Float())
+	}
+	return err
+}
 
 func (t *Timeline) add(ctx context.Context, e *Event) error {
-	b := &t.bins[len(t.bins)-1]
-	if t.bins[(e.At-t.origin)/t.width].Arrived++; e.Allowed {
-		b.Allowed++
+	if t == nil {
+		return nil
+	}
+	t.bins[(e.At-t.origin)/t.width].Arrived++
+	if last := &t.bins[len(t.bins)-1]; e.Allowed {
+		last.Allowed++
 	} else {
-		b.Denied++
+		last.Denied++
 	}
 	t.beat = gcd(t.beat, time.Duration(e.Decided-t.origin))
 	if !e.Allowed && e.Key == t.key {
 		return nil // a refusal spends nothing
 	}
 	t.key = e.Key
-	windows, err := t.limiter.RemainingAt(ctx, time.Unix(0, e.Decided), t.key)
-	for i, w := range windows {
-		b.Left[i] = min(b.Left[i], left(w))
-	}
-	return err
+	return t.look(ctx, e.Decided)
 }

@@ -49,7 +49,8 @@ func (r *Run) endWork(ctx context.Context) error {
 		if err := r.Timeline.reach(ctx, j.ends-1); err != nil {
 			return err
 		}
-		if w.running, w.ends[j.key] = w.running[1:], w.ends[j.key][1:]; len(w.ends[j.key]) == 0 {
+		w.running, w.ends[j.key] = w.running[1:], w.ends[j.key][1:]
+		if len(w.ends[j.key]) == 0 {
 			delete(w.ends, j.key)
 		}
 		if j.entry != nil {

@@ -15,159 +15,124 @@ import (
 	"github.com/thr/thr/cmd/internal/simulate/simulation"
 	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/spec"
-	"github.com/thr/thr/throttle"
 )
 
-// A table has a label, then a column for each run.
-type table struct {
-	runs []*simulation.Run
-	rows [][]string
-}
+const instantLayout = "2006-01-02 15:04:05.999"
 
-// add leaves out a row that is empty for every run, or that says nothing new, as from two windows of one period.
-func (t *table) add(label string, of func(*simulation.Run) string) {
-	row, filled := []string{label}, false
-	for _, r := range t.runs {
-		value := of(r)
-		row, filled = append(row, cmp.Or(value, "-")), filled || value != ""
-	}
-	says := func(other []string) bool {
-		return slices.EqualFunc(other, row, func(theirs, ours string) bool { return ours == theirs || ours == "-" })
-	}
-	if filled && (label == "" || !slices.ContainsFunc(t.rows, says)) {
-		t.rows = append(t.rows, row)
-	}
-}
-
-// addObstacles adds a row for each window, and each other cause, that any run met.
-// On a stored budget a run has a window twice, if its mode is not the budget's.
-func (t *table) addObstacles(label func(*simulation.Obstacle) string, of func(*simulation.Run, *simulation.Obstacle) string) {
-	named := func(r *simulation.Run, name string) []*simulation.Obstacle {
-		return slices.DeleteFunc(r.Obstacles(), func(o *simulation.Obstacle) bool { return o.Name != name })
-	}
-	rows := map[string]int{}
-	for _, r := range t.runs {
-		for _, o := range r.Obstacles() {
-			nth := slices.Index(named(r, o.Name), o)
-			if nth < rows[o.Name] {
-				continue
-			}
-			rows[o.Name]++
-			t.add(label(o), func(r *simulation.Run) string {
-				if own := named(r, o.Name); nth < len(own) {
-					return of(r, own[nth])
-				}
-				return ""
-			})
-		}
-	}
-}
+// A fact is one row of a run's summary. It is not shown if it has no value. A
+// label that starts with a space only tells rows apart.
+type fact struct{ label, value string }
 
 // Summary writes runs of the same arrivals side by side.
 func Summary(out io.Writer, title string, runs []*simulation.Run) error {
-	first, alone := runs[0], len(runs) == 1
-	t := &table{runs: runs}
-	t.add("mode", func(r *simulation.Run) string { return r.Mode.String() })
-	t.add("allowed", func(r *simulation.Run) string { return share(r.Allowed, r.Arrivals) })
-	if first.Queued {
-		t.addWaits(alone)
-	} else {
-		t.add("denied", func(r *simulation.Run) string { return share(r.Denied, r.Arrivals) })
-	}
-	t.add("bottleneck", bottleneck)
-	verb := "first denied by "
-	if first.Queued {
-		verb = "first stall on "
-	}
-	t.addObstacles(func(h *simulation.Obstacle) string { return verb + h.Name }, func(r *simulation.Run, h *simulation.Obstacle) string {
-		switch {
-		case h.Refusals == 0:
-			return ""
-		case alone:
-			return fmt.Sprintf("item %d, at %s", h.FirstItem, instant(r, h.FirstAt))
-		}
-		return fmt.Sprintf("item %d", h.FirstItem)
-	})
-	t.addObstacles(peakLabel, func(_ *simulation.Run, h *simulation.Obstacle) string { return peak(h.Peak, h.Window, alone) })
-	for i, p := range first.Demand {
-		t.add(demandLabel(p), func(r *simulation.Run) string { return peak(r.Demand[i], nil, alone) })
-	}
-	t.addDeniedKeys()
-
-	var b strings.Builder
-	fmt.Fprintf(&b, "%s: %s\n\n", text.Printable(title), arrivals(first))
-	columns := tabwriter.NewWriter(&b, 0, 0, 3, ' ', 0)
-	for _, row := range t.rows {
-		_, _ = fmt.Fprintln(columns, strings.Join(row, "\t")) // a Builder cannot fail
-	}
-	_ = columns.Flush()
-	if notes := Sustained(runs); len(notes) > 0 {
-		fmt.Fprintf(&b, "\n%s\n", strings.Join(notes, "\n"))
-	}
-	_, err := io.WriteString(out, b.String())
-	return err
-}
-
-// namedKeys is how many of the keys that were denied most a summary names.
-const namedKeys = 5
-
-func deniedKeys(r *simulation.Run) []busiest.Key {
-	if r.DeniedKeys == nil {
-		return nil
-	}
-	return r.DeniedKeys.Top(namedKeys)
-}
-
-func (t *table) addDeniedKeys() {
-	top := map[*simulation.Run][]busiest.Key{}
-	t.add("keys denied", func(r *simulation.Run) string {
-		if top[r] = deniedKeys(r); len(top[r]) == 0 {
-			return ""
-		}
-		return humanize.Comma(int64(r.DeniedKeys.Len()))
-	})
-	for i, label := 0, "denied most"; i < namedKeys; i, label = i+1, "" {
-		t.add(label, func(r *simulation.Run) string {
-			if i < len(top[r]) {
-				return top[r][i].String()
+	var labels []string
+	values := map[string][]string{}
+	for i, r := range runs {
+		for _, f := range slices.Concat(counts(r), findings(r, len(runs) == 1)) {
+			if values[f.label] == nil {
+				labels, values[f.label] = append(labels, f.label), slices.Repeat([]string{"-"}, len(runs))
 			}
-			return ""
-		})
+			values[f.label][i] = cmp.Or(f.value, values[f.label][i])
+		}
 	}
+	// The table holds all that it is given until Flush, which reports any error.
+	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
+	_, _ = fmt.Fprintf(table, "%s: %s\n\n", text.Printable(title), arrivals(runs[0]))
+	for _, label := range labels {
+		row := strings.Join(values[label], "\t")
+		if label[0] == ' ' {
+			label = ""
+		}
+		if strings.Trim(row, "-\t") != "" {
+			_, _ = fmt.Fprintf(table, "%s\t%s\n", label, row)
+		}
+	}
+	if sustained := Notes(runs, false); len(sustained) > 0 {
+		_, _ = fmt.Fprintf(table, "\n%s\n", strings.Join(sustained, "\n"))
+	}
+	return table.Flush()
 }
 
-func (t *table) addWaits(alone bool) {
-	if slices.ContainsFunc(t.runs, func(r *simulation.Run) bool { return r.Denied > 0 }) {
-		t.add("left", func(r *simulation.Run) string { return share(r.Denied, r.Arrivals) })
+// Notes returns what the events of runs do not show, as messages. withFindings
+// adds those of the first run's summary.
+func Notes(runs []*simulation.Run, withFindings bool) (notes []string) {
+	for _, r := range runs {
+		notes = append(notes, r.Sustained...)
 	}
-	t.add("delayed", func(r *simulation.Run) string { return share(r.Delayed, r.Arrivals) })
-	if t.runs[0].Arrivals == 0 {
-		return
+	r := runs[0]
+	if !withFindings || !r.Wait && !r.Peaks && len(r.Demand) == 0 {
+		return notes
 	}
-	t.add("finish", func(r *simulation.Run) string { return instant(r, r.Finish) })
-	t.add("takes", func(r *simulation.Run) string { return length(r.Length()) })
-	t.add("longest wait", func(r *simulation.Run) string {
-		if alone && r.Delayed > 0 {
-			return fmt.Sprintf("%s (item %d)", length(r.LongestWait), r.LongestItem)
+	if r.Wait && r.Denied > 0 {
+		notes = append(notes, text.Count(r.Denied, "item")+" would be left, because no wait would help")
+	}
+	for _, f := range findings(r, true) {
+		if f.value != "" && f.label[0] != ' ' {
+			notes = append(notes, f.label+": "+f.value)
 		}
-		return length(r.LongestWait)
-	})
-	t.add("mean wait", func(r *simulation.Run) string { return length(r.MeanWait()) })
+	}
+	return notes
+}
+
+func counts(r *simulation.Run) []fact {
+	facts := []fact{{"mode", r.ModeName}, {"allowed", share(r.Allowed, r.Arrivals)}}
+	if !r.Wait {
+		return append(facts, fact{"denied", share(r.Denied, r.Arrivals)})
+	}
+	return append(facts, fact{"left", when(r.Denied > 0, share(r.Denied, r.Arrivals))}, fact{"delayed", share(r.Delayed, r.Arrivals)})
+}
+
+// findings gives more detail for a run that is shown alone.
+func findings(r *simulation.Run, alone bool) (facts []fact) {
+	add := func(label, value string) { facts = append(facts, fact{label, value}) }
+	first := "first denied by "
+	if r.Wait && r.Arrivals > 0 {
+		first = "first stall on "
+		add("finish", r.Finish.Format(instantLayout))
+		add("takes", length(r.Length()))
+		add("longest wait", length(time.Duration(r.LongestWait))+when(alone && r.Delayed > 0, fmt.Sprintf(" (item %d)", r.LongestItem)))
+		add("mean wait", length(time.Duration(r.MeanWait)))
+	}
+	add("bottleneck", cmp.Or(r.Bottleneck, "none"))
+	for _, o := range r.Obstacles {
+		add(first+o.Name, when(o.Refusals > 0, fmt.Sprint("item ", o.FirstItem)+when(alone, ", at "+o.FirstAt.Format(instantLayout))))
+	}
+	for _, o := range r.Obstacles {
+		if o.Peak == nil {
+			continue
+		}
+		label := peakLabel(o)
+		if slices.ContainsFunc(facts, func(f fact) bool { return f.label == label }) {
+			label += ", under " + o.Window.String() // two windows have one period
+		}
+		times := o.Most.Float() / simulation.Amount{Whole: o.Window.Count, Millionths: o.Window.Millionths}.Float()
+		add(label, peak(o.Peak, when(times > 1, fmt.Sprintf(" (%.2fx)", times)), alone))
+	}
+	for _, p := range r.Demand {
+		add(spanLabel(p)+when(p.PerKey, " per key"), peak(p, "", alone))
+	}
+	add("keys denied", when(r.DeniedKeys > 0, humanize.Comma(r.DeniedKeys)))
+	for i, key := range r.DeniedMost {
+		add(cmp.Or(strings.Repeat(" ", i), "denied most"), key.String())
+	}
+	return facts
+}
+
+// when returns s, or nothing if it does not apply.
+func when(applies bool, s string) string {
+	if applies {
+		return s
+	}
+	return ""
 }
 
 func arrivals(r *simulation.Run) string {
-	count := text.Count(r.Arrivals, "arrival")
-	if r.Arrivals == 0 {
-		return count
+	count, from := text.Count(r.Arrivals, "arrival"), r.Start.Format(instantLayout+" MST")
+	if r.LastArrival.Equal(r.Start) {
+		return count + when(r.Arrivals > 0, " at "+from)
 	}
-	from := instant(r, r.First) + r.Time(r.First).Format(" MST")
-	if r.LastArrival == r.First {
-		return count + " at " + from
-	}
-	return fmt.Sprintf("%s in %s from %s", count, length(time.Duration(r.LastArrival-r.First)), from)
+	return fmt.Sprintf("%s in %s from %s", count, length(r.LastArrival.Sub(r.Start)), from)
 }
-
-func instant(r *simulation.Run, at int64) string { return r.Time(at).Format("2006-01-02 15:04:05.999") }
 
 // length keeps more than text.Duration does, since a plan's figures get compared.
 func length(d time.Duration) string {
@@ -181,102 +146,26 @@ func length(d time.Duration) string {
 }
 
 func share(n, of int64) string {
-	if n == 0 || n == of {
-		return humanize.Comma(n)
-	}
 	// Rounding must not turn some into none, or most into all.
 	percent := min(max(100*float64(n)/float64(of), 0.1), 99.9)
-	return fmt.Sprintf("%s (%.1f%%)", humanize.Comma(n), percent)
+	return humanize.Comma(n) + when(0 < n && n < of, fmt.Sprintf(" (%.1f%%)", percent))
 }
 
-func bottleneck(r *simulation.Run) string {
-	if h := r.Bottleneck(); h != nil {
-		return h.Name
-	}
-	return "none"
-}
-
-func peakLabel(h *simulation.Obstacle) string {
-	if h.Peak == nil {
-		return ""
-	}
-	scope := strings.TrimPrefix(h.Name, h.Window.String())
+func peakLabel(o *simulation.Obstacle) string {
+	scope := strings.TrimPrefix(o.Name, o.Window.String())
 	switch {
-	case h.Window.AtOnce:
+	case o.Window.AtOnce:
 		return "most at once" + scope
-	case h.Window.Ever:
-		return strings.TrimSpace(h.Window.Unit+" spent in all") + scope
+	case o.Window.Ever:
+		return strings.TrimSpace(o.Unit+" spent in all") + scope
 	}
-	return spanLabel(h.Peak) + scope
+	return spanLabel(o.Peak) + scope
 }
 
 func spanLabel(p *simulation.Peak) string {
-	return strings.TrimSpace("most "+p.Most.Unit) + " in any " + spec.FormatDuration(p.Period)
+	return strings.TrimSpace("most "+p.Unit) + " in any " + spec.FormatDuration(time.Duration(p.Period))
 }
 
-func demandLabel(p *simulation.Peak) string {
-	if p.PerKey {
-		return spanLabel(p) + " per key"
-	}
-	return spanLabel(p)
-}
-
-// Number writes an amount without its unit.
-func Number(c throttle.Cost) string {
-	return humanize.Comma(c.Amount) + strings.TrimPrefix(throttle.Cost{Millionths: c.Millionths}.String(), "0")
-}
-
-// peak also says how far p is over the limit of w, which may be nil.
-func peak(p *simulation.Peak, w *spec.Window, withKey bool) string {
-	if p == nil {
-		return ""
-	}
-	most := Number(p.Most)
-	if p.Rough {
-		most = "~" + most
-	}
-	if w != nil {
-		if times := (float64(p.Most.Amount) + float64(p.Most.Millionths)/1e6) / (float64(w.Count) + float64(w.Millionths)/1e6); times > 1 {
-			most += fmt.Sprintf(" (%.2fx)", times)
-		}
-	}
-	if withKey && p.Key != "" {
-		most += ", key " + busiest.Key{Key: p.Key}.Name()
-	}
-	return most
-}
-
-// Sustained states the long-run rate of each window that is a bucket.
-func Sustained(runs []*simulation.Run) (notes []string) {
-	for _, r := range runs {
-		for _, h := range r.Windows {
-			if r.Mode == throttle.Burst && h.Window.Zone == nil && h.Window.Timed() {
-				notes = append(notes, text.Sustained(*h.Window))
-			}
-		}
-	}
-	return notes
-}
-
-// Findings returns what a list of events does not show, as messages.
-func Findings(r *simulation.Run) (notes []string) {
-	if r.Queued && r.Arrivals > 0 {
-		notes = append(notes, fmt.Sprintf("finish at %s, after %s; longest wait %s; bottleneck %s",
-			instant(r, r.Finish), length(r.Length()), length(r.LongestWait), bottleneck(r)))
-	}
-	if r.Queued && r.Denied > 0 {
-		notes = append(notes, text.Count(r.Denied, "item")+" would be left, because no wait would help")
-	}
-	for _, h := range r.Obstacles() {
-		if r.Queued && h.Refusals > 0 {
-			notes = append(notes, fmt.Sprintf("first stall on %s: item %d, at %s", h.Name, h.FirstItem, instant(r, h.FirstAt)))
-		}
-		if h.Peak != nil {
-			notes = append(notes, peakLabel(h)+": "+peak(h.Peak, h.Window, true))
-		}
-	}
-	for _, p := range r.Demand {
-		notes = append(notes, demandLabel(p)+": "+peak(p, nil, true))
-	}
-	return notes
+func peak(p *simulation.Peak, excess string, withKey bool) string {
+	return when(p.Rough, "~") + p.Most.String() + excess + when(withKey && p.Key != "", ", key "+busiest.Key{Key: p.Key}.Name())
 }
