@@ -84,7 +84,7 @@ func (r *rowReader) sendRow(separator rune) error {
 	case isList && separator == oneColumn:
 		return r.sendPlain(Item{Text: row.cells[0], Line: row.line}) // a list of URLs is the same under any name
 	}
-	return r.send(Item{Text: r.object(row), Table: &r.table, Row: true, Line: row.line, Err: problem})
+	return r.send(Item{Text: r.object(row), Table: &r.table, Line: row.line, Err: problem})
 }
 
 // splitsQuery reports whether the row was divided within the query of the URL in a cell.

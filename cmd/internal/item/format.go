@@ -49,8 +49,7 @@ type Format struct {
 	Selectors []*Selector
 	// URLs means that each item gives its own URL. A table then needs the column
 	// "url", or else has no header.
-	URLs    bool
-	Columns []string // more names that a header must have
+	URLs bool
 
 	// NUL ends items with a zero byte rather than a newline, and keeps them as they are.
 	NUL bool
@@ -88,7 +87,7 @@ func (f Format) columns() (names []string) {
 			names = append(names, s.path)
 		}
 	}
-	return append(names, f.Columns...)
+	return names
 }
 
 // selectorOf returns the first of Selectors that is of a kind, or nil.

@@ -96,7 +96,6 @@ func (in *Input) open(path string, read func(string, *os.File) error) error {
 // an error. CSV files are first read through, so that one which cannot be
 // understood gives no item at all.
 func (in *Input) Read(f Format, yield func(Item) error) error {
-	f.URLs = f.URLs || f.Comments && slices.Contains(f.Columns, "url")
 	if f.NUL && f.Kind > Lines {
 		return errors.New("-0 goes only with --input lines")
 	}

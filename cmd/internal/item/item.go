@@ -26,7 +26,6 @@ type Item struct {
 	Text string
 	// Table is set if the item is a row.
 	Table *Table
-	Row   bool // the same as Table != nil
 
 	// URL, if set, is what the selectors host and path read.
 	URL *url.URL
