@@ -1,8 +1,6 @@
 package cmd
 
 import (
-	"cmp"
-	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -18,7 +16,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/thr/thr/cmd/internal/settle"
-	"github.com/thr/thr/throttle"
 	"github.com/thr/thr/throttle/httplimit"
 )
 
@@ -74,7 +71,7 @@ func (f *clientFlags) transport(sp *spender, attempts *attemptFlags) (*httplimit
 	return &httplimit.Transport{
 		Limiter: sp.pool.Limiter, Retries: attempts.policy(), RetryUnsafe: f.retryUnsafe, ConnectFirst: true,
 		LimitedIf: f.limitedIf.body, LimitedStatus: f.limitedIf.statuses.Has, Accepts: sp.settle.Accept.Has,
-		Timeout: attempts.timeout, Settle: settlerOf(sp.settle),
+		Timeout: attempts.timeout, Settle: sp.settle.Settler,
 		Base: &http.Transport{
 			Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: connectTimeout}).DialContext,
 			TLSClientConfig: security, TLSHandshakeTimeout: connectTimeout, ForceAttemptHTTP2: true,
@@ -82,21 +79,4 @@ func (f *clientFlags) transport(sp *spender, attempts *attemptFlags) (*httplimit
 			MaxResponseHeaderBytes: 1 << 20,
 		},
 	}, nil
-}
-
-func settlerOf(rules *settle.Rules) func(*http.Request) httplimit.Settler {
-	if rules.Empty() {
-		return nil
-	}
-	return func(*http.Request) httplimit.Settler { return settler{rules.NewOutput(), rules} }
-}
-
-type settler struct {
-	*settle.Output
-	rules *settle.Rules
-}
-
-func (s settler) End(ctx context.Context, g *throttle.Grant, status int, whole bool) error {
-	failed := status == 0 || status >= 400 && !s.rules.Accept.Has(status)
-	return s.Output.End(ctx, g, settle.Ending{Status: cmp.Or(status, -1), Failed: failed, Whole: whole})
 }

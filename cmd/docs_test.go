@@ -38,7 +38,7 @@ func TestExamplesRun(t *testing.T) {
 			s := newSite(t)
 			s.write("urls.txt", server.list("/a /b"))
 			s.write("ids.txt", numbers(3))
-			s.write("batch.jsonl", fmt.Sprintf(`{"custom_id": "a", "url": %q, "body": {"max_tokens": 500}}`, server.URL))
+			s.write("batch.jsonl", fmt.Sprintf(`{"custom_id": "a", "url": %q, "body": {"max_tokens": 500}}`, server.URL+"/v1/chat/completions"))
 			for name, script := range map[string]string{"app": "yes level=warn | head -8", "sync": `echo "$1"`, "script.sh": "curl -fsS " + server.URL + "/b"} {
 				require.NoError(t, os.WriteFile(filepath.Join(s.dir, name), []byte("#!/bin/sh\n"+script+"\n"), 0o700))
 			}

@@ -150,7 +150,7 @@ func (o *execOptions) run(cmd *cobra.Command, c *console.Console, args []string)
 	if err != nil {
 		return err
 	}
-	defer noteUnfound(c, sp.settle)
+	defer noteSettled(c, sp.settle)
 	if !many {
 		return o.runOne(cmd.Context(), sp, jobs.Settings)
 	}

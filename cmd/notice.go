@@ -147,10 +147,10 @@ func (sp *spender) explain(err error) error {
 	return explainBudget(sp.budget, err)
 }
 
-// noteUnfound says which --actual never had a value.
-func noteUnfound(c *console.Console, rules *settle.Rules) {
-	for _, selector := range rules.Unfound() {
-		c.Note(fmt.Sprintf("--actual %s matched no output, so the reservations stood", selector))
+// noteSettled ends a run with what its grants were settled at.
+func noteSettled(c *console.Console, rules *settle.Rules) {
+	for _, note := range rules.Report() {
+		c.Note(note)
 	}
 }
 

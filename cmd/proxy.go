@@ -39,7 +39,8 @@ func newProxy(c *console.Console) *cobra.Command {
 servers named with --to inside the budget, over HTTPS too. A request waits for
 its slot, and is sent again if the server refuses it for rate. Other hosts are
 not touched. The command needs no change if it obeys https_proxy; if it does
-not, give it $THR_URL as its base URL.
+not, give it $THR_URL as its base URL. Calls to OpenAI, Anthropic and Gemini
+pay windows in tokens by themselves, and with --price a window in money.
 
 Without a command, thr prints a URL to use in place of the server's, and
 forwards requests until it is stopped. Each path then has its own workers, so a
@@ -48,7 +49,7 @@ slow path holds up no other.
 SPEC covers all requests together, unless --by host or --by path is given. One
 that finds the queue full, or cannot go within --max-wait, gets 429.`,
 		Example: `  thr proxy 60/1m --to https://api.example.com -- ./script.sh
-  thr proxy 2/s --to https://docs.example.com -- wget -r https://docs.example.com
+  thr proxy '5 usd/ever' --name agent --price 3,15 --to https://api.anthropic.com -- ./agent
   thr proxy 10/s --to https://api.example.com --listen 127.0.0.1:8080
   thr proxy 100/s --by path --max-wait 2s --to http://127.0.0.1:3000`,
 		ValidArgsFunction: completeSpec(cobra.ShellCompDirectiveDefault),
@@ -57,6 +58,7 @@ that finds the queue full, or cannot go within --max-wait, gets 429.`,
 	cmd.Flags().StringArrayVar(&o.to, "to", nil, "the server's `URL`; with a command, repeat it for several")
 	cmd.Flags().StringVar(&o.listen, "listen", "127.0.0.1:0", "the `[HOST:]PORT` to listen on; port 0 picks a free one")
 	o.bind(cmd, true)
+	o.bindMeter(cmd)
 	o.pool.settings.JobsPerLane = 10
 	o.pool.bindJobs(cmd, 512, "10 for each path; with a command, --jobs")
 	o.pool.bindQueue(cmd, 1000, pool.Drop)
@@ -87,7 +89,7 @@ func (o *proxyOptions) run(cmd *cobra.Command, c *console.Console, args []string
 		return err
 	}
 	sp.notices.logged = !c.Quiet
-	defer noteUnfound(c, sp.settle)
+	defer noteSettled(c, sp.settle)
 	config, err := o.config(cmd, sp)
 	if err != nil {
 		return err
@@ -102,7 +104,8 @@ func isProgram(name string) bool {
 
 func (o *proxyOptions) config(cmd *cobra.Command, sp *spender) (config proxy.Config, err error) {
 	o.pool.apply(&sp.pool)
-	config = proxy.Config{Console: sp.console, Pool: sp.pool, Pricer: sp.pricer, Describe: sp.describe}
+	config = proxy.Config{Console: sp.console, Pool: sp.pool, Pricer: sp.pricer, Meter: &sp.settle.Meter}
+	config.Describe = func(d throttle.Decision) error { return text.WithHint(errors.New(sp.describe(d)), sp.hint(d)) }
 	config.SplitLanes = !cmd.Flags().Changed("jobs-per-key") // a cap that the user gave covers all callers
 	for _, given := range o.to {
 		to, err := fetch.ParseURL(given)
@@ -140,7 +143,8 @@ func (o *proxyOptions) serve(ctx context.Context, config proxy.Config) error {
 	defer drain()
 	defer cutOff()
 	signals := watchSignals(func(_ syscall.Signal, again bool) {
-		if drain(); again {
+		drain()
+		if again {
 			cutOff()
 		}
 	})
@@ -164,14 +168,20 @@ func (o *proxyOptions) wrap(cmd *cobra.Command, c *console.Console, specArgs, ar
 	if err != nil {
 		return err
 	}
-	defer noteUnfound(c, sp.settle)
+	defer noteSettled(c, sp.settle)
 	// The command chooses how many requests it makes at once.
-	if o.pool.settings.JobsPerLane = 0; !cmd.Flags().Changed("queue") {
+	o.pool.settings.JobsPerLane = 0
+	if !cmd.Flags().Changed("queue") {
 		o.pool.settings.Queue = defaultQueue
 	}
 	config, err := o.config(cmd, sp)
 	if err != nil {
 		return err
+	}
+	for _, to := range config.To {
+		if strings.Trim(to.Path, "/") != "" {
+			c.Note(fmt.Sprintf("the limit covers all of %s, whatever the path; --by gives paths limits of their own", to.Host))
+		}
 	}
 
 	// Starting the proxy here puts it inside runAttached's watch for signals,
@@ -192,10 +202,7 @@ func (o *proxyOptions) wrap(cmd *cobra.Command, c *console.Console, specArgs, ar
 		c.Say(err.Error())
 	}
 	if status, ok := errors.AsType[*exit](ended); ok && status.signal == 0 {
-		if problem, hint := wrapper.Missed(); problem != "" {
-			c.Note(problem)
-			c.Note("hint: " + hint)
-		}
+		wrapper.NoteMissed()
 	}
 	return ended
 }

@@ -26,6 +26,7 @@ caller brings. It reaches running callers within a second, refunds nothing, and
 stays until the next thr set or thr rm.`,
 		Example: `  thr set api 600/1m,10000/day@UTC
   thr set api '600/1m,4 at once' --per-key 10/s
+  thr set team '50 usd/1d' --price 3,15
   thr set backup 5MB/s`,
 		Args:              needs(2, spec.MaxLength, "a NAME and a SPEC"),
 		ValidArgsFunction: store.completeNameThenSpec,
@@ -41,6 +42,9 @@ stays until the next thr set or thr rm.`,
 				if err := checkBytesKept(ctx, b, limit.Spec); err != nil {
 					return err
 				}
+				if limit.Prices, err = pricesToSet(ctx, b, limit); err != nil {
+					return err
+				}
 				if err := b.Set(ctx, limit); err != nil || !c.Watched() {
 					return err
 				}
@@ -54,6 +58,7 @@ stays until the next thr set or thr rm.`,
 	}
 	cmd.Flags().Var(parsed(&limit.PerKey, spec.Parse, ""), "per-key", "a `SPEC` for each key of --by or --key")
 	completeFlag(cmd, "per-key", sampleSpecs()...)
+	bindPrices(cmd, &limit.Prices)
 	bindMode(cmd, &limit.Mode)
 	bindBurst(cmd, &limit.Burst)
 	store.bind(cmd)

@@ -48,7 +48,7 @@ retry and every redirect spends a slot.`,
   thr urls 1/2s --by host --output-dir pages --resume pages.log urls.txt
   thr urls 1/s --to 'https://geo.example/find?q={address}' --pick lat=json:0.lat --csv rows.csv
   thr urls 50/1m --next link --pick json:@this --resume export.log < repos.txt
-  thr urls '500/1m,90k tokens/1m' --cost tokens=json:body.max_tokens batch.jsonl`,
+  thr urls '200k tokens/1m,20 usd/1d' --name llm --price 2.5,10 --to https://api.openai.com batch.jsonl`,
 		ValidArgsFunction: completeSpec(cobra.ShellCompDirectiveDefault),
 		RunE:              func(cmd *cobra.Command, args []string) error { return o.run(cmd, c, args) },
 	}
@@ -66,6 +66,7 @@ retry and every redirect spends a slot.`,
 	o.client.bind(cmd)
 	o.attempts.bind(cmd, urlRetries, "30s of silence, or 5m for a POST")
 	o.bind(cmd, 16)
+	o.bindMeter(cmd)
 	completeFlag(cmd, "request", "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
 	completeFlag(cmd, "pick", "json:", "re:", "header:")
 	completeFlag(cmd, "next", "link", "json:", "page=+1")
@@ -92,7 +93,7 @@ func (o *urlsOptions) run(cmd *cobra.Command, c *console.Console, args []string)
 	if in.UsesStdin() && slices.Contains(slices.Concat(o.fetch.Data, o.fetch.Headers), "@-") {
 		return text.WithHint(errors.New("@- and the items cannot both come from standard input"), "name a file of items")
 	}
-	defer noteUnfound(c, sp.settle)
+	defer noteSettled(c, sp.settle)
 	o.fetch.Stdin, o.fetch.Accept, o.fetch.JSON = c.In, o.settle.Accept, o.json
 	o.fetch.Resumable, o.fetch.Explain = o.resume != "", c.Verbose
 	f, err := fetch.New(o.fetch, o.dryRun)
@@ -101,7 +102,7 @@ func (o *urlsOptions) run(cmd *cobra.Command, c *console.Console, args []string)
 	}
 	inFlight, cutOff := context.WithCancel(cmd.Context())
 	defer cutOff()
-	f.Context, f.Pricer = inFlight, sp.pricer
+	f.Context, f.Pricer, f.Meter = inFlight, sp.pricer, sp.settle.Meter.Costs
 	format := f.Format()
 	format.Note = c.Note
 	s := o.settings(sp, o.source(in, format))

@@ -149,6 +149,10 @@ func (s *Selector) Of(it *Item) (string, bool) {
 		return value, value != ""
 	case selectPattern:
 		groups := s.pattern.FindStringSubmatch(content(it.Text))
+		// A request is also known by its path, which a pattern may start at.
+		if groups == nil && it.URL != nil {
+			groups = s.pattern.FindStringSubmatch(it.URL.RequestURI())
+		}
 		if groups == nil {
 			return "", false
 		}

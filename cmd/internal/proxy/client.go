@@ -26,15 +26,10 @@ func newClient(w http.ResponseWriter, stall time.Duration) *client {
 
 func (c *client) Unwrap() http.ResponseWriter { return c.ResponseWriter }
 
-func (c *client) allowRead() {
+// allow sets the deadline for the next read or write.
+func (c *client) allow(setDeadline func(time.Time) error) {
 	if c.stall > 0 {
-		_ = c.control.SetReadDeadline(time.Now().Add(c.stall))
-	}
-}
-
-func (c *client) allowWrite() {
-	if c.stall > 0 {
-		_ = c.control.SetWriteDeadline(time.Now().Add(c.stall))
+		_ = setDeadline(time.Now().Add(c.stall))
 	}
 }
 
@@ -48,7 +43,7 @@ func (c *client) WriteHeader(status int) {
 }
 
 func (c *client) Write(p []byte) (int, error) {
-	c.allowWrite()
+	c.allow(c.control.SetWriteDeadline)
 	n, err := c.ResponseWriter.Write(p)
 	if err == nil {
 		err = c.control.Flush()

@@ -17,7 +17,7 @@ type environment []string
 
 func defines(entry, name string) bool {
 	has, _, _ := strings.Cut(entry, "=")
-	return name != "" && (has == name || runtime.GOOS == "windows" && strings.EqualFold(has, name))
+	return has == name || runtime.GOOS == "windows" && strings.EqualFold(has, name)
 }
 
 func (e environment) get(name string) string {
@@ -36,7 +36,8 @@ func (e environment) either(name string) string {
 
 // set defines the variable, or removes it if value is empty.
 func (e *environment) set(name, value string) {
-	if *e = slices.DeleteFunc(*e, func(entry string) bool { return defines(entry, name) }); value != "" {
+	*e = slices.DeleteFunc(*e, func(entry string) bool { return defines(entry, name) })
+	if value != "" {
 		*e = append(*e, name+"="+value)
 	}
 }
@@ -70,10 +71,17 @@ func exempts(entry, host string) bool {
 }
 
 // upstream returns a function that gives the user's own proxy for a URL, or nil.
-func (e environment) upstream() func(*url.URL) (*url.URL, error) {
+// The variables outrank the settings of single clients.
+func (e environment) upstream(clients ...httpproxy.Config) func(*url.URL) (*url.URL, error) {
 	all := e.either("all_proxy")
 	config := httpproxy.Config{
 		HTTPProxy: cmp.Or(e.either("http_proxy"), all), HTTPSProxy: cmp.Or(e.either("https_proxy"), all), NoProxy: e.either("no_proxy"),
+	}
+	for _, own := range clients {
+		if config.HTTPProxy+config.HTTPSProxy == "" {
+			own.NoProxy = cmp.Or(own.NoProxy, config.NoProxy)
+			config = own
+		}
 	}
 	// httpproxy never uses a proxy for loopback, but a wrapper around this one must see those requests too.
 	outer, errProxy := url.Parse(config.HTTPSProxy)

@@ -4,7 +4,6 @@ package proxy
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"log"
 	"net/http"
@@ -16,18 +15,21 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
 
 	"github.com/thr/thr/cmd/internal/console"
 	"github.com/thr/thr/cmd/internal/item"
+	"github.com/thr/thr/cmd/internal/llm"
 	"github.com/thr/thr/throttle"
 	"github.com/thr/thr/throttle/httplimit"
 	"github.com/thr/thr/throttle/pool"
 )
 
 const (
-	bufferSize = 16 << 10
 	// A response of unknown length that is still going after streamAfter is a stream.
 	streamAfter = 5 * time.Second
+	// sdkTimeout is how long the SDKs of language models wait for an answer.
+	sdkTimeout = 10 * time.Minute
 )
 
 // Config describes a proxy.
@@ -37,31 +39,25 @@ type Config struct {
 	To        []*url.URL
 	Pool      pool.Settings
 	Pricer    *item.Pricer
+	Meter     *llm.Meter
 	Transport *httplimit.Transport
 	// SplitLanes gives each server and credential its own workers within a path
 	// or key, so that one whose quota is spent holds up no other.
 	SplitLanes bool
-	// Describe puts a refusal into words.
-	Describe func(throttle.Decision) string
-}
-
-// bounds are what clients may take.
-type bounds struct {
-	// body and bodies are the bytes held of one request, and of all together.
-	body, bodies int64
-	// stall, if set, is how long a client may be silent within a body.
-	stall time.Duration
+	// Describe puts a refusal into words, which may come with a hint.
+	Describe func(throttle.Decision) error
 }
 
 // A handler takes requests through the budget.
 type handler struct {
 	Config
-	bounds  bounds
-	pool    *pool.Pool[*visit]
-	buffers buffers
-	held    atomic.Int64 // bytes of request bodies
-	// room is reserved for bodies that must be held whole, before they are read.
-	room     *semaphore.Weighted
+	// stall, if set, is how long a client may be silent within a body.
+	stall time.Duration
+	pool  *pool.Pool[*visit]
+	// room counts the bytes of request bodies that are held.
+	room *semaphore.Weighted
+	// looks paces the looks for new prices.
+	looks    *rate.Limiter
 	lastNote atomic.Pointer[string]
 }
 
@@ -74,53 +70,72 @@ type target struct {
 	mount *mount
 }
 
-func newHandler(ctx context.Context, c Config, b bounds) *handler {
-	return &handler{Config: c, bounds: b, pool: newPool(ctx, c.Pool), room: semaphore.NewWeighted(b.bodies)}
+func newHandler(ctx context.Context, c Config, stall time.Duration) *handler {
+	return &handler{Config: c, stall: stall, pool: newPool(ctx, c.Pool), room: semaphore.NewWeighted(maxBodies), looks: rate.NewLimiter(1, 1)}
 }
 
 // limit forwards the request once it has a slot.
 func (h *handler) limit(w http.ResponseWriter, r *http.Request, to target) {
+	c := newClient(w, h.stall)
+	defer c.allow(c.control.SetWriteDeadline) // for what net/http writes last
+	r.URL = to.url
 	deadline := h.Pool.DeadlineFrom(time.Now())
-	c := newClient(w, h.bounds.stall)
-	defer c.allowWrite() // for what net/http writes last
-	reserved, ok := h.reserve(r, deadline)
-	if !ok {
-		c.unread = r.ProtoMajor == 1
-		w.Header().Set("Retry-After", "1")
-		h.respond(c, r, http.StatusTooManyRequests, "no room for the body in time")
-		return
+	metered := h.isMetered(r)
+	if metered && deadline.IsZero() {
+		deadline = time.Now().Add(sdkTimeout)
 	}
-	body, release, err := h.receive(c, r)
-	used := min(reserved, int64(len(body)))
-	h.room.Release(reserved - used)
-	defer h.room.Release(used)
+	inTime := r.Context()
+	if !deadline.IsZero() {
+		var cancel context.CancelFunc
+		inTime, cancel = context.WithDeadline(inTime, deadline.Add(queueGrace))
+		defer cancel()
+	}
+	body, release, err := h.hold(inTime, c, r, metered || h.Pricer.NeedsBody())
 	defer release()
-	var request throttle.Request
+	t := &task{}
 	if err == nil {
-		request, err = h.price(r, to.url, body)
+		t.Request, err = h.price(r, body)
 	}
 	if err != nil {
-		h.respond(c, r, http.StatusBadRequest, err.Error())
+		h.reject(c, r, err)
 		return
 	}
-	request.Deadline = deadline
-	t := &task{Request: request, Lane: h.lane(r, request)}
-	if got := h.await(r.Context(), t); got.run {
+	t.Request.Deadline, t.Lane = deadline, h.lane(r, t.Request)
+	if got := h.await(inTime, t); got.run {
 		h.forward(c, r, to, t)
 	} else {
-		h.refuse(c, r, request, got)
+		h.refuse(c, r, t.Request, got)
 	}
 }
 
-// price gives size and json selectors the body, and the others the URL.
-func (h *handler) price(r *http.Request, to *url.URL, body []byte) (throttle.Request, error) {
-	if !h.Pricer.NeedsBody() {
-		body = nil
-	} else if r.ContentLength != 0 && r.GetBody == nil {
-		return throttle.Request{}, fmt.Errorf("a body that gives a key or a cost can have at most %d MiB", h.bounds.body>>20)
+// isMetered reports whether the meter prices the request by its body.
+func (h *handler) isMetered(r *http.Request) bool {
+	if r.Method != http.MethodPost || !llm.Knows(r.URL.Path) {
+		return false
 	}
-	request, err := h.Pricer.Price(new(item.OfRequest(to, string(body))))
-	request.Scope = httplimit.ScopeOf(&http.Request{Method: r.Method, URL: to, Header: r.Header})
+	// A proxy that has been idle has not heard of a new limit or new prices.
+	if h.looks.Allow() {
+		ctx, cancel := context.WithTimeout(r.Context(), time.Second)
+		defer cancel()
+		_, _ = h.Pool.Limiter.Remaining(ctx, h.Pricer.Key) // the decision meets any failure of the store
+	}
+	return h.Meter.Active()
+}
+
+// price gives size and json selectors the body, header the headers, and the others the URL.
+func (h *handler) price(r *http.Request, body string) (throttle.Request, error) {
+	it := item.OfRequest(r.URL, body)
+	it.Header = r.Header
+	request, err := h.Pricer.Price(&it)
+	if err != nil {
+		return request, err
+	}
+	method := r.Method
+	if strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
+		method = llm.Websocket
+	}
+	request.Scope = httplimit.ScopeOf(r)
+	request.Costs, err = h.Meter.Costs(method, r.URL, body, request.Costs)
 	return request, err
 }
 
@@ -138,25 +153,15 @@ func (h *handler) lane(r *http.Request, request throttle.Request) string {
 // forward sends a request whose turn has come.
 func (h *handler) forward(c *client, r *http.Request, to target, t *task) {
 	freeWorker := sync.OnceFunc(func() { close(t.Value.done) })
-	var streaming *time.Timer
-	defer func() {
-		if streaming != nil {
-			streaming.Stop()
-		}
-		select {
-		case <-t.Value.done:
-			h.pool.Nudge() // the pool has not seen this grant end
-		default:
-			freeWorker()
-		}
-	}()
+	defer h.pool.Nudge() // if the worker was freed early, the pool has not seen the grant end
+	defer freeWorker()
 	proxy := h.relay(h.Transport, to)
 	proxy.ModifyResponse = func(resp *http.Response) error {
 		// A stream may stay open for days, and must not keep others from its path.
 		if resp.StatusCode == http.StatusSwitchingProtocols || strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream") {
 			freeWorker()
 		} else if resp.ContentLength < 0 {
-			streaming = time.AfterFunc(streamAfter, freeWorker)
+			time.AfterFunc(streamAfter, freeWorker)
 		}
 		to.mount.keepInside(resp.Header, to.url, r.Host)
 		return nil
@@ -174,7 +179,7 @@ func (h *handler) forward(c *client, r *http.Request, to target, t *task) {
 // relay returns a proxy that sends one request to its target, as the client wrote it.
 func (h *handler) relay(transport http.RoundTripper, to target) *httputil.ReverseProxy {
 	return &httputil.ReverseProxy{
-		Transport: transport, BufferPool: &h.buffers, ErrorLog: silent(), ErrorHandler: h.fail,
+		Transport: transport, ErrorLog: silent(), ErrorHandler: h.fail,
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.Out.URL, r.Out.Host = to.url, to.host
 			if to.mount != nil && to.mount.shields {
@@ -192,14 +197,3 @@ func (h *handler) relay(transport http.RoundTripper, to target) *httputil.Revers
 
 // silent takes net/http's log, which would show what clients and servers sent.
 func silent() *log.Logger { return log.New(io.Discard, "", 0) }
-
-type buffers struct{ pool sync.Pool }
-
-func (b *buffers) Get() []byte {
-	if buffer, ok := b.pool.Get().(*[bufferSize]byte); ok {
-		return buffer[:]
-	}
-	return make([]byte, bufferSize)
-}
-
-func (b *buffers) Put(buffer []byte) { b.pool.Put((*[bufferSize]byte)(buffer)) }

@@ -24,6 +24,7 @@ import (
 
 	"github.com/thr/thr/cmd/internal/console"
 	"github.com/thr/thr/cmd/internal/item"
+	"github.com/thr/thr/cmd/internal/llm"
 	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
 	"github.com/thr/thr/throttle/httplimit"
@@ -134,11 +135,11 @@ func configure(t *testing.T, limit string, o throttle.Options, to ...string) Con
 	log := must(os.Create(filepath.Join(t.TempDir(), "stderr")))
 	t.Cleanup(func() { _ = log.Close() })
 	c := Config{
-		Console: &console.Console{Err: log}, Pricer: &item.Pricer{}, SplitLanes: true,
+		Console: &console.Console{Err: log}, Pricer: &item.Pricer{}, Meter: &llm.Meter{}, SplitLanes: true,
 		Pool:     pool.Settings{Limiter: limiter, Jobs: 512, Queue: 1000, Overflow: pool.Drop},
-		Describe: func(d throttle.Decision) string { return fmt.Sprint("spent: ", d.Window, d.Reason) },
+		Describe: func(d throttle.Decision) error { return fmt.Errorf("spent: %v%s", d.Window, d.Reason) },
 		Transport: &httplimit.Transport{
-			Limiter: limiter, Retries: throttle.Retries{Limited: 5},
+			Limiter: limiter, ConnectFirst: true, Retries: throttle.Retries{Limited: 5},
 			Base: &http.Transport{TLSClientConfig: &tls.Config{}, ForceAttemptHTTP2: true, DisableCompression: true},
 		},
 	}

@@ -1,11 +1,13 @@
 package proxy
 
 import (
+	"cmp"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -43,19 +45,19 @@ func (m *mount) targetOf(asked *url.URL) (target, bool) {
 	if len(rest) < len(m.at) || !same(rest[:len(m.at)], m.at) || slices.Contains(strings.Split(asked.Path, "/"), "..") {
 		return target{}, false
 	}
-	if rest = rest[len(m.at):]; rest != "" && rest[0] != '/' {
+	rest = rest[len(m.at):]
+	if rest != "" && rest[0] != '/' {
 		return target{}, false
 	}
 	to := &url.URL{Scheme: m.to.Scheme, Host: m.to.Host, RawPath: m.base() + rest, RawQuery: asked.RawQuery, ForceQuery: asked.ForceQuery}
 	if signed, found := strings.CutPrefix(rest, passPrefix); found {
 		_, path, _ := strings.Cut(signed, "/")
-		if to.RawPath = "/" + path; !same(rest, m.pass(to.RawPath)+to.RawPath) {
+		to.RawPath = "/" + path
+		if !same(rest, m.pass(to.RawPath)+to.RawPath) {
 			return target{}, false
 		}
-	} else if own := m.to.RawQuery; own != "" && to.RawQuery != "" {
-		to.RawQuery = own + "&" + to.RawQuery
-	} else if own != "" {
-		to.RawQuery = own
+	} else if own := m.to.RawQuery; own != "" {
+		to.RawQuery = strings.TrimSuffix(own+"&"+to.RawQuery, "&")
 	}
 	var err error
 	to.Path, err = url.PathUnescape(to.RawPath)
@@ -65,7 +67,7 @@ func (m *mount) targetOf(asked *url.URL) (target, bool) {
 // same compares secrets in constant time.
 func same(a, b string) bool { return hmac.Equal([]byte(a), []byte(b)) }
 
-// keepInside points redirects and links within the server back at the proxy,
+// keepInside points redirects, links and cookies within the server back at the proxy,
 // so that the client's next request is counted too. from is the URL that was
 // fetched, and host is the proxy as the client named it.
 func (m *mount) keepInside(header http.Header, from *url.URL, host string) {
@@ -79,8 +81,38 @@ func (m *mount) keepInside(header http.Header, from *url.URL, host string) {
 	}
 	// Few clients resolve a relative link, so these name the proxy.
 	for i, value := range header["Link"] {
-		header["Link"][i] = mapLinks(value, func(target string) string { return m.inside(target, from, "http://"+host) })
+		header["Link"][i] = linkParts.ReplaceAllStringFunc(value, func(part string) string {
+			if part[0] == '"' {
+				return part
+			}
+			return "<" + m.inside(part[1:len(part)-1], from, "http://"+host) + ">"
+		})
 	}
+	for i, value := range header["Set-Cookie"] {
+		header["Set-Cookie"][i] = cookieScope.ReplaceAllStringFunc(value, m.scopeInside)
+	}
+}
+
+var (
+	// linkParts matches each <target> of a Link header, and the quoted parameters that could hide one.
+	linkParts = regexp.MustCompile(`"(\\.|[^"\\])*"|<[^>]*>`)
+	// cookieScope matches the attributes that say where a cookie is sent back to.
+	cookieScope = regexp.MustCompile(`(?i);\s*(path\s*=\s*/[^;]*|domain\s*=[^;]*|secure\b)`)
+)
+
+// scopeInside returns a cookie's attribute as it must be for the client to send the cookie to the proxy.
+func (m *mount) scopeInside(attribute string) string {
+	name, path, _ := strings.Cut(attribute, "=")
+	path = strings.TrimSpace(path)
+	switch {
+	case strings.HasPrefix(path, "/") && strings.HasPrefix(m.base()+"/", path):
+		return name + "=" + cmp.Or(m.at, "/")
+	case strings.HasPrefix(path, m.base()+"/"):
+		return name + "=" + m.at + path[len(m.base()):]
+	case m.shields || strings.HasPrefix(path, "/"):
+		return attribute
+	}
+	return "" // on loopback the proxy has neither the server's domain nor TLS
 }
 
 // inside returns the reference as the client must follow it.
@@ -100,26 +132,4 @@ func (m *mount) inside(reference string, from *url.URL, origin string) string {
 	}
 	tail := url.URL{RawQuery: to.RawQuery, ForceQuery: to.ForceQuery, Fragment: to.Fragment, RawFragment: to.RawFragment}
 	return origin + m.at + rest + tail.String()
-}
-
-// mapLinks replaces each <target> of a Link header, outside quoted parameters.
-func mapLinks(value string, replace func(target string) string) string {
-	var out strings.Builder
-	quoted := false
-	for i := 0; i < len(value); i++ {
-		out.WriteByte(value[i])
-		switch {
-		case value[i] == '"':
-			quoted = !quoted
-		case quoted && value[i] == '\\' && i+1 < len(value):
-			i++
-			out.WriteByte(value[i])
-		case !quoted && value[i] == '<':
-			if target, _, closed := strings.Cut(value[i+1:], ">"); closed {
-				out.WriteString(replace(target))
-				i += len(target)
-			}
-		}
-	}
-	return out.String()
 }

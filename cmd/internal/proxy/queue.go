@@ -45,13 +45,9 @@ func newPool(ctx context.Context, settings pool.Settings) *pool.Pool[*visit] {
 	})
 }
 
-// await queues the task until its turn comes, its deadline passes or ctx ends.
+// await queues the task until its turn comes or ctx ends.
 // After a turn to run, the caller closes t.Value.done.
 func (h *handler) await(ctx context.Context, t *task) turn {
-	var timeUp <-chan time.Time
-	if deadline := t.Request.Deadline; !deadline.IsZero() {
-		timeUp = time.After(time.Until(deadline) + queueGrace)
-	}
 	t.Value = &visit{make(chan turn, 1), make(chan struct{})}
 	if err := h.pool.Submit(t); errors.Is(err, pool.ErrStopped) {
 		return turn{reason: pool.Stopped}
@@ -61,7 +57,6 @@ func (h *handler) await(ctx context.Context, t *task) turn {
 	select {
 	case got := <-t.Value.turn:
 		return got
-	case <-timeUp:
 	case <-ctx.Done():
 	}
 	if h.pool.Withdraw(t) {

@@ -4,11 +4,12 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
+	"math"
 	"net/http"
-	"strconv"
-	"strings"
 	"time"
 
+	"github.com/thr/thr/cmd/internal/llm"
 	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/throttle"
 	"github.com/thr/thr/throttle/httplimit"
@@ -16,10 +17,36 @@ import (
 )
 
 // respond gives the proxy's own response to a request that it did not forward.
+// A call to a language model gets it in the form that the provider's SDK shows.
 func (h *handler) respond(w http.ResponseWriter, r *http.Request, status int, reason string) {
-	http.Error(w, "thr: "+reason, status)
-	if h.Console.Verbose {
-		h.Console.Say(fmt.Sprintf("%s %s: %d, %s", r.Method, text.Brief(r.URL.Path), status, reason))
+	h.Console.Detail(fmt.Sprintf("%s %s: %d, %s", r.Method, text.Brief(r.URL.Path), status, reason))
+	body := llm.ErrorBody(r.URL.Path, "thr: "+reason)
+	if body == "" {
+		http.Error(w, "thr: "+reason, status)
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_, _ = io.WriteString(w, body) // the client may have left
+}
+
+// deny answers a request that would fare no better if it came again, and tells the user why.
+func (h *handler) deny(w http.ResponseWriter, r *http.Request, status int, why error) {
+	h.noteOnce(why)
+	// Some SDKs retry every 429 unless this header forbids it.
+	w.Header().Set("X-Should-Retry", "false")
+	h.respond(w, r, status, why.Error())
+}
+
+// reject answers a request that could not be priced.
+func (h *handler) reject(w http.ResponseWriter, r *http.Request, err error) {
+	switch {
+	case r.Context().Err() != nil:
+	case errors.Is(err, errNoRoom):
+		w.Header().Set("Retry-After", "1")
+		h.respond(w, r, http.StatusTooManyRequests, err.Error())
+	default:
+		h.deny(w, r, http.StatusBadRequest, err)
 	}
 }
 
@@ -36,23 +63,24 @@ func (h *handler) refuse(w http.ResponseWriter, r *http.Request, request throttl
 	case r.Context().Err() != nil:
 		return
 	case errors.Is(got.err, throttle.ErrCost):
-		h.respond(w, r, http.StatusBadRequest, got.err.Error())
+		h.deny(w, r, http.StatusBadRequest, h.Meter.Explain(got.err))
+		return
+	case (d.Final || d.Wait > sdkTimeout) && h.Meter.Active() && llm.Knows(r.URL.Path):
+		// Gemini's SDK and many agents retry a 429 whatever its headers say.
+		h.deny(w, r, http.StatusPaymentRequired, h.Describe(d))
 		return
 	case d.Final:
-		// Some SDKs retry every 429 unless this header forbids it.
-		w.Header().Set("X-Should-Retry", "false")
-		h.noteOnce(h.Describe(d))
-		h.respond(w, r, status, h.Describe(d))
+		h.deny(w, r, status, h.Describe(d))
 		return
 	case got.err != nil:
-		h.noteOnce(got.err.Error())
+		h.noteOnce(got.err)
 		status, reason = http.StatusServiceUnavailable, "the budget's store does not answer"
 	case got.reason == pool.Stopped:
 		status, reason = http.StatusServiceUnavailable, "shutting down"
 	case got.reason == pool.Overflowed:
 		reason = "the queue is full"
 	}
-	w.Header().Set("Retry-After", strconv.FormatInt(max(int64((d.Wait+time.Second-1)/time.Second), 1), 10))
+	w.Header().Set("Retry-After", fmt.Sprintf("%.0f", max(math.Ceil(d.Wait.Seconds()), 1)))
 	h.respond(w, r, status, reason)
 }
 
@@ -61,7 +89,7 @@ func (h *handler) fail(w http.ResponseWriter, r *http.Request, err error) {
 	var refused *throttle.RefusedError
 	var broken *httplimit.BudgetError
 	var untrusted *tls.CertificateVerificationError
-	status := http.StatusBadGateway
+	status, reason := http.StatusBadGateway, "bad gateway"
 	switch {
 	case r.Context().Err() != nil:
 		return
@@ -72,20 +100,24 @@ func (h *handler) fail(w http.ResponseWriter, r *http.Request, err error) {
 		h.refuse(w, r, throttle.Request{}, turn{err: broken.Err})
 		return
 	case errors.Is(err, httplimit.ErrTimeout):
-		status = http.StatusGatewayTimeout
-	}
-	h.Console.Note(fmt.Sprintf("%s %s: %v", r.Method, text.Brief(r.URL.Host+r.URL.Path), err))
-	reason := strings.ToLower(http.StatusText(status))
-	if errors.As(err, &untrusted) {
+		status, reason = http.StatusGatewayTimeout, "gateway timeout"
+	case errors.As(err, &untrusted):
 		reason += ": the server's certificate is not trusted"
-		h.noteOnce("hint: thr checks the server's certificate itself; give it the server's authority with --cacert FILE")
+		err = text.WithHint(err, "thr checks the server's certificate itself; give it the server's authority with --cacert FILE")
 	}
-	http.Error(w, "thr: "+reason, status)
+	h.noteOnce(fmt.Errorf("%s %s: %w", r.Method, text.Brief(r.URL.Host+r.URL.Path), err))
+	h.respond(w, r, status, reason)
 }
 
-// noteOnce keeps a message that every request would bring from filling the screen.
-func (h *handler) noteOnce(message string) {
-	if last := h.lastNote.Swap(&message); last == nil || *last != message {
-		h.Console.Note(message)
+// noteOnce keeps an error that every request would bring from filling the screen.
+func (h *handler) noteOnce(err error) {
+	message := err.Error()
+	last := h.lastNote.Swap(&message)
+	if last != nil && *last == message {
+		return
+	}
+	h.Console.Note(message)
+	if hinter, ok := errors.AsType[text.Hinter](err); ok && hinter.Hint() != "" {
+		h.Console.Note("hint: " + hinter.Hint())
 	}
 }

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// With Serve's bounds, these limit the memory that any number of clients can take.
+	// With maxBodies, these limit the memory that any number of clients can take.
 	maxConnections = 2048
 	maxHeaderBytes = 32 << 10
 	headerTimeout  = 10 * time.Second
@@ -29,7 +29,7 @@ const (
 func Serve(stop, abort context.Context, c Config, listener net.Listener) error {
 	ctx, cancel := context.WithCancel(abort)
 	defer cancel()
-	h := newHandler(ctx, c, bounds{body: smallBody, bodies: 32 << 20, stall: clientTimeout})
+	h := newHandler(ctx, c, clientTimeout)
 	address, _ := listener.Addr().(*net.TCPAddr)
 	m := &mount{to: c.To[0], key: rand.Text(), shields: address == nil || !address.IP.IsLoopback()}
 	var running requests

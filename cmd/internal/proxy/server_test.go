@@ -223,3 +223,14 @@ func TestBodiesThatGiveACostWaitForRoom(t *testing.T) {
 	}
 	wg.Wait()
 }
+
+func TestAKeyComesFromThePathOrAHeader(t *testing.T) {
+	server := plain(t, echoURI)
+	for by, want := range map[string][]int{"re:^/(a|b)": {200, 429, 200}, `re:^http://.*/(\w)\d`: {200, 429, 200}, "header:User-Agent": {200, 429, 429}} {
+		config := configure(t, "1/1h", throttle.Options{Keyed: true}, server)
+		config.Pool.MaxWait, config.Pricer.By = new(time.Minute), must(item.ParseSelector(by))
+		proxy := standIn(t, config, false)
+		assert.Equal(t, want, statuses(nil, proxy+"/a1", proxy+"/a2", proxy+"/b1"), by)
+		assert.False(t, config.Pricer.MissedAll(), by)
+	}
+}

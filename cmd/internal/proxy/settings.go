@@ -4,68 +4,119 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
+
+	"golang.org/x/net/http/httpproxy"
 )
 
-// configureCurl writes settings into dir that load the user's own, and then undo
-// their exemptions from the proxy. They also keep the answer to CONNECT out of
-// curl -i and -D, where a script would take it for the server's.
-func (e *environment) configureCurl(dir string) error {
-	quote := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace
-	settings := "suppress-connect-headers\n"
-	places := [...][2]string{
-		{"CURL_HOME", ".curlrc"}, {"XDG_CONFIG_HOME", "curlrc"}, {"XDG_CONFIG_HOME", ".curlrc"},
-		{"HOME", ".curlrc"}, {"HOME", ".config/curlrc"}, {"APPDATA", "_curlrc"},
-	}
-	for _, place := range places {
-		own := filepath.Join(e.get(place[0]), place[1])
-		if _, err := os.Stat(own); err == nil && e.get(place[0]) != "" {
-			settings += `config = "` + quote(own) + "\"\n" + `noproxy = "` + quote(e.either("no_proxy")) + "\"\n"
-			break
+// settings are the user's own for curl or wget.
+type settings struct {
+	path, text string
+	// values holds them by name, in lower case and without dashes or underscores.
+	values map[string]string
+}
+
+var settingLine = regexp.MustCompile(`(?m)^[ \t]*([\w-]+)[ \t=:]+"?(.*?)"?\s*$`)
+
+// readSettings reads the first of the files that exists. Most users have none.
+func readSettings(paths ...string) settings {
+	for _, path := range paths {
+		text, err := os.ReadFile(path)
+		if err != nil {
+			continue
 		}
+		s := settings{path, string(text), map[string]string{}}
+		for _, line := range settingLine.FindAllStringSubmatch(s.text, -1) {
+			s.values[strings.NewReplacer("_", "", "-", "").Replace(strings.ToLower(line[1]))] = line[2]
+		}
+		return s
 	}
+	return settings{}
+}
+
+// under returns a path in the folder that a variable names. It is empty if the variable is.
+func (e environment) under(variable, name string) string {
+	if e.get(variable) == "" {
+		return ""
+	}
+	return filepath.Join(e.get(variable), name)
+}
+
+func readCurlrc(e environment) settings {
+	return readSettings(e.under("CURL_HOME", ".curlrc"), e.under("XDG_CONFIG_HOME", "curlrc"), e.under("XDG_CONFIG_HOME", ".curlrc"),
+		e.under("HOME", ".curlrc"), e.under("HOME", ".config/curlrc"), e.under("APPDATA", "_curlrc"))
+}
+
+func readWgetrc(e environment) settings {
+	return readSettings(e.get("WGETRC"), e.under("HOME", ".wgetrc"))
+}
+
+// proxy returns the proxy that the settings name, in curl's words or wget's.
+func (s settings) proxy() httpproxy.Config {
+	v := s.values
+	address := func(own string) string {
+		own = cmp.Or(own, v["proxy"], v["x"])
+		if !strings.Contains(own, "://") {
+			own = "http://" + own
+		}
+		u, err := url.Parse(own)
+		if err != nil || u.Host == "" || v["useproxy"] == "off" {
+			return ""
+		}
+		if user, password, _ := strings.Cut(v["proxyuser"], ":"); user != "" {
+			u.User = url.UserPassword(user, cmp.Or(password, v["proxypassword"]))
+		}
+		return u.String()
+	}
+	return httpproxy.Config{HTTPProxy: address(v["httpproxy"]), HTTPSProxy: address(v["httpsproxy"]), NoProxy: v["noproxy"]}
+}
+
+// roots returns the file of roots that wget's settings add to the system's.
+func (s settings) roots(home string) string {
+	if inHome, ok := strings.CutPrefix(s.values["cacertificate"], "~/"); ok {
+		return filepath.Join(home, inHome)
+	}
+	return s.values["cacertificate"]
+}
+
+// configureCurl writes settings into dir that load the user's own, and then put thr in
+// place of their proxy. They also keep the answer to CONNECT out of curl -i and -D,
+// where a script would take it for the server's.
+func (e *environment) configureCurl(dir string, own settings, proxy *url.URL) error {
 	e.set("CURL_HOME", dir)
-	return os.WriteFile(filepath.Join(dir, ".curlrc"), []byte(settings), 0o600)
-}
-
-// A wgetrc is the user's settings for wget.
-type wgetrc []byte
-
-func readWgetrc(env environment) wgetrc {
-	settings, _ := os.ReadFile(cmp.Or(env.get("WGETRC"), filepath.Join(env.get("HOME"), ".wgetrc"))) // most users have none
-	return settings
-}
-
-// roots returns the file of roots that the settings add to the system's.
-func (rc wgetrc) roots(home string) (path string) {
-	for line := range strings.Lines(string(rc)) {
-		name, value, _ := strings.Cut(line, "=")
-		if strings.EqualFold(strings.NewReplacer("_", "", "-", "").Replace(strings.TrimSpace(name)), "cacertificate") {
-			if path = strings.TrimSpace(value); strings.HasPrefix(path, "~/") {
-				path = home + path[1:]
-			}
-		}
+	text := "suppress-connect-headers\n"
+	if own.path != "" {
+		text += fmt.Sprintf("config = %q\nproxy = %q\nproxy-user = %q\nnoproxy = %q\n", own.path, proxy, proxy.User, e.either("no_proxy"))
 	}
-	return path
+	return os.WriteFile(filepath.Join(dir, ".curlrc"), []byte(text), 0o600)
 }
 
 // configureWget gives wget the user's settings and then thr's, since the last
-// setting counts and one file cannot load another. The file must stay open while
-// the command runs: it may hold passwords, so where the system allows it has no
+// setting counts and one file cannot load another. A file that it returns must stay
+// open while the command runs: it holds passwords, so where the system allows it has no
 // name, and goes with thr even after kill -9.
-func (e *environment) configureWget(dir string, own wgetrc, bundle string) (*os.File, error) {
-	file, err := os.CreateTemp(dir, "wgetrc-")
+func (e *environment) configureWget(dir string, own settings, proxy *url.URL, bundle string) (*os.File, error) {
+	// An empty no_proxy clears the list, and another adds to it.
+	text := fmt.Sprintf("use_proxy = on\nno_proxy =\nno_proxy = %s\nca_certificate = %s\n", e.get("no_proxy"), bundle)
+	path := filepath.Join(dir, "wgetrc")
+	e.set("WGETRC", path)
+	if own.path == "" {
+		return nil, writePublic(path, []byte(text))
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err
 	}
-	path, open := file.Name(), fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), file.Fd())
-	if target, _ := os.Readlink(open); filepath.Base(target) == filepath.Base(path) {
-		path, err = open, os.Remove(path)
+	open := fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), file.Fd())
+	if target, _ := os.Readlink(open); filepath.Base(target) == "wgetrc" {
+		e.set("WGETRC", open)
+		err = os.Remove(path)
 	}
-	e.set("WGETRC", path)
-	// An empty no_proxy clears the list, and another adds to it.
-	_, failed := fmt.Fprintf(file, "%s\nuse_proxy = on\nno_proxy =\nno_proxy = %s\nca_certificate = %s\n", own, e.get("no_proxy"), bundle)
+	password, _ := proxy.User.Password()
+	_, failed := fmt.Fprintf(file, "%s\n%shttp_proxy = %s\nhttps_proxy = %[3]s\nproxy_user = thr\nproxy_password = %s\n", own.text, text, proxy, password)
 	return file, errors.Join(err, failed)
 }

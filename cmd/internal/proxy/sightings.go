@@ -5,77 +5,54 @@ import (
 	"fmt"
 	"net"
 	"net/url"
-	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
+
+	"github.com/thr/thr/cmd/internal/text"
 )
 
-// maxOthers is how many hosts that were not named are remembered.
-const maxOthers = 3
-
 // sightings record what came through, in order to tell of a command that
-// escaped the limit.
+// escaped the limit. Each holds the latest host of its kind.
 type sightings struct {
 	requested atomic.Bool
-
-	mu sync.Mutex
-	// connected lists the named hosts to which TLS was begun, and rejected those
-	// where the client broke it off with an alert.
-	connected, rejected []string
-	others              []string
-}
-
-// appendNew adds host to the list unless it is there already.
-func appendNew(hosts []string, host string) []string {
-	if slices.Contains(hosts, host) {
-		return hosts
-	}
-	return append(hosts, host)
+	// TLS was begun with the named host in connected, and broken off with an alert in rejected.
+	connected, rejected atomic.Value
+	unnamed             atomic.Value
 }
 
 func (s *sightings) handshake(host string, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.connected = appendNew(s.connected, host)
+	s.connected.Store(host)
 	// crypto/tls gives an alert, sent or received, as one of these two operations.
 	if alert, ok := errors.AsType[*net.OpError](err); ok && (alert.Op == "remote error" || alert.Op == "local error") {
-		s.rejected = appendNew(s.rejected, host)
+		s.rejected.Store(host)
 	}
 }
 
-func (s *sightings) other(u *url.URL) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.others) < maxOthers {
-		s.others = appendNew(s.others, strings.TrimSuffix(u.Host, ":443"))
+func (s *sightings) other(u *url.URL) { s.unnamed.Store(strings.TrimSuffix(u.Host, ":443")) }
+
+// NoteMissed tells the user if the command's requests did not come through. Call it after Close.
+func (w *Wrapper) NoteMissed() {
+	if err := w.missed(); err != nil {
+		w.noteOnce(err)
 	}
 }
 
-// Missed says how the command's requests failed to come through, and what to
-// do about it. Both are empty if all seems well. Call it after Close.
-func (w *Wrapper) Missed() (problem, hint string) {
+func (w *Wrapper) missed() error {
 	const (
 		useBase     = "use $THR_URL as its base URL"
 		trustBundle = "have it trust the file in $SSL_CERT_FILE, or " + useBase
 	)
 	s := &w.seen
-	var named []string
-	for _, u := range w.To {
-		named = appendNew(named, u.Host)
-	}
+	none := fmt.Errorf("no request to %s came through, so nothing was limited", strings.Join(hostsOf(w.To), " or "))
 	switch {
-	case s.rejected != nil:
-		return "the command rejected thr's certificate for " + strings.Join(s.rejected, ", "), trustBundle
+	case s.rejected.Load() != nil:
+		return text.WithHint(fmt.Errorf("the command rejected thr's certificate for %s", s.rejected.Load()), trustBundle)
 	case s.requested.Load():
-		return "", ""
-	case s.connected != nil:
-		return fmt.Sprintf("the command connected to %s but sent no request, so it may have rejected thr's certificate", strings.Join(s.connected, ", ")),
-			trustBundle
+		return nil
+	case s.connected.Load() != nil:
+		return text.WithHint(fmt.Errorf("the command connected to %s but sent no request, so it may have rejected thr's certificate", s.connected.Load()), trustBundle)
+	case s.unnamed.Load() != nil:
+		return text.WithHint(none, fmt.Sprintf("the command asked for %s; name that with --to, or %s", s.unnamed.Load(), useBase))
 	}
-	problem = fmt.Sprintf("no request to %s came through, so nothing was limited", strings.Join(named, " or "))
-	if s.others != nil {
-		return problem, fmt.Sprintf("the command asked for %s; name that with --to, or %s", strings.Join(s.others, ", "), useBase)
-	}
-	return problem, "if the command ignores $https_proxy, " + useBase
+	return text.WithHint(none, "if the command ignores $https_proxy, "+useBase)
 }

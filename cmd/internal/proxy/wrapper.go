@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/tls"
@@ -14,6 +15,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/thr/thr/cmd/internal/llm"
 	"github.com/thr/thr/throttle/httplimit"
 )
 
@@ -32,8 +36,6 @@ type Wrapper struct {
 	*handler
 	// servers holds the named ones by host and port.
 	servers map[string]*server
-	// base is the first of them, at THR_URL.
-	base *mount
 	// self is the proxy's URL, with its password.
 	self     *url.URL
 	upstream func(*url.URL) (*url.URL, error)
@@ -50,7 +52,8 @@ type Wrapper struct {
 
 // A server is a named one, at one scheme and port.
 type server struct {
-	origin url.URL
+	// mount shows the whole server under a secret path of the proxy.
+	mount
 	// security is what the client is offered, if the scheme is https.
 	security *tls.Config
 }
@@ -58,69 +61,84 @@ type server struct {
 type serverKey struct{}
 
 // Wrap starts a proxy for a command whose environment would be environ. The caller must Close it.
-func Wrap(ctx context.Context, c Config, environ []string) (_ *Wrapper, err error) {
-	env := environment(slices.Clone(environ))
-	ctx, stop := context.WithCancel(ctx)
-	// The command is the user's own, so it may be slow, or stopped, or send large bodies.
-	w := &Wrapper{handler: newHandler(ctx, c, bounds{body: 32 << 20, bodies: 128 << 20}), upstream: env.upstream(), stop: stop}
-	defer func() {
-		if err != nil {
-			stop()
-			err = errors.Join(err, w.removeFiles())
-		}
-	}()
-	authority, err := w.addServers(c.To)
-	if err != nil {
-		return nil, fmt.Errorf("make a certificate: %w", err)
-	}
+func Wrap(ctx context.Context, c Config, environ []string) (*Wrapper, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
-
-	first := c.To[0]
+	ctx, stop := context.WithCancel(ctx)
+	// The command is the user's own, so it may be slow or stopped for any time.
+	w := &Wrapper{handler: newHandler(ctx, c, 0), stop: stop}
 	w.self = &url.URL{Scheme: "http", Host: listener.Addr().String(), User: url.UserPassword("thr", rand.Text())}
-	// THR_URL may end up on a command line, so its secret is not the password.
-	w.base = &mount{to: &url.URL{Scheme: first.Scheme, Host: first.Host}, at: "/" + rand.Text(), key: rand.Text()}
-	env.useProxy(w.self.String(), hostsOf(c.To))
-	env.set("THR_URL", "http://"+w.self.Host+w.base.at+strings.TrimSuffix(first.EscapedPath(), "/"))
-	roots, err := w.writeFiles(&env, authority)
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("write the trust bundle: %w", err), listener.Close())
-	}
-	w.Env = env
-
-	named := c.Transport.Base
-	named.Proxy = func(r *http.Request) (*url.URL, error) { return w.upstream(r.URL) }
-	if security := named.TLSClientConfig; security.RootCAs == nil && !security.InsecureSkipVerify {
-		security.RootCAs = roots.pool()
-	}
+	c.Transport.Base.Proxy = func(r *http.Request) (*url.URL, error) { return w.upstream(r.URL) }
 	w.others = &http.Transport{
-		Proxy: named.Proxy, DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext,
+		Proxy: c.Transport.Base.Proxy, DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext,
 		DisableCompression: true, MaxIdleConns: 100, MaxIdleConnsPerHost: 16, IdleConnTimeout: time.Minute,
+	}
+	if err := w.prepare(slices.Clone(environ)); err != nil {
+		stop()
+		return nil, errors.Join(fmt.Errorf("prepare the command's certificates: %w", err), listener.Close(), w.removeFiles())
 	}
 	w.serve(ctx, listener)
 	return w, nil
 }
 
-// writeFiles writes the bundles and the clients' settings, and names them in env.
-func (w *Wrapper) writeFiles(env *environment, authority []byte) (roots *trust, err error) {
+// prepare makes the command's environment, and the bundles and settings that it names.
+func (w *Wrapper) prepare(env environment) error {
+	authority, err := w.addServers(w.To)
+	if err != nil {
+		return err
+	}
 	if w.dir, err = os.MkdirTemp("", "thr-proxy-"); err != nil {
-		return nil, err
+		return err
 	}
 	system, err := systemBundle(w.dir)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	own := readWgetrc(*env)
-	roots = readTrust(*env, system, own.roots(env.get("HOME")))
-	bundle, err := roots.write(w.dir, authority, env)
+	curl, wget := readCurlrc(env), readWgetrc(env)
+	w.upstream = env.upstream(curl.proxy(), wget.proxy())
+	roots := readTrust(env, system, wget.roots(env.get("HOME")))
+	if security := w.Transport.Base.TLSClientConfig; security.RootCAs == nil && !security.InsecureSkipVerify {
+		security.RootCAs = roots.pool(system)
+	}
+
+	env.useProxy(w.self.String(), hostsOf(w.To))
+	env.set("THR_URL", w.servers[keyOf(w.To[0])].urlFor(w.self.Host, strings.TrimSuffix(w.To[0].EscapedPath(), "/")))
+	for name, byDefault := range llm.BaseURLs {
+		w.redirectSDK(&env, name, cmp.Or(strings.TrimSpace(env.get(name)), byDefault))
+	}
+	bundle, err := roots.write(w.dir, authority, &env)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	w.wgetrc, err = env.configureWget(w.dir, own, bundle)
-	return roots, errors.Join(err, env.configureCurl(w.dir))
+	w.wgetrc, err = env.configureWget(w.dir, wget, w.self, bundle)
+	err = errors.Join(err, env.configureCurl(w.dir, curl, w.self), os.Chmod(w.dir, 0o711)) //nolint:gosec // the command may change user
+	w.Env = env
+	return err
 }
+
+// redirectSDK points an SDK's variable at the proxy, if its base URL is on a named server.
+func (w *Wrapper) redirectSDK(env *environment, name, base string) {
+	u, err := url.Parse(base)
+	if err != nil {
+		return
+	}
+	for key, s := range w.servers {
+		// A wrapper around this one may have redirected it already.
+		if _, path, redirected := strings.Cut(base, s.tag()); redirected {
+			env.set(name, s.urlFor(w.self.Host, path))
+		} else if key == keyOf(u) {
+			env.set(name, s.urlFor(w.self.Host, strings.TrimSuffix(u.RequestURI(), "/")))
+		}
+	}
+}
+
+// tag ends the server's secret path, and is the same in every wrapper.
+func (s *server) tag() string { return fmt.Sprintf("-%016x", xxhash.Sum64String(keyOf(s.to))) }
+
+// urlFor returns the URL at which the proxy shows one of the server's paths.
+func (s *server) urlFor(proxy, path string) string { return "http://" + proxy + s.at + path }
 
 func (w *Wrapper) removeFiles() error {
 	_ = w.wgetrc.Close() // it may not have been made
@@ -160,9 +178,10 @@ func hostOf(u *url.URL) string { return strings.TrimSuffix(strings.ToLower(u.Hos
 
 func hostsOf(urls []*url.URL) (hosts []string) {
 	for _, u := range urls {
-		hosts = appendNew(hosts, hostOf(u))
+		hosts = append(hosts, hostOf(u))
 	}
-	return hosts
+	slices.Sort(hosts)
+	return slices.Compact(hosts)
 }
 
 // keyOf returns a URL's place in Wrapper.servers.
@@ -182,7 +201,9 @@ func (w *Wrapper) addServers(urls []*url.URL) (authority []byte, err error) {
 			origins = []url.URL{{Scheme: "http", Host: host}, {Scheme: "https", Host: host}}
 		}
 		for _, origin := range origins {
-			s := &server{origin: origin}
+			s := &server{mount: mount{to: &origin, key: rand.Text()}}
+			// The path may end up on a command line, so its secret is not the password.
+			s.at = "/" + rand.Text() + s.tag()
 			if origin.Scheme == "https" {
 				s.security = &tls.Config{Certificates: []tls.Certificate{certificates[hostOf(u)]}, NextProtos: []string{"h2", "http/1.1"}}
 			}
@@ -196,16 +217,18 @@ func (w *Wrapper) addServers(urls []*url.URL) (authority []byte, err error) {
 func (w *Wrapper) serveProxy(rw http.ResponseWriter, r *http.Request) {
 	// A client may ask for THR_URL directly, or through the proxy.
 	if r.Method != http.MethodConnect && (r.URL.Host == "" || r.URL.Host == w.self.Host) {
-		if to, ok := w.base.targetOf(r.URL); ok {
-			r.URL = to.url
-			w.limitNamed(rw, r, to)
-			return
+		for _, s := range w.servers {
+			if to, ok := s.targetOf(r.URL); ok {
+				w.limitNamed(rw, r, to)
+				return
+			}
 		}
 		rw.Header().Set("Connection", "close")
 		http.Error(rw, "thr: this proxy forwards only to paths under THR_URL", http.StatusForbidden)
 		return
 	}
-	if scheme, given, _ := strings.Cut(r.Header.Get("Proxy-Authorization"), " "); !strings.EqualFold(scheme, "Basic") || !same(given, credentials(w.self.User)) {
+	scheme, given, _ := strings.Cut(r.Header.Get("Proxy-Authorization"), " ")
+	if !strings.EqualFold(scheme, "Basic") || !same(given, credentials(w.self.User)) {
 		rw.Header().Set("Connection", "close")
 		rw.Header().Set("Proxy-Authenticate", `Basic realm="thr"`)
 		http.Error(rw, "thr: this proxy serves only the command that it runs", http.StatusProxyAuthRequired)
@@ -231,7 +254,8 @@ func (w *Wrapper) open(rw http.ResponseWriter, s *server) {
 	if err != nil {
 		return
 	}
-	if t.server = s; s.security == nil {
+	t.server = s
+	if s.security == nil {
 		w.opened.give(t)
 		return
 	}
@@ -239,7 +263,8 @@ func (w *Wrapper) open(rw http.ResponseWriter, s *server) {
 	// A command that rejects the certificate may end before its alert has been read.
 	defer context.AfterFunc(w.opened.ctx, func() { _ = t.SetDeadline(time.Now().Add(time.Second)) })()
 	err = secure.Handshake()
-	if w.seen.handshake(s.origin.Host, err); err != nil {
+	w.seen.handshake(s.to.Host, err)
+	if err != nil {
 		_ = t.Close()
 		return
 	}
@@ -249,7 +274,7 @@ func (w *Wrapper) open(rw http.ResponseWriter, s *server) {
 // serveOpened takes a request from inside a tunnel. It goes where the tunnel
 // was to go, whatever its Host header says.
 func (w *Wrapper) serveOpened(rw http.ResponseWriter, r *http.Request) {
-	origin, to := r.Context().Value(serverKey{}).(*server).origin, *r.URL
+	origin, to := r.Context().Value(serverKey{}).(*server).to, *r.URL
 	to.Scheme, to.Host = origin.Scheme, origin.Host
 	w.limitNamed(rw, r, target{url: &to, host: r.Host})
 }

@@ -85,13 +85,14 @@ func TestThePortNeedsASecret(t *testing.T) {
 	reached := w.serve("https://api.test", echoURI)
 	wrapper := w.wrap(impatient(t, "9/1h", "https://api.test/v1/"))
 	base := environment(wrapper.Env).get("THR_URL")
-	for _, user := range []*url.Userinfo{nil, url.UserPassword("thr", "guess"), url.UserPassword("thr", wrapper.base.at[1:])} {
+	secret := wrapper.servers["api.test:443"].at
+	for _, user := range []*url.Userinfo{nil, url.UserPassword("thr", "guess"), url.UserPassword("thr", secret[1:])} {
 		stranger := &http.Client{Transport: &http.Transport{Proxy: http.ProxyURL(&url.URL{Scheme: "http", Host: wrapper.self.Host, User: user})}}
 		assert.Contains(t, get(stranger, "https://api.test/").body, "Proxy Authentication Required")
 		assert.Equal(t, 407, get(stranger, "http://other.test/").status)
 	}
 	port := "http://" + wrapper.self.Host
-	assert.Equal(t, []int{403, 403, 403}, statuses(nil, port+"/v1/x", port+"/", port+wrapper.base.at+"x/v1"))
+	assert.Equal(t, []int{403, 403, 403}, statuses(nil, port+"/v1/x", port+"/", port+secret+"x/v1"))
 	assert.Zero(t, reached.Load())
 
 	assert.Equal(t, "/v1/x?a=b", get(nil, base+"/x?a=b").body)
@@ -115,8 +116,7 @@ func TestNoKeyIsWrittenAndTheBundleGoes(t *testing.T) {
 	assert.Contains(t, general, string(readRoots([]string{must(systemBundle(w.dir))})))
 	settings := string(must(os.ReadFile(env.get("WGETRC"))))
 	assert.Contains(t, settings, "tries = 7\n")
-	_, wgetRoots, _ := strings.Cut(settings, "\nca_certificate = ")
-	assert.Contains(t, string(must(os.ReadFile(strings.TrimSpace(wgetRoots)))), own)
+	assert.Contains(t, string(must(os.ReadFile(readWgetrc(env).roots("")))), own)
 
 	require.NoError(t, wrapper.Close())
 	assert.NoDirExists(t, wrapper.dir)
@@ -232,16 +232,20 @@ func TestAClientThatGivesUpSpendsNothing(t *testing.T) {
 	w := newWorld(t)
 	reached := w.serve("https://api.test", echoURI)
 	config := configure(t, "2/1h", throttle.Options{}, "https://api.test")
+	var waits atomic.Bool
+	config.Pool.Waiting = func(throttle.Decision) { waits.Store(true) }
 	wrapper, budget := w.wrap(config), config.Pool.Limiter.Budget()
 	require.NoError(t, budget.Pause(t.Context(), time.Hour))
 	for _, http2 := range []bool{true, false} {
 		c := clientOf(wrapper)
 		c.Transport.(*http.Transport).ForceAttemptHTTP2 = http2
 		ctx, giveUp := context.WithCancel(t.Context())
-		go send(ctx, c, http.MethodPost, "https://api.test/", bytes.NewReader(make([]byte, 3*smallBody)))
-		require.Eventually(t, func() bool { return wrapper.held.Load() == 3*smallBody }, time.Minute, time.Millisecond)
+		waits.Store(false)
+		go send(ctx, c, http.MethodPost, "https://api.test/", bytes.NewReader(make([]byte, smallBody)))
+		require.Eventually(t, waits.Load, time.Minute, time.Millisecond)
 		giveUp()
-		require.Eventually(t, func() bool { return wrapper.held.Load() == 0 }, time.Minute, time.Millisecond)
+		require.NoError(t, wrapper.room.Acquire(t.Context(), maxBodies), "the body's room comes back")
+		wrapper.room.Release(maxBodies)
 	}
 	require.NoError(t, budget.Pause(t.Context(), time.Millisecond))
 	assert.Equal(t, []int{200, 200}, statuses(clientOf(wrapper), "https://api.test/", "https://api.test/"))
@@ -264,7 +268,7 @@ func TestACommandThatEscapesIsReported(t *testing.T) {
 		wrapper := w.wrap(impatient(t, "9/s", "https://api.test"))
 		run(clientOf(wrapper))
 		require.NoError(t, wrapper.Close())
-		problem, hint := wrapper.Missed()
-		assert.Regexp(t, want, problem+hint)
+		wrapper.NoteMissed()
+		assert.Regexp(t, "(?s)"+want, said(wrapper.Config))
 	}
 }

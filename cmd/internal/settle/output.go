@@ -2,10 +2,10 @@ package settle
 
 import (
 	"bytes"
-
-	"github.com/tidwall/gjson"
+	"strings"
 
 	"github.com/thr/thr/cmd/internal/item"
+	"github.com/thr/thr/cmd/internal/llm"
 	"github.com/thr/thr/throttle"
 )
 
@@ -17,11 +17,13 @@ const maxValue = 64 << 20
 // last value of each selector counts.
 type Output struct {
 	rules *Rules
+	call  *llm.Call        // nil unless the output is a model's answer
 	last  []*throttle.Cost // for each of the rules' Actual
 	size  int64
-	line  []byte
-	// document gathers a JSON value that spans lines.
-	document []byte
+	line  strings.Builder
+	// document gathers a JSON value that spans lines, while depth of its brackets are open.
+	document strings.Builder
+	depth    int
 	// done means that an event stream has said that it is over.
 	done bool
 }
@@ -32,12 +34,13 @@ func (r *Rules) NewOutput() *Output {
 }
 
 func (o *Output) Write(p []byte) (int, error) {
-	if o.size += int64(len(p)); len(o.last) == 0 {
+	o.size += int64(len(p))
+	if len(o.last) == 0 && o.call == nil {
 		return len(p), nil
 	}
 	for part := range bytes.Lines(p) {
-		if len(o.line) <= maxValue {
-			o.line = append(o.line, part...)
+		if o.line.Len() <= maxValue {
+			o.line.Write(part)
 		}
 		if part[len(part)-1] == '\n' {
 			o.endLine()
@@ -46,57 +49,58 @@ func (o *Output) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (o *Output) finish() {
-	o.endLine()
-	o.endDocument()
-}
-
 func (o *Output) endLine() {
-	raw := bytes.TrimPrefix(o.line, []byte("\uFEFF"))
-	o.line = o.line[:0]
-	line := bytes.TrimSpace(raw)
-	if len(line) == 0 || len(line) > maxValue {
+	line, isEvent := strings.CutPrefix(strings.TrimSpace(item.TrimBOM(o.line.String())), "data:")
+	line = strings.TrimSpace(line)
+	o.line.Reset()
+	if line == "" || len(line) > maxValue {
 		return
-	}
-	if len(o.document) > 0 {
-		if len(o.document) <= maxValue {
-			o.document = append(o.document, raw...)
-		}
-		// Only a closing bracket that is not indented is likely to be the last.
-		if o.read(line, false); (raw[0] == '}' || raw[0] == ']') && len(line) == 1 && gjson.ValidBytes(o.document) {
-			o.endDocument()
-		}
-		return
-	}
-	if data, isEvent := bytes.CutPrefix(line, []byte("data:")); isEvent {
-		line = bytes.TrimSpace(data)
-	} else if opensJSON(line) && !gjson.ValidBytes(line) {
-		o.document = append(o.document, raw...)
 	}
 	// Clients often leave at these, without reading on to the end.
-	o.done = o.done || string(line) == "[DONE]" || string(line) == "event: message_stop"
-	if o.read(line, false); len(o.document) == 0 && opensJSON(line) {
-		o.read(line, true)
+	o.done = o.done || line == "[DONE]" || line == "event: message_stop"
+	o.read(line, false)
+	if o.depth == 0 && !item.StartsAsJSON(line) {
+		return
+	}
+	if o.document.Len() <= maxValue {
+		o.document.WriteString(line)
+	}
+	o.depth = max(o.depth+opened(line), 0)
+	if o.depth > 0 {
+		return
+	}
+	value := o.document.String()
+	o.document.Reset()
+	if len(value) <= maxValue && item.CheckDepth(value) == nil {
+		o.read(value, true)
+		if o.call != nil {
+			o.call.Read(value, isEvent)
+		}
 	}
 }
 
-// opensJSON passes over log lines such as "[info] started".
-func opensJSON(line []byte) bool {
-	rest, isArray := bytes.CutPrefix(line, []byte("["))
-	rest = bytes.TrimSpace(rest)
-	return bytes.HasPrefix(rest, []byte("{")) || isArray && len(rest) == 0
-}
-
-func (o *Output) endDocument() {
-	if len(o.document) > 0 && len(o.document) <= maxValue {
-		o.read(o.document, true)
+// opened returns how many more brackets a line of JSON opens than it closes.
+func opened(line string) (n int) {
+	quoted := false
+	for i := 0; i < len(line); i++ {
+		switch c := line[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case quoted:
+		case c == '{' || c == '[':
+			n++
+		case c == '}' || c == ']':
+			n--
+		}
 	}
-	o.document = o.document[:0]
+	return n
 }
 
 // read gives JSON to the selectors that read it, and lines of any kind to the others.
-func (o *Output) read(text []byte, isJSON bool) {
-	it := item.View(text)
+func (o *Output) read(text string, isJSON bool) {
+	it := item.Item{Text: text}
 	for i, c := range o.rules.Actual {
 		if _, isSize := c.OfSize(0); c.Selector == nil || isSize || c.Selector.OfBody() != isJSON {
 			continue
@@ -111,13 +115,12 @@ func (o *Output) read(text []byte, isJSON bool) {
 // value returns what one of the rules' Actual came to.
 func (o *Output) value(i int) (cost throttle.Cost, found bool) {
 	c := &o.rules.Actual[i]
-	if cost, isSize := c.OfSize(o.size); isSize {
-		return cost, true
-	}
-	if c.Selector == nil {
+	switch {
+	case o.last[i] != nil:
+		return *o.last[i], true
+	case c.Selector == nil:
 		cost, found, _ = c.Of(&item.Item{})
-	} else if found = o.last[i] != nil; found {
-		cost = *o.last[i]
+		return cost, found
 	}
-	return cost, found
+	return c.OfSize(o.size)
 }

@@ -1,5 +1,5 @@
-// Package settle ends grants at their real costs: it is what --actual and
-// --refund do, for a response's body and for a job's output alike.
+// Package settle ends grants at their real costs: it is what --actual, --refund
+// and metering do, for a response's body and for a job's output alike.
 package settle
 
 import (
@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 
 	"github.com/thr/thr/cmd/internal/item"
+	"github.com/thr/thr/cmd/internal/llm"
 	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
 	"github.com/thr/thr/throttle/httplimit"
@@ -25,9 +26,11 @@ type Rules struct {
 	Refund Statuses
 	// Accept lists HTTP statuses that are no failure, beside those below 400.
 	Accept Statuses
+	// Meter settles calls to language models, once it has been started.
+	Meter llm.Meter
 
-	read  atomic.Int64 // whole outputs of work that succeeded
-	found sync.Map     // holds the index of each of Actual that has had a value
+	read  atomic.Bool // some work has succeeded, and its whole output was read
+	found sync.Map    // holds the index of each of Actual that has had a value
 }
 
 // Statuses are the HTTP or exit statuses of a --refund or an --accept.
@@ -88,23 +91,27 @@ func (r *Rules) Check(reserved []item.Cost) error {
 	return nil
 }
 
-// Unfound lists the selectors that have had no value, though work has succeeded.
-func (r *Rules) Unfound() (selectors []string) {
+// Report returns the notes that end a run: what was spent on each model, and
+// which selectors never had a value.
+func (r *Rules) Report() []string {
+	notes := r.Meter.Account()
 	for i, c := range r.Actual {
-		if _, found := r.found.Load(i); !found && c.Selector != nil && r.read.Load() > 0 {
-			selectors = append(selectors, c.Selector.String())
+		if _, found := r.found.Load(i); !found && c.Selector != nil && r.read.Load() {
+			notes = append(notes, fmt.Sprintf("--actual %s matched no output, so the reservations stood", c.Selector))
 		}
 	}
-	return selectors
+	return notes
 }
 
 // An Ending is how a piece of work ended.
 type Ending struct {
-	// Status is its HTTP or exit status, or -1 if it has none.
+	// Status is its HTTP or exit status. Work that has none has 0 or less, and has failed.
 	Status int
 	Failed bool
 	// Whole means that its output was read to the end.
 	Whole bool
+	// rejected means that a server turned the request down, and so did no work.
+	rejected bool
 }
 
 // End ends the grant of the work whose output o has seen.
@@ -113,47 +120,60 @@ func (o *Output) End(ctx context.Context, g *throttle.Grant, e Ending) error {
 	if r.Refund.failed && e.Failed || r.Refund.Has(e.Status) {
 		return g.Refund(ctx)
 	}
-	// A running total that was cut short would understate the cost.
-	if o.finish(); !e.Whole && !o.done {
-		return g.End(ctx)
+	o.endLine()
+	e.Whole = e.Whole || o.done
+	var costs []throttle.Cost
+	if o.call != nil {
+		costs = o.call.End(e.Status, e.Whole)
 	}
-	if !e.Failed {
-		r.read.Add(1)
+	// The meter outranks --actual, so that all callers pay a budget's prices.
+	for _, c := range o.actual(e) {
+		if !slices.ContainsFunc(costs, func(metered throttle.Cost) bool { return metered.Unit == c.Unit }) {
+			costs = append(costs, c)
+		}
 	}
-	var actual []throttle.Cost
+	return g.Settle(ctx, costs...)
+}
+
+// actual returns the costs that the rules' Actual have found. A running total that
+// was cut short would understate its cost, and so would a sum that lacks a part.
+func (o *Output) actual(e Ending) (costs []throttle.Cost) {
+	r := o.rules
+	if e.Whole && !e.Failed {
+		r.read.Store(true)
+	}
 	var lacking []string
 	for i, c := range r.Actual {
-		if cost, found := o.value(i); found {
+		cost, found := o.value(i)
+		if found {
 			r.found.Store(i, true)
-			actual = item.AddCost(actual, cost)
-		} else {
+		}
+		switch {
+		case found && e.Whole:
+			costs = item.AddCost(costs, cost)
+		case e.rejected && spec.Fractional(c.Unit):
+			costs = item.AddCost(costs, throttle.Cost{Unit: c.Unit})
+		default:
 			lacking = append(lacking, c.Unit)
 		}
 	}
-	// So would a sum that lacks a part.
-	return g.Settle(ctx, slices.DeleteFunc(actual, func(c throttle.Cost) bool { return slices.Contains(lacking, c.Unit) })...)
+	return slices.DeleteFunc(costs, func(c throttle.Cost) bool { return slices.Contains(lacking, c.Unit) })
 }
 
-// HTTP returns the rules as a transport's Settle, which is nil if they are empty.
-func (r *Rules) HTTP() func(*http.Response) httplimit.Settler {
-	if r.Empty() {
+// Settler is a transport's Settle. It returns nil if the request's grant needs only to be ended.
+func (r *Rules) Settler(req *http.Request) httplimit.Settler {
+	call := r.Meter.Watch(req)
+	if call == nil && r.Empty() {
 		return nil
 	}
-	return func(resp *http.Response) httplimit.Settler {
-		if resp == nil {
-			return response{r.NewOutput(), Ending{Status: -1, Failed: true}}
-		}
-		status := resp.StatusCode
-		return response{r.NewOutput(), Ending{Status: status, Failed: status >= 400 && !r.Accept.Has(status)}}
-	}
+	o := r.NewOutput()
+	o.call = call
+	return response{o}
 }
 
-type response struct {
-	*Output
-	ending Ending
-}
+type response struct{ *Output }
 
-func (r response) End(ctx context.Context, g *throttle.Grant, whole bool) error {
-	r.ending.Whole = whole
-	return r.Output.End(ctx, g, r.ending)
+func (r response) End(ctx context.Context, g *throttle.Grant, status int, whole bool) error {
+	failed := status == 0 || status >= 400 && !r.rules.Accept.Has(status)
+	return r.Output.End(ctx, g, Ending{Status: status, Failed: failed, Whole: whole, rejected: failed && status/100 == 4})
 }

@@ -78,7 +78,7 @@ func TestRefundsGoByStatus(t *testing.T) {
 func TestASelectorThatNeverMatchesIsNamed(t *testing.T) {
 	rules := &Rules{}
 	spent(t, rules, `{"a":1}`, Ending{Whole: true}, "json:a", "json:b")
-	assert.Equal(t, []string{"json:b"}, rules.Unfound())
+	assert.Equal(t, []string{"--actual json:b matched no output, so the reservations stood"}, rules.Report())
 }
 
 func TestAcceptTakesOnlyTheStatusesOfResponses(t *testing.T) {

@@ -1,0 +1,179 @@
+package llm
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/thr/thr/cmd/internal/text"
+	"github.com/thr/thr/throttle"
+)
+
+const (
+	// defaultMaximum is the output that is reserved for a request which states no maximum.
+	defaultMaximum = 4096
+	// thinkingRate is the tokens a second that a model may be billing while it shows nothing.
+	thinkingRate = 500
+	// statusOverloaded is Anthropic's 503.
+	statusOverloaded = 529
+)
+
+// A Call is one attempt at a request of known shape. It is for one goroutine at a time.
+type Call struct {
+	tariff
+	meter *Meter
+	shape *shape
+	model string
+	price price
+	// most is what is reserved. bounded means that the request itself limits the output.
+	most    usage
+	bounded bool
+	// unseen means that the answer's text may be only a part of the output.
+	unseen bool
+
+	// counts holds the latest number at each of the shape's paths in usage.
+	counts map[string]int64
+	// hasOutput means that usage came with the output or after it, and ended that no more will come.
+	hasOutput, ended bool
+	// shown estimates the tokens of the answer's text.
+	shown int64
+	// silence is the longest time for which the server sent nothing, and heard when it last did.
+	silence time.Duration
+	heard   time.Time
+}
+
+func (m *Meter) newCall(t tariff, path, body string) (c *Call, err error) {
+	request := gjson.Parse(body)
+	if !request.IsObject() {
+		return nil, fmt.Errorf("cannot tell what a POST to %s costs, since its body is not a JSON object", text.Brief(path))
+	}
+	s, model := shapeOf(path)
+	c = &Call{tariff: t, meter: m, shape: s, model: cmp.Or(model, request.Get("model").Str), heard: time.Now(), counts: map[string]int64{}}
+	if strings.Contains(body, `"cache_control"`) {
+		c.most[cacheWrite] = estimate(body)
+	} else {
+		c.most[plainInput] = estimate(body)
+	}
+	if s.maximum != "" {
+		stated := sum(request, s.maximum)
+		c.most[output] = cmp.Or(stated, defaultMaximum) * max(sum(request, s.copies), 1)
+		c.bounded, c.unseen = stated > 0, len(find(request, s.unseen)) > 0
+	}
+	if t.money != "" {
+		c.price, err = priceOf(c.model, t.prices)
+	}
+	return c, err
+}
+
+// Watch returns the call for a request that is about to be sent, or nil if it is not metered.
+func (m *Meter) Watch(req *http.Request) *Call {
+	if req.Method != http.MethodPost || req.GetBody == nil || !Knows(req.URL.Path) {
+		return nil
+	}
+	t, err := m.tariff()
+	if err != nil || len(t.units) == 0 {
+		return nil
+	}
+	// The body is held in memory, so reading it cannot fail.
+	var body strings.Builder
+	held, _ := req.GetBody()
+	_, _ = io.Copy(&body, held)
+	c, err := m.newCall(t, req.URL.Path, body.String())
+	if err != nil {
+		return nil // its price was withdrawn while it waited, so its reservation stands
+	}
+	return c
+}
+
+// Read takes in a whole JSON answer, or one event of a stream.
+func (c *Call) Read(value string, isEvent bool) {
+	s := c.shape
+	c.silence, c.heard = max(c.silence, time.Since(c.heard)), time.Now()
+	// Gemini can also stream one array.
+	for _, part := range gjson.Parse(value).Array() {
+		c.count(find(part, s.opening))
+		closing := find(part, s.usage)
+		c.count(closing)
+		c.hasOutput = c.hasOutput || len(closing) > 0
+		c.ended = c.ended || !isEvent || part.Get("type").Str == "response.completed"
+		for _, piece := range find(part, s.text) {
+			c.shown += estimate(piece.Raw)
+		}
+	}
+}
+
+// count keeps the numbers of a usage. They are running totals, and an event may leave some out.
+func (c *Call) count(usages []gjson.Result) {
+	s := c.shape
+	for _, u := range usages {
+		for path := range strings.FieldsSeq(strings.Join([]string{s.input, s.cacheRead, s.cacheWrite, s.output, s.total}, " ")) {
+			c.counts[path] = cmp.Or(sum(u, path), c.counts[path])
+		}
+	}
+}
+
+func (c *Call) counted(paths string) (n int64) {
+	for path := range strings.FieldsSeq(paths) {
+		n += c.counts[path]
+	}
+	return n
+}
+
+// End returns the call's real costs, and adds them to the meter's account.
+// status is 0 if no response came. whole means that it was read to its end.
+func (c *Call) End(status int, whole bool) []throttle.Cost {
+	if 300 <= status && status < 500 || status == http.StatusServiceUnavailable || status == statusOverloaded {
+		return c.costs(usage{}) // it was not carried out
+	}
+	u, estimated := c.used(200 <= status && status < 300 && (whole || c.ended))
+	var money throttle.Cost
+	if c.money != "" {
+		money = c.price.of(u, c.money)
+	}
+	c.meter.record(c.model, u, money, estimated)
+	return c.costs(u)
+}
+
+// used returns what the answer reported, and estimates whatever it did not.
+func (c *Call) used(finished bool) (u usage, estimated bool) {
+	s := c.shape
+	u = c.most
+	input := c.counted(s.input)
+	if input > 0 {
+		u[cacheRead], u[cacheWrite] = c.counted(s.cacheRead), c.counted(s.cacheWrite)
+		u[plainInput] = max(input-u[cacheRead]-u[cacheWrite], 0)
+	}
+	reported := max(c.counted(s.output), c.counted(s.total)-input)
+	if finished && c.hasOutput && input > 0 {
+		u[output] = reported
+		return u, false
+	}
+	// A server may go on writing after its client has left, so then the reservation stands.
+	if finished && !c.unseen && c.shown > 0 {
+		u[output] = c.shown + int64(thinkingRate*c.silence.Seconds())
+	}
+	u[output] = max(u[output], c.shown, reported)
+	if c.bounded {
+		u[output] = min(u[output], c.most[output])
+	}
+	return u, true
+}
+
+// costs returns what the tokens cost in each metered unit.
+func (c *Call) costs(u usage) (costs []throttle.Cost) {
+	for _, unit := range c.units {
+		cost := throttle.Cost{Unit: unit}
+		if count := tokenUnits[unit]; count != nil {
+			cost.Amount = count(u)
+		} else if u != (usage{}) {
+			cost = c.price.of(u, unit)
+		}
+		costs = append(costs, cost)
+	}
+	return costs
+}
