@@ -128,8 +128,7 @@ func MaskJSON(value string, known ...string) string {
 // is known by its padding, or as a whole text with many capitals.
 var longRun = lazy(`^(?:[a-z\d+/]*[A-Z]){7}[A-Za-z\d+/]*$|[A-Za-z\d+/]{20,}=+$|[\w+-]{20,}`)
 
-// Redact is Mask for messages. It also shortens each run of 20 or more token
-// characters, unless that is lower-case words joined by dashes or underscores.
+// Redact is Mask for messages. It also shortens each unbroken run of 20 or more token characters.
 func Redact(s string, known ...string) string {
 	return longRun().ReplaceAllStringFunc(Mask(s, known...), func(run string) string {
 		if len(run) < 20 || joinedWords().MatchString(run) {
@@ -139,7 +138,10 @@ func Redact(s string, known ...string) string {
 	})
 }
 
-var joinedWords = lazy(`^(?:[a-z]{0,14}[_-])+[a-z]{0,14}$`)
+// joinedWords matches a name that dashes, underscores or capitals break into words and small numbers.
+var joinedWords = lazy(`^(?:` + word + `[_-])*` + word + `$`)
+
+const word = `(?:[a-z]{0,14}(?:[A-Z][a-z]{2,14})*|[A-Z]{1,14}|\d{1,8}|[a-z\d]{1,3})`
 
 // Label returns a key as it may be stored and shown. A key that may hold a credential
 // is cut where that starts, and ends in a hash, so that labels differ as their keys do.

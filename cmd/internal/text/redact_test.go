@@ -34,7 +34,8 @@ func TestBrief(t *testing.T) {
 func TestLabelsKeepHarmlessKeys(t *testing.T) {
 	for _, key := range []string{
 		"", "a", "user-123456", "api.github.com", "127.0.0.1:43817", "2001:db8:85a3::8a2e:370:7334", "ann@example.com",
-		"/v1/chat/completions", "sync_customers_to_the_cloud.sh", "search", "microsoft/TypeScript", "eu-west-1 ERROR", "getOrders", "Köln",
+		"/v1/chat/completions", "sync_customers_to_the_cloud.sh", "search", "gpt-4o-mini-2024-07-18",
+		"ProvisionedThroughputExceededException", "RESOURCE_QUOTA_EXCEEDED", "microsoft/TypeScript", "eu-west-1 ERROR", "getOrders", "Köln",
 	} {
 		assert.Equal(t, key, text.Label(key))
 	}
