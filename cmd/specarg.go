@@ -3,6 +3,7 @@ package cmd
 import (
 	"errors"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/thr/thr/cmd/internal/text"
@@ -29,6 +30,8 @@ func parseSpec(words []string, named bool) (s spec.Spec, err error) {
 	case err == nil:
 	case strings.HasPrefix(words[0], "'"):
 		err = text.WithHint(err, `cmd.exe keeps single quotes; write "1 at once" in double ones`)
+	case slices.Contains(words, "vs"):
+		err = text.WithHint(err, flagHints["simulate compare"])
 	case !looksLikeSpec(words[0]) && !strings.Contains(words[0], "/"):
 		err = text.WithHint(err, "a spec looks like 60/1m; a budget's name goes after --name")
 	}
