@@ -115,7 +115,7 @@ func runJobs[W any](ctx context.Context, sp *spender, resume string, s batch.Set
 	signals := sp.stopOnSignals(stop, end)
 	sp.progress.AnswerSignal(sp.console)
 	s.Aborted = func(err error) {
-		if errors.Is(err, syscall.EPIPE) {
+		if pipe.IsBroken(err) {
 			end(syscall.SIGTERM, time.Second)
 		}
 	}
@@ -132,7 +132,7 @@ func runJobs[W any](ctx context.Context, sp *spender, resume string, s batch.Set
 func (sp *spender) finish(ctx context.Context, unread bool, err error, shown bool) error {
 	c, p := sp.console, sp.progress
 	left, failed := unread || p.Left.Load() > 0, p.Failed.Load() > 0
-	if errors.Is(err, syscall.EPIPE) || left && errors.Is(context.Cause(ctx), pipe.ErrBroken) {
+	if pipe.IsBroken(err) || left && errors.Is(context.Cause(ctx), pipe.ErrBroken) {
 		return pipe.ErrBroken
 	}
 	if shown || c.Verbose || failed || p.Dropped.Load() > 0 || left && (err == nil || p.Done.Load() > 0) {

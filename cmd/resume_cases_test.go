@@ -110,3 +110,9 @@ func TestJournalsOfTheReleasesResume(t *testing.T) {
 	}
 	assert.Equal(t, 125, s.shell("cd jobs; thr exec unlimited --each --resume journal -- true < items").status, "it has adopted the first job")
 }
+
+func TestAJournalIsNotItsOwnOutput(t *testing.T) {
+	t.Parallel()
+	r := newSite(t).shell("seq 2 | thr exec unlimited --each --resume j -- echo >> j")
+	assert.Equal(t, result{"", "thr: journal j is also the output; name another file\n", 125}, r)
+}

@@ -3,10 +3,10 @@ package batch
 import (
 	"errors"
 	"fmt"
-	"syscall"
 
 	"github.com/thr/thr/cmd/internal/journal"
 	"github.com/thr/thr/cmd/internal/pipe"
+	"github.com/thr/thr/cmd/internal/spool"
 	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/throttle"
 	"github.com/thr/thr/throttle/pool"
@@ -42,7 +42,7 @@ func (r *run[W]) attempt(t *pool.Task[Job[W]]) pool.Next {
 	outcome := r.action.Run(t)
 	r.Progress.Running.Add(-1)
 	if outcome.Failure != nil && pipe.Broken(r.Console.Out) {
-		outcome.Fatal = syscall.EPIPE // a job that wrote to it did not fail by its own fault
+		outcome.Fatal = pipe.ErrBroken // a job that wrote to it did not fail by its own fault
 	}
 	if outcome.Kind != "" && job.trial {
 		job.host.strike()
@@ -87,6 +87,7 @@ func (r *run[W]) pass(job *Job[W], o *Outcome) (kept bool) {
 	if job.host != nil && job.host.pass() && r.journal != nil {
 		_ = r.journal.Passed(job.host.name) // keep reports a journal that cannot be written
 	}
+	r.noRoom.Store(0)
 	step := job.step(o.Output)
 	step.Position = journal.Position{Pages: job.Pages + 1, Next: o.NextPage}
 	e := entry{step: step, kept: r.keep(step), more: o.NextPage != ""}
@@ -120,6 +121,9 @@ func (r *run[W]) reject(job *Job[W], err error) {
 func (r *run[W]) fail(job *Job[W], o *Outcome) {
 	if r.FailFast {
 		r.pool.Stop()
+	}
+	if _, noRoom := errors.AsType[*spool.Error](o.Failure); noRoom && r.noRoom.Add(1) >= trialItems {
+		r.stop(o.Failure) // the fault is the disk's, and each further item would be spent for nothing
 	}
 	if job.trial {
 		job.host.end(o.Kind)

@@ -305,3 +305,15 @@ func TestOutputThatCannotBeKeptIsStillWrittenAndRecorded(t *testing.T) {
 	assert.Equal(t, []string{"a", "1 0 0 0 1"}, []string{r.output, r.counts})
 	assert.Equal(t, result{ran: "b", output: "a b", counts: "1 1 0 0 0"}, resume(t, dir, "a b", echo))
 }
+
+func TestARunStopsWhenNoOutputCanBeHeld(t *testing.T) {
+	t.Setenv("TMPDIR", filepath.Join(t.TempDir(), "missing"))
+	t.Setenv("TMP", os.Getenv("TMPDIR"))
+	large := make([]byte, 1<<20)
+	r := resume(t, t.TempDir(), strings.Repeat("a ", 50), func(j *job) batch.Outcome {
+		_, err := j.NewBuffer().Write(large)
+		return batch.Outcome{Failure: err}
+	}, func(s *batch.Settings) { s.Resume = "" })
+	require.ErrorContains(t, r.err, "hold output")
+	assert.Equal(t, "0 0 20 0 30", r.counts)
+}

@@ -22,6 +22,7 @@ type run[W any] struct {
 	pool   *pool.Pool[Job[W]]
 	spool  *spool.Spool
 	fed    atomic.Int64
+	noRoom atomic.Int64 // the items since the last result whose output could not be held
 	fatal  atomic.Pointer[error]
 }
 

@@ -33,6 +33,9 @@ func (j *Journal) CheckOutput(sink *spool.Sink) error {
 // Begin records the job and its sink, and takes over the output that earlier runs left.
 func (j *Journal) Begin(description string, sink *spool.Sink) error {
 	id, _ := identify(sink.File)
+	if own, _ := identify(j.file); own == id {
+		return fmt.Errorf("journal %s is also the output; name another file", j.file.Name())
+	}
 	j.sink, j.output = sink, KeyOf(id)
 	err := cmp.Or(os.MkdirAll(j.Spool.Dir, 0o700), j.recordJob(description))
 	if err == nil {

@@ -62,9 +62,7 @@ func (p *past) apply(l *parsedLine) bool {
 	case writing:
 		p.start(l.key, l.numbers[0])
 	case written:
-		if len(p.started) > 0 {
-			p.started[len(p.started)-1].written = true
-		}
+		p.markWritten()
 	case synced:
 		p.markSynced(int(min(l.numbers[0], int64(len(p.started)))))
 	case lost:
@@ -106,10 +104,18 @@ func (p *past) start(key Key, at int64) {
 	if i < 0 {
 		return
 	}
-	s := waiting[i]
-	s.at, p.started = at, append(p.started, s)
-	if s.places[0].Size > 0 {
-		p.ends[p.lastOutput] = at + 1
+	waiting[i].at, p.started = at, append(p.started, waiting[i])
+}
+
+// markWritten notes that the step which was started last is written.
+func (p *past) markWritten() {
+	if len(p.started) == 0 {
+		return
+	}
+	s := p.started[len(p.started)-1]
+	s.written = true
+	if size := s.places[0].Size; size > 0 {
+		p.ends[p.lastOutput] = s.at + size
 	}
 }
 
