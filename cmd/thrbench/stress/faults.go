@@ -108,7 +108,8 @@ func (w *world) signal(p *process, sig syscall.Signal) bool {
 	if leased {
 		w.leaseKilled = now
 	}
-	if p.stopped = sig == syscall.SIGSTOP; sig == syscall.SIGKILL && !p.doomed() {
+	p.stopped = sig == syscall.SIGSTOP
+	if sig == syscall.SIGKILL && !p.doomed() {
 		p.killedAt = now
 	}
 	return true

@@ -2,7 +2,7 @@
 
 // Stress keeps many thr processes on shared budgets while it kills and stops
 // them and breaks their stores, and then checks what they did. It uses only
-// loopback and a temporary folder. Run it with: go -C cmd/thrbench run ./stress
+// loopback and a temporary folder. Run it with: cmd/thrbench/run stress
 package main
 
 import (
@@ -85,7 +85,8 @@ func run(o options) (err error) {
 	shown := map[string]int{}
 	for _, problem := range problems {
 		kind, _, _ := strings.Cut(problem, ":")
-		if shown[kind]++; shown[kind] <= 8 {
+		shown[kind]++
+		if shown[kind] <= 8 {
 			fmt.Println(problem)
 		}
 	}

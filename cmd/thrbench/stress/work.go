@@ -77,7 +77,8 @@ func (w *world) answer(out http.ResponseWriter, r *http.Request) {
 	_ = http.NewResponseController(out).Flush()
 	time.Sleep(50 * time.Millisecond)
 	w.mu.Lock()
-	if p.Events[i].Until = time.Now(); p.doomed() {
+	p.Events[i].Until = time.Now()
+	if p.doomed() {
 		p.Events[i].Until = p.killedAt // a request holds no place once its sender is dead
 	}
 	w.mu.Unlock()

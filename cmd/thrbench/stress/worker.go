@@ -69,17 +69,21 @@ func (w *world) work(ctx context.Context, b budget, random *rand.Rand) error {
 		journal = filepath.Join(w.disk, batch.Name)
 	}
 	if k.journaled {
-		args = append(args, "--resume", journal)
+		// Each run has its own id among its arguments, and so looks like another job.
+		args = append(args, "--resume", journal, "--resume-anyway")
 	}
+	// A journaled batch is run once more when it is done, and must then repeat nothing.
+	rerun := k.journaled
 	for input := batch.Items; ctx.Err() == nil; rig.Sleep(ctx, 200*time.Millisecond) {
 		p, printed, err := w.run(ctx, k, b, slices.Concat(args, k.args), input)
 		if err != nil {
 			return err
 		}
 		batch.Runs = append(batch.Runs, p.Run)
-		if p.Status == 0 {
+		if p.Status == 0 && !rerun {
 			break
 		}
+		rerun = rerun && p.Status != 0
 		if p.Status == check.WorkLeft && b.Capped() {
 			rig.Sleep(ctx, 2*time.Second) // or new batches would keep the machine busy
 			break
@@ -87,12 +91,6 @@ func (w *world) work(ctx context.Context, b budget, random *rand.Rand) error {
 		// lines has no journal, so its reader says where to go on from.
 		input = input[min(printed, len(input)):]
 	}
-	if !k.journaled {
-		return nil
-	}
-	// A journal that is missing is the checker's to report.
-	text, _ := os.ReadFile(journal)
-	batch.Journal = string(text)
 	return os.RemoveAll(journal)
 }
 
@@ -100,7 +98,7 @@ func (w *world) newBatch(k kind, b budget, random *rand.Rand) *check.Batch {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	batch := &check.Batch{
-		Name: fmt.Sprintf("%s-%d", k.name, len(w.batches)), Budget: b.Name, Workers: k.workers, Journaled: k.journaled,
+		Name: fmt.Sprintf("%s-%d", k.name, len(w.batches)), Budget: b.Name, Workers: k.workers,
 	}
 	if b.keyed() {
 		// Two keys are fought over. The others are new, so that a full disk finds records to refuse.

@@ -63,7 +63,8 @@ func (w *world) open(ctx context.Context) (err error) {
 		return err
 	}
 	err = syscall.Mount("tmpfs", w.disk, "tmpfs", syscall.MS_NOSUID|syscall.MS_NODEV, "size=4m,mode=700")
-	if w.mounted = err == nil; !w.mounted {
+	w.mounted = err == nil
+	if !w.mounted {
 		fmt.Printf("left out: the full disk (mount a tmpfs: %v)\n", err)
 	}
 	w.addBudgets(onFiles, filepath.Join(w.disk, "store"))

@@ -1,10 +1,8 @@
 package check
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -54,14 +52,8 @@ func (b *Batch) itemProblems(left bool) (problems []string) {
 		}
 	}
 	for _, item := range b.Items {
-		// A finished item's line is its id, page 1 and its digest.
-		sum := sha256.Sum256([]byte(item))
-		switch {
-		case left:
-		case !done[item]:
+		if !left && !done[item] {
 			problems = append(problems, fmt.Sprintf("item lost: %s never did %q", b.Name, item))
-		case b.Journaled && !strings.Contains(b.Journal, fmt.Sprintf(" 1 %x\n", sum[:16])):
-			problems = append(problems, fmt.Sprintf("journal incomplete: %s has no record of %q", b.Name, item))
 		}
 	}
 	return problems

@@ -1,8 +1,6 @@
 package check
 
 import (
-	"crypto/sha256"
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -36,15 +34,6 @@ func keyed(key string, b *Batch) *Batch { b.Key = key; return b }
 
 func workers(n int, b *Batch) *Batch { b.Workers = n; return b }
 
-func journaled(items string, b *Batch) *Batch {
-	b.Journaled, b.Journal = true, "thr journal 2\n"
-	for _, item := range items {
-		sum := sha256.Sum256([]byte{byte(item)})
-		b.Journal += fmt.Sprintf("7 1 %x\n", sum[:16])
-	}
-	return b
-}
-
 func TestProblems(t *testing.T) {
 	const exceeded, repeated, failed = "window exceeded", "item repeated", "failed without cause"
 	all := func(batches ...*Batch) []*Batch { return batches }
@@ -75,8 +64,8 @@ func TestProblems(t *testing.T) {
 		{"finished before a kill", all(batch("ab", killed(run("ab", 0, 1)), run("ab", 2000, 2001))), repeated},
 		{"repeated with no kill", all(batch("a", exited(125, run("a", 0)), run("a", 2000))), repeated},
 		{"twice in one run", all(batch("a", run("aa", 0, 1))), repeated},
-		{"a whole journal", all(journaled("ab", batch("ab", run("ab", 0, 1)))), ""},
-		{"a short journal", all(journaled("a", batch("ab", run("ab", 0, 1)))), "journal incomplete"},
+		{"a rerun that does nothing", all(batch("ab", run("ab", 0, 1), run(""))), ""},
+		{"a rerun that repeats", all(batch("ab", run("ab", 0, 1), run("b", 3000))), repeated},
 
 		{"idle too long", all(batch("ab", run("ab", 0, 30_002))), "stuck"},
 		{"idle because stopped", all(batch("ab", stopped(1000, 2000, run("ab", 0, 30_002)))), ""},

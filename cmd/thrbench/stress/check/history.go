@@ -44,9 +44,6 @@ type Batch struct {
 	// Workers is how many items a run has in flight at once.
 	Workers int
 	Runs    []*Run
-	// Journal is the text of the --resume file at the end, if Journaled.
-	Journaled bool
-	Journal   string
 }
 
 // A Run is one process.
