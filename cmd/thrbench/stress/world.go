@@ -62,7 +62,8 @@ func (w *world) open(ctx context.Context) (err error) {
 	if err := os.Mkdir(w.disk, 0o700); err != nil {
 		return err
 	}
-	err = syscall.Mount("tmpfs", w.disk, "tmpfs", syscall.MS_NOSUID|syscall.MS_NODEV, "size=4m,mode=700")
+	// Each running batch keeps a megabyte in reserve for its journal.
+	err = syscall.Mount("tmpfs", w.disk, "tmpfs", syscall.MS_NOSUID|syscall.MS_NODEV, "size=64m,mode=700")
 	w.mounted = err == nil
 	if !w.mounted {
 		fmt.Printf("left out: the full disk (mount a tmpfs: %v)\n", err)
