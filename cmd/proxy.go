@@ -43,15 +43,13 @@ not, give it $THR_URL as its base URL. Calls to OpenAI, Anthropic and Gemini
 pay windows in tokens by themselves, and with --price a window in money.
 
 Without a command, thr prints a URL to use in place of the server's, and
-forwards requests until it is stopped. Each path then has its own workers, so a
-slow path holds up no other.
+forwards requests until it is stopped. Each path then has its own workers.
 
 SPEC covers all requests together, unless --by host or --by path is given. One
 that finds the queue full, or cannot go within --max-wait, gets 429.`,
 		Example: `  thr proxy 60/1m --to https://api.example.com -- ./script.sh
   thr proxy '5 usd/ever' --name agent --price 3,15 --to https://api.anthropic.com -- ./agent
-  thr proxy 10/s --to https://api.example.com --listen 127.0.0.1:8080
-  thr proxy 100/s --by path --max-wait 2s --to http://127.0.0.1:3000`,
+  thr proxy 10/s --to https://api.example.com --listen 127.0.0.1:8080`,
 		ValidArgsFunction: completeSpec(cobra.ShellCompDirectiveDefault),
 		RunE:              func(cmd *cobra.Command, args []string) error { return o.run(cmd, c, args) },
 	}

@@ -26,15 +26,11 @@ const (
 // A Call is one attempt at a request of known shape. It is for one goroutine at a time.
 type Call struct {
 	tariff
-	meter *Meter
-	shape *shape
-	model string
-	price price
-	// most is what is reserved. bounded means that the request itself limits the output.
-	most    usage
-	bounded bool
-	// unseen means that the answer's text may be only a part of the output.
-	unseen bool
+	meter   *Meter
+	shape   *shape
+	request gjson.Result
+	model   string
+	price   price
 
 	// counts holds the latest number at each of the shape's paths in usage.
 	counts map[string]int64
@@ -53,21 +49,24 @@ func (m *Meter) newCall(t tariff, path, body string) (c *Call, err error) {
 		return nil, fmt.Errorf("cannot tell what a POST to %s costs, since its body is not a JSON object", text.Brief(path))
 	}
 	s, model := shapeOf(path)
-	c = &Call{tariff: t, meter: m, shape: s, model: cmp.Or(model, request.Get("model").Str), heard: time.Now(), counts: map[string]int64{}}
-	if strings.Contains(body, `"cache_control"`) {
-		c.most[cacheWrite] = estimate(body)
-	} else {
-		c.most[plainInput] = estimate(body)
-	}
-	if s.maximum != "" {
-		stated := sum(request, s.maximum)
-		c.most[output] = cmp.Or(stated, defaultMaximum) * max(sum(request, s.copies), 1)
-		c.bounded, c.unseen = stated > 0, len(find(request, s.unseen)) > 0
-	}
+	c = &Call{tariff: t, meter: m, shape: s, request: request, model: cmp.Or(model, request.Get("model").Str), heard: time.Now(), counts: map[string]int64{}}
 	if t.money != "" {
 		c.price, err = priceOf(c.model, t.prices)
 	}
 	return c, err
+}
+
+// most returns the tokens to reserve.
+func (c *Call) most() (u usage) {
+	kind := plainInput
+	if strings.Contains(c.request.Raw, `"cache_control"`) {
+		kind = cacheWrite
+	}
+	u[kind] = estimate(c.request.Raw)
+	if s := c.shape; s.maximum != "" {
+		u[output] = cmp.Or(sum(c.request, s.maximum), defaultMaximum) * max(sum(c.request, s.copies), 1)
+	}
+	return u
 }
 
 // Watch returns the call for a request that is about to be sent, or nil if it is not metered.
@@ -94,14 +93,18 @@ func (m *Meter) Watch(req *http.Request) *Call {
 func (c *Call) Read(value string, isEvent bool) {
 	s := c.shape
 	c.silence, c.heard = max(c.silence, time.Since(c.heard)), time.Now()
+	texts := s.text
+	if isEvent {
+		texts = s.delta
+	}
 	// Gemini can also stream one array.
 	for _, part := range gjson.Parse(value).Array() {
 		c.count(find(part, s.opening))
-		closing := find(part, s.usage)
-		c.count(closing)
-		c.hasOutput = c.hasOutput || len(closing) > 0
-		c.ended = c.ended || !isEvent || part.Get("type").Str == "response.completed"
-		for _, piece := range find(part, s.text) {
+		if closing := find(part, s.usage); len(closing) > 0 {
+			c.count(closing)
+			c.hasOutput, c.ended = true, !isEvent || part.Get("type").Str == "response.completed"
+		}
+		for _, piece := range find(part, texts) {
 			c.shown += estimate(piece.Raw)
 		}
 	}
@@ -142,25 +145,27 @@ func (c *Call) End(status int, whole bool) []throttle.Cost {
 // used returns what the answer reported, and estimates whatever it did not.
 func (c *Call) used(finished bool) (u usage, estimated bool) {
 	s := c.shape
-	u = c.most
 	input := c.counted(s.input)
-	if input > 0 {
-		u[cacheRead], u[cacheWrite] = c.counted(s.cacheRead), c.counted(s.cacheWrite)
-		u[plainInput] = max(input-u[cacheRead]-u[cacheWrite], 0)
-	}
-	reported := max(c.counted(s.output), c.counted(s.total)-input)
+	u[cacheRead], u[cacheWrite] = c.counted(s.cacheRead), c.counted(s.cacheWrite)
+	u[plainInput] = max(input-u[cacheRead]-u[cacheWrite], 0)
+	u[output] = max(c.counted(s.output), c.counted(s.total)-input)
 	if finished && c.hasOutput && input > 0 {
-		u[output] = reported
 		return u, false
 	}
+	most := c.most()
 	// A server may go on writing after its client has left, so then the reservation stands.
-	if finished && !c.unseen && c.shown > 0 {
-		u[output] = c.shown + int64(thinkingRate*c.silence.Seconds())
+	written := max(most[output], c.shown)
+	if finished && c.shown > 0 && len(find(c.request, s.unseen)) == 0 {
+		written = c.shown + int64(thinkingRate*c.silence.Seconds())
 	}
-	u[output] = max(u[output], c.shown, reported)
-	if c.bounded {
-		u[output] = min(u[output], c.most[output])
+	if sum(c.request, s.maximum) > 0 {
+		written = min(written, most[output])
 	}
+	written = max(written, u[output])
+	if input == 0 {
+		u = most
+	}
+	u[output] = written
 	return u, true
 }
 

@@ -135,12 +135,14 @@ func (m *Meter) Costs(method string, u *url.URL, body string, given []throttle.C
 		return given, err
 	}
 	call := &Call{tariff: t}
+	var most usage
 	switch {
 	case method == http.MethodPost && Knows(u.Path):
 		call, err = m.newCall(t, u.Path, body)
 		if err != nil {
 			return nil, err
 		}
+		most = call.most()
 	case method != http.MethodPost && method != Websocket, freePaths.MatchString(u.Path):
 	case slices.ContainsFunc(m.stated, t.coveredBy):
 		call.units = slices.DeleteFunc(t.units, func(unit string) bool { return unit == t.money })
@@ -149,7 +151,7 @@ func (m *Meter) Costs(method string, u *url.URL, body string, given []throttle.C
 			fmt.Sprintf("say what such a call costs with --cost %s", strings.TrimPrefix(t.money+"=N", "=")))
 	}
 	given = slices.DeleteFunc(slices.Clone(given), func(c throttle.Cost) bool { return slices.Contains(call.units, c.Unit) })
-	return append(given, call.costs(call.most)...), nil
+	return append(given, call.costs(most)...), nil
 }
 
 // Explain adds to a limiter's ErrCost how the meter comes to such a cost.

@@ -23,8 +23,8 @@ type shape struct {
 	// unseen is in a request whose output is billed but may not be shown.
 	unseen string
 
-	// The answer, or any event of it, has usage and text. Usage under opening comes before the output.
-	usage, opening, text string
+	// A whole answer has usage and text, and an event usage and a delta. Usage under opening comes before the output.
+	usage, opening, text, delta string
 	// The counts in usage add up. input includes cacheRead and cacheWrite.
 	input, cacheRead, cacheWrite, output string
 	// total can show output that the other counts leave out.
@@ -45,13 +45,13 @@ const (
 var shapes = []shape{{
 	path: regexp.MustCompile(`/chat/completions$`), refusal: openAIError,
 	maximum: "max_tokens max_completion_tokens", copies: "n", unseen: "reasoning_effort",
-	usage: "usage", text: "choices.#.delta.@values choices.#.message.@values",
+	usage: "usage", text: "choices.#.message.@values", delta: "choices.#.delta.@values",
 	input: "prompt_tokens", cacheRead: "prompt_tokens_details.cached_tokens", cacheWrite: "prompt_tokens_details.cache_write_tokens",
 	output: "completion_tokens", total: "total_tokens",
 }, {
 	path: regexp.MustCompile(`/responses$`), refusal: openAIError,
 	maximum: "max_output_tokens", unseen: "reasoning background",
-	usage: "usage response.usage", text: "delta output",
+	usage: "usage response.usage", text: "output", delta: "delta",
 	input: "input_tokens", cacheRead: "input_tokens_details.cached_tokens", cacheWrite: "input_tokens_details.cache_write_tokens",
 	output: "output_tokens", total: "total_tokens",
 }, {
@@ -60,13 +60,13 @@ var shapes = []shape{{
 }, {
 	path: regexp.MustCompile(`/v1/messages$`), refusal: anthropicError,
 	maximum: "max_tokens", unseen: "thinking",
-	usage: "usage", opening: "message.usage", text: "delta.text delta.partial_json content_block content",
+	usage: "usage", opening: "message.usage", text: "content", delta: "delta.text delta.partial_json content_block",
 	input:     "input_tokens " + compaction + "input_tokens " + anthropicRead + " " + anthropicWrite,
 	cacheRead: anthropicRead, cacheWrite: anthropicWrite, output: "output_tokens " + compaction + "output_tokens",
 }, {
 	path: regexp.MustCompile(`/models/([^/]+):(?:generateContent|streamGenerateContent)$`), refusal: geminiError,
 	maximum: "generation*onfig.max*utput*okens", copies: "generation*onfig.candidate*ount", unseen: "generation*onfig.thinking*onfig",
-	usage: "usageMetadata", text: "candidates.#.content.parts",
+	usage: "usageMetadata", text: "candidates.#.content.parts", delta: "candidates.#.content.parts",
 	input: "promptTokenCount toolUsePromptTokenCount", cacheRead: "cachedContentTokenCount",
 	output: "candidatesTokenCount thoughtsTokenCount", total: "totalTokenCount",
 }, {
