@@ -199,7 +199,7 @@ func TestDroppedItemsStayDropped(t *testing.T) {
 func TestAnItemThatHasBegunIsNotDropped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
-		resume(t, dir, "b", func(j *job) batch.Outcome { return batch.Outcome{NextPage: "+2", Failure: errors.New("stop")} })
+		resume(t, dir, "b", func(*job) batch.Outcome { return batch.Outcome{NextPage: "+2", Failure: errors.New("stop")} })
 		r := resume(t, dir, "a b c", echo, func(s *batch.Settings) { s.Pool.Limiter, s.Pool.DropRefused = limiter(t, "1/s"), true })
 		assert.Equal(t, result{ran: "a b", output: "a b+2", counts: "2 0 0 1 0"}, r)
 	})
