@@ -79,7 +79,7 @@ func TestTheBillNeverPassesTheCap(t *testing.T) {
 					for ; refusal == ""; n++ {
 						refusal = use.call(t, base, use.APIs[n%len(use.APIs)])
 					}
-					assert.Equal(t, fmt.Sprintf(`402 thr: budget "api" is spent (%g usd/ever)`, use.Cap), refusal)
+					assert.Contains(t, refusal, fmt.Sprintf(`402 thr: budget "api" is spent (%g usd/ever)`, use.Cap))
 				})
 			}
 			wg.Wait()

@@ -23,11 +23,11 @@ const (
 	statusOverloaded = 529
 )
 
-// A Call is one attempt at a request of known shape. It is for one goroutine at a time.
+// A Call is one attempt at a POST. It is for one goroutine at a time.
 type Call struct {
 	tariff
 	meter   *Meter
-	shape   *shape
+	shape   *shape // nil if it is unknown
 	request gjson.Result
 	model   string
 	price   price
@@ -36,6 +36,8 @@ type Call struct {
 	counts map[string]int64
 	// hasOutput means that usage came with the output or after it, and ended that no more will come.
 	hasOutput, ended bool
+	// isError means that the answer is an error, whatever its status.
+	isError bool
 	// shown estimates the tokens of the answer's text.
 	shown int64
 	// silence is the longest time for which the server sent nothing, and heard when it last did.
@@ -71,12 +73,15 @@ func (c *Call) most() (u usage) {
 
 // Watch returns the call for a request that is about to be sent, or nil if it is not metered.
 func (m *Meter) Watch(req *http.Request) *Call {
-	if req.Method != http.MethodPost || req.GetBody == nil || !Knows(req.URL.Path) {
+	if req.Method != http.MethodPost {
 		return nil
 	}
 	t, err := m.tariff()
 	if err != nil || len(t.units) == 0 {
 		return nil
+	}
+	if req.GetBody == nil || !Knows(req.URL.Path) {
+		return &Call{tariff: t}
 	}
 	// The body is held in memory, so reading it cannot fail.
 	var body strings.Builder
@@ -92,6 +97,10 @@ func (m *Meter) Watch(req *http.Request) *Call {
 // Read takes in a whole JSON answer, or one event of a stream.
 func (c *Call) Read(value string, isEvent bool) {
 	s := c.shape
+	if s == nil {
+		return
+	}
+	c.isError = !isEvent && gjson.Get(value, "error").IsObject()
 	c.silence, c.heard = max(c.silence, time.Since(c.heard)), time.Now()
 	texts := s.text
 	if isEvent {
@@ -130,10 +139,14 @@ func (c *Call) counted(paths string) (n int64) {
 // End returns the call's real costs, and adds them to the meter's account.
 // status is 0 if no response came. whole means that it was read to its end.
 func (c *Call) End(status int, whole bool) []throttle.Cost {
-	if 300 <= status && status < 500 || status == http.StatusServiceUnavailable || status == statusOverloaded {
+	answered := 200 <= status && status < 300
+	switch {
+	case 300 <= status && status < 500, status == http.StatusServiceUnavailable, status == statusOverloaded, answered && c.isError && !c.hasOutput:
 		return c.costs(usage{}) // it was not carried out
+	case c.shape == nil:
+		return nil // its --cost stands
 	}
-	u, estimated := c.used(200 <= status && status < 300 && (whole || c.ended))
+	u, estimated := c.used(answered && (whole || c.ended))
 	var money throttle.Cost
 	if c.money != "" {
 		money = c.price.of(u, c.money)

@@ -147,3 +147,13 @@ func TestTheAccountStaysSmall(t *testing.T) {
 	assert.Len(t, account, maxModels+1)
 	assert.Regexp(t, `^other models: 200 calls, .*; 200 calls reported no usage`, account[maxModels])
 }
+
+func TestACallThatWasNotCarriedOutCostsNothing(t *testing.T) {
+	m, free := started(t, "5 usd/1d", "1,10"), []throttle.Cost{{Unit: "usd"}}
+	refused := watch(t, m, chat, `{}`)
+	refused.Read(`{"error": {"code": 429}}`, false)
+	assert.Equal(t, free, refused.End(200, true))
+	assert.Equal(t, free, watch(t, m, "/v1/images/generations", `{}`).End(400, true))
+	assert.Empty(t, watch(t, m, "/v1/images/generations", `{}`).End(200, true), "its --cost stands")
+	assert.Empty(t, m.Account())
+}

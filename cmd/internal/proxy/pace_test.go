@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -126,14 +127,14 @@ func TestADailyCapRefusesAtOnceInTheProvidersForm(t *testing.T) {
 		})
 		require.Equal(t, 200, do(chatWith(`{"max_tokens": 900}`)).Code)
 		for path, want := range map[string]string{
-			"/v1/responses":                `{"error": {"message": "thr: spent: 1 usd/1d", "type": "invalid_request_error", "param": null, "code": null}}`,
-			"/v1/messages":                 `{"type": "error", "error": {"message": "thr: spent: 1 usd/1d", "type": "invalid_request_error"}}`,
-			"/v1/models/g:generateContent": `{"error": {"message": "thr: spent: 1 usd/1d", "status": "FAILED_PRECONDITION"}}`,
+			"/v1/responses":                `{"error": {"message": %q, "type": "invalid_request_error", "param": null, "code": null}}`,
+			"/v1/messages":                 `{"type": "error", "error": {"message": %q, "type": "invalid_request_error"}}`,
+			"/v1/models/g:generateContent": `{"error": {"message": %q, "status": "FAILED_PRECONDITION"}}`,
 		} {
 			const body = `{"max_tokens": 900, "max_output_tokens": 900, "generationConfig": {"maxOutputTokens": 900}}`
 			got := do(httptest.NewRequest(http.MethodPost, "http://api.test"+path, strings.NewReader(body)))
 			assert.Equal(t, 402, got.Code)
-			assert.JSONEq(t, want, got.Body.String())
+			assert.JSONEq(t, fmt.Sprintf(want, "thr: spent: 1 usd/1d; too little is left for the most that this call may cost"), got.Body.String())
 		}
 		tooLarge := do(chatWith(`{"max_tokens": 2000}`))
 		assert.Equal(t, 400, tooLarge.Code)

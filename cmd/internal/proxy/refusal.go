@@ -66,8 +66,12 @@ func (h *handler) refuse(w http.ResponseWriter, r *http.Request, request throttl
 		h.deny(w, r, http.StatusBadRequest, h.Meter.Explain(got.err))
 		return
 	case (d.Final || d.Wait > sdkTimeout) && h.Meter.Active() && llm.Knows(r.URL.Path):
+		why := h.Describe(d)
+		if d.Cause == throttle.Spent {
+			why = fmt.Errorf("%w; too little is left for the most that this call may cost", why)
+		}
 		// Gemini's SDK and many agents retry a 429 whatever its headers say.
-		h.deny(w, r, http.StatusPaymentRequired, h.Describe(d))
+		h.deny(w, r, http.StatusPaymentRequired, why)
 		return
 	case d.Final:
 		h.deny(w, r, status, h.Describe(d))
