@@ -133,7 +133,7 @@ func (r *rowReader) nextRow(separator rune) (row, error) {
 		case lines.Len()+len(line) > MaxSize:
 			return row{}, r.failure(first, "the row is %w; a quote may be left open", ErrTooLong)
 		case checkText(line) != nil:
-			return row{}, r.failure(r.line, "%w", ErrNotText)
+			return row{}, r.failure(r.line, "%w", checkText(line))
 		}
 		line = TrimBOM(line)
 		quotes.scan(line)

@@ -16,7 +16,7 @@ const (
 	bufferSize    = 64 << 10
 )
 
-// ErrNotText is the Err of an item that is not UTF-8, or that holds a NUL byte.
+// ErrNotText is the Err of an item that is not UTF-8.
 var ErrNotText = errors.New(`not UTF-8 text; save the file as UTF-8, or as "CSV UTF-8" in a spreadsheet`)
 
 // encodings lists what each byte order mark announces.
@@ -64,7 +64,10 @@ func startsWith(in *bufio.Reader, prefix string) bool {
 }
 
 func checkText(text string) error {
-	if !utf8.ValidString(text) || strings.Contains(text, "\x00") {
+	if strings.Contains(text, "\x00") {
+		return errors.New("not text, since it holds a NUL byte; save the file as UTF-8, or add -0 if NUL bytes separate the items")
+	}
+	if !utf8.ValidString(text) {
 		return ErrNotText
 	}
 	return nil

@@ -1,6 +1,7 @@
 package item
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -59,7 +60,7 @@ func CheckDepth(text string) error {
 
 // CheckJSON returns what is wrong with a JSON value, if anything.
 func CheckJSON(text string) error {
-	if err := errors.Join(checkText(text), CheckDepth(text)); err != nil {
+	if err := cmp.Or(checkText(text), CheckDepth(text)); err != nil {
 		return err
 	}
 	if !gjson.Valid(text) {

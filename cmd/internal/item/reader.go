@@ -135,8 +135,6 @@ func (r *reader) sendLine() error {
 		it.Text, it.Err = strings.Clone(line[:keptOfFailed]), ErrTooLong
 	case r.NUL || r.Files && (it.Text != line || it.Err != nil) && Exists(line):
 		it.Text, it.Err = line, nil
-	case strings.Contains(line, "\x00"):
-		it.Err = fmt.Errorf("%w; if NUL bytes separate the items, add -0", ErrNotText)
 	}
 	if it.Text == "" || r.Comments && it.Text[0] == '#' {
 		return nil

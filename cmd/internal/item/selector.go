@@ -82,11 +82,6 @@ func (s *Selector) OfBody() bool {
 	return s.kind == selectSize || s.kind == selectJSON || slices.ContainsFunc(s.parts, (*Selector).OfBody)
 }
 
-// OfHeader reports whether the selector reads Item.Header.
-func (s *Selector) OfHeader() bool {
-	return s.kind == selectHeader || slices.ContainsFunc(s.parts, (*Selector).OfHeader)
-}
-
 // IsJSON reports whether the selector reads JSON.
 func (s *Selector) IsJSON() bool {
 	return s.kind == selectJSON || slices.ContainsFunc(s.parts, (*Selector).IsJSON)

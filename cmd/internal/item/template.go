@@ -107,7 +107,7 @@ func (t *Template) markAt(before, rest string, marks Marks) (m mark, err error) 
 			err = fmt.Errorf("%s is not a mark; use {field:N}, {json:PATH}, or the name of a column, as in {name}", m.text)
 		}
 		return m, err
-	case !marks.Names || inner == "":
+	case !marks.Names || inner == "" || inner[0] == '"':
 	case t.syntax == Argument && (strings.HasSuffix(before, "$") || strings.HasSuffix(before, "%")):
 		// A shell's ${HOME}, or curl's %{http_code}.
 	case isName && doubled && t.syntax != Argument:
@@ -159,7 +159,10 @@ func (t *Template) Fill(it *Item) (string, error) {
 			return "", fmt.Errorf("{%s} looks like code, and names a field too; write {json:%[1]s} for the field, or { %[1]s } for text", name)
 		}
 	}
-	filled := t.texts[0]
+	if !t.Marked() {
+		return t.texts[0], nil // all items share it, which matters for a large body
+	}
+	out := []byte(t.texts[0])
 	var spans [][2]int // of the values
 	for i, m := range t.marks {
 		escaped, err := m.fill(it, t.syntax)
@@ -168,9 +171,10 @@ func (t *Template) Fill(it *Item) (string, error) {
 		} else if err != nil {
 			return "", fmt.Errorf("%s: %w", m.text, err)
 		}
-		spans = append(spans, [2]int{len(filled), len(filled) + len(escaped)})
-		filled += escaped + t.texts[i+1]
+		spans = append(spans, [2]int{len(out), len(out) + len(escaped)})
+		out = append(append(out, escaped...), t.texts[i+1]...)
 	}
+	filled := string(out)
 	if t.boundary != "" && strings.Count(filled, t.boundary) > strings.Count(strings.Join(t.texts, "\x00"), t.boundary) {
 		return "", errors.New("a value holds the boundary of the multipart body; choose a longer boundary")
 	}

@@ -171,7 +171,7 @@ func (r *reader) settle() error {
 // read picks out the item's key and costs, and the text that starts with its time.
 func (r *reader) read(it *item.Item) (dated, error) {
 	// A log may hold any bytes, as in the name of a browser.
-	if it.Err != nil && (!errors.Is(it.Err, item.ErrNotText) || strings.Contains(it.Text, "\x00")) {
+	if it.Err != nil && (!errors.Is(it.Err, item.ErrNotText) || it.IsObject()) {
 		return dated{}, it.Err
 	}
 	stamp, found := it.Text, true
