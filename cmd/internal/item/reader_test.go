@@ -175,22 +175,21 @@ func TestURLsWithoutAHeader(t *testing.T) {
 	assert.Equal(t, []string{`{"url":"http://a.test/a?box=1,2","column 2":"First"}`}, got)
 }
 
-func TestAFileWithCREndingsMayBeLongerThanAnItem(t *testing.T) {
-	t.Parallel()
-	const rows = item.MaxSize/1000 + 100
-	path := filepath.Join(t.TempDir(), "rows")
-	require.NoError(t, os.WriteFile(path, []byte("a\r"+strings.Repeat(strings.Repeat("x", 998)+"\r\r", rows)), 0o600))
-	for kind, want := range map[item.Kind]int{item.CSV: rows, item.Lines: rows + 1} {
-		in, err := item.NewInput([]string{path}, nil)
+func TestLineEndingsAcrossReads(t *testing.T) {
+	const rows = 70_000 // more than a buffer holds, so that one ends within a CRLF
+	for _, ending := range []string{"\r", "\r\n"} {
+		items, err := readItems(t, "lines", strings.Repeat("x"+ending, rows), item.Format{})
 		require.NoError(t, err)
-		count, last := 0, item.Item{}
-		require.NoError(t, in.Read(item.Format{Kind: kind}, func(it item.Item) error {
-			count, last = count+1, it
-			return it.Err
-		}))
-		assert.Equal(t, want, count)
-		assert.EqualValues(t, 2*rows, last.Line)
+		require.Len(t, items, rows)
+		assert.EqualValues(t, rows, items[rows-1].Line)
 	}
+}
+
+func TestALineThatIsTooLongFailsAlone(t *testing.T) {
+	t.Parallel()
+	got, err := read(t, "-", strings.Repeat("x", item.MaxSize+1)+"\ra", item.Format{})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"line 1 fails", "a"}, got)
 }
 
 func TestAHeaderThatMayBeDataStopsTheRun(t *testing.T) {
