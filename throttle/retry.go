@@ -1,6 +1,7 @@
 package throttle
 
 import (
+	"context"
 	"time"
 
 	"github.com/thr/thr/throttle/internal/feedback"
@@ -48,6 +49,17 @@ func (g *Grant) RefusesWith() string {
 		return ""
 	}
 	return g.server.RefusesWith
+}
+
+// Delay holds the grant's host back for a wait that was found after Answer, but at most a minute.
+func (g *Grant) Delay(ctx context.Context, wait time.Duration) error {
+	if g == nil || wait <= 0 {
+		return nil
+	}
+	return g.limiter.budget.update(ctx, access{timed: g.timed}, func(v *view) (change, error) {
+		v.root.servers.Delay(v.now(), &g.scope, int64(min(wait, MaxServerWait)))
+		return changed, nil
+	})
 }
 
 func (r *Retries) refusals() int {

@@ -145,7 +145,7 @@ func (cs *Contacts) Observe(a *Answer, report func() (now int64, e Effect, err e
 		}
 	}
 	var now int64
-	if tracked || a.Speaks() || a.Outcome != Passed && a.Outcome != Lost {
+	if tracked || a.Speaks() || a.Sign != "" || a.Outcome != Passed && a.Outcome != Lost {
 		// Other requests stay held until the budget knows what the server said.
 		cs.mu.Unlock()
 		now, e, err = report()

@@ -51,17 +51,23 @@ type Answer struct {
 	Wait    int64
 	Outcome Outcome
 	Reason  string
+	// These are as in Feedback. An answer that depends on them is not Routine, so they are never logged.
+	Sign, Proves                   string
+	Mistaken, Unexplained, Retried bool
 	// Others lists the caller's other open requests to the host, if State may not know of them.
 	Others []Open
 }
 
 // Speaks reports whether the answer says anything about limits.
-func (a *Answer) Speaks() bool { return a.Outcome.refused() || a.Wait > 0 || len(a.Quotas) > 0 }
+func (a *Answer) Speaks() bool {
+	return a.Outcome.refused() || a.Wait > 0 || len(a.Quotas) > 0 || a.Proves != "" || a.Mistaken
+}
 
 // Routine reports whether the answer is a pass from a server that is already
 // on record, and leaves room for more. A caller that has not yet seen it comes to no harm.
 func (a *Answer) Routine() bool {
-	return a.Outcome == Passed && a.Wait == 0 && a.Receipt.Tracked && len(a.Others) == 0 && !a.hasEmptyQuota()
+	return a.Outcome == Passed && a.Wait == 0 && a.Receipt.Tracked && len(a.Others) == 0 && !a.hasEmptyQuota() &&
+		a.Sign == "" && a.Proves == "" && !a.Mistaken
 }
 
 func (a *Answer) hasEmptyQuota() bool {

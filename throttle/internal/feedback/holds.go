@@ -100,6 +100,9 @@ func (c *contact) observe(now int64, a *Answer) {
 		}
 	case Exhausted:
 		stop(because(a.Scope.Host+" refuses for a reason that waiting will not cure", a.Reason))
+		if a.Unexplained {
+			c.reason = a.Reason
+		}
 	case Failed:
 		if c.failures++; c.failures >= maxFailures && now >= c.until {
 			c.waits++

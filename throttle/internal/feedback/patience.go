@@ -6,6 +6,9 @@ import "cmp"
 // those that passed went at the same moment, before it is blamed.
 const unclearTime = 2 * minute
 
+// longestAside is the most that work stands aside once its server has recovered, unless it alone is refused.
+const longestAside = second
+
 // A Refusal is how things stood at the server when a request was refused.
 type Refusal struct {
 	Granted, Heard int64
@@ -82,8 +85,8 @@ func (p *Patience) Aside() int64 {
 	case p.overtaken > 0 && wait < minute:
 		return max(wait, doubled(min(cmp.Or(p.last.Stated, second), second/2), p.refusals-2, minute))
 	case p.shared > 0 && !p.last.Overloaded:
-		// Waits double with each probe, so it takes this long to let a few others have one.
-		return min(doubled(wait, 2*p.shared, 64*wait), wait+minute)
+		// Others that were refused stand aside too, so a little longer lets untried work have a probe.
+		return wait + min(doubled(wait, 2*p.shared, 64*wait)-wait, longestAside)
 	case p.refusals%2 == 0 && wait < minute:
 		return wait
 	}

@@ -1,6 +1,10 @@
 package feedback
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/thr/thr/throttle/internal/learn"
+)
 
 // memory is how long a learned limit outlives its last use. A weekly job finds it still there.
 const memory = 8 * day
@@ -20,13 +24,14 @@ type server struct {
 	slowest int64
 	// refusedKey is the key of the latest answer, if that was a refusal.
 	refusedKey string
+	// refusesWith is the sign of the failures that have been shown to be refusals.
+	refusesWith string
 
 	flights flights
 	quotas  []quota
 	routes  []route
-	block   block
-	rate    rate
-	places  places
+	hold    hold
+	limit   learn.Limit
 }
 
 func matches(a, b string) bool { return a == b || a == "" || b == "" }
@@ -46,26 +51,24 @@ func (s *server) mattersUntil() int64 {
 	if !s.spoke {
 		return s.activeAt() + day
 	}
-	until := max(s.heardAt, s.block.until) + s.answerTime()
+	until := max(s.heardAt, s.hold.until) + s.answerTime()
 	for i := range s.quotas {
 		until = max(until, s.quotas[i].mattersUntil())
 	}
 	switch {
-	case s.rate.learned() || s.places.limit > 0:
-		until = max(until, s.activeAt()+memory)
-	case s.block.open():
-		until = max(until, max(s.block.refusedAt, s.block.until)+2*day)
-	case s.block.refusedAt != 0:
-		// The next refusal is measured against this one.
-		until = max(until, max(s.block.refusedAt, s.block.until)+hour+2*s.block.longest)
+	case s.limit.Known() || s.refusesWith != "":
+		return max(until, s.activeAt()+memory)
+	case s.limit.Blocked():
+		return until + 2*day
+	case s.missed > 0:
+		return until + hour // the next refusal is measured against the last
 	}
 	return until
 }
 
 func (s *server) shift(step int64) {
-	shift(step, &s.sentAt, &s.heardAt, &s.passedAt, &s.places.changedAt)
-	s.block.shift(step)
-	s.rate.shift(step)
+	shift(step, &s.sentAt, &s.heardAt, &s.passedAt, &s.hold.until, &s.hold.since)
+	s.limit.Shift(step)
 	for i := range s.quotas {
 		s.quotas[i].shift(step)
 	}
@@ -88,11 +91,18 @@ func (s *server) everPassed() bool {
 func (s *server) check(now int64, req *Request) Verdict {
 	v := allow(now)
 	own := s.owns(&req.Scope)
-	v.informed = len(s.quotas) > 0 || s.rate.learned() && !s.rate.burst.unconfirmed || s.places.limit > 0
-	s.checkBlock(&v, own, req.Open)
-	s.rate.check(&v)
-	if s.places.limit > 0 && own && (req.Open || req.Scope.Host != "") {
-		v.share(s.places.limit - s.running(now))
+	v.informed = len(s.quotas) > 0 || s.limit.Known()
+	s.checkHold(&v, own, req.Open)
+	room, due := s.limit.Check(now)
+	v.Room = min(v.Room, room)
+	v.holdBack(due, 0)
+	if own && (req.Open || req.Scope.Host != "") {
+		if n := s.limit.Places(); n > 0 {
+			v.share(n - s.running(now))
+		}
+		if n := s.limit.Unanswered(now); n > 0 {
+			v.share(n - s.flights.count(now-slowAnswer, awaited))
+		}
 	}
 	s.checkQuotas(&v, req, own)
 	return v
@@ -102,16 +112,17 @@ func (s *server) spend(now int64, req *Request) {
 	f := flight{at: now, route: req.Scope.Route, stage: foreign}
 	if s.owns(&req.Scope) {
 		s.assumePassed(now)
-		s.rate.count(now, s.activeAt(), s.sent-s.missed, s.block.open())
-		s.sent, s.sentAt = s.sent+1, now
-		if f.number, f.stage = s.sent, unreported; req.Open {
+		s.count(now)
+		f.number, f.stage = s.sent, unreported
+		if req.Open {
 			f.stage = awaited
 		}
+	} else if s.limit.Known() {
+		s.limit.Sent(now)
 	}
 	if !s.spoke {
 		return
 	}
-	s.rate.spend(now, s.block.open())
 	s.spendQuotas(now, req, f.route)
 	if f.stage != foreign || len(s.quotas) > 0 {
 		s.flights.dropBefore(now - s.answerTime())
@@ -120,15 +131,17 @@ func (s *server) spend(now int64, req *Request) {
 	}
 }
 
-// assumePassed takes no news for good news from callers that need not report.
+// count adds one of the scope's own requests.
+func (s *server) count(now int64) {
+	s.sent, s.sentAt = s.sent+1, now
+	s.limit.Sent(now)
+}
+
+// assumePassed counts an unreported request as passed after probeTime.
 func (s *server) assumePassed(now int64) {
-	if !s.block.open() {
-		return
-	}
 	for _, f := range s.flights {
-		if f.stage == unreported && f.at > s.block.refusedAt && now-f.at >= s.block.probeTime() {
+		if f.stage == unreported && f.at > s.passedAt && now-f.at >= s.hold.probeTime() {
 			s.passed(now, f)
-			return
 		}
 	}
 }
@@ -144,43 +157,67 @@ func (s *server) blames(a *Answer) bool {
 	}
 	second := s.refusedKey != "" && s.refusedKey != a.Scope.Key
 	s.refusedKey = a.Scope.Key
-	return second || a.Outcome == Overloaded || s.block.open() || s.rate.learned()
+	return second || a.Outcome == Overloaded || s.limit.Blocked() || s.limit.Known()
 }
 
 // observe takes in an answer. Unless blamed, a refusal or a wait is another record's to obey.
 func (s *server) observe(now int64, a *Answer, blamed bool) (e Effect) {
 	f, counted := s.land(now, a)
 	e.Spent, e.explained = s.observeQuotas(now, a, f)
-	if e.Span, s.heardAt = now-s.heardAt, now; counted {
+	e.Span, s.heardAt = now-s.heardAt, now
+	if counted {
 		e.Spent--
 	}
-	lost := a.Outcome == Lost || a.Outcome == Exhausted
-	if a.Outcome.refused() || lost {
+	if a.Mistaken {
+		s.refusesWith = ""
+		s.limit.Forget()
+	}
+	suspect := a.Sign != "" && a.Outcome != Limited
+	missed := a.Outcome.refused() || a.Outcome == Lost || a.Outcome == Exhausted || suspect
+	if missed {
 		s.missed++
 	}
 	switch {
-	case lost:
-	case !s.spoke:
-		s.passedAt = max(s.passedAt, f.at)
-	case !a.Outcome.refused():
-		s.slowest = max(s.slowest-s.slowest/16, now-f.at)
+	case !missed:
 		s.passed(now, f)
-		if e.Holds = s.places.limit > 0 && f.stage == awaited; e.Holds {
-			f.stage = answered
-			s.flights.add(f)
+		s.slowest = max(s.slowest-s.slowest/16, now-f.at)
+		e.Holds = s.limit.Places() > 0 && f.stage == awaited
+	case a.Outcome.refused() && blamed && !e.explained:
+		refusal := learn.Refusal{At: f.at, Crowd: f.crowd, Wait: a.Wait, Unsure: a.Outcome == Overloaded, Doubtful: a.Retried || s.showsRoom(now)}
+		s.hold.refused(now, a, f, s.limit.Refused(now, refusal), s.everPassed())
+		if !s.limit.Blocked() {
+			s.hold.recovered()
 		}
-	case blamed && !e.explained:
-		s.refused(now, a, f)
+	case a.Outcome != Lost || suspect:
+		s.limit.Withdraw(f.at)
+	}
+	if e.Holds {
+		f.stage = answered
+		s.flights.add(f)
+	}
+	if suspect {
+		s.limit.Suspect(f.at)
+	}
+	if a.Proves != "" && s.key == "" {
+		s.refusesWith = a.Proves
+		s.limit.Convict(now)
 	}
 	if a.Wait > 0 && !e.explained && (blamed || s.key != "" && !a.Outcome.refused()) {
-		s.block.obey(now, a)
+		s.hold.obey(now, a)
 	}
-	e.Changed = s.spoke || a.Receipt.Granted == 0
+	_, due := s.limit.Check(now)
+	e.Changed = s.spoke || a.Receipt.Granted == 0 || suspect
 	e.Refusal = Refusal{
-		Granted: f.at, Heard: now, Stated: a.Wait, Until: max(s.block.until, s.rate.next),
-		PassedAt: s.passedAt, Missed: s.missed, LongestBlock: s.block.longest, Overloaded: a.Outcome == Overloaded,
+		Granted: f.at, Heard: now, Stated: a.Wait, Until: max(s.hold.until, due),
+		PassedAt: s.passedAt, Missed: s.missed, LongestBlock: s.limit.Memory(), Overloaded: a.Outcome == Overloaded,
 	}
 	return e
+}
+
+// showsRoom reports whether the server's own quotas have room, and it seldom refuses. Such refusals come at any pace.
+func (s *server) showsRoom(now int64) bool {
+	const seldom = 8
+	return s.missed*seldom < s.sent && slices.ContainsFunc(s.quotas, func(q quota) bool { return q.trusted && q.resetAt+answerTime > now })
 }
 
 // land takes the answered request out of flight, and reports whether the budget had counted it.
@@ -199,10 +236,12 @@ func (s *server) land(now int64, a *Answer) (f flight, counted bool) {
 	if granted == 0 {
 		f.at, f.stage = now, unreported
 	}
-	if counted = granted != 0 || wasQuiet && s.sentAt > s.heardAt; !counted {
-		s.rate.count(now, s.activeAt(), s.sent-s.missed, s.block.open())
-		s.sent, s.sentAt = s.sent+1, now
+	counted = granted != 0 || wasQuiet && s.sentAt > s.heardAt
+	if !counted {
+		s.count(now)
 		f.number = s.sent
+	} else if granted == 0 {
+		f.at = s.sentAt
 	}
 	// What was granted since may be running in other processes.
 	f.crowd = max(f.crowd, min(s.sent-f.number+1, maxFlights))
@@ -234,49 +273,8 @@ func (s *server) adopt(others []Open, wasQuiet bool) (n int64) {
 
 func (s *server) passed(now int64, f flight) {
 	s.passedAt = max(s.passedAt, f.at)
-	s.places.passed(now, f)
-	b := &s.block
-	if !b.passed(f, f.number-1-s.missed) {
-		return
-	}
-	informed := slices.ContainsFunc(s.quotas, func(q quota) bool { return q.trusted && q.resetAt+answerTime > now })
-	if b.limited > 0 && s.places.limit == 0 && (!informed || !s.rate.cycle.isNoise(b)) {
-		first := !s.rate.learned()
-		s.rate.learn(b)
-		if s.places.suspect(now, b, s.rate.cycle.passed, first) {
-			s.rate = rate{}
-		}
-	}
-	s.rate.resume(now, b)
-	b.close()
-}
-
-func (s *server) refused(now int64, a *Answer, f flight) {
-	b, r := &s.block, &s.rate
-	if a.Outcome == Limited && s.places.limit > 0 {
-		if passing := s.places.refused(now, f, b); passing > 0 {
-			r.limit = passing / seconds(max(s.slowest, millisecond))
-			r.cycle.reached = max(r.cycle.reached, r.limit)
-		}
-	}
-	if !b.open() {
-		// A request that set out before the last correction says little about the present rate.
-		if b.streak++; f.at <= r.cycle.changedAt && b.streak < 2 && a.Wait <= 0 {
-			r.cost++
-			return
-		}
-		b.start(now, f)
-		r.interrupt(now, f, f.number-s.missed)
-	} else if f.at >= b.passedAt {
-		b.streak++
-	}
-	r.refused(now, f)
-	r.cycle.start += b.refused(now, a, f)
-	// With nothing passed lately to measure it against, even one refusal brings a wait.
-	if r.cycle.passed == 0 && !r.learned() {
-		b.streak = max(b.streak, 2)
-	}
-	if b.holdsBack() && (f.at > b.heldAt || b.heldAt == 0) {
-		b.backOff(now, a, r.wait(now, b.firstAt), s.everPassed())
+	s.limit.Passed(now, f.at, f.crowd)
+	if !s.limit.Blocked() {
+		s.hold.recovered()
 	}
 }

@@ -25,6 +25,7 @@ func (st *State) Clone() State {
 	for i := range copied.servers {
 		s := &copied.servers[i]
 		s.quotas, s.routes, s.flights = slices.Clone(s.quotas), slices.Clone(s.routes), slices.Clone(s.flights)
+		s.limit = s.limit.Clone()
 	}
 	return copied
 }
@@ -75,10 +76,11 @@ func (st *State) Spend(now int64, req *Request) Receipt {
 		if !s.appliesTo(&req.Scope) {
 			continue
 		}
-		if s.spend(now, req); s.owns(&req.Scope) {
+		s.spend(now, req)
+		if s.owns(&req.Scope) {
 			receipt.Tracked = receipt.Tracked || s.spoke
 			if s.key == "" {
-				receipt.Number = s.sent
+				receipt.Number, receipt.RefusesWith = s.sent, s.refusesWith
 			}
 		}
 	}
@@ -115,6 +117,13 @@ func (st *State) Observe(now int64, a *Answer) (e Effect) {
 	return e
 }
 
+// Delay holds a scope back for at most a minute, and learns nothing from that.
+func (st *State) Delay(now int64, scope *Scope, wait int64) {
+	host, _ := st.open(now, scope)
+	host.spoke = true
+	host.hold.obey(now, &Answer{Wait: wait})
+}
+
 // Release forgets a request that has ended: it held its place until now, or was never answered.
 func (st *State) Release(now int64, scope *Scope, r Receipt) {
 	for i := range st.servers {
@@ -143,15 +152,21 @@ func (st *State) record(now int64, scope *Scope, key string) *server {
 			return s
 		}
 	}
+	fresh := server{host: strings.Clone(scope.Host), credential: strings.Clone(scope.Credential), key: strings.Clone(key), heardAt: now}
+	// What the host has shown to another credential is the first guess for this one.
+	for _, s := range slices.Backward(st.servers) {
+		if key == "" && s.key == "" && s.host == scope.Host && (s.limit.Known() || s.refusesWith != "") {
+			fresh.spoke, fresh.limit, fresh.refusesWith = true, s.limit.Guess(), s.refusesWith
+			break
+		}
+	}
 	st.makeRoom(now, scope)
-	st.servers = append(st.servers, server{
-		host: strings.Clone(scope.Host), credential: strings.Clone(scope.Credential), key: strings.Clone(key), heardAt: now,
-	})
+	st.servers = append(st.servers, fresh)
 	return &st.servers[len(st.servers)-1]
 }
 
 // makeRoom drops a record if there are too many: the quiet one that has been
-// idle longest, or else the one that would be obeyed for the shortest time.
+// idle longest, or else any that has. One that holds requests back is never dropped.
 func (st *State) makeRoom(now int64, keep *Scope) {
 	quiet, leaving := 0, -1
 	order := func(a, b *server) int {
@@ -162,7 +177,7 @@ func (st *State) makeRoom(now int64, keep *Scope) {
 		if !s.spoke {
 			quiet++
 		}
-		if !s.owns(keep) && (leaving < 0 || order(s, &st.servers[leaving]) < 0) {
+		if !s.owns(keep) && s.worth(now) <= now && (leaving < 0 || order(s, &st.servers[leaving]) < 0) {
 			leaving = i
 		}
 	}
@@ -184,7 +199,7 @@ func (s *server) worth(now int64) int64 {
 	if !s.spoke {
 		return 0
 	}
-	until := max(s.block.until, now)
+	until := max(s.hold.until, now)
 	for i := range s.quotas {
 		if q := &s.quotas[i]; q.remaining <= 0 {
 			until = max(until, q.resetAt)

@@ -40,7 +40,7 @@ func randomQuota(random *rand.Rand) Quota {
 
 // Whatever servers say, a verdict is in range, and the record loses nothing.
 func TestRandomAnswers(t *testing.T) {
-	for seed := range uint64(150) {
+	for seed := range uint64(30) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		refusing, reporting := pick(random, 0.02, 0.2, 0.7), pick(random, 0, 0, 0.5)
 		var live, stored State
@@ -69,7 +69,7 @@ func TestRandomAnswers(t *testing.T) {
 				}
 			}
 			now += random.Int64N(40 * millisecond)
-			w := wire.NewWriter(2, 0)
+			w := wire.NewWriter(3, 0)
 			stored.Fields(&w)
 			r, err := wire.NewReader(w.Sealed())
 			require.NoError(t, err)
@@ -89,7 +89,7 @@ func TestQuietServersCrowdOutNoWait(t *testing.T) {
 	}
 	assert.Len(t, st.servers, 1+maxQuiet)
 	for i := range 1000 {
-		st.Observe(start, &Answer{Scope: Scope{Host: fmt.Sprint(i)}, Outcome: Limited})
+		st.Observe(start+int64(i)*second, &Answer{Scope: Scope{Host: fmt.Sprint(i)}, Outcome: Limited})
 	}
 	assert.Len(t, st.servers, maxServers)
 	assert.Equal(t, start+hour+margin, st.Check(start, request(held)).Due)

@@ -14,11 +14,12 @@ func (st *State) Status(now int64) (hosts []HostStatus) {
 		if now >= s.mattersUntil() {
 			continue
 		}
-		h := HostStatus{Host: s.host, Credential: s.credential, Key: s.key, AtOnce: min(s.places.limit, s.places.proven)}
-		if s.rate.learned() && !s.rate.burst.unconfirmed {
-			h.Rate = s.rate.pace()
+		h := HostStatus{Host: s.host, Credential: s.credential, Key: s.key, Rate: s.limit.Rate(), AtOnce: s.limit.AtOnce()}
+		h.Learned, h.LearnedBurst = s.limit.Spec()
+		if h.LearnedBurst > 0 {
+			h.LearnedMode = "bucket"
 		}
-		until := s.block.until
+		until := s.hold.until
 		for j := range s.quotas {
 			q := &s.quotas[j]
 			if !q.routed {
@@ -32,9 +33,9 @@ func (st *State) Status(now int64) (hosts []HostStatus) {
 			}
 		}
 		if until > now {
-			h.Until, h.Reason = meter.Time(until), s.block.reason
+			h.Until, h.Reason = meter.Time(until), s.hold.reason
 		}
-		if len(h.Quotas) > 0 || until > now || h.Rate > 0 || h.AtOnce > 0 {
+		if len(h.Quotas) > 0 || until > now || s.limit.Known() {
 			hosts = append(hosts, h)
 		}
 	}

@@ -39,6 +39,10 @@ type Feedback struct {
 	// Sign says how a failure looked that may be a refusal, such as "403". Proves is
 	// that sign, on a pass which shows that those failures were refusals.
 	Sign, Proves string
+	// Mistaken means that they were not, so that what was learned from them is forgotten.
+	Mistaken bool
+	// Unexplained stops the host as Exhausted does, with Reason as the whole message.
+	Unexplained bool
 	// Retried means that the same work has been refused before.
 	Retried bool
 }
@@ -74,12 +78,15 @@ type Scope struct {
 
 // NewAnswer returns f as the answer to the request that r is the receipt of.
 func NewAnswer(f *Feedback, scope Scope, r Receipt) *Answer {
-	a := &Answer{Scope: scope, Receipt: r, Reason: f.Reason, Quotas: slices.Clone(f.Quotas)}
+	a := &Answer{
+		Scope: scope, Receipt: r, Reason: f.Reason, Quotas: slices.Clone(f.Quotas),
+		Sign: f.Sign, Proves: f.Proves, Mistaken: f.Mistaken, Unexplained: f.Unexplained, Retried: f.Retried,
+	}
 	if 0 < f.Wait && f.Wait <= MaxServerWait {
 		a.Wait = int64(f.Wait)
 	}
 	switch {
-	case f.Exhausted:
+	case f.Exhausted || f.Unexplained:
 		a.Outcome = Exhausted
 	case f.Limited:
 		a.Outcome = Limited

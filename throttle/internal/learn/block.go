@@ -1,0 +1,169 @@
+package learn
+
+import "slices"
+
+// A block is a run of refusals. It ends when a later request passes.
+type block struct {
+	// first and last are when its requests went, and openedAt is when the first answer came.
+	first, last, openedAt int64
+	// refusals counts those that are known to be for the limit.
+	refusals int64
+	// places is how many requests were running without being refused.
+	places int64
+	// statedEnd is when the server said that it would end.
+	statedEnd int64
+	// pace is the rate that requests went at, if they were paced.
+	pace float64
+	// excused means that one refusal would be no evidence.
+	excused bool
+}
+
+// A Refusal is a request that the server did not take.
+type Refusal struct {
+	// At is when it went, and Crowd is how many were running then, itself included.
+	At, Crowd int64
+	// Wait is what the server asked for, if anything.
+	Wait int64
+	// Unsure means that the cause may not be a limit. Doubtful means that
+	// something else would explain it, if it is the only one.
+	Unsure, Doubtful bool
+}
+
+// Blocked reports whether nothing has passed since the last refusal.
+func (l *Limit) Blocked() bool { return l.block.openedAt != 0 }
+
+// Probing reports whether requests must go one at a time. One refusal does not interrupt a pace.
+func (l *Limit) Probing() bool { return l.Blocked() && (l.rate == 0 || l.block.refusals != 1) }
+
+// BlockedFor returns for how long every request has been refused.
+func (l *Limit) BlockedFor() int64 { return l.block.last - l.block.first }
+
+// Refused takes in a refusal that was heard at now, and returns when to probe the server.
+func (l *Limit) Refused(now int64, r Refusal) (probeAt int64) {
+	l.passes.remove(r.At)
+	if !r.Unsure {
+		l.refusals.add(r.At)
+	}
+	if l.isTest(r.At) && !l.Blocked() {
+		l.endTest(r.Wait)
+		return now
+	}
+	b := &l.block
+	if !l.Blocked() && r.At < l.revisedAt {
+		return now // it went at a pace that has been given up
+	}
+	if !l.Blocked() {
+		rare := l.surprisedAt == 0 || l.passes.between(l.surprisedAt, r.At) > int64(rarely*l.cost(1, r.Wait > 0))
+		*b = block{first: r.At, openedAt: now, places: r.Crowd, pace: l.rate * l.gain()}
+		b.excused = (rare || r.Doubtful) && l.rate == 0 && l.places.limit == 0
+		if l.rate > 0 {
+			l.progress = min(l.progress, l.calm)
+		}
+	}
+	b.first, b.last = min(b.first, r.At), max(b.last, r.At)
+	if r.At <= b.openedAt {
+		b.places--
+	}
+	b.places = min(b.places, r.Crowd-1)
+	if r.Wait > 0 {
+		b.statedEnd = max(b.statedEnd, r.At+r.Wait)
+	}
+	if !r.Unsure {
+		b.refusals++
+	}
+	if l.passedAt > b.last+jitter {
+		l.recover(now)
+		return now
+	}
+	if !l.Probing() {
+		return now
+	}
+	if r.Unsure || b.stray() || l.places.limit > 0 || l.rate > 0 {
+		return l.nextProbe(now)
+	}
+	if windows := l.fitWindows(); windows != nil {
+		l.adopt(windows)
+		if room, due := l.Check(now); room == 0 {
+			return due
+		}
+	}
+	return l.nextProbe(now)
+}
+
+// stray reports whether the block is no more than a refusal at random.
+func (b *block) stray() bool {
+	return b.excused && b.refusals == 1 && b.statedEnd-b.first <= second
+}
+
+// nextProbe lets the waits grow, but stops where a window of a round period would have room.
+func (l *Limit) nextProbe(now int64) int64 {
+	b := &l.block
+	least := max(b.openedAt-b.first, jitter)
+	if i := l.passes.after(b.first); i == 0 {
+		least = second / 2
+	} else if rate, from := l.mean(); from < len(l.refusals)-1 {
+		least = max(least, spanOf(1/rate)/waitGrowth)
+	} else if at := l.passes[i-1].at; at >= l.startedAt {
+		least = max(least, (b.first-at)/waitGrowth)
+		if !b.stray() {
+			least = max(least, min((b.first-l.startedAt)/waitGrowth, second))
+		}
+	}
+	wait := max((waitGrowth-1)*(b.last-b.first), least)
+	probeAt := b.last + wait
+	// A stop that is a little further off saves a probe, and so does one that is just after another.
+	furthest, stopped := probeAt+wait/2, false
+	for _, stop := range l.stops(wait) {
+		if stop < furthest {
+			probeAt = stop
+		}
+		if stop < furthest && !stopped {
+			furthest, stopped = stop+int64(early*float64(stop-b.first)), true
+		}
+	}
+	return max(probeAt, now)
+}
+
+// stops returns, in order, when the windows of round periods that explain the block would have room.
+func (l *Limit) stops(wait int64) (stops []int64) {
+	b := &l.block
+	for _, period := range roundPeriods {
+		for _, k := range []kind{sliding, fixed} {
+			w, fits := l.fit(k, period, history{{at: b.first}}, b.first)
+			if !fits {
+				continue
+			}
+			due := l.due(w, b.first)
+			if k == fixed && due <= b.last && due+period > b.last+wait/waitGrowth {
+				due += period // where refusals count, it takes into the next window
+			}
+			if due > b.last {
+				stops = append(stops, due)
+			}
+		}
+	}
+	slices.Sort(stops)
+	return stops
+}
+
+// recover ends the block, and learns from it.
+func (l *Limit) recover(now int64) {
+	b := l.block
+	switch {
+	case b.refusals == 0:
+	case b.stray():
+		l.refusals.remove(b.first)
+		l.surprisedAt = b.last
+	case b.statedEnd-b.first <= 2*second && l.places.explain(&b, l.passes.between(l.surprisedAt, b.first), now):
+		l.windows, l.rate, l.burst, l.calm = nil, 0, 0, 0
+		l.surprisedAt, l.revisedAt = b.last, now
+	default:
+		// A stated wait is rounded up to a second. Until then, the server would have refused.
+		if at := b.statedEnd - second; at > b.last && at < l.passedAt {
+			l.refusals.add(at)
+			l.block.last = at
+		}
+		l.revise(now)
+	}
+	l.block = block{}
+}
