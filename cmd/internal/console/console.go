@@ -14,6 +14,9 @@ import (
 	"github.com/thr/thr/cmd/internal/text"
 )
 
+// redraw is how often the progress line is drawn.
+const redraw = 200 * time.Millisecond
+
 // A Console is safe for concurrent use once its fields are set.
 type Console struct {
 	In, Out, Err   *os.File
@@ -109,7 +112,7 @@ func (c *Console) show(line func(width int) string) (stop func()) {
 	c.mu.Lock()
 	c.live = true
 	c.mu.Unlock()
-	stopDrawing := every(200*time.Millisecond, func() {
+	stopDrawing := every(redraw, func() {
 		// The last column is left free, so that the line never wraps.
 		width := Width(c.Err) - 1
 		c.draw(text.Shorten(line(width), width))

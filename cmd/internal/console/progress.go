@@ -210,8 +210,11 @@ func (p *Progress) rateLocked(now time.Time) string {
 	for len(p.samples) > 1 && now.Sub(p.samples[1].at) >= span-span/128 {
 		p.samples = p.samples[1:]
 	}
-	// Samples are taken only when the line is asked for, so they may span more than a period.
-	amount := float64(spent-p.samples[0].spent) * min(float64(w.Period)/float64(now.Sub(p.samples[0].at)+1), 1)
+	amount := float64(spent - p.samples[0].spent)
+	// Samples are taken only when the line is asked for, so the oldest may be far older than that.
+	if age := now.Sub(p.samples[0].at); age > w.Period && (w.Period < span || age > span+2*redraw) {
+		amount *= float64(w.Period) / float64(age)
+	}
 	shown := strings.TrimSpace(humanize.Commaf(math.Round(amount*10)/10) + " " + w.Unit)
 	if w.Unit == spec.Bytes {
 		shown = humanize.Bytes(uint64(amount))
