@@ -97,6 +97,8 @@ func (t *Template) markAt(before, rest string, marks Marks) (m mark, err error) 
 	}
 	inner, isName := found[2], patterns().name.MatchString(found[2])
 	doubled := strings.HasSuffix(before, "{") && strings.HasPrefix(rest, found[0]+"}")
+	// A shell's ${HOME}, or curl's %{http_code}. In a request it may also be a price, as in ${amount}.
+	isVariable := strings.HasSuffix(before, "$") || strings.HasSuffix(before, "%")
 	m = mark{text: found[0], keepsSlashes: found[1] != ""}
 	switch {
 	case inner == "" && marks.Whole == "{}":
@@ -108,11 +110,10 @@ func (t *Template) markAt(before, rest string, marks Marks) (m mark, err error) 
 		}
 		return m, err
 	case !marks.Names || inner == "" || inner[0] == '"':
-	case t.syntax == Argument && (strings.HasSuffix(before, "$") || strings.HasSuffix(before, "%")):
-		// A shell's ${HOME}, or curl's %{http_code}.
+	case isVariable && t.syntax == Argument:
 	case isName && doubled && t.syntax != Argument:
 		return m, fmt.Errorf("{%s} has two pairs of braces; write %[1]s for a mark, or {{ %s }} for text", m.text, inner)
-	case isName && !doubled:
+	case isName && !doubled && !isVariable:
 		m.selector = &Selector{text: inner, kind: selectName, path: inner}
 		return m, nil
 	default:

@@ -178,6 +178,14 @@ func TestANameIsNeverSentAsText(t *testing.T) {
 	}
 }
 
+func TestAVariableInARequestIsText(t *testing.T) {
+	got, err := fill("${TOKEN} %{x} ${json:amount}", item.Header, rowOf("amount", "5"))
+	require.NoError(t, err)
+	assert.Equal(t, "${TOKEN} %{x} $5", got)
+	_, err = fill("${amount}", item.Header, rowOf("amount", "5"))
+	assert.ErrorContains(t, err, "write {json:amount}")
+}
+
 func TestDoubledBraces(t *testing.T) {
 	const postman = `{"id":{{id}}}`
 	assert.True(t, item.IsJSON(postman, item.Marks{Names: true}))
