@@ -15,6 +15,9 @@ import (
 	"github.com/thr/thr/cmd/internal/text"
 )
 
+// maxCells bounds the memory that a row takes. A spreadsheet has at most 16,384 columns.
+const maxCells = 100_000
+
 // A Table says how a CSV file was written, so that results can be written alike.
 type Table struct {
 	// Names are the header's cells, or "column N" if there is no header.
@@ -137,6 +140,9 @@ func (r *rowReader) nextRow(separator rune) (row, error) {
 		}
 		line = TrimBOM(line)
 		quotes.scan(line)
+		if quotes.separators >= maxCells {
+			return row{}, r.failure(first, "the row has more than 100,000 cells")
+		}
 		if !quotes.open {
 			r.table.LineEnding = cmp.Or(r.table.LineEnding, ending, "\n")
 			return row{text: lines.String() + line, line: first}, nil
@@ -150,6 +156,7 @@ func (r *rowReader) nextRow(separator rune) (row, error) {
 type quoteScanner struct {
 	separator     rune
 	open, atStart bool
+	separators    int // outside quotes
 }
 
 func (q *quoteScanner) scan(line string) {
@@ -160,8 +167,11 @@ func (q *quoteScanner) scan(line string) {
 			q.open, q.atStart = c != '"', true
 		case c == '"':
 			q.open = q.atStart
+		case c == q.separator || q.separator == 0 && strings.ContainsRune(separators, c):
+			q.atStart = true
+			q.separators++
 		case c != ' ':
-			q.atStart = c == q.separator || q.separator == 0 && strings.ContainsRune(separators, c)
+			q.atStart = false
 		}
 	}
 }
@@ -181,9 +191,13 @@ func (r *rowReader) split(row row, separator rune) (row, error) {
 	if err != nil || parser.InputOffset() < int64(len(written)) {
 		return row, errors.New(`text stands beside a quoted cell; write a quote inside one as ""`)
 	}
-	lines := strings.Split(written, "\n")
+	rest, restLine := written, 1
 	for i, cell := range cells {
-		if line, column := parser.FieldPos(i); !strings.HasPrefix(lines[line-1][column-1:], `"`) {
+		line, column := parser.FieldPos(i)
+		for ; restLine < line; restLine++ {
+			_, rest, _ = strings.Cut(rest, "\n")
+		}
+		if !strings.HasPrefix(rest[column-1:], `"`) {
 			cells[i] = strings.TrimSpace(cell)
 		}
 		if cells[i] != "" {

@@ -108,16 +108,18 @@ func canonical(value gjson.Result, omit string) string {
 	case value.Type != gjson.JSON:
 		return value.Raw
 	}
+	if value.IsArray() {
+		var list strings.Builder
+		for member := range value.Values() {
+			list.WriteString("," + canonical(member, omit))
+		}
+		return "[" + strings.TrimPrefix(list.String(), ",") + "]"
+	}
 	var members []string
 	for name, member := range value.All() {
-		if value.IsArray() {
-			members = append(members, canonical(member, omit))
-		} else if member.Raw != omit {
+		if member.Raw != omit {
 			members = append(members, strconv.Quote(name.Str)+":"+canonical(member, omit))
 		}
-	}
-	if value.IsArray() {
-		return "[" + strings.Join(members, ",") + "]"
 	}
 	slices.Sort(members)
 	return "{" + strings.Join(members, ",") + "}"

@@ -102,10 +102,11 @@ func TestCSVCorners(t *testing.T) {
 
 func TestAFileThatCannotBeUnderstoodGivesNoItem(t *testing.T) {
 	for content, want := range map[string]string{
-		"a,b\n1,2\n3,K\xf6ln\n":  "line 3: not UTF-8",
-		"a,b\n1,2\n3,\"x\n4,y\n": "line 3: a quote is opened and never closed",
-		"name,b\n1,2\n":          `no column is named "a"; the header has name, b`,
-		"a,b,a\n1,2,3\n":         `more than one column is named "a"`,
+		"a,b\n1,2\n3,K\xf6ln\n":                "line 3: not UTF-8",
+		"a,b\n1,2\n3,\"x\n4,y\n":               "line 3: a quote is opened and never closed",
+		"name,b\n1,2\n":                        `no column is named "a"; the header has name, b`,
+		"a,b\n" + strings.Repeat(",", 100_000): "line 2: the row has more than 100,000 cells",
+		"a,b,a\n1,2,3\n":                       `more than one column is named "a"`,
 	} {
 		got, err := read(t, "rows.csv", content, item.Format{Detect: true, Selectors: marks(t, "{a}")})
 		require.ErrorContains(t, err, want)
@@ -243,6 +244,8 @@ func TestAnItemIsKnownByItsValues(t *testing.T) {
 	}
 	assert.Equal(t, canonical("a.json", `{"a":1.0,"b":["\u00e9\/",1e3]}`), canonical("a.json", "[{\n \"b\": [\"é/\", 1000],\n \"a\": 1\n}]"))
 	assert.Equal(t, canonical("a.csv", "a,b,c\n1,\"x\ny\"\n"), canonical("a.csv", "b;a;c\r\n\"x\r\ny\"; 1 ;\r\n"))
+	// Journals store this spelling.
+	assert.Equal(t, `{"a":[1,"é",[],null],"b":{}}`, item.Canonical(`{"b": {}, "a": [1.0, "\u00e9", [ ], null]}`))
 	different := map[string]bool{}
 	for _, text := range []string{`{"a":1}`, `{"a":"1"}`, `{"a":[1,2]}`, `{"a":[2,1]}`, `{"a":""}`, `{}`, `{"a":9007199254740992}`, `{"a":9007199254740993}`, "1", "1.0"} {
 		assert.False(t, different[item.Canonical(text)], text)
