@@ -20,7 +20,7 @@ func readItems(t testing.TB, name, content string, f item.Format) (items []item.
 	if name == "-" {
 		r, w, err := os.Pipe()
 		require.NoError(t, err)
-		defer r.Close()
+		defer func() { _ = r.Close() }()
 		go func() {
 			_, _ = w.WriteString(content) // the reader may stop early
 			_ = w.Close()

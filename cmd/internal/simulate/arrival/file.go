@@ -100,7 +100,10 @@ type dated struct {
 	stamp string
 }
 
-var errStopped = errors.New("no more arrivals are wanted")
+var (
+	errStopped = errors.New("no more arrivals are wanted")
+	errCutTime = errors.New("its time lacks its end")
+)
 
 func (r *reader) all(yield func(Arrival, error) bool) {
 	r.yield, r.parser.Near = yield, r.Start
@@ -137,7 +140,7 @@ func (r *reader) take(it item.Item) error {
 		r.unsettled = append(r.unsettled, d)
 		return nil
 	case it.Unended && r.previous != "" && (err != nil || r.cutsPrevious(d)):
-		r.Note(it.Where() + " of the arrivals is cut short, and is left out")
+		r.Note(fmt.Sprintf("%s of the arrivals is cut short, and is left out: %v", it.Where(), cmp.Or(err, errCutTime)))
 		return nil
 	case err != nil:
 		return fmt.Errorf("%s: %w", it.Where(), err)

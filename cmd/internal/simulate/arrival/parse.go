@@ -3,6 +3,7 @@ package arrival
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -49,7 +50,7 @@ func ParseStart(value string) (time.Time, error) {
 	s, err := (&Parser{Near: time.Now()}).Parse(value)
 	// Text may follow a time in a file. Here it could only be a zone that would be ignored.
 	last := value[strings.LastIndexByte(value, ' ')+1:]
-	stray := !strings.ContainsAny(last, "0123456789") && !strings.Contains(" UTC GMT Z AM PM ", " "+last+" ")
+	stray := !strings.ContainsAny(last, "0123456789") && !slices.Contains(strings.Fields("UTC GMT Z AM PM"), last)
 	if s.IsOffset || stray || digits(value) == 0 || err != nil {
 		return s.Time, refuse("write a time such as 2024-09-24T10:00:00Z", `"%s" is not one clear time in the years 1970 to 2159`, value)
 	}
@@ -78,10 +79,12 @@ func (p *Parser) parse(line string) (s Stamp, err error) {
 	return s, err
 }
 
+var months = strings.Fields("jan feb mar apr may jun jul aug sep oct nov dec")
+
 // isMonth reports whether text starts with a word such as Sep.
 func isMonth(text string) bool {
 	word, _ := cutWord(text)
-	return strings.Contains(" jan feb mar apr may jun jul aug sep oct nov dec ", " "+strings.ToLower(word)+" ")
+	return slices.Contains(months, strings.ToLower(word))
 }
 
 // skipPriority drops the "<34>" or "<34>1 " that syslog sends ahead of the time.
