@@ -142,9 +142,6 @@ func (r *root) refundable(c *check, key string) (sum int64) {
 
 // leases renews this process's open grants, for as long as there are any.
 type leases struct {
-	// renewing is held during a renewal, so that none can follow a grant's end.
-	renewing sync.RWMutex
-
 	mu     sync.Mutex
 	grants map[*Grant]struct{}
 	timer  *time.Timer
@@ -163,13 +160,11 @@ func (ls *leases) add(g *Grant) {
 	ls.grants[g] = struct{}{}
 }
 
-// stop ends the renewing of a grant. It returns once no renewal is under way.
+// stop ends the renewing of a grant.
 func (ls *leases) stop(g *Grant) {
 	if g.entry.lapses == 0 {
 		return
 	}
-	ls.renewing.RLock()
-	defer ls.renewing.RUnlock()
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	if delete(ls.grants, g); len(ls.grants) == 0 {
@@ -178,8 +173,6 @@ func (ls *leases) stop(g *Grant) {
 }
 
 func (ls *leases) renew(b *Budget) {
-	ls.renewing.Lock()
-	defer ls.renewing.Unlock()
 	ls.mu.Lock()
 	grants := slices.Collect(maps.Keys(ls.grants))
 	ls.mu.Unlock()
@@ -192,6 +185,9 @@ func (ls *leases) renew(b *Budget) {
 			return unchanged, nil
 		}
 		for _, g := range grants {
+			if g.ended.Load() {
+				continue
+			}
 			v.noteRenewal(g.entry)
 			v.root.renew(g.entry, v.at.Now)
 		}

@@ -25,6 +25,7 @@ import (
 // A Store is a throttle.Store on a server, a Sentinel group or a cluster.
 type Store struct {
 	address address
+	hooks   []redis.Hook
 
 	mu      sync.Mutex
 	client  redis.UniversalClient
@@ -35,7 +36,8 @@ type Store struct {
 // Open returns the store at a redis://, rediss:// or unix:// URL, with the
 // options of go-redis in its query. master_name selects Sentinel. Any node
 // leads to its cluster, and addr names more. It connects on first use.
-func Open(location string) (*Store, error) {
+// Hooks see every command, as for tracing.
+func Open(location string, hooks ...redis.Hook) (*Store, error) {
 	a, err := parseAddress(location)
 	if err != nil {
 		return nil, err
@@ -44,7 +46,10 @@ func Open(location string) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("store %s: %w", a.shown, err)
 	}
-	return &Store{address: a, client: client, budgets: map[string]*budget{}}, nil
+	for _, hook := range hooks {
+		client.AddHook(hook)
+	}
+	return &Store{address: a, hooks: hooks, client: client, budgets: map[string]*budget{}}, nil
 }
 
 func (s *Store) String() string { return s.address.shown }
@@ -105,6 +110,9 @@ func (s *Store) joinCluster() (redis.UniversalClient, error) {
 		cluster, err := s.address.clusterClient()
 		if err != nil {
 			return nil, err
+		}
+		for _, hook := range s.hooks {
+			cluster.AddHook(hook)
 		}
 		s.retired, s.client = append(s.retired, s.client), cluster
 	}

@@ -1,0 +1,342 @@
+package simulation
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/thr/thr/spec"
+	"github.com/thr/thr/throttle"
+)
+
+// step does one thing, in one process.
+func (w *world) step() {
+	time.Sleep(pick[time.Duration](w, 0, 0, 1, 7, 50, 300, 1100) * time.Millisecond)
+	b := pick(w, w.budgets...)
+	if len(b.processes) < 2 || len(b.processes) < 5 && w.started < 40 && w.oneIn(20) {
+		w.start(b)
+	}
+	p := pick(w, b.processes...)
+	p.key = pick(w, "a", "b", "c")
+	if w.calm {
+		_, _ = p.limiter.Remaining(w.Context(), p.key) // it brings the process's copies up to date
+	}
+	switch n := w.IntN(100); {
+	case n < 58:
+		p.ask(p.someRequests())
+	case n < 78:
+		p.end()
+	case n < 82:
+		p.keepsItsWord()
+	case n < 86:
+		p.agreesWithStatus()
+	case n < 93:
+		p.steer()
+	case !w.calm:
+		p.fault()
+	}
+}
+
+func (p *process) someRequests() []throttle.Request {
+	reqs := make([]throttle.Request, pick(p.world, 1, 1, 1, 3))
+	for i := range reqs {
+		costs := []throttle.Cost{{Amount: pick[int64](p.world, 1, 1, 1, 2, 3)}, {Unit: "tokens", Amount: p.Int64N(31)}}
+		// A deadline keeps a request from waiting out an outage, and one that is missed keeps no turn.
+		reqs[i] = throttle.Request{Key: p.key, Costs: costs, Open: len(p.grants) < 4 || p.oneIn(2), Deadline: time.Now().Add(time.Minute)}
+		if p.oneIn(3) {
+			reqs[i].Ticket = &p.ticket
+		}
+	}
+	return reqs
+}
+
+// ask takes slots, and checks each decision.
+func (p *process) ask(reqs []throttle.Request) (last throttle.Decision) {
+	b, asked, faulty := p.of, p.now(), p.wire.loseReply || p.confirmAfter > 0
+	decisions, err := p.limiter.TakeEach(p.Context(), reqs, nil)
+	b.rules += p.bringsNewRules()
+	for i, req := range reqs {
+		costs := map[string]int64{"": req.Cost(""), "tokens": req.Cost("tokens")}
+		e := &event{asked: asked, answered: p.now(), key: req.Key, least: costs, most: maps.Clone(costs), obeyed: p.inForce(req.Key)}
+		if faulty {
+			b.events = append(b.events, &event{asked: asked, answered: p.now(), key: req.Key, most: costs, unsure: true})
+		}
+		if i >= len(decisions) {
+			continue
+		}
+		last = decisions[i]
+		p.logf("%s asks for %v of key %s, open %v: allowed %v, cause %d, window %v, wait %v", p.name(), req.Costs, req.Key, req.Open, last.Allowed, last.Cause, last.Window, last.Wait)
+		if last.Allowed {
+			p.granted(e, last.Grant)
+		} else {
+			p.refused(e, last)
+		}
+	}
+	p.expected(err)
+	return last
+}
+
+// bringsNewRules errs towards yes: the first question after any change may list a window.
+func (p *process) bringsNewRules() int {
+	windows := p.limiter.Windows()
+	if slices.Equal(windows, p.listed) && p.listedAt == p.of.commands {
+		return 0
+	}
+	p.listed, p.listedAt = windows, p.of.commands
+	return 1
+}
+
+// expected fails on any error that the steps do not bring about on purpose.
+func (p *process) expected(err error) {
+	if err == nil {
+		return
+	}
+	p.logf("%s: %v", p.name(), err)
+	known := []error{throttle.ErrUnavailable, throttle.ErrNoBudget, throttle.ErrNoLimit, throttle.ErrNoHolder}
+	if !slices.ContainsFunc(known, func(target error) bool { return errors.Is(err, target) }) {
+		p.failf("unexpected error: %v", err)
+	}
+}
+
+func (p *process) granted(e *event, g *throttle.Grant) {
+	b := p.of
+	if p.outage || p.cutOff {
+		p.failf("a slot was granted without the store")
+	}
+	if e.answered.Before(b.pausedUntil) {
+		p.failf("a slot was granted during a pause")
+	}
+	for _, w := range e.obeyed {
+		if w.mode == throttle.Fixed && p.behind > 0 {
+			w.mode = throttle.Interval // the grid has moved under the events
+		}
+		if broken := exceeds(w, b.events, e, p.id|theStore); broken != "" {
+			p.failf("granted %s", broken)
+		}
+	}
+	e.inRoot, e.running = p.id|theStore, g != nil
+	if p.keyed || slices.ContainsFunc(e.obeyed, func(w window) bool { return w.perKey }) {
+		e.inKey = e.inRoot
+	}
+	b.events = append(b.events, e)
+	if g != nil {
+		p.grants = append(p.grants, &grant{g, e, b.rules})
+	}
+}
+
+// refused checks that a full window is full, so that neither a refusal nor a lost turn has spent anything.
+func (p *process) refused(e *event, d throttle.Decision) {
+	if d.Cause != throttle.Spent || p.of.faulted || d.Origin == throttle.Remembered {
+		return
+	}
+	explains := func(w window) bool {
+		named := specOf([]window{w}).Windows[0].String() == d.Window.String()
+		return named && (w.period > 0 && w.mode != throttle.Sliding || mayBeFull(w, p.of.events, e))
+	}
+	if !slices.ContainsFunc(e.obeyed, explains) {
+		p.failf("refused by %s, which has room or is not in force", d.Window)
+	}
+}
+
+// end ends a grant, at its reserved cost or another.
+func (p *process) end() {
+	if len(p.grants) == 0 {
+		return
+	}
+	i := p.IntN(len(p.grants))
+	g := p.grants[i]
+	p.grants, p.key, g.running = slices.Delete(p.grants, i, i+1), g.key, false
+	if p.oneIn(6) && !p.calm {
+		// What a server says may only slow its callers.
+		p.expected(g.Answer(p.Context(), throttle.Feedback{Quotas: []throttle.Quota{{Limit: 5000, Remaining: 4000, Reset: time.Minute}}}))
+	}
+	actual := pick(p.world, nil, []throttle.Cost{{Unit: "tokens", Amount: p.Int64N(36)}}, []throttle.Cost{{}, {Unit: "tokens"}})
+	for _, c := range actual {
+		g.least[c.Unit], g.most[c.Unit] = min(g.least[c.Unit], c.Amount), max(g.most[c.Unit], c.Amount)
+		if g.rules == p.of.rules {
+			g.most[c.Unit] = c.Amount
+		}
+	}
+	if p.calm {
+		_, _ = p.limiter.Remaining(p.Context(), p.key)
+	}
+	p.logf("%s ends its grant of %s at %v", p.name(), g.asked.UTC().Format("04:05.000"), actual)
+	p.expected(g.Settle(p.Context(), actual...))
+}
+
+// keepsItsWord checks that a caller can go at the time that it was told, and no sooner.
+func (p *process) keepsItsWord() {
+	time.Sleep(3 * time.Second) // for the turns of others to lapse
+	reqs := p.someRequests()[:1]
+	reqs[0].Ticket, reqs[0].Deadline = nil, time.Time{}
+	d := p.ask(reqs)
+	if d.Cause != throttle.Spent || d.Final || d.Wait > 15*time.Second || !p.calm {
+		return
+	}
+	time.Sleep(d.Wait - time.Microsecond)
+	if p.ask(reqs).Allowed {
+		p.failf("told to wait %v, and allowed sooner", d.Wait)
+	}
+	time.Sleep(time.Microsecond)
+	if again := p.ask(reqs); again.Cause == throttle.Spent && again.Window.String() == d.Window.String() {
+		p.failf("told to wait %v, and then refused again", d.Wait)
+	}
+}
+
+// steer changes the budget, as the commands set, pause, reset and rm do.
+func (p *process) steer() {
+	b, ctx := p.of, p.Context()
+	b.commands++
+	b.rules++
+	switch n := p.IntN(10); {
+	case n < 5:
+		mode := p.someMode()
+		all, perKey := p.someWindows(mode, false), pick(p.world, nil, p.someWindows(mode, true))
+		p.logf("%s sets %v, per key %v, mode %s", p.name(), all, perKey, mode)
+		if p.handle.Set(ctx, throttle.Limit{Spec: specOf(all), PerKey: specOf(perKey), Mode: mode}) == nil {
+			b.limits = append(b.limits, &limit{windows: append(all, perKey...), heldBy: p.id | theStore})
+		}
+	case n < 7:
+		d, from := pick(p.world, 0, time.Second, 3*time.Second), p.now()
+		p.logf("%s pauses for %v", p.name(), d)
+		if p.handle.Pause(ctx, d) == nil {
+			// A distant store's clock is known to within a trip.
+			b.pausedUntil = from.Add(d - 2*p.wire.oneWay - 3*time.Millisecond)
+		}
+	case n < 9:
+		p.logf("%s resets", p.name())
+		if p.handle.Reset(ctx) == nil {
+			b.forget()
+		}
+	default:
+		p.logf("%s removes the budget", p.name())
+		if p.handle.Remove(ctx) == nil {
+			b.forget()
+			b.limits = nil
+		}
+	}
+}
+
+func (b *budget) forget() {
+	b.pausedUntil = time.Time{}
+	for _, e := range b.events {
+		e.void = true
+	}
+}
+
+// lapse excuses the places of grants whose leases may have run out.
+func (p *process) lapse() {
+	for _, g := range p.grants {
+		g.running = false
+	}
+}
+
+func (p *process) fault() {
+	if p.backend == inMemory {
+		return
+	}
+	switch n := p.IntN(8); {
+	case n == 0:
+		p.logf("%s is killed", p.name())
+		p.of.faulted = true
+		p.kill()
+	case n == 1:
+		p.confirmAfter = pick(p.world, 500*time.Millisecond, 2*time.Second)
+		p.logf("%s stalls for %v", p.name(), p.confirmAfter)
+		p.of.faulted = true
+		p.ask(p.someRequests())
+	case n == 2:
+		p.sitOutOutage()
+	case n == 3:
+		p.stepClock()
+	case p.backend != onRedis:
+	case n < 6:
+		p.logf("%s loses a reply", p.name())
+		p.wire.loseReply, p.of.faulted = true, true
+		pick(p.world, p.end, func() { p.ask(p.someRequests()) })()
+		p.wire.loseReply = false
+	default:
+		p.loseRecords()
+	}
+}
+
+func (p *process) sitOutOutage() {
+	down, span := pick(p.world, &p.outage, &p.cutOff), pick(p.world, time.Second, 20*time.Second)
+	p.logf("%s has no store for %v; nor have others: %v", p.name(), span, down == &p.outage)
+	*down = true
+	req := p.someRequests()[:1]
+	req[0].Deadline = time.Now()
+	p.ask(req)
+	time.Sleep(span)
+	for _, b := range p.budgets {
+		for _, other := range b.processes {
+			if span > 5*time.Second && (p.outage || other == p) {
+				other.lapse()
+				b.faulted = true
+			}
+		}
+	}
+	*down = false
+}
+
+func (w *world) stepClock() {
+	step, forward := pick(w, 500*time.Millisecond, 5*time.Second, 10*time.Minute), w.oneIn(2)
+	w.logf("the clock steps by %v; forward: %v", step, forward)
+	if forward {
+		w.ahead += step
+	} else {
+		w.behind += step
+	}
+	for _, b := range w.budgets {
+		b.faulted = true
+		for _, p := range b.processes {
+			if forward {
+				p.lapse()
+			}
+		}
+	}
+}
+
+// loseRecords empties the server. Only what a process knows can come back.
+func (w *world) loseRecords() {
+	w.logf("the server loses its data")
+	theServer().flush()
+	for _, b := range w.budgets {
+		b.faulted, b.pausedUntil = true, time.Time{}
+		for _, e := range b.events {
+			e.inRoot, e.inKey, e.running = e.inRoot&^theStore, e.inKey&^theStore, false
+		}
+		for _, l := range b.limits {
+			l.heldBy &^= theStore
+		}
+	}
+}
+
+// agreesWithStatus checks that status names the time that the next caller is told.
+func (p *process) agreesWithStatus() {
+	if !p.calm || len(p.of.limits) == 0 {
+		return
+	}
+	next, err := throttle.New(spec.Spec{}, throttle.Options{Budget: p.handle, Margin: p.margin})
+	if err != nil {
+		p.failf("new limiter: %v", err)
+	}
+	p.of.rules++
+	d, err := next.Peek(p.Context(), throttle.Request{Key: "new", Open: true, Costs: []throttle.Cost{{Unit: "tokens", Millionths: 1}}})
+	if err != nil {
+		p.failf("peek: %v", err)
+	}
+	s, err := p.handle.Status(p.Context(), 1)
+	if err != nil {
+		p.failf("status: %v", err)
+	}
+	p.logf("%s: status gives the next slot at %v", p.name(), s.NextAt.UTC())
+	want := d.RetryAt()
+	if d.Final || d.Cause == throttle.Busy || d.Cause == throttle.Reserved {
+		want = time.Time{}
+	}
+	if !s.NextAt.Equal(want) {
+		p.failf("the next caller is told %v, for cause %d", want.UTC(), d.Cause)
+	}
+}
