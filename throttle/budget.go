@@ -2,13 +2,12 @@ package throttle
 
 import (
 	"context"
-	"math"
-	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
+	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle/internal/feedback"
+	"github.com/thr/thr/throttle/internal/ledger"
 	"github.com/thr/thr/throttle/internal/meter"
 )
 
@@ -19,177 +18,175 @@ type Budget struct {
 	// Store, if set, holds the budget under Name, for all processes to share.
 	Store Store
 	Name  string
-	// Keep is how long a stored budget, with its spec, outlives its spending.
+	// Keep is how long a stored budget, with its spec, outlives its spending. A budget
+	// that has it also keeps each key's last day, and on Redis never expires.
 	Keep time.Duration
 	// Label turns a key into what is stored and shown for it. Keys are
 	// otherwise stored only as hashes.
 	Label func(key string) string
-	// Holder names this process in the list of open grants that Status shows.
+	// Holder names this process among the waiters and the running work that Status shows.
 	Holder string
 	// Warn is told of trouble that was overcome: a damaged record, a clock
 	// set back, an outage being waited out.
 	Warn func(message string)
 
-	mu sync.Mutex
-	// In memory, root and keys are the budget. With a store, root is a buffer
-	// for the update at hand, as scratch, view and notes always are.
-	root    root
-	scratch keyState
-	view    view
-	notes   notes
-	encoded []byte // root's record, unless root has been touched since
-	keys    map[string]*keyState
-	sweepAt int
-	// layout changes whenever the root's counters may have moved.
-	layout   uint64
-	clock    clock
-	origin   *Budget // of a snapshot, for keys not yet copied
-	known    meter.Rules
+	// mu guards a ledger in memory. With a store, only the sender of the queue uses the ledger.
+	mu       sync.Mutex
+	ledger   *ledger.Ledger
+	queue    queue
 	leases   leases
 	contacts feedback.Contacts
-	// locksTestedAt is when the holders of open grants were last looked for.
-	locksTestedAt int64
-	reached       atomic.Bool // the store has answered before
+	origin   *Budget // of a snapshot, for keys not yet copied
 }
 
-// access says what an update is about.
+// An access says what an operation on a budget needs.
 type access struct {
-	key   string
+	// keys are those that it may use. keyed means that it is likely to.
+	keys  []string
 	keyed bool
-	// at replaces the clock, if timed.
-	at    int64
-	timed bool
+	// at replaces the clock, unless it is nil.
+	at *time.Time
 	// deadline ends the wait for a store that is unavailable.
 	deadline time.Time
+	// advisory, if set, reports after a run whether recent copies of the records were good enough for it.
+	advisory func() bool
 }
 
-// A change is what an update did to the state.
-type change uint8
+func withKey(key string) access { return access{keys: []string{key}, keyed: true} }
 
-const (
-	unchanged change = iota
-	changed
-	granted   // spending changed, the key's too
-	commanded // by Pause, Reset, Set or Remove
-)
-
-func (b *Budget) update(ctx context.Context, a access, fn func(*view) (change, error)) error {
+// update runs an operation on the ledger. With a store it may be run again, and only the last run counts.
+func (b *Budget) update(ctx context.Context, a access, run func(*ledger.Ledger) error) error {
 	if b.Store != nil {
-		return b.updateStored(ctx, a, fn)
+		return b.updateStored(ctx, a, run)
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	v := &b.view
-	*v = view{}
-	if err := b.openLocked(ctx, &a, v); err != nil {
-		return err
-	}
-	_, err := fn(v)
-	if v.key == &b.scratch {
-		b.keepLocked(&a, v, math.MaxInt64)
-	}
-	return err
-}
-
-// openLocked points v at the state in memory. A new key starts in scratch, and
-// keepLocked stores it once it has spent.
-func (b *Budget) openLocked(ctx context.Context, a *access, v *view) (err error) {
-	v.root, v.at.Now = &b.root, a.at
-	if !a.timed {
-		v.at.Now = b.clock.now()
-	}
-	if a.keyed {
-		if v.key = b.keys[a.key]; v.key == nil && b.origin != nil {
-			v.key, err = b.inheritLocked(ctx, strings.Clone(a.key))
-		} else if v.key == nil {
-			b.scratch = keyState{}
-			v.key = &b.scratch
+	for _, key := range a.keys {
+		if err := b.inheritLocked(ctx, key); err != nil {
+			return err
 		}
 	}
-	v.begin()
-	return err
+	return run(b.begin(a.at))
 }
 
-func (b *Budget) keepLocked(a *access, v *view, maxKeys int64) {
-	if v.key.liveUntil == 0 {
-		return
+// open returns the ledger, which it makes on first use.
+func (b *Budget) open() *ledger.Ledger {
+	if b.ledger == nil {
+		b.ledger = &ledger.Ledger{Settings: ledger.Settings{Keep: b.Keep, Label: b.Label, Holder: b.Holder}}
 	}
-	if len(b.keys) >= b.sweepAt {
-		b.sweepLocked(v.at.Now, int64(len(b.keys)) >= maxKeys)
-	}
-	// Callers may pass a key that shares memory with a line of input.
-	b.keys[strings.Clone(a.key)] = new(b.scratch)
+	return b.ledger
 }
 
-// sweepLocked forgets idle keys. It runs when their number has doubled, so it
-// costs each key a constant share.
-func (b *Budget) sweepLocked(now int64, crowded bool) {
-	if b.keys == nil {
-		b.keys = map[string]*keyState{}
+// begin starts an operation on the ledger.
+func (b *Budget) begin(at *time.Time) *ledger.Ledger {
+	l := b.open()
+	if at != nil {
+		l.BeginAt(*at)
+	} else {
+		l.Begin(time.Now)
 	}
-	for key, k := range b.keys {
-		if k.generation != b.root.generation || k.liveUntil <= now && (crowded || k.mattersUntil(&b.root.keyRules, lapse) <= now) {
-			delete(b.keys, key)
-		}
+	return l
+}
+
+// inheritLocked copies a key into a snapshot, when it is first used.
+func (b *Budget) inheritLocked(ctx context.Context, key string) error {
+	if b.origin == nil || !b.ledger.Lacks(key) {
+		return nil
 	}
-	b.sweepAt = max(2*len(b.keys), 256)
+	return b.origin.update(ctx, withKey(key), func(l *ledger.Ledger) error { return l.CopyKey(key, b.ledger) })
+}
+
+// Set gives the budget a limit of its own. It binds every caller, on top of any spec that the
+// caller brings, and never expires. Nothing is refunded, and the limits of single keys stay.
+func (b *Budget) Set(ctx context.Context, to Limit) error {
+	return b.update(ctx, access{}, func(l *ledger.Ledger) error { return l.Set(to) })
+}
+
+// SetKey gives one key a limit of its own, in place of the budget's Limit.PerKey.
+// Mode and burst are as in a Limit.
+func (b *Budget) SetKey(ctx context.Context, key string, s spec.Spec, mode Mode, burst int64) error {
+	return b.update(ctx, withKey(key), func(l *ledger.Ledger) error { return l.SetKey(key, s, mode, burst) })
 }
 
 // Pause stops all spending for d from now. Zero ends a pause.
 func (b *Budget) Pause(ctx context.Context, d time.Duration) error {
-	return b.update(ctx, access{}, func(v *view) (change, error) {
-		v.root.pausedUntil = v.at.Now + min(int64(d), meter.MaxSpan)
-		v.root.revision++
-		return commanded, nil
+	return b.update(ctx, access{}, func(l *ledger.Ledger) error {
+		l.Pause(d)
+		return nil
 	})
 }
 
-// Reset forgets all spending, any pause and what servers have said. The limit
-// stays. It returns ErrNoBudget if the store holds nothing under the name.
+// Reset forgets all spending, any pause and what servers have said. Limits stay.
+// Like the methods below, it returns ErrNoBudget if the store holds nothing under the name.
 func (b *Budget) Reset(ctx context.Context) error {
-	return b.update(ctx, access{}, func(v *view) (change, error) {
-		if v.missing {
-			return unchanged, ErrNoBudget
-		}
-		v.root.reset(v.at.Now)
-		b.layout++
-		return commanded, nil
+	return b.update(ctx, access{}, (*ledger.Ledger).Reset)
+}
+
+// ResetKey forgets what a key has spent in its own windows, or returns ErrNoKey.
+func (b *Budget) ResetKey(ctx context.Context, key string) error {
+	return b.update(ctx, withKey(key), func(l *ledger.Ledger) error { return l.ResetKey(key, false) })
+}
+
+// Remove forgets the budget: its limits, its spending and all else, but running work keeps
+// its places. Limiters that brought no spec then fail.
+func (b *Budget) Remove(ctx context.Context) error {
+	return b.update(ctx, access{}, (*ledger.Ledger).Remove)
+}
+
+// RemoveKey is ResetKey, and forgets the key's own limit too.
+func (b *Budget) RemoveKey(ctx context.Context, key string) error {
+	return b.update(ctx, withKey(key), func(l *ledger.Ledger) error { return l.ResetKey(key, true) })
+}
+
+// Policy returns the budget's own limit.
+func (b *Budget) Policy(ctx context.Context) (p Policy, err error) {
+	err = b.update(ctx, access{}, func(l *ledger.Ledger) (err error) {
+		p, err = l.Policy()
+		return err
 	})
+	return p, err
+}
+
+// Status describes the budget, with up to busiest of its keys. It spends nothing.
+func (b *Budget) Status(ctx context.Context, busiest int) (Status, error) {
+	var survey *ledger.Survey
+	err := b.update(ctx, access{}, func(l *ledger.Ledger) (err error) {
+		survey, err = l.Survey(busiest)
+		return err
+	})
+	if err == nil && b.Store != nil && survey.HasKeys() {
+		err = b.Store.Keys(ctx, b.Name, survey.Visit)
+	}
+	if err != nil {
+		return Status{}, err
+	}
+	return survey.Status(), nil
+}
+
+// KeyStatus is Status with that one key as Busiest. It reads no other.
+func (b *Budget) KeyStatus(ctx context.Context, key string) (s Status, err error) {
+	err = b.update(ctx, withKey(key), func(l *ledger.Ledger) (err error) {
+		s, err = l.KeyStatus(key)
+		return err
+	})
+	return s, err
 }
 
 // Snapshot returns a copy in memory, and the instant it was made. Spending
 // from the copy leaves b as it is. A key is copied when it is first used.
 // Waiters and running work are left out.
 func (b *Budget) Snapshot(ctx context.Context) (copied *Budget, at time.Time, err error) {
-	r, now, err := b.copyRoot(ctx)
-	r.tickets, r.open = nil, nil
-	return &Budget{Name: b.Name, origin: b, root: r, keys: map[string]*keyState{}}, meter.Time(now), err
-}
-
-func (b *Budget) copyRoot(ctx context.Context) (r root, now int64, err error) {
-	err = b.update(ctx, access{}, func(v *view) (change, error) {
-		if v.missing {
-			return unchanged, ErrNoBudget
-		}
-		b.dropAbandonedLocked(v, true)
-		r, now = v.root.clone(), v.at.Now
-		return unchanged, nil
+	copied = &Budget{Name: b.Name, origin: b}
+	err = b.update(ctx, access{}, func(l *ledger.Ledger) error {
+		copied.ledger, at = l.Copy(false), meter.Time(l.Now())
+		_, err := l.Policy()
+		return err
 	})
-	return r, now, err
-}
-
-// inheritLocked copies a key into a snapshot.
-func (b *Budget) inheritLocked(ctx context.Context, key string) (*keyState, error) {
-	err := b.origin.update(ctx, access{key: key, keyed: true}, func(v *view) (change, error) {
-		v.alignKey()
-		b.keys[key] = v.key.clone()
-		return unchanged, nil
-	})
-	return b.keys[key], err
+	return copied, at, err
 }
 
 func (b *Budget) warn(message string) {
-	if b.Warn != nil && message != "" {
+	if b.Warn != nil {
 		b.Warn(message)
 	}
 }

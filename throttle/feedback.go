@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/thr/thr/throttle/internal/feedback"
+	"github.com/thr/thr/throttle/internal/ledger"
 )
 
 // MaxServerWait is the longest wait that a server is believed about.
@@ -38,24 +39,11 @@ func (b *Budget) Observe(ctx context.Context, a Answer) error {
 }
 
 func (b *Budget) observe(ctx context.Context, via access, a *feedback.Answer) (now int64, e feedback.Effect, err error) {
-	err = b.update(ctx, via, func(v *view) (change, error) {
-		now = v.now()
-		if e = v.observe(a); !e.Changed {
-			return unchanged, nil
-		}
-		v.noteAnswer(a, e.Spent)
-		return changed, nil
+	err = b.update(ctx, via, func(l *ledger.Ledger) error {
+		now, e = l.Now(), l.Observe(a)
+		return nil
 	})
 	return now, e, err
-}
-
-// observe is the whole stored effect of an answer.
-func (v *view) observe(a *feedback.Answer) feedback.Effect {
-	e := v.root.servers.Observe(v.now(), a)
-	if e.Changed {
-		v.spentByOthers(e.Spent, e.Span)
-	}
-	return e
 }
 
 // StartSlowly makes the first open request to each host go alone, so that a
@@ -70,50 +58,11 @@ func (g *Grant) Answer(ctx context.Context, f Feedback) error {
 	if g == nil {
 		return nil
 	}
-	b, a := g.limiter.budget, feedback.NewAnswer(&f, g.scope, g.server)
-	e, err := b.contacts.Observe(a, func() (int64, feedback.Effect, error) { return b.observe(ctx, access{timed: g.timed}, a) })
-	if g.limited = f.Limited || f.Overloaded || f.Exhausted; g.limited && e.Refusal.Heard != 0 {
+	b, a := g.limiter.budget, feedback.NewAnswer(&f, g.entry.Scope, g.server)
+	e, err := b.contacts.Observe(a, func() (int64, feedback.Effect, error) { return b.observe(ctx, access{at: g.at}, a) })
+	g.limited = f.Limited || f.Overloaded || f.Exhausted
+	if g.limited && e.Refusal.Heard != 0 {
 		g.server.Refusal = new(e.Refusal)
 	}
 	return err
-}
-
-func (g *Grant) openAtServer() { g.limiter.budget.contacts.Open(&g.scope, g.server) }
-
-// owesServer is called once, as the grant ends. It reports whether the feedback on record must hear of that.
-func (g *Grant) owesServer() bool {
-	return g.limiter.budget.contacts.Close(&g.scope, g.server)
-}
-
-// endAtServer is the feedback's part of the update that ends the grant. It may be called again.
-func (g *Grant) endAtServer(v *view) {
-	f := &released{g.scope, g.server}
-	f.apply(v)
-	v.note(f)
-}
-
-func serverRequest(req *Request, reserve Reserve) feedback.Request {
-	return feedback.Request{
-		Scope: req.Scope, Open: req.Open, Reserve: reserve.of,
-		Cost: func(unit string) int64 { return costIn(req.Costs, unit) },
-	}
-}
-
-// serverVerdict decides req by the feedback on record.
-func (r *root) serverVerdict(now int64, req *Request, reserve Reserve) feedback.Verdict {
-	asked := serverRequest(req, reserve)
-	return r.servers.Check(now, &asked)
-}
-
-// serverVerdict adds what this process has seen for itself.
-func (l *Limiter) serverVerdict(r *root, now int64, req *Request) feedback.Verdict {
-	v := r.serverVerdict(now, req, l.reserve)
-	l.budget.contacts.Check(&v, &req.Scope, len(l.bound.checks) == 0)
-	return v
-}
-
-// spendAtServers counts a granted request.
-func (r *root) spendAtServers(now int64, req *Request) feedback.Receipt {
-	asked := serverRequest(req, Reserve{})
-	return r.servers.Spend(now, &asked)
 }

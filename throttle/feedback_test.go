@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
 )
 
@@ -78,7 +79,9 @@ func TestARefusalWithoutAUsableWaitBacksOff(t *testing.T) {
 func TestPressureWorsensAtOnceAndImprovesOneLevelASample(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		budget := &throttle.Budget{Store: newSteppingStore()}
-		l := newLimiter(t, "3600/1h", throttle.Options{Budget: budget, Pressure: throttle.PressureScale{Sample: 10 * time.Second}})
+		limit := throttle.Limit{Spec: spec.MustParse("3600/1h"), Pressure: throttle.PressureScale{Sample: 10 * time.Second}}
+		require.NoError(t, budget.Set(t.Context(), limit))
+		l := newLimiter(t, "3600/1h", throttle.Options{Budget: budget})
 		low := newLimiter(t, "3600/1h", throttle.Options{Budget: budget, YieldAt: throttle.Concerning})
 		for _, step := range []struct {
 			spend int64

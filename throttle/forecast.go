@@ -8,13 +8,8 @@ import (
 	"time"
 
 	"github.com/thr/thr/spec"
-	"github.com/thr/thr/throttle/internal/feedback"
-	"github.com/thr/thr/throttle/internal/meter"
+	"github.com/thr/thr/throttle/internal/ledger"
 )
-
-// maxForecastSteps bounds the work of a forecast. Past it, the rest goes at
-// the rate reached so far.
-const maxForecastSteps = 200_000
 
 // Forecast returns how long from now the last of n requests like req could go,
 // if nobody else spent, or until a window that never refills is spent. For a
@@ -24,68 +19,15 @@ func (l *Limiter) Forecast(ctx context.Context, req Request, n, ofKey int64) (ti
 	if err := l.Check(req); err != nil {
 		return 0, err
 	}
-	var all, one trial
-	var start verdict
-	err := l.look(ctx, access{key: req.Key}, func(v *view) {
-		l.judge(v, &req, 1, &start)
-		all, one = l.newTrial(v, false), l.newTrial(v, v.key != nil)
+	var drain func(costs []Cost, n, ofKey int64) int64
+	err := l.budget.update(ctx, l.accessTo(req.Key), func(book *ledger.Ledger) (err error) {
+		drain, err = book.Forecast(&l.caller, &ledger.Ask{Key: req.Key, Costs: req.Costs, Scope: req.Scope, Open: req.Open})
+		return err
 	})
-	if err != nil || start.final {
+	if err != nil {
 		return 0, err
 	}
-	costs := l.settled.scale(withEvent(req.Costs))
-	end := all.drain(costs, start.due, n)
-	if one.view.key != nil {
-		end = max(end, one.drain(costs, start.due, ofKey))
-	}
-	return time.Duration(end - start.now), nil
-}
-
-// A trial is a copy of the state, and a limiter with only its windows.
-type trial struct {
-	limiter *Limiter
-	view    view
-}
-
-func (l *Limiter) newTrial(v *view, withKey bool) trial {
-	t := trial{&Limiter{bound: &binding{}, maxKeys: math.MaxInt64}, view{root: new(v.root.clone())}}
-	t.view.root.servers, t.view.root.tickets, t.view.root.open = feedback.State{}, nil, nil
-	if withKey {
-		t.view.key = v.key.clone()
-	}
-	for i, c := range l.bound.checks {
-		if c.rule.Kind != meter.Places && (withKey || !c.perKey) {
-			t.limiter.bound.checks, t.limiter.counters = append(t.limiter.bound.checks, c), append(t.limiter.counters, l.counters[i])
-		}
-	}
-	return t
-}
-
-// drain spends n requests, and returns when the last goes.
-func (t *trial) drain(costs []Cost, start, n int64) int64 {
-	one, batch := Request{Costs: costs}, slices.Clone(costs)
-	now, left := start, n
-	var result verdict
-	for step := 0; left > 0 && now < meter.MaxInstant; step++ {
-		if step == maxForecastSteps {
-			return start + meter.Scale(now-start, n, max(n-left, 1))
-		}
-		t.view.at = meter.Moment{Now: now, Late: now}
-		switch t.limiter.judge(&t.view, &one, left, &result); {
-		case result.final:
-			return now
-		case !result.allowed():
-			now = result.due
-			continue
-		}
-		count := min(result.room, result.localRoom)
-		for i, c := range costs {
-			batch[i] = c.Times(count)
-		}
-		t.view.spend(batch)
-		left -= count
-	}
-	return now
+	return time.Duration(drain(l.settled.scale(req.Costs), n, ofKey)), nil
 }
 
 // settledCosts compares what a limiter's grants reserved with what they really cost.
@@ -94,7 +36,7 @@ type settledCosts struct {
 	units map[string][2]float64 // reserved, then real
 }
 
-func (c Cost) float() float64 { return float64(c.Amount) + float64(c.Millionths)/million }
+func asFloat(c Cost) float64 { return float64(c.Amount) + float64(c.Millionths)/1e6 }
 
 func (s *settledCosts) add(reserved, actual Cost) {
 	s.mu.Lock()
@@ -103,7 +45,7 @@ func (s *settledCosts) add(reserved, actual Cost) {
 		s.units = map[string][2]float64{}
 	}
 	sums := s.units[reserved.Unit]
-	s.units[reserved.Unit] = [2]float64{sums[0] + reserved.float(), sums[1] + actual.float()}
+	s.units[reserved.Unit] = [2]float64{sums[0] + asFloat(reserved), sums[1] + asFloat(actual)}
 }
 
 // scale returns what costs are likely to settle at.
@@ -113,8 +55,8 @@ func (s *settledCosts) scale(costs []Cost) []Cost {
 	costs = slices.Clone(costs)
 	for i, c := range costs {
 		if sums := s.units[c.Unit]; sums[0] > 0 {
-			whole, fraction := math.Modf(min(c.float()*sums[1]/sums[0], spec.MaxCount))
-			costs[i] = Cost{c.Unit, int64(whole), int64(fraction * million)}
+			whole, fraction := math.Modf(min(asFloat(c)*sums[1]/sums[0], spec.MaxCount))
+			costs[i] = Cost{Unit: c.Unit, Amount: int64(whole), Millionths: int64(fraction * 1e6)}
 		}
 	}
 	return costs

@@ -6,89 +6,43 @@ import (
 	"os"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle/internal/feedback"
-	"github.com/thr/thr/throttle/internal/meter"
+	"github.com/thr/thr/throttle/internal/ledger"
 )
 
-// ErrNoHolder means that a limit caps running work, and the request was not Open.
-var ErrNoHolder = errors.New("only running work can hold a place")
+// lateEnd is how long the end of a process's last grant may wait to share a trip with its next request.
+const lateEnd = 50 * time.Millisecond
 
 // A Grant is a slot whose work is still running. It holds the work's place
 // under "N at once", and its costs stay reserved until it is ended by Settle,
 // Refund or End. Only the first of those counts. All methods do nothing on nil.
 type Grant struct {
 	limiter *Limiter
-	at      int64
-	scope   Scope
-	costs   []Cost
-	// server belongs to the methods in feedback.go.
-	server feedback.Receipt
-	// limited means that the server refused the attempt for its rate.
+	entry   *ledger.Grant
+	// at stands in for the clock, if the grant was taken at an instant of the caller's choosing.
+	at *time.Time
+	// server is the feedback's receipt. limited means that the server refused the attempt for its rate.
+	server  feedback.Receipt
 	limited bool
-
-	key          string
-	keyed, timed bool
-	generation   int64
-	receipts     []receipt
-	// entry is how the budget lists the grant. Its id is zero if it does not.
-	entry       openGrant
-	listedInKey bool
-	lock        *os.File
-	ended       atomic.Bool
+	// lock holds its place, if the store has locks.
+	lock  *os.File
+	locks ledger.Locks
+	ended atomic.Bool
 }
 
-// A receipt says where one counter put a grant's cost.
-type receipt struct {
-	rule   uint64
-	perKey bool
-	meter.Receipt
-}
-
-// newGrant describes the request that has just been spent, and lists it as
-// open if it holds a place or may give something back.
-func (l *Limiter) newGrant(v *view, req *Request, out *outcome, place bool) *Grant {
-	g := &Grant{
-		limiter: l, at: v.at.Now, scope: req.Scope, costs: slices.Clone(req.Costs),
-		key: req.Key, keyed: v.key != nil, generation: v.root.generation, lock: out.lock,
+func (l *Limiter) newGrant(entry *ledger.Grant, timed bool) *Grant {
+	g := &Grant{limiter: l, entry: entry, server: entry.Server}
+	if timed {
+		g.at = &time.Time{} // so it ends at the latest instant that the budget has seen
 	}
-	entry := openGrant{id: out.id, key: keyHash(req.Key), at: g.at, place: place, holder: l.budget.Holder}
-	for _, c := range withEvent(req.Costs) {
-		if l.refundable || spec.Fractional(c.Unit) {
-			entry.reserved = append(entry.reserved, c)
-		}
+	if entry.Leased() {
+		l.budget.leases.add(g)
 	}
-	if place || len(entry.reserved) > 0 {
-		if l.budget.Store != nil && g.lock == nil {
-			entry.lapses = g.at + leaseLife
-		}
-		if v.root.putOpen(entry) {
-			g.entry = entry
-		}
-	}
-	if len(entry.reserved) > 0 {
-		g.receipts = v.receipts()
-	}
+	l.budget.contacts.Open(&entry.Scope, g.server)
 	return g
-}
-
-// withEvent adds the cost that an event has unless it is stated.
-func withEvent(costs []Cost) []Cost {
-	if slices.ContainsFunc(costs, func(c Cost) bool { return c.Unit == "" }) {
-		return costs
-	}
-	return append(slices.Clip(costs), Cost{Amount: 1})
-}
-
-func (v *view) receipts() (receipts []receipt) {
-	for _, perKey := range [...]bool{false, true} {
-		for i := range v.ledger(perKey) {
-			c := &v.ledger(perKey)[i]
-			receipts = append(receipts, receipt{c.Rule.ID, perKey, c.Receipt(v.at)})
-		}
-	}
-	return receipts
 }
 
 // Lock returns the file whose lock holds the grant's place, if the store works
@@ -98,6 +52,18 @@ func (g *Grant) Lock() *os.File {
 		return nil
 	}
 	return g.lock
+}
+
+// Spend waits until the windows of c's unit have room, and spends c in them alone. It is
+// for a cost that arises as the work goes on, such as the bytes of a body. It waits for no
+// other waiter's turn, since that waiter may be waiting for this grant's place.
+func (g *Grant) Spend(ctx context.Context, c Cost) error {
+	if g == nil {
+		return nil
+	}
+	// A second entry for the empty unit says that it is no event.
+	_, err := g.limiter.await(ctx, Request{Key: g.entry.Key, Costs: []Cost{c, {}}}, way{part: true})
+	return err
 }
 
 // End ends the grant at its reserved costs. After an answer that was Limited,
@@ -111,7 +77,7 @@ func (g *Grant) Refund(ctx context.Context) error {
 		return nil
 	}
 	var nothing []Cost
-	for _, c := range g.entry.reserved {
+	for _, c := range g.entry.Reserved() {
 		nothing = append(nothing, Cost{Unit: c.Unit})
 	}
 	return g.end(ctx, nothing)
@@ -123,27 +89,19 @@ func (g *Grant) Settle(ctx context.Context, actual ...Cost) error {
 	if g == nil {
 		return nil
 	}
-	if err := (&binding{}).check(actual); err != nil {
+	if err := ledger.CheckCosts(actual); err != nil {
 		return errors.Join(err, g.End(ctx))
 	}
-	for _, c := range g.costs {
-		switch real, stated := costOf(actual, c.Unit); {
+	for _, c := range g.entry.Costs {
+		switch i := slices.IndexFunc(actual, func(real Cost) bool { return real.Unit == c.Unit }); {
 		case !spec.Fractional(c.Unit):
-		case g.limited && !stated:
-			actual = append(slices.Clip(actual), real)
-		case stated && !g.limited:
-			g.limiter.settled.add(c, real)
+		case g.limited && i < 0:
+			actual = append(slices.Clip(actual), Cost{Unit: c.Unit})
+		case !g.limited && i >= 0:
+			g.limiter.settled.add(c, actual[i])
 		}
 	}
 	return g.end(ctx, actual)
-}
-
-// An ending is what an update needs in order to end a grant.
-type ending struct {
-	id               uint64
-	at, generation   int64
-	reserved, actual []Cost
-	receipts         []receipt
 }
 
 func (g *Grant) end(ctx context.Context, actual []Cost) error {
@@ -151,67 +109,26 @@ func (g *Grant) end(ctx context.Context, actual []Cost) error {
 		return nil
 	}
 	b := g.limiter.budget
-	if b.leases.stop(g); g.lock != nil {
+	if g.lock != nil {
 		// Last, or others would take the grant for abandoned, and its reservation would stand.
-		defer b.Store.(lockStore).Unlock(g.lock)
+		defer g.locks.Unlock(g.lock)
 	}
-	owesServer := g.owesServer()
-	if g.entry.id == 0 && len(actual) == 0 && !owesServer {
-		return nil
+	release := b.contacts.Close(&g.entry.Scope, g.server)
+	run := func(l *ledger.Ledger) error { return l.End(&g.limiter.caller, g.entry, actual, release) }
+	a := access{at: g.at}
+	if g.entry.NeedsKey(actual) {
+		a.keys, a.keyed = []string{g.entry.Key}, true
 	}
-	e := ending{g.entry.id, g.at, g.generation, g.costs, actual, g.receipts}
-	a := access{key: g.key, keyed: g.keyed && len(actual) > 0 || g.listedInKey, timed: g.timed}
-	// The work is over, whatever became of its context.
-	return b.update(context.WithoutCancel(ctx), a, func(v *view) (change, error) {
-		if v.missing {
-			return unchanged, nil
-		}
-		if owesServer {
-			g.endAtServer(v)
-		}
-		v.end(&e)
-		v.noteEnd(&e)
-		return granted, nil
-	})
-}
-
-// end closes a grant, and moves its costs to the real ones. Only what is still
-// on record as reserved is given back, so nothing is given back twice.
-func (v *view) end(e *ending) {
-	r := v.root
-	entry := r.dropOpen(e.id)
-	if r.generation != e.generation {
-		return
+	ctx = context.WithoutCancel(ctx) // the work is over, whatever became of its context
+	othersRun := g.entry.Leased() && b.leases.remove(g)
+	if b.Store == nil || len(actual) > 0 || release || g.entry.Awaited() {
+		return b.update(ctx, a, run)
 	}
-	v.settle(false, e, &entry)
-	if v.key != nil {
-		v.alignKey()
-		if own := v.key.dropOpen(e.id); own.id != 0 {
-			entry = own
-			v.noteInKey(e)
-		}
-		v.settle(true, e, &entry)
-		v.keepKeyLive()
+	// Nobody waits for this end, so it goes with the next transaction. Other
+	// grants will bring one about. If it is never saved, the lease lapses.
+	b.enqueue(ctx, a, run)
+	if !othersRun {
+		time.AfterFunc(lateEnd, func() { _ = b.Flush(ctx) })
 	}
-}
-
-// settle moves a grant's costs in the key's counters, or the root's. entry is how that record listed it.
-func (v *view) settle(perKey bool, e *ending, entry *openGrant) {
-	receipts := slices.Concat(entry.receipts, e.receipts)
-	for i := range v.ledger(perKey) {
-		c := &v.ledger(perKey)[i]
-		inUnit := func(cost Cost) bool { return cost.Unit == c.Rule.Window.Unit }
-		if !slices.ContainsFunc(e.actual, inUnit) {
-			continue
-		}
-		j := slices.IndexFunc(receipts, func(x receipt) bool { return x.rule == c.Rule.ID && x.perKey == perKey })
-		// A cap that was set while the grant ran took its reservation over from the history.
-		inherited := c.Rule.Kind == meter.Ever && !perKey && v.now()-e.at < meter.Day && v.root.rules.hasHistory(c.Rule.Window.Unit)
-		switch reserved, actual := costAt(c.Rule, e.reserved), costAt(c.Rule, e.actual); {
-		case j < 0 && (actual > reserved || inherited && slices.ContainsFunc(entry.reserved, inUnit)):
-			c.Settle(v.at, meter.Receipt{At: e.at}, reserved, actual)
-		case j >= 0 && (actual > reserved || slices.ContainsFunc(entry.reserved, inUnit) && v.keyLostAt == 0):
-			c.Settle(v.at, receipts[j].Receipt, reserved, actual)
-		}
-	}
+	return nil
 }

@@ -58,6 +58,7 @@ type steppingStore struct {
 	delay   time.Duration // between deciding and answering
 	expires time.Time     // of the root
 	records map[string][]byte
+	writes  int
 }
 
 func newSteppingStore() *steppingStore { return &steppingStore{records: map[string][]byte{}} }
@@ -68,28 +69,34 @@ func (s *steppingStore) step(d time.Duration) {
 	s.offset += d
 }
 
-func (s *steppingStore) Update(_ context.Context, _, key string, decide func(*throttle.Tx) error) error {
+func (s *steppingStore) Update(_ context.Context, _ string, keys []string, decide func(*throttle.Tx) error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := time.Now().Add(s.offset)
-	tx := throttle.Tx{Now: now, Latest: now, Root: throttle.Record{Data: s.records["root"]}, Key: throttle.Record{Data: s.records[key]}}
+	tx := throttle.Tx{Now: now, Latest: now, Root: throttle.Record{Data: s.records["root"]}}
+	for _, key := range keys {
+		tx.Keys = append(tx.Keys, throttle.Record{Data: s.records[key]})
+	}
 	if err := decide(&tx); err != nil {
 		return err
 	}
 	if tx.Root.Save {
 		s.records["root"], s.expires = tx.Root.Data, tx.Root.Expires
+		s.writes++
 	}
-	if tx.Key.Save {
-		s.records[key] = tx.Key.Data
+	for i, key := range keys {
+		if tx.Keys[i].Save {
+			s.records[key] = tx.Keys[i].Data
+		}
 	}
 	time.Sleep(s.delay)
 	return nil
 }
 
-func (s *steppingStore) Keys(_ context.Context, _ string, visit func([]byte)) error {
+func (s *steppingStore) Keys(_ context.Context, _ string, visit func(string, []byte)) error {
 	for _, key := range slices.Sorted(maps.Keys(s.records)) {
 		if key != "root" {
-			visit(s.records[key])
+			visit(key, s.records[key])
 		}
 	}
 	return nil
@@ -111,9 +118,9 @@ type cutStore struct {
 	cut atomic.Bool
 }
 
-func (s *cutStore) Update(ctx context.Context, name, key string, decide func(*throttle.Tx) error) error {
+func (s *cutStore) Update(ctx context.Context, name string, keys []string, decide func(*throttle.Tx) error) error {
 	if s.cut.Load() {
 		return throttle.ErrUnavailable
 	}
-	return s.Store.Update(ctx, name, key, decide)
+	return s.Store.Update(ctx, name, keys, decide)
 }

@@ -167,9 +167,9 @@ type countingStore struct {
 	updates int
 }
 
-func (s *countingStore) Update(ctx context.Context, name, key string, decide func(*throttle.Tx) error) error {
+func (s *countingStore) Update(ctx context.Context, name string, keys []string, decide func(*throttle.Tx) error) error {
 	s.updates++
-	return s.Store.Update(ctx, name, key, decide)
+	return s.Store.Update(ctx, name, keys, decide)
 }
 
 func TestAQuietServerCostsOneTripARequest(t *testing.T) {

@@ -14,15 +14,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"sync/atomic"
 	"time"
 
 	"github.com/thr/thr/spec"
-	"github.com/thr/thr/throttle/internal/meter"
+	"github.com/thr/thr/throttle/internal/ledger"
 )
 
 // DefaultMaxKeys is the default of Options.MaxKeys.
-const DefaultMaxKeys = 100_000
+const DefaultMaxKeys = ledger.DefaultMaxKeys
 
 // Options adjust a Limiter. The zero value is a private sliding limiter.
 type Options struct {
@@ -43,8 +42,7 @@ type Options struct {
 	// Refundable lets grants give back events and bytes, as they always can named units.
 	Refundable bool
 	// YieldAt, unless OK, makes requests wait while pressure is that bad.
-	YieldAt  Level
-	Pressure PressureScale
+	YieldAt Level
 	// Waiting is called with each refusal that WaitFor is about to sleep on.
 	Waiting func(Decision)
 	// Precise ends waits within microseconds of their time, on Linux. Their last
@@ -55,76 +53,36 @@ type Options struct {
 // DefaultMargin is slack for the jitter between a grant and the arrival of its
 // request: 5% of the period, at most a second, and at least 50 ms where the
 // period was written as a second or more.
-func DefaultMargin(w spec.Window) time.Duration {
-	margin := min(w.Period/20, time.Second)
-	if max(w.Period, w.Written) >= time.Second {
-		margin = max(margin, 50*time.Millisecond)
-	}
-	return margin
-}
+func DefaultMargin(w spec.Window) time.Duration { return ledger.DefaultMargin(w) }
 
 // A Limiter decides events against a spec. It is safe for concurrent use.
 //
-// Time that runs backwards counts as standing still. Instants before 1970 or
-// after 2160 count as those limits.
+// Where an instant is given, time that runs backwards counts as standing still. Instants
+// before 1970 or after 2160 count as those limits.
 type Limiter struct {
 	budget  *Budget
-	brought []term
-	// inherits means that it brought no spec.
-	inherits   bool
-	mode       Mode
-	keyed      bool
-	margin     func(spec.Window) time.Duration
-	refundable bool
-	maxKeys    int64
-	reserve    Reserve
-	yieldAt    Level
-	pressure   PressureScale
-	// gauged means that someone may ask for a key's pressure.
-	gauged  bool
+	caller  ledger.Caller
 	waiting func(Decision)
 	precise bool
-
-	queues    waitQueues
-	settled   settledCosts
-	prices    atomic.Pointer[[]string]
-	published atomic.Pointer[binding] // bound, for those without the mutex
-
-	// The rest is under the budget's mutex.
-	bound    *binding
-	obeyed   limit // the budget's, when it was last bound
-	counters []int // the index of each check's counter
-	layout   uint64
-	// The limiter drops lapsed rules at boundUntil, and notes that its own are in use at touchedUntil.
-	boundUntil, touchedUntil int64
+	settled settledCosts
 }
 
 // New returns a limiter for s. In Burst mode a count of 0 or less means 1.
 //
-// It also obeys the limit that Budget.Set gives its budget. With a zero s it
-// obeys only the budget's limit, which may be a remembered one.
+// It also obeys the limits that Budget.Set and Budget.SetKey give its budget. With a zero
+// s it obeys only the budget's limit, which may be a remembered one.
 func New(s spec.Spec, o Options) (*Limiter, error) {
 	if s.IsZero() && o.Budget == nil {
 		return nil, errors.New("a limiter needs a spec, or a budget that has a limit")
 	}
-	own := Limit{Spec: o.Total, PerKey: s, Mode: o.Mode, Burst: o.Burst}
-	brought, err := own.terms(!s.IsZero())
-	if err = errors.Join(err, o.Pressure.validate()); err != nil {
+	b := cmp.Or(o.Budget, &Budget{})
+	l := &Limiter{budget: b, waiting: o.Waiting, precise: o.Precise, caller: ledger.Caller{
+		Keyed: o.Keyed, Refundable: o.Refundable, MaxKeys: int64(cmp.Or(max(o.MaxKeys, 0), DefaultMaxKeys)),
+		Margin: o.Margin, Reserve: o.Reserve, YieldAt: o.YieldAt, Contacts: &b.contacts,
+	}}
+	if err := l.caller.Bring(s, o.Total, o.Mode, o.Burst); err != nil {
 		return nil, err
 	}
-	for i := range brought {
-		brought[i].perKey = brought[i].perKey && o.Keyed
-	}
-	l := &Limiter{
-		budget: cmp.Or(o.Budget, &Budget{}), brought: brought, inherits: s.IsZero(), mode: own.mode(), keyed: o.Keyed,
-		margin: o.Margin, maxKeys: int64(cmp.Or(max(o.MaxKeys, 0), DefaultMaxKeys)), reserve: o.Reserve,
-		yieldAt: o.YieldAt, pressure: o.Pressure, gauged: o.Budget != nil || o.YieldAt != OK,
-		waiting: o.Waiting, precise: o.Precise, refundable: o.Refundable,
-	}
-	if l.bound, err = l.newBinding(nil, Brought); err != nil {
-		return nil, err
-	}
-	l.published.Store(l.bound)
 	return l, nil
 }
 
@@ -132,74 +90,103 @@ func New(s spec.Spec, o Options) (*Limiter, error) {
 func (l *Limiter) Budget() *Budget { return l.budget }
 
 // Windows returns those that were in force at the latest decision: the
-// limiter's own, then the budget's.
-func (l *Limiter) Windows() (windows []spec.Window) {
-	for _, c := range l.published.Load().checks {
-		if c.rule.HasSlots() {
-			windows = append(windows, c.rule.Window)
-		}
-	}
-	return windows
+// limiter's own, then the budget's. The limits of single keys are left out.
+func (l *Limiter) Windows() []spec.Window { return l.caller.Windows() }
+
+// Units returns the units that those windows count, and those of the limits of single keys.
+func (l *Limiter) Units() []string { return l.caller.Units() }
+
+// Prices returns the budget's Limit.Prices, as of the latest decision. Do not change them.
+func (l *Limiter) Prices() []string { return l.caller.Prices() }
+
+// Check returns an ErrCost if req could never be allowed.
+func (l *Limiter) Check(req Request) error { return l.caller.Check(req.Costs) }
+
+// Allow takes a slot now, if there is one. A store that fails allows nothing.
+func (l *Limiter) Allow() bool { return l.allow("", nil) }
+
+// AllowAt is Allow at the instant t.
+func (l *Limiter) AllowAt(t time.Time) bool { return l.allow("", &t) }
+
+// AllowKey is Allow for one key of a keyed limiter.
+func (l *Limiter) AllowKey(key string) bool { return l.allow(key, nil) }
+
+func (l *Limiter) allow(key string, at *time.Time) bool {
+	// A deadline that has passed keeps it from waiting for a store that has gone.
+	d, err := l.decideOne(context.Background(), Request{Key: key, Deadline: time.Unix(0, 0)}, way{at: at})
+	return err == nil && d.Allowed
 }
 
-// Prices returns the budget's Limit.Prices, as of the latest decision or look. Do not change them.
-func (l *Limiter) Prices() []string {
-	if prices := l.prices.Load(); prices != nil {
-		return *prices
-	}
-	return nil
+// Take spends req if every window allows it now, and otherwise says when to ask again.
+func (l *Limiter) Take(ctx context.Context, req Request) (Decision, error) {
+	return l.decideOne(ctx, req, way{})
+}
+
+// TakeAt is Take at the instant t.
+func (l *Limiter) TakeAt(ctx context.Context, t time.Time, req Request) (Decision, error) {
+	return l.decideOne(ctx, req, way{at: &t})
+}
+
+// Peek is Take without the spending. It also says how much room there is.
+func (l *Limiter) Peek(ctx context.Context, req Request) (Decision, error) {
+	return l.decideOne(ctx, req, way{peek: true})
+}
+
+func (l *Limiter) decideOne(ctx context.Context, req Request, w way) (Decision, error) {
+	var one [1]Decision
+	_, err := l.decide(ctx, []Request{req}, w, one[:0])
+	return one[0], err
+}
+
+// TakeEach is Take for several requests, in order, and appends the decisions to
+// into. It stops after the first refusal, and may stop sooner. With an error
+// come the decisions that were made before it. A store is asked in one trip.
+func (l *Limiter) TakeEach(ctx context.Context, reqs []Request, into []Decision) ([]Decision, error) {
+	return l.decide(ctx, reqs, way{}, into)
+}
+
+// PeekEach is TakeEach without the spending.
+func (l *Limiter) PeekEach(ctx context.Context, reqs []Request, into []Decision) ([]Decision, error) {
+	return l.decide(ctx, reqs, way{peek: true}, into)
 }
 
 // NoteDropped counts n events of a key that were dropped or skipped. The key's next
 // grant reports them in Decision.Dropped. A limiter that is not keyed has one count.
 func (l *Limiter) NoteDropped(ctx context.Context, key string, n int64) error {
-	return l.budget.update(ctx, access{key: key, keyed: l.keyed}, func(v *view) (change, error) {
-		*l.droppedIn(v) += n
-		return granted, nil
+	return l.budget.update(ctx, l.accessTo(key), func(book *ledger.Ledger) error { return book.NoteDropped(&l.caller, key, n) })
+}
+
+func (l *Limiter) accessTo(key string) access {
+	return access{keys: []string{key}, keyed: l.caller.NeedsKey()}
+}
+
+// Keys returns the number of live keys. A key may be counted for up to a
+// sixteenth of its longest period after it has fallen idle.
+func (l *Limiter) Keys(ctx context.Context) (n int64, err error) {
+	err = l.budget.update(ctx, access{}, func(book *ledger.Ledger) error {
+		n = book.Keys()
+		return nil
 	})
+	return n, err
 }
 
-func (l *Limiter) droppedIn(v *view) *int64 {
-	if l.keyed {
-		return &v.key.dropped
-	}
-	return &v.root.dropped
+// Remaining returns what is left for key in each window: those of Windows in their
+// order, but with the key's own limit, if it has one, last and in place of Limit.PerKey.
+func (l *Limiter) Remaining(ctx context.Context, key string) ([]Remainder, error) {
+	return l.remaining(ctx, key, nil)
 }
 
-// Check returns an ErrCost if req could never be allowed.
-func (l *Limiter) Check(req Request) error { return l.published.Load().check(req.Costs) }
-
-// Allow takes a slot now, if there is one. A store that fails allows nothing.
-func (l *Limiter) Allow() bool { return l.allow(&access{}) }
-
-// AllowAt is Allow at the instant t.
-func (l *Limiter) AllowAt(t time.Time) bool {
-	return l.allow(&access{at: meter.Instant(t), timed: true})
+// RemainingAt is Remaining at the instant t.
+func (l *Limiter) RemainingAt(ctx context.Context, t time.Time, key string) ([]Remainder, error) {
+	return l.remaining(ctx, key, &t)
 }
 
-// AllowKey is Allow for one key of a keyed limiter.
-func (l *Limiter) AllowKey(key string) bool { return l.allow(&access{key: key}) }
-
-func (l *Limiter) allow(a *access) bool {
-	var out outcome
-	// A deadline that has passed keeps it from waiting for a store that has gone.
-	return l.ask(context.Background(), a, &Request{Key: a.key, Deadline: meter.Time(0)}, &out) == nil && out.allowed()
-}
-
-// Take spends req if every window allows it now, and otherwise says when to ask again.
-func (l *Limiter) Take(ctx context.Context, req Request) (d Decision, err error) {
-	err = l.decide(ctx, &access{}, &req, false, &d)
-	return d, err
-}
-
-// TakeAt is Take at the instant t.
-func (l *Limiter) TakeAt(ctx context.Context, t time.Time, req Request) (d Decision, err error) {
-	err = l.decide(ctx, &access{at: meter.Instant(t), timed: true}, &req, false, &d)
-	return d, err
-}
-
-// Peek is Take without the spending. It also says how much room there is.
-func (l *Limiter) Peek(ctx context.Context, req Request) (d Decision, err error) {
-	err = l.decide(ctx, &access{}, &req, true, &d)
-	return d, err
+func (l *Limiter) remaining(ctx context.Context, key string, at *time.Time) (left []Remainder, err error) {
+	a := l.accessTo(key)
+	a.at = at
+	err = l.budget.update(ctx, a, func(book *ledger.Ledger) (err error) {
+		left, err = book.Remaining(&l.caller, key)
+		return err
+	})
+	return left, err
 }

@@ -1,15 +1,16 @@
 package throttle
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/thr/thr/spec"
-	"github.com/thr/thr/throttle/internal/meter"
+	"github.com/thr/thr/throttle/internal/ledger"
 )
 
 // A Request asks for one slot. The zero value is one event of cost 1.
 type Request struct {
-	// Key picks the key of a keyed limiter, and is otherwise ignored.
+	// Key picks the key of a keyed limiter, or of a budget that has limits for keys.
 	Key string
 	// Costs says what the event spends. Without an entry for the empty unit,
 	// it spends 1 in plain windows.
@@ -28,22 +29,10 @@ type Request struct {
 }
 
 // Cost returns what the request spends of a unit, rounded up.
-func (r Request) Cost(unit string) int64 { return costIn(r.Costs, unit) }
+func (r Request) Cost(unit string) int64 { return ledger.CostIn(r.Costs, unit) }
 
-// A Cause is why a request was refused.
-type Cause uint8
-
-// The causes of a refusal.
-const (
-	Spent       Cause = iota + 1 // a window is full
-	Paused                       // the budget is paused
-	Server                       // a server asked for a wait, or its quota is spent
-	Turn                         // an earlier waiter goes first
-	Pressured                    // pressure is at the level to yield at
-	TooManyKeys                  // the most keys allowed are live
-	Busy                         // every place for running work is held
-	Reserved                     // a window is full, but running work may give some of it back
-)
+// A Ticket keeps a waiter's turn from one request to the next. The zero value is ready.
+type Ticket struct{ number atomic.Int64 }
 
 // A Decision is the answer to a Request. Being told to wait is no error.
 type Decision struct {
@@ -94,22 +83,4 @@ func (e *RefusedError) Error() string {
 		return "no slot will come by waiting"
 	}
 	return "no slot before the deadline, next in " + e.Decision.Wait.Round(time.Millisecond).String()
-}
-
-// A Reserve is the part of each quota that a limiter leaves to others.
-type Reserve struct {
-	Count   int64
-	Percent float64
-}
-
-// of returns the reserve for a quota. A share rounds up, but leaves one slot.
-func (r Reserve) of(limit int64) int64 {
-	const parts = 1e6
-	share := meter.Scale(max(limit, 0), int64(r.Percent*parts+0.5), 100*parts)
-	return max(r.Count, min(share, limit-1), 0)
-}
-
-// in returns the reserve for a rule, in its ticks.
-func (r Reserve) in(rule *meter.Rule) int64 {
-	return Reserve{rule.Amount(min(r.Count, spec.MaxCount), 0), r.Percent}.of(rule.Capacity)
 }

@@ -2,21 +2,12 @@ package throttle
 
 import (
 	"context"
+	"errors"
 	"os"
-	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
-
-// A kernelTimer is a timerfd. Go's own timers wake up to a millisecond late, and
-// a thread that blocks in nanosleep keeps the runtime's monitor busy.
-type kernelTimer struct {
-	fd   int // file.Fd would make reads block
-	file *os.File
-}
-
-var kernelTimers sync.Pool
 
 // sleepPrecisely may return early from a long sleep, for its caller to sleep the rest.
 func sleepPrecisely(ctx context.Context, d time.Duration) error {
@@ -35,21 +26,18 @@ func sleepPrecisely(ctx context.Context, d time.Duration) error {
 	return ctx.Err()
 }
 
+// sleepInKernel sleeps on a timerfd. Go's own timers wake up to a millisecond late,
+// and a thread that blocks in nanosleep keeps the runtime's monitor busy.
 func sleepInKernel(d time.Duration) error {
-	t, _ := kernelTimers.Get().(*kernelTimer)
-	if t == nil {
-		fd, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_NONBLOCK|unix.TFD_CLOEXEC)
-		if err != nil {
-			return err
-		}
-		t = &kernelTimer{fd, os.NewFile(uintptr(fd), "timer")}
-	}
-	defer kernelTimers.Put(t)
-	// Zero would disarm the timer.
-	if err := unix.TimerfdSettime(t.fd, 0, &unix.ItimerSpec{Value: unix.NsecToTimespec(max(int64(d), 1))}, nil); err != nil {
+	fd, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_NONBLOCK|unix.TFD_CLOEXEC)
+	if err != nil {
 		return err
 	}
-	var expirations [8]byte
-	_, err := t.file.Read(expirations[:])
-	return err
+	timer := os.NewFile(uintptr(fd), "timer")
+	// Zero would disarm the timer.
+	err = unix.TimerfdSettime(fd, 0, &unix.ItimerSpec{Value: unix.NsecToTimespec(max(int64(d), 1))}, nil)
+	if err == nil {
+		_, err = timer.Read(make([]byte, 8))
+	}
+	return errors.Join(err, timer.Close())
 }

@@ -2,20 +2,18 @@ package throttle
 
 import (
 	"context"
-	"sync"
 	"time"
+
+	"github.com/thr/thr/throttle/internal/ledger"
 )
 
 // Recheck is the longest that a waiter sleeps before deciding again, so that
 // it notices a reset, a pause or a change of the clock, and keeps its ticket.
-const Recheck = 500 * time.Millisecond
-
-// remoteAskers is how many waiters share a round trip. Their tickets keep them in order.
-const remoteAskers = 32
+const Recheck = time.Duration(ledger.Recheck)
 
 // Wait blocks until it has taken a slot, or ctx ends. If no slot can come
-// before ctx's deadline it returns a *RefusedError at once. An error means
-// that nothing was spent.
+// before ctx's deadline it returns a *RefusedError at once. After an error
+// the work must not be done. Only a store's failure may have wasted a slot.
 func (l *Limiter) Wait(ctx context.Context) error {
 	_, err := l.WaitFor(ctx, Request{})
 	return err
@@ -23,53 +21,50 @@ func (l *Limiter) Wait(ctx context.Context) error {
 
 // WaitFor is Wait for a request with a key, costs or a deadline of its own.
 func (l *Limiter) WaitFor(ctx context.Context, req Request) (Decision, error) {
-	return l.await(ctx, req, false)
+	return l.await(ctx, req, way{})
 }
 
 // WaitDue is WaitFor without the spending: it returns when Peek allows req.
 func (l *Limiter) WaitDue(ctx context.Context, req Request) (Decision, error) {
-	return l.await(ctx, req, true)
+	return l.await(ctx, req, way{peek: true})
 }
 
-func (l *Limiter) await(ctx context.Context, req Request, peek bool) (Decision, error) {
-	d, err := l.try(ctx, &req, peek)
-	if err != nil || d.Allowed {
-		return d, err
-	}
-	// The goroutines at the front of a queue ask the budget; the rest sleep behind them.
-	name := queueName{host: req.Scope.Host}
-	if l.published.Load().keyed {
-		name.key = req.Key
-	}
-	askers := 1
-	if _, remote := l.budget.Store.(batchStore); remote {
-		askers = remoteAskers
-	}
-	defer l.queues.join(ctx, name, askers, req.Deadline)()
-	if req.Ticket == nil {
+func (l *Limiter) await(ctx context.Context, req Request, w way) (d Decision, err error) {
+	if req.Ticket == nil && !w.part {
 		req.Ticket = &Ticket{}
 	}
 	for {
-		d, err = l.try(ctx, &req, peek)
-		if err == nil && !d.Allowed {
-			if err = l.rest(ctx, d); err == nil {
-				continue
-			}
+		d, err = l.try(ctx, req, w)
+		if err != nil || d.Allowed {
+			break
 		}
-		if err != nil || peek && d.Allowed {
-			// A ticket that cannot be taken back lapses by itself.
-			_ = l.Leave(context.WithoutCancel(ctx), req.Ticket)
+		if err = l.rest(ctx, d); err != nil {
+			break
 		}
-		return d, err
 	}
+	if req.Ticket != nil {
+		_ = l.Leave(context.WithoutCancel(ctx), req.Ticket) // a ticket that cannot be taken back lapses by itself
+	}
+	return d, err
 }
 
-func (l *Limiter) try(ctx context.Context, req *Request, peek bool) (Decision, error) {
+// Leave takes back a waiter's ticket, so that others need not wait for it to lapse.
+func (l *Limiter) Leave(ctx context.Context, t *Ticket) error {
+	number := t.number.Swap(0)
+	if number == 0 {
+		return nil
+	}
+	return l.budget.update(ctx, access{deadline: time.Now()}, func(book *ledger.Ledger) error {
+		book.Leave(number)
+		return nil
+	})
+}
+
+func (l *Limiter) try(ctx context.Context, req Request, w way) (Decision, error) {
 	if err := ctx.Err(); err != nil {
 		return Decision{}, err
 	}
-	var d Decision
-	err := l.decide(ctx, &access{}, req, peek, &d)
+	d, err := l.decideOne(ctx, req, w)
 	if err != nil || d.Allowed {
 		return d, err
 	}
@@ -97,55 +92,5 @@ func sleep(ctx context.Context, d time.Duration) error {
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
-	}
-}
-
-type queueName struct{ key, host string }
-
-// waitQueues orders the goroutines that wait for the same thing.
-type waitQueues struct {
-	mu   sync.Mutex
-	open map[queueName]*waitQueue
-}
-
-type waitQueue struct {
-	front   chan struct{}
-	waiters int
-}
-
-// join blocks until the caller is at the front, or out of time.
-func (ls *waitQueues) join(ctx context.Context, name queueName, askers int, deadline time.Time) (leave func()) {
-	ls.mu.Lock()
-	l := ls.open[name]
-	if l == nil {
-		if ls.open == nil {
-			ls.open = map[queueName]*waitQueue{}
-		}
-		l = &waitQueue{front: make(chan struct{}, askers)}
-		ls.open[name] = l
-	}
-	l.waiters++
-	ls.mu.Unlock()
-
-	var timeUp <-chan time.Time
-	if !deadline.IsZero() {
-		timeUp = time.After(time.Until(deadline))
-	}
-	atFront := false
-	select {
-	case l.front <- struct{}{}:
-		atFront = true
-	case <-timeUp:
-	case <-ctx.Done():
-	}
-	return func() {
-		if atFront {
-			<-l.front
-		}
-		ls.mu.Lock()
-		defer ls.mu.Unlock()
-		if l.waiters--; l.waiters == 0 {
-			delete(ls.open, name)
-		}
 	}
 }

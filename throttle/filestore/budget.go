@@ -4,15 +4,14 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
-	"sync"
+	"syscall"
 	"time"
 
 	"github.com/thr/thr/throttle"
-	"github.com/thr/thr/throttle/internal/groupcommit"
 )
 
 const (
@@ -22,78 +21,63 @@ const (
 
 	// trustFor is how long open files are used without checking that they are
 	// still the budget's. A sweep removes nothing written so recently.
-	trustFor    = 100 * time.Millisecond
-	gatherEvery = 32
+	trustFor = 100 * time.Millisecond
+	// A sweep may remove a new folder at any step, but not maxCreations times in a row.
+	maxCreations = 8
 )
 
-// A budget is one folder of the store.
+// A budget is one folder of the store, for one goroutine at a time.
 type budget struct {
 	dir, name string
-	group     groupcommit.Group
-	// alone counts the batches since one held several updates. Only the group's sender uses it.
-	alone int
-
-	mu        sync.Mutex // a file lock does not exclude goroutines
 	lock      lock
 	root      file
-	shard     file
 	checkedAt time.Time // when the files were last known to be in place, and live
-	tx        throttle.Tx
-	body      []byte
+	// shards are those of the transaction at hand. They and body are memory that each one uses again.
+	shards []*file
+	body   []byte
 }
 
-func newBudget(dir, name string) *budget {
-	return &budget{dir: dir, name: name, alone: gatherEvery, lock: lock{path: filepath.Join(dir, lockName)}}
-}
-
-// gather yields while goroutines share trips, and now and then to see if they
-// would. A trip to a file never blocks, so they would not otherwise meet.
-func (b *budget) gather() {
-	if b.alone++; b.alone < gatherEvery || b.alone%gatherEvery == 0 {
-		runtime.Gosched()
-	}
-}
-
-// update applies a batch that has one key. It reports whether it had to create the budget.
-func (b *budget) update(ctx context.Context, batch []*groupcommit.Update) (created bool, err error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
+// update makes a transaction. It reports whether it had to create the budget.
+func (b *budget) update(ctx context.Context, keys []string, decide func(*throttle.Tx) error) (created bool, err error) {
 	for tries := 0; ; tries++ {
-		err := b.acquire(ctx)
-		if err == nil {
+		lockErr := b.acquire(ctx)
+		if lockErr == nil {
 			break
 		}
-		// A sweep may remove the folder at any step, but not again and again.
-		if !errors.Is(err, fs.ErrNotExist) || tries == 8 {
-			return false, err
+		missing := errors.Is(lockErr, fs.ErrNotExist)
+		if !missing && !errors.Is(lockErr, fs.ErrPermission) && !errors.Is(lockErr, syscall.EROFS) || tries == maxCreations {
+			return false, lockErr
 		}
-		// Create the budget's folder only if the update saves something.
-		if _, err := os.Stat(filepath.Join(b.dir, rootName)); err != nil {
-			now := time.Now()
-			if !apply(batch, &throttle.Tx{Now: now, Latest: now}) {
-				return false, nil
-			}
+		// Only saving needs a folder, and a lock that can be taken.
+		tx, _, err := b.decide(keys, os.O_RDONLY, decide)
+		err = errors.Join(err, b.closeShards(), b.root.close())
+		switch {
+		case err != nil || !tx.Root.Save:
+			return false, explainDenial(err)
+		case !missing:
+			return false, explainDenial(lockErr)
 		}
-		if err := createBudget(b.dir); err != nil && (!errors.Is(err, fs.ErrNotExist) || tries == 7) {
+		if err := createBudget(b.dir); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return false, err
 		}
 		created = true
 	}
-	sync, err := b.decideLocked(batch)
+	sync, err := b.updateLocked(keys, decide)
 	err = errors.Join(err, b.lock.release())
-	// Others need not wait for the disk.
 	if sync && err == nil {
-		err = errors.Join(b.root.sync(), b.shard.sync())
+		err = b.sync() // others need not wait for the disk
 	}
-	return created, errors.Join(err, b.shard.close())
+	return created, errors.Join(err, b.closeShards())
 }
 
-// apply reports whether there is anything to save.
-func apply(batch []*groupcommit.Update, tx *throttle.Tx) bool {
-	for _, u := range batch {
-		u.Apply(tx, &tx.Key)
+// ErrDenied marks a budget that belongs to another user.
+var ErrDenied = errors.New("the budget is not open to this user")
+
+func explainDenial(err error) error {
+	if errors.Is(err, fs.ErrPermission) {
+		return fmt.Errorf("%w: %w", ErrDenied, err)
 	}
-	return tx.Root.Save
+	return err
 }
 
 // acquire takes the lock, and makes sure that it and the open root are the
@@ -111,65 +95,82 @@ func (b *budget) acquire(ctx context.Context) error {
 	return nil
 }
 
-func (b *budget) decideLocked(batch []*groupcommit.Update) (sync bool, err error) {
-	reopened := b.root.handle == nil
-	if reopened {
-		if err := b.root.open(filepath.Join(b.dir, rootName), os.O_RDWR); err != nil {
-			return false, err
-		}
+// decide reads the records, with files that it opens in the given way, and calls decide on them.
+func (b *budget) decide(keys []string, flag int, decide func(*throttle.Tx) error) (tx *throttle.Tx, root rootBody, err error) {
+	if b.root.handle == nil {
+		err = b.root.open(filepath.Join(b.dir, rootName), flag)
 	}
-	if err := b.root.read(); err != nil {
-		return false, err
+	if err == nil {
+		err = b.root.read()
 	}
-	root := splitRoot(b.root.body)
-	tx := &b.tx
-	*tx = throttle.Tx{Root: throttle.Record{Data: root.record, LostAt: b.root.lostAt}}
-	var id keyID
-	if key := batch[0].Key; key != "" {
-		if id, tx.Key, err = b.readKey(key); err != nil {
-			return false, err
-		}
+	root = splitRoot(b.root.body)
+	tx = &throttle.Tx{Root: throttle.Record{Data: root.record, LostAt: b.root.lostAt}, Keys: make([]throttle.Record, len(keys)), Locks: holders(b.dir)}
+	for i := 0; err == nil && i < len(keys); i++ {
+		tx.Keys[i], err = b.readKey(keys[i], flag)
+	}
+	if err != nil {
+		return tx, root, err
 	}
 	// Time read before the lock would date events early.
 	tx.Now = time.Now()
 	tx.Latest = tx.Now
-	if !apply(batch, tx) {
-		return false, nil
-	}
-	if reopened {
-		b.checkedAt = tx.Now
-	}
-	if tx.Removed {
-		b.checkedAt = time.Time{} // a sweep may take the folder at once
-	}
-	return b.saveLocked(root, id)
+	return tx, root, decide(tx)
 }
 
-func (b *budget) saveLocked(root rootBody, id keyID) (sync bool, err error) {
-	tx := &b.tx
-	now := tx.Now.UnixNano()
-	if tx.Removed {
-		tx.Root.Expires = tx.Now
+func (b *budget) updateLocked(keys []string, decide func(*throttle.Tx) error) (sync bool, err error) {
+	reopened, now := b.root.handle == nil, time.Now()
+	tx, root, err := b.decide(keys, os.O_RDWR, decide)
+	if err != nil || !tx.Root.Save {
+		return false, err
 	}
-	if tx.Removed || root.keysExpire != 0 && root.keysExpire <= now && b.shard.lostAt.IsZero() {
-		if err := errors.Join(b.shard.close(), removeShards(b.dir)); err != nil {
+	if reopened {
+		b.checkedAt = now
+	}
+	if tx.Root.Expires.Sub(tx.Now) <= trustFor {
+		b.checkedAt = time.Time{} // a sweep may take the folder at once
+	}
+	at := now.UnixNano()
+	if tx.Removed || root.keysExpire != 0 && root.keysExpire <= at && !b.hasDamagedShard() {
+		if err := errors.Join(b.closeShards(), removeShards(b.dir)); err != nil {
 			return false, err
 		}
 		root.keysExpire = 0
 	}
-	if tx.Key.Save {
-		root.keysExpire = max(root.keysExpire, tx.Key.Expires.UnixNano())
+	for _, key := range tx.Keys {
+		if key.Save {
+			root.keysExpire = max(root.keysExpire, key.Expires.UnixNano())
+		}
 	}
-	if age := now - root.syncedAt; tx.Durable && (age < 0 || age >= int64(time.Second)) {
-		sync, root.syncedAt = true, now
+	if age := at - root.syncedAt; tx.Durable && (age < 0 || age >= int64(time.Second)) {
+		sync, root.syncedAt = true, at
 	}
 	root.name, root.record = b.name, tx.Root.Data
 	b.body = root.appendTo(b.body[:0])
-	if err := b.root.write(b.body, max(tx.Root.Expires.UnixNano(), root.keysExpire)); err != nil || !tx.Key.Save {
-		return sync, err
+	err = b.root.write(b.body, max(tx.Root.Expires.UnixNano(), root.keysExpire))
+	for i := 0; err == nil && i < len(keys); i++ {
+		if tx.Keys[i].Save {
+			err = b.writeKey(keys[i], tx.Keys[i], at)
+		}
 	}
-	return sync, b.writeKey(id, tx.Key, now)
+	return sync, err
 }
+
+// sync makes the open files last through a power cut, and their names too.
+func (b *budget) sync() error {
+	err := b.root.sync()
+	for _, shard := range b.shards {
+		err = errors.Join(err, shard.sync())
+	}
+	for _, dir := range [...]string{b.dir, filepath.Dir(b.dir)} {
+		// Not every system can sync a folder.
+		if folder, err := os.Open(dir); err == nil {
+			_, _ = folder.Sync(), folder.Close()
+		}
+	}
+	return err
+}
+
+func (b *budget) close() error { return errors.Join(b.root.close(), b.lock.close()) }
 
 // A rootBody is what the root file holds.
 type rootBody struct {

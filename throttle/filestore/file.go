@@ -64,9 +64,6 @@ func (f *file) peek(path string) error {
 		return err
 	}
 	err := f.read()
-	if err == nil && f.body == nil {
-		err = f.read() // a write may have overtaken the read in both copies
-	}
 	body := f.body
 	err = errors.Join(err, f.close())
 	f.body = body
@@ -74,6 +71,14 @@ func (f *file) peek(path string) error {
 }
 
 func (f *file) read() error {
+	err := f.readOnce()
+	if err == nil && !f.lostAt.IsZero() {
+		err = f.readOnce() // without the lock, a write may have overtaken the read in both copies
+	}
+	return err
+}
+
+func (f *file) readOnce() error {
 	f.body, f.lostAt, f.size = nil, time.Time{}, 0
 	if f.handle == nil {
 		return nil
@@ -86,7 +91,8 @@ func (f *file) read() error {
 		if err != nil && !errors.Is(err, io.EOF) {
 			return &fs.PathError{Op: "read", Path: f.path, Err: err}
 		}
-		if f.size = n; n < len(f.buffer) || n >= maxFileSize {
+		f.size = n
+		if n < len(f.buffer) || n >= maxFileSize {
 			break
 		}
 		f.buffer = make([]byte, 4*n)
@@ -124,14 +130,14 @@ func wholeFrame(data []byte) []byte {
 	return data[:end]
 }
 
+// write leaves f as read would.
 func (f *file) write(body []byte, expires int64) error {
 	frame := append(append(f.frame[:0], magic...), frameVersion)
 	frame = byteOrder.AppendUint64(byteOrder.AppendUint32(frame, uint32(len(body))), uint64(expires))
 	frame = append(frame, body...)
 	frame = byteOrder.AppendUint64(frame, xxhash.Sum64(frame))
-	f.frame = frame
-
 	half, roomy := f.size/2, len(frame)+len(frame)/8+64
+	f.frame, f.body, f.size = frame, frame[headerSize:headerSize+len(body)], 2*roomy
 	switch {
 	case 2*roomy >= maxFileSize:
 		return fmt.Errorf("write %s: the record is over %d MB", f.path, maxFileSize>>21)
@@ -150,7 +156,7 @@ func (f *file) write(body []byte, expires int64) error {
 		return f.handle.Truncate(int64(2 * roomy))
 	}
 	// A write goes from front to back, so one call puts the copies in sequence.
-	f.frame = append(padded(frame, half), frame...)
+	f.frame, f.size = append(padded(frame, half), frame...), 2*half
 	return f.writeAt(f.frame, 0)
 }
 

@@ -24,13 +24,16 @@ func isNewHolder(dir, name string) bool {
 	return err == nil && time.Since(info.ModTime()) < time.Hour
 }
 
-func (s *Store) holderPath(name string, id uint64) string {
-	return filepath.Join(s.folderOf(name), holderPrefix+strconv.FormatUint(id, 16))
+// holders are the locks of the budget in a folder.
+type holders string
+
+func (dir holders) pathOf(id uint64) string {
+	return filepath.Join(string(dir), holderPrefix+strconv.FormatUint(id, 16))
 }
 
-// Lock returns a locked file that stands for one grant of a budget.
-func (s *Store) Lock(name string, id uint64) (*os.File, error) {
-	path := s.holderPath(name, id)
+// Lock returns a locked file that stands for one grant.
+func (dir holders) Lock(id uint64) (*os.File, error) {
+	path := dir.pathOf(id)
 	f, err := createFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		if err = createBudget(filepath.Dir(path)); err == nil {
@@ -42,7 +45,7 @@ func (s *Store) Lock(name string, id uint64) (*os.File, error) {
 	}
 	// Nobody else knows the file until the grant is on record.
 	if _, err := tryLock(f); err != nil {
-		s.Unlock(f)
+		dir.Unlock(f)
 		return nil, &fs.PathError{Op: "lock", Path: path, Err: err}
 	}
 	return f, nil
@@ -50,20 +53,20 @@ func (s *Store) Lock(name string, id uint64) (*os.File, error) {
 
 // Unlock frees a grant's lock, even if other processes have inherited it.
 // A file that cannot be removed goes with its budget.
-func (s *Store) Unlock(f *os.File) {
+func (holders) Unlock(f *os.File) {
 	_ = unlock(f)
 	_ = f.Close()
 	_ = os.Remove(f.Name())
 }
 
 // Locked reports whether any process has a grant's lock. In doubt, it has.
-func (s *Store) Locked(name string, id uint64) bool {
-	f, err := openFile(s.holderPath(name, id), os.O_RDWR)
+func (dir holders) Locked(id uint64) bool {
+	f, err := openFile(dir.pathOf(id), os.O_RDWR)
 	if err != nil {
 		return !errors.Is(err, fs.ErrNotExist)
 	}
 	if free, _ := tryLock(f); free {
-		s.Unlock(f)
+		dir.Unlock(f)
 		return false
 	}
 	_ = f.Close() // nothing was written

@@ -13,11 +13,12 @@ import (
 func TestASweepLeavesTheLockOfAGrantOnItsWay(t *testing.T) {
 	s := New(t.TempDir())
 	require.True(t, limiter(t, s.dir, "a", "1/1s", throttle.Options{}).Allow())
-	lock, err := s.Lock("a", 7)
+	locks := holders(s.folderOf("a"))
+	lock, err := locks.Lock(7)
 	require.NoError(t, err)
 	s.sweep(time.Now().Add(time.Minute))
 	assert.False(t, exists(s.folderOf("a")+"/"+rootName), "the budget had expired")
-	assert.True(t, s.Locked("a", 7))
-	s.Unlock(lock)
-	assert.False(t, s.Locked("a", 7))
+	assert.True(t, locks.Locked(7))
+	locks.Unlock(lock)
+	assert.False(t, locks.Locked(7))
 }

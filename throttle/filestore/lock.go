@@ -73,7 +73,8 @@ func (l *lock) release() error { return unlock(l.handle) }
 // close releases the lock too.
 func (l *lock) close() error {
 	handle := l.handle
-	if l.handle = nil; handle == nil {
+	l.handle = nil
+	if handle == nil {
 		return nil
 	}
 	_ = unlock(handle) // a child between fork and exec would otherwise keep it

@@ -1,11 +1,14 @@
 package filestore
 
 import (
+	"cmp"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"iter"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -43,50 +46,80 @@ func entriesOf(body []byte) iter.Seq[entry] {
 }
 
 // shardLostAt outlasts the repair, since any key of the shard may have been lost.
-func (b *budget) shardLostAt() int64 {
+func shardLostAt(shard *file) int64 {
 	switch {
-	case !b.shard.lostAt.IsZero():
-		return min(b.shard.lostAt.UnixNano(), time.Now().UnixNano())
-	case len(b.shard.body) >= shardHeader:
-		return int64(byteOrder.Uint64(b.shard.body))
+	case !shard.lostAt.IsZero():
+		return min(shard.lostAt.UnixNano(), time.Now().UnixNano())
+	case len(shard.body) >= shardHeader:
+		return int64(byteOrder.Uint64(shard.body))
 	}
 	return 0
 }
 
-func (b *budget) readKey(key string) (id keyID, record throttle.Record, err error) {
+func (b *budget) hasDamagedShard() bool {
+	return slices.ContainsFunc(b.shards, func(shard *file) bool { return !shard.lostAt.IsZero() })
+}
+
+// shardOf returns a key's id and its shard, which it reads unless the transaction has it already.
+func (b *budget) shardOf(key string, flag int) (id keyID, shard *file, err error) {
 	if n, err := hex.Decode(id[:], []byte(key[:min(len(key), 32)])); err != nil || n != len(id) {
-		return id, record, fmt.Errorf("key %q is not 32 hex digits", key)
+		return id, nil, fmt.Errorf("key %q is not 32 hex digits", key)
 	}
-	if err := b.shard.open(b.dir+string(filepath.Separator)+shardPrefix+key[:3], os.O_RDWR); err != nil {
-		return id, record, err
+	path := b.dir + string(filepath.Separator) + shardPrefix + key[:3]
+	if i := slices.IndexFunc(b.shards, func(shard *file) bool { return shard.path == path }); i >= 0 {
+		return id, b.shards[i], nil
 	}
-	if err := b.shard.read(); err != nil {
-		return id, record, err
+	n := len(b.shards)
+	b.shards = slices.Grow(b.shards, 1)[:n+1]
+	shard = cmp.Or(b.shards[n], &file{})
+	b.shards[n] = shard
+	if err := shard.open(path, flag); err != nil {
+		return id, nil, err
 	}
-	for e := range entriesOf(b.shard.body) {
+	return id, shard, shard.read()
+}
+
+func (b *budget) closeShards() (err error) {
+	for _, shard := range b.shards {
+		err = errors.Join(err, shard.close())
+	}
+	b.shards = b.shards[:0]
+	return err
+}
+
+func (b *budget) readKey(key string, flag int) (record throttle.Record, err error) {
+	id, shard, err := b.shardOf(key, flag)
+	if err != nil {
+		return record, err
+	}
+	for e := range entriesOf(shard.body) {
 		if e.id() == id {
-			return id, throttle.Record{Data: e.record()}, nil
+			return throttle.Record{Data: e.record()}, nil
 		}
 	}
-	if lostAt := b.shardLostAt(); lostAt != 0 {
+	if lostAt := shardLostAt(shard); lostAt != 0 {
 		record.LostAt = time.Unix(0, lostAt)
 	}
-	return id, record, nil
+	return record, nil
 }
 
 // writeKey rewrites the key's shard, without the keys that have expired.
-func (b *budget) writeKey(id keyID, record throttle.Record, now int64) error {
+func (b *budget) writeKey(key string, record throttle.Record, now int64) error {
+	id, shard, err := b.shardOf(key, os.O_RDWR)
+	if err != nil {
+		return err
+	}
 	expires := record.Expires.UnixNano()
-	body := append(byteOrder.AppendUint64(b.body[:0], uint64(b.shardLostAt())), id[:]...)
+	body := append(byteOrder.AppendUint64(b.body[:0], uint64(shardLostAt(shard))), id[:]...)
 	body = byteOrder.AppendUint32(byteOrder.AppendUint64(body, uint64(expires)), uint32(len(record.Data)))
 	body = append(body, record.Data...)
-	for e := range entriesOf(b.shard.body) {
+	for e := range entriesOf(shard.body) {
 		if e.expires() > now && e.id() != id {
 			body, expires = append(body, e...), max(expires, e.expires())
 		}
 	}
 	b.body = body
-	return b.shard.write(body, expires)
+	return shard.write(body, expires)
 }
 
 func shardsIn(dir string) ([]string, error) {

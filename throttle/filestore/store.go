@@ -13,28 +13,27 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/thr/thr/throttle"
-	"github.com/thr/thr/throttle/internal/groupcommit"
 )
+
+// maxIdle is how many budgets keep their two files open between transactions.
+const maxIdle = 8
 
 // A Store is a throttle.Store in a folder. The folder is made on first use,
 // private to the user. If it is setgid, all that is made in it is open to its group.
 type Store struct {
-	dir     string
-	mu      sync.Mutex
-	budgets map[string]*budget
+	dir  string
+	mu   sync.Mutex
+	idle []*budget // longest unused first
 }
 
 // New returns the store in dir. It touches nothing until it is used.
-func New(dir string) *Store { return &Store{dir: dir, budgets: map[string]*budget{}} }
+func New(dir string) *Store { return &Store{dir: dir} }
 
 func (s *Store) String() string { return s.dir }
 
@@ -52,76 +51,54 @@ func (s *Store) folderOf(name string) string {
 }
 
 // Update implements throttle.Store.
-func (s *Store) Update(ctx context.Context, name, key string, decide func(*throttle.Tx) error) error {
-	s.mu.Lock()
-	b := s.budgets[name]
-	if b == nil {
-		b = newBudget(s.folderOf(name), name)
-		b.group.Send = func(ctx context.Context, batch []*groupcommit.Update) { s.send(ctx, b, batch) }
-		b.group.Gather = b.gather
-		s.budgets[name] = b
+func (s *Store) Update(ctx context.Context, name string, keys []string, decide func(*throttle.Tx) error) error {
+	b := s.takeBudget(name)
+	created, err := b.update(ctx, keys, decide)
+	if created {
+		s.sweep(time.Now())
 	}
-	s.mu.Unlock()
-	return b.group.Do(ctx, key, decide)
+	return errors.Join(err, s.putBudget(b))
 }
 
-// send makes one update of each run of equal keys.
-func (s *Store) send(ctx context.Context, b *budget, batch []*groupcommit.Update) {
-	if len(batch) > 1 && batch[0].Key == batch[1].Key {
-		b.alone = 0
+// takeBudget returns a budget for the caller's use alone, with its files still open if it was used lately.
+func (s *Store) takeBudget(name string) *budget {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if i := slices.IndexFunc(s.idle, func(b *budget) bool { return b.name == name }); i >= 0 {
+		b := s.idle[i]
+		s.idle = slices.Delete(s.idle, i, i+1)
+		return b
 	}
-	for len(batch) > 0 {
-		n := 1
-		for n < len(batch) && batch[n].Key == batch[0].Key {
-			n++
-		}
-		created, err := b.update(ctx, batch[:n])
-		if errors.Is(err, throttle.ErrUnavailable) {
-			n = len(batch) // the rest would each wait for the same lock
-		}
-		if err != nil {
-			groupcommit.Fail(batch[:n], err)
-		}
-		if batch = batch[n:]; created {
-			s.sweep(time.Now())
-		}
+	dir := s.folderOf(name)
+	return &budget{dir: dir, name: name, lock: lock{path: filepath.Join(dir, lockName)}}
+}
+
+func (s *Store) putBudget(b *budget) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.idle = append(s.idle, b)
+	return s.closeIdleLocked(maxIdle)
+}
+
+// closeIdleLocked closes the budgets that were used longest ago, and keeps so many.
+func (s *Store) closeIdleLocked(keep int) (err error) {
+	for ; len(s.idle) > keep; s.idle = slices.Delete(s.idle, 0, 1) {
+		err = errors.Join(err, s.idle[0].close())
 	}
+	return err
 }
 
 // Keys implements throttle.Store.
-func (s *Store) Keys(ctx context.Context, name string, visit func(record []byte)) error {
+func (s *Store) Keys(ctx context.Context, name string, visit func(key string, record []byte)) error {
 	paths, err := shardsIn(s.folderOf(name))
-	if err != nil {
-		return err
-	}
-	// Most of the time goes to system calls, so several goroutines read and take turns to visit.
-	var readers errgroup.Group
-	var visiting sync.Mutex
-	for share := range slices.Chunk(paths, len(paths)/min(runtime.GOMAXPROCS(0), 4)+1) {
-		readers.Go(func() error { return visitShards(ctx, share, &visiting, visit) })
-	}
-	return readers.Wait()
-}
-
-// visitShards visits the records in the shards at paths, each while it holds visiting.
-func visitShards(ctx context.Context, paths []string, visiting *sync.Mutex, visit func(record []byte)) error {
-	var f file
-	joined := make([]byte, shardHeader) // many shards as one, so that turns are few
-	for group := range slices.Chunk(paths, 64) {
-		joined = joined[:shardHeader]
-		for _, path := range group {
-			if err := errors.Join(ctx.Err(), f.peek(path)); err != nil {
-				return err
-			}
-			joined = append(joined, f.body[min(shardHeader, len(f.body)):]...)
+	var shard file
+	for i := 0; err == nil && i < len(paths); i++ {
+		err = errors.Join(ctx.Err(), shard.peek(paths[i]))
+		for e := range entriesOf(shard.body) {
+			visit(hex.EncodeToString(e[:len(keyID{})]), e.record())
 		}
-		visiting.Lock()
-		for e := range entriesOf(joined) {
-			visit(e.record())
-		}
-		visiting.Unlock()
 	}
-	return nil
+	return err
 }
 
 // Names implements throttle.Store.
@@ -133,7 +110,7 @@ func (s *Store) Names(context.Context) ([]string, error) {
 	for _, folder := range folders {
 		// A budget that cannot be read must not hide the others.
 		if unread := f.peek(filepath.Join(folder, rootName)); unread != nil {
-			err = errors.Join(err, unread)
+			err = errors.Join(err, explainDenial(unread))
 		} else if f.body != nil && f.expires > now {
 			names = append(names, splitRoot(f.body).name)
 		}
@@ -163,11 +140,5 @@ func listDir(dir string, wanted func(name string) bool) ([]string, error) {
 func (s *Store) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var err error
-	for _, b := range s.budgets {
-		b.mu.Lock()
-		err = errors.Join(err, b.root.close(), b.lock.close())
-		b.mu.Unlock()
-	}
-	return err
+	return s.closeIdleLocked(0)
 }

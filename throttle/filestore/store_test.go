@@ -9,7 +9,6 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -162,27 +161,23 @@ func TestCallersQueuedBehindAHeldLockFailTogether(t *testing.T) {
 func TestCallersThatShareATripKeepTheirOwnResults(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
-		store := New(dir)
-		defer func() { assert.NoError(t, store.Close()) }()
-		update := func(ctx context.Context, digit string) error {
-			return store.Update(ctx, "api", strings.Repeat(digit, 32), func(tx *throttle.Tx) error {
-				tx.Root = throttle.Record{Data: []byte("x"), Save: true, Expires: tx.Now.Add(time.Hour)}
-				return nil
-			})
-		}
-		require.NoError(t, update(t.Context(), "0"))
-		require.NoError(t, os.Mkdir(filepath.Join(store.folderOf("api"), shardPrefix+"222"), 0o700))
-		held := lock{path: filepath.Join(store.folderOf("api"), lockName)}
+		l := limiter(t, dir, "api", "2/1h", throttle.Options{Keyed: true})
+		require.True(t, l.AllowKey("first"))
+		held := lock{path: filepath.Join(New(dir).folderOf("api"), lockName)}
 		require.NoError(t, held.acquire(t.Context()))
 
 		var wg sync.WaitGroup
-		for _, digit := range []string{"0", "1", "2", "3"} {
-			wg.Go(func() { assert.Equal(t, digit == "2", update(t.Context(), digit) != nil, digit) })
+		for cost := range int64(5) {
+			wg.Go(func() {
+				d, err := l.Take(t.Context(), throttle.Request{Key: strconv.FormatInt(cost, 10), Costs: []throttle.Cost{{Amount: cost}}})
+				assert.Equal(t, cost <= 2, err == nil && d.Allowed, cost)
+			})
 			synctest.Wait()
 		}
 		hurried, cancel := context.WithTimeout(t.Context(), time.Millisecond)
 		defer cancel()
-		assert.ErrorIs(t, update(hurried, "4"), context.DeadlineExceeded)
+		_, err := l.Take(hurried, throttle.Request{})
+		assert.ErrorIs(t, err, context.DeadlineExceeded)
 		require.NoError(t, held.close())
 		wg.Wait()
 	})

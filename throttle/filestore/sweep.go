@@ -23,7 +23,7 @@ func (s *Store) sweep(now time.Time) {
 		}
 		l := lock{path: filepath.Join(dir, lockName)}
 		if locked, _ := l.try(); locked && l.check() == nil && dead(&f, dir, now) {
-			remove(dir)
+			remove(dir, &l)
 		}
 		_ = l.close()
 	}
@@ -47,11 +47,16 @@ func exists(path string) bool {
 }
 
 // remove takes the lock file last: once it is gone, others may start afresh.
-func remove(dir string) {
+func remove(dir string, held *lock) {
 	paths, _ := listDir(dir, func(name string) bool { return name != lockName && !isNewHolder(dir, name) })
-	for _, path := range append(paths, filepath.Join(dir, lockName), dir) {
+	for _, path := range paths {
 		if os.Remove(path) != nil {
 			return
 		}
 	}
+	if os.Remove(held.path) != nil {
+		// Windows removes a file only if nobody has it open, which is as good as the lock.
+		_, _ = held.close(), os.Remove(held.path)
+	}
+	_ = os.Remove(dir)
 }

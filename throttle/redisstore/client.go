@@ -2,9 +2,12 @@ package redisstore
 
 import (
 	"cmp"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -25,6 +28,8 @@ type address struct {
 	url *url.URL
 	// shown has no credentials, in the user part or the query.
 	shown string
+	// secure adds thr's own TLS options, which are no longer in url.
+	secure func(*tls.Config)
 }
 
 func parseAddress(location string) (address, error) {
@@ -37,7 +42,48 @@ func parseAddress(location string) (address, error) {
 	if !slices.Contains([]string{"redis", "rediss", "unix"}, u.Scheme) {
 		return address{}, fmt.Errorf("unknown kind of store %q; use a folder, redis://, rediss:// or unix://", u.Scheme)
 	}
-	return address{url: u, shown: u.Scheme + "://" + u.Host + u.Path}, nil
+	secure, err := takeTLSOptions(u)
+	return address{url: u, shown: u.Scheme + "://" + u.Host + u.Path, secure: secure}, err
+}
+
+// takeTLSOptions removes from a URL the options that go-redis lacks, and returns what applies them.
+func takeTLSOptions(u *url.URL) (func(*tls.Config), error) {
+	query, given := u.Query(), false
+	take := func(name string) string {
+		defer query.Del(name)
+		given = given || query.Has(name)
+		return query.Get(name)
+	}
+	authority, certificate, key := take("tls_ca_file"), take("tls_cert_file"), take("tls_key_file")
+	eachHost := take("tls_verify_node_host") == "true"
+	u.RawQuery = query.Encode()
+	if given && u.Scheme != "rediss" {
+		return nil, errors.New("the store's tls_ options need rediss://")
+	}
+	var own tls.Config
+	if authority != "" {
+		pem, err := os.ReadFile(authority)
+		own.RootCAs = x509.NewCertPool()
+		if !own.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, fmt.Errorf("tls_ca_file: %w", cmp.Or(err, errors.New("it holds no PEM certificate")))
+		}
+	}
+	if certificate != "" || key != "" {
+		pair, err := tls.LoadX509KeyPair(certificate, cmp.Or(key, certificate))
+		if err != nil {
+			return nil, fmt.Errorf("tls_cert_file and tls_key_file: %w", err)
+		}
+		own.Certificates = []tls.Certificate{pair}
+	}
+	return func(config *tls.Config) {
+		if !given {
+			return
+		}
+		config.RootCAs, config.Certificates = own.RootCAs, own.Certificates
+		if eachHost {
+			config.ServerName = "" // so each is checked against the address that it is dialled at
+		}
+	}, nil
 }
 
 func (a address) newClient() (redis.UniversalClient, error) {
@@ -56,6 +102,7 @@ func (a address) newClient() (redis.UniversalClient, error) {
 	// Each greeting that is left out saves every short run a round trip.
 	o.Protocol, o.DisableIdentity = cmp.Or(o.Protocol, 2), true
 	o.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+	a.secure(o.TLSConfig)
 	return redis.NewClient(o), nil
 }
 
@@ -66,6 +113,7 @@ func (a address) sentinelClient() (redis.UniversalClient, error) {
 	}
 	o.MaxRetries, o.DialerRetries, o.ContextTimeoutEnabled, o.DisableIdentity = noRetries, 1, true, true
 	o.DialTimeout, o.ReadTimeout = cmp.Or(o.DialTimeout, dialTimeout), cmp.Or(o.ReadTimeout, ioTimeout)
+	a.secure(o.TLSConfig)
 	return redis.NewFailoverClient(o), nil
 }
 
@@ -77,5 +125,6 @@ func (a address) clusterClient() (redis.UniversalClient, error) {
 	o.MaxRetries, o.DialerRetries, o.ContextTimeoutEnabled, o.DisableIdentity = noRetries, 1, true, true
 	o.DialTimeout, o.ReadTimeout = cmp.Or(o.DialTimeout, dialTimeout), cmp.Or(o.ReadTimeout, ioTimeout)
 	o.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+	a.secure(o.TLSConfig)
 	return redis.NewClusterClient(o), nil
 }

@@ -40,7 +40,8 @@ func (c *clock) arrival() (earliest, latest time.Time) {
 // hear notes a reply. late means that its command missed the range.
 func (c *clock) hear(serverAt, sent time.Time, late bool) {
 	now := time.Now()
-	if c.trip = now.Sub(sent); !c.heardAt.IsZero() && (c.shortest == 0 || c.trip < c.shortest) {
+	c.trip = now.Sub(sent)
+	if !c.heardAt.IsZero() && (c.shortest == 0 || c.trip < c.shortest) {
 		c.shortest = c.trip
 	}
 	c.serverAt, c.heardAt = serverAt, now

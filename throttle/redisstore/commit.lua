@@ -17,7 +17,7 @@ local function visit(i, holds)
 
   local head = call('GETRANGE', key, '0', '139')
   local framed = #head == HEADER_SIZE and head:sub(1, 4) == MAGIC
-  local _, born, knows, version, changed, expires, kept, claimant, claimed, size, start, folded, stop, t1, t2, t3, t4, t5 =
+  local _, born, _, version, changed, expires, kept, claimant, claimed, size, start, folded, stop, t1, t2, t3, t4, t5 =
     read(HEADER, framed and head or string.rep('\0', HEADER_SIZE))
 
   -- A record without a header is damaged, or of layout 1. It is sent as it is.
@@ -54,10 +54,12 @@ local function visit(i, holds)
     unseen = #log > 8 and read('<d', log) == seen_date and log:sub(9) or nil
   end
 
-  local new_version, life, restored, most1, most2, most3, most4, most5, add1, add2, add3, add4, add5
+  -- A record that is only read must be the version that the caller decided on, too.
+  holds = holds and seen_version == version
+  local new_version, life, most1, most2, most3, most4, most5, add1, add2, add3, add4, add5
   if #request > 32 then
-    new_version, life, restored, most1, most2, most3, most4, most5, add1, add2, add3, add4, add5 = read('<ddddddddddddd', request, 33)
-    holds = holds and seen_version == version and (unseen ~= nil or new_version == 0 and position < start)
+    new_version, life, most1, most2, most3, most4, most5, add1, add2, add3, add4, add5 = read('<dddddddddddd', request, 33)
+    holds = holds and (unseen ~= nil or new_version == 0 and position < start)
       and t1 <= most1 and t2 <= most2 and t3 <= most3 and t4 <= most4 and t5 <= most5
   end
   local free = claimant == caller or claimed <= now or claimed > now + 1000000
@@ -76,7 +78,7 @@ local function visit(i, holds)
   local snapshot, entry, log, extends = ARGV[3 * i], '', nil, false
   if writes and new_version ~= 0 then
     log, extends, expires = unseen, true, max(now_ms + life, unseen ~= '' and expires or 0)
-    born, knows, version, start = born == 0 and now or born, max(knows, restored), new_version, position
+    born, version, start = born == 0 and now or born, new_version, position
     t1, t2, t3, t4, t5 = 0, 0, 0, 0, 0
   elseif writes then
     entry = pack('<I4c0d', #ARGV[3 * i + 1], ARGV[3 * i + 1], now)
@@ -102,7 +104,7 @@ local function visit(i, holds)
     changed, claimed = now > changed and now or changed + 1, 0
   end
   if writes or claims or not head then
-    head = pack(HEADER, MAGIC, born, knows, version, changed, expires, kept, claimant, claimed, size, start, folded, stop, t1, t2, t3, t4, t5)
+    head = pack(HEADER, MAGIC, born, 0, version, changed, expires, kept, claimant, claimed, size, start, folded, stop, t1, t2, t3, t4, t5)
   end
   if log then
     call('SET', key, head .. snapshot .. log)

@@ -281,10 +281,8 @@ func TestTakeEachIsOneTripAndStopsAtARefusal(t *testing.T) {
 	reqs[2].Costs = []throttle.Cost{{Amount: 3}}
 	reqs[0].Key, reqs[1].Key = "x", "y"
 	decisions, err = l.TakeEach(t.Context(), reqs, nil)
-	require.NoError(t, err)
-	require.Len(t, decisions, 2)
-	_, err = l.TakeEach(t.Context(), reqs[2:], nil)
 	require.ErrorIs(t, err, throttle.ErrCost)
+	require.Len(t, decisions, 2, "those before the error stand")
 }
 
 func TestALongLogIsFoldedAway(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/thr/thr/throttle/internal/factlog"
+	"github.com/thr/thr/throttle/internal/ledger"
 )
 
 // The keys of a budget follow its prefix.
@@ -35,8 +35,6 @@ func prefixOf(name string) string {
 type header struct {
 	// born is when the Redis key was created, and changed when it was last written.
 	born, changed int64
-	// knows is up to when spending from before a loss has been put back.
-	knows int64
 	// version changes when the snapshot is replaced, but not when it takes in
 	// entries. It is zero if there is no record.
 	version int64
@@ -48,7 +46,7 @@ type header struct {
 	// The log is kept from start to stop. The snapshot includes it up to folded.
 	start, folded, stop int64
 	// tally sums what this version's entries have spent.
-	tally factlog.Tally
+	tally ledger.Tally
 }
 
 func parseHeader(data []byte) (h header, rest []byte, ok bool) {
@@ -57,7 +55,7 @@ func parseHeader(data []byte) (h header, rest []byte, ok bool) {
 	}
 	field := func(i int) int64 { return numberAt(data[len(magic)+8*i:]) }
 	h = header{
-		born: field(0), knows: field(1), version: field(2), changed: field(3), expiresMillis: field(4),
+		born: field(0), version: field(2), changed: field(3), expiresMillis: field(4),
 		claimant: field(6), claimedUntil: field(7), size: field(8), start: field(9), folded: field(10), stop: field(11),
 	}
 	for i := range h.tally {
@@ -68,7 +66,7 @@ func parseHeader(data []byte) (h header, rest []byte, ok bool) {
 
 // parseRecord splits a whole record into its snapshot and the entries to fold in.
 // It is not ok if it has been ended, or is damaged.
-func parseRecord(data []byte) (snapshot []byte, log []factlog.Entry, ok bool) {
+func parseRecord(data []byte) (snapshot []byte, log []ledger.Entry, ok bool) {
 	h, rest, framed := parseHeader(data)
 	if !framed {
 		return data, nil, true
@@ -77,18 +75,18 @@ func parseRecord(data []byte) (snapshot []byte, log []factlog.Entry, ok bool) {
 	if h.expiresMillis == 0 || h.size < 0 || from < h.size || from > int64(len(rest)) {
 		return nil, nil, false
 	}
-	log, ok = parseLog(rest[from:], nil)
+	log, ok = parseLog(rest[from:])
 	return rest[:h.size], log, ok
 }
 
-// parseLog appends the entries in data, each a length, a body and a date.
-func parseLog(data []byte, log []factlog.Entry) ([]factlog.Entry, bool) {
+// parseLog returns the entries in data, each a length, a body and a date.
+func parseLog(data []byte) (log []ledger.Entry, ok bool) {
 	for len(data) >= 4 {
 		end := 4 + int64(binary.LittleEndian.Uint32(data))
 		if end+8 > int64(len(data)) {
 			break
 		}
-		log = append(log, factlog.Entry{At: time.UnixMicro(numberAt(data[end:])), Data: data[4:end]})
+		log = append(log, ledger.Entry{At: time.UnixMicro(numberAt(data[end:])), Data: data[4:end]})
 		data = data[end+8:]
 	}
 	return log, len(data) == 0

@@ -1,6 +1,7 @@
 package redisstore_test
 
 import (
+	"context"
 	"encoding/json"
 	"os"
 	"testing"
@@ -38,6 +39,19 @@ func restore(t *testing.T, client *redis.Client, file string) time.Time {
 	return time.Unix(min(golden.At, time.Now().Unix()), 0)
 }
 
+// lasting keeps a store's records, though they are decided on at a date that has long passed.
+type lasting struct{ throttle.Store }
+
+func (s lasting) Update(ctx context.Context, name string, keys []string, decide func(*throttle.Tx) error) error {
+	return s.Store.Update(ctx, name, keys, func(tx *throttle.Tx) error {
+		err := decide(tx)
+		for i := range tx.Keys {
+			tx.Root.Expires, tx.Keys[i].Expires = tx.Now.Add(time.Hour), tx.Now.Add(time.Hour)
+		}
+		return err
+	})
+}
+
 // Each golden copy holds 3 events of key a and 1 of key b, under 5 a key and 9 in all.
 func TestEveryLayoutOpensWhole(t *testing.T) {
 	t.Parallel()
@@ -50,12 +64,13 @@ func TestEveryLayoutOpensWhole(t *testing.T) {
 		assert.Equal(t, []string{"golden"}, names, file)
 
 		keys := 0
-		require.NoError(t, budget(t, s.URL(), "").Store.Keys(t.Context(), "golden", func([]byte) { keys++ }))
+		require.NoError(t, budget(t, s.URL(), "").Store.Keys(t.Context(), "golden", func(string, []byte) { keys++ }))
 		assert.Equal(t, 2, keys, file)
 
 		var left []int
 		for _, key := range []string{"a", "b"} {
 			options := throttle.Options{Keyed: true, Total: spec.MustParse("9/" + period), Budget: budget(t, s.URL(), "golden")}
+			options.Budget.Store = lasting{options.Budget.Store}
 			l, err := throttle.New(spec.MustParse("5/"+period), options)
 			require.NoError(t, err)
 			for n := range 9 {

@@ -92,7 +92,7 @@ func TestAResetOrARemovalIsNoLoss(t *testing.T) {
 	names, err := l.Budget().Store.Names(t.Context())
 	require.NoError(t, err)
 	assert.Empty(t, names)
-	require.NoError(t, l.Budget().Store.Keys(t.Context(), "api", func([]byte) { assert.Fail(t, "a key is left") }))
+	require.NoError(t, l.Budget().Store.Keys(t.Context(), "api", func(string, []byte) { assert.Fail(t, "a key is left") }))
 	assert.Equal(t, 5, spend(t, l, 9))
 	assert.Empty(t, warned)
 }

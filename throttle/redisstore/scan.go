@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/thr/thr/throttle"
+	"github.com/thr/thr/throttle/internal/ledger"
 )
 
 // scan calls visit with batches of the keys that match, from every node.
@@ -27,9 +29,10 @@ func (s *Store) scan(ctx context.Context, pattern string, visit func(redis.Cmdab
 			if err == nil && len(keys) > 0 {
 				err = visit(client, keys)
 			}
-			if cursor = next; err != nil || cursor == 0 {
+			if err != nil || next == 0 {
 				return err
 			}
+			cursor = next
 		}
 	}
 	return s.do(func(client redis.UniversalClient) (err error) {
@@ -51,27 +54,28 @@ func (s *Store) scan(ctx context.Context, pattern string, visit func(redis.Cmdab
 }
 
 // Keys implements throttle.Store.
-func (s *Store) Keys(ctx context.Context, name string, visit func(record []byte)) error {
+func (s *Store) Keys(ctx context.Context, name string, visit func(key string, record []byte)) error {
 	var root []byte
-	err := s.Update(ctx, name, "", func(tx *throttle.Tx) error {
+	err := s.Update(ctx, name, nil, func(tx *throttle.Tx) error {
 		root = tx.Root.Data
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	var folder throttle.Folder
+	var folder ledger.Folder
 	var foldErr error
-	err = s.scan(ctx, prefixOf(name)+keyInfix+"*", func(client redis.Cmdable, keys []string) error {
+	prefix := prefixOf(name) + keyInfix
+	err = s.scan(ctx, prefix+"*", func(client redis.Cmdable, keys []string) error {
 		values, err := client.MGet(ctx, keys...).Result()
-		for _, value := range values {
+		for i, value := range values {
 			text, found := value.(string)
 			record, log, live := parseRecord([]byte(text))
 			if len(log) > 0 && foldErr == nil {
 				record, foldErr = folder.Key(root, record, log)
 			}
 			if found && live && foldErr == nil {
-				visit(record)
+				visit(strings.TrimPrefix(keys[i], prefix), record)
 			}
 		}
 		return err
@@ -79,20 +83,16 @@ func (s *Store) Keys(ctx context.Context, name string, visit func(record []byte)
 	return errors.Join(err, foldErr)
 }
 
-// dropScript ends key records, as long as the root has the given version. Each
-// keeps its header for a day, with the expiry cleared, so that nobody puts it back.
+// dropScript deletes key records, as long as the root has the given version.
 const dropScript = `
 if redis.call('GETRANGE', KEYS[1], 20, 27) == ARGV[1] then
   for i = 2, #KEYS do
-    local head = redis.call('GETRANGE', KEYS[i], 0, 139)
-    if head:sub(1, 4) == 'thr\2' then
-      redis.call('SET', KEYS[i], head:sub(1, 36) .. string.rep('\0', 8) .. head:sub(45), 'EX', 86400)
-    end
+    redis.call('PEXPIRE', KEYS[i], 0)
   end
 end
 return 0`
 
-// dropKeys ends the keys of a budget that has just been removed. They are void
+// dropKeys deletes the keys of a budget that has just been removed. They are void
 // already, but some would never expire.
 func (b *budget) dropKeys(ctx context.Context) error {
 	return b.store.scan(ctx, b.prefix+keyInfix+"*", func(client redis.Cmdable, keys []string) error {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/thr/thr/throttle/internal/factlog"
+	"github.com/thr/thr/throttle/internal/ledger"
 	"github.com/thr/thr/throttle/internal/wire"
 )
 
@@ -33,7 +33,6 @@ type reply struct {
 	at      time.Time
 	saved   bool
 	records []news
-	entries []factlog.Entry // of all the records
 }
 
 // news brings the copy of one record up to date.
@@ -41,14 +40,14 @@ type news struct {
 	header
 	// snapshot, unless nil, replaces the copy. It is empty if there is no record.
 	snapshot []byte
-	log      []factlog.Entry
+	log      []ledger.Entry
 	// damaged means that the log is not as its header says.
 	damaged bool
 }
 
 // run reads the records, root first, and saves the proposal if there is one and
 // its conditions hold. If it does not save, it claims the next write for the
-// given time, if any. The reply is valid until the next run.
+// given time, if any.
 //
 // KEYS are the records and then the index. ARGV is the call, which ends with the
 // refusal and the name, and for each record a request, a snapshot and an entry.
@@ -56,24 +55,25 @@ func (b *budget) run(ctx context.Context, records []*record, p *proposal, claim 
 	var earliest, latest int64
 	name := b.name
 	if p != nil {
-		if earliest, latest = p.earliest.UnixMicro(), p.latest.UnixMicro(); p.removed {
+		earliest, latest = p.Now.UnixMicro(), p.Latest.UnixMicro()
+		if p.Removed {
 			name = ""
 		}
 	}
 	keys, args := make([]string, 0, len(records)+1), make([]any, 0, 1+3*len(records))
-	buffer := appendNumbers(b.buffer[:0], b.id, claim.Microseconds(), earliest, latest)
+	buffer := appendNumbers(nil, b.id, claim.Microseconds(), earliest, latest)
 	buffer = append(append(buffer, refusal()...), name...)
 	args = append(args, buffer)
 	for i, r := range records {
 		start := len(buffer)
 		buffer = appendNumbers(buffer, r.version, r.stop, r.changed, r.lastDate)
 		var snapshot, entry []byte
-		if p != nil && p.writes[i].Save {
-			buffer, snapshot, entry = p.writes[i].arguments(buffer, r, p.earliest)
+		if p != nil && p.record(i).Save {
+			buffer, snapshot, entry = p.arguments(buffer, i, r)
 		}
 		keys, args = append(keys, r.key), append(args, buffer[start:], snapshot, entry)
 	}
-	keys, b.buffer = append(keys, b.index), buffer
+	keys = append(keys, b.index)
 
 	var text string
 	err := b.store.do(func(client redis.UniversalClient) (err error) {
@@ -83,11 +83,11 @@ func (b *budget) run(ctx context.Context, records []*record, p *proposal, claim 
 	if err != nil {
 		return nil, err
 	}
-	b.buffer = append(b.buffer[:0], text...)
-	if !b.reply.parse(b.buffer) || len(b.reply.records) != len(records) {
+	r := &reply{}
+	if !r.parse([]byte(text)) || len(r.records) != len(records) {
 		return nil, errBadReply
 	}
-	return &b.reply, nil
+	return r, nil
 }
 
 // parse reads the time and whether it saved, and then for each record a header,
@@ -96,22 +96,23 @@ func (r *reply) parse(data []byte) (ok bool) {
 	if len(data) < 9 {
 		return false
 	}
-	*r = reply{at: time.UnixMicro(numberAt(data)), saved: data[8] == 1, records: r.records[:0], entries: r.entries[:0]}
+	*r = reply{at: time.UnixMicro(numberAt(data)), saved: data[8] == 1}
 	for data = data[9:]; len(data) > 0; {
 		var n news
-		if n.header, data, ok = parseHeader(data); !ok || len(data) < 8 {
+		n.header, data, ok = parseHeader(data)
+		if !ok || len(data) < 8 {
 			return false
 		}
 		snapshot, log := int(int32(binary.LittleEndian.Uint32(data))), int(binary.LittleEndian.Uint32(data[4:]))
-		if data = data[8:]; max(snapshot, 0)+log > len(data) {
+		data = data[8:]
+		if max(snapshot, 0)+log > len(data) {
 			return false
 		}
 		if snapshot >= 0 {
-			n.snapshot, data = append([]byte{}, data[:snapshot]...), data[snapshot:]
+			n.snapshot, data = data[:snapshot], data[snapshot:]
 		}
-		first := len(r.entries)
-		r.entries, ok = parseLog(data[:log], r.entries)
-		n.log, n.damaged, data = r.entries[first:], !ok || snapshot >= 0 && int64(log) != n.stop-n.folded, data[log:]
+		n.log, ok = parseLog(data[:log])
+		n.damaged, data = !ok || snapshot >= 0 && int64(log) != n.stop-n.folded, data[log:]
 		r.records = append(r.records, n)
 	}
 	return true

@@ -75,14 +75,35 @@ func (s *Store) budget(name string) *budget {
 }
 
 // Update implements throttle.Store.
-func (s *Store) Update(ctx context.Context, name, key string, decide func(*throttle.Tx) error) error {
-	return s.budget(name).group.Do(ctx, key, decide)
+func (s *Store) Update(ctx context.Context, name string, keys []string, decide func(*throttle.Tx) error) error {
+	b := s.budget(name)
+	select {
+	case b.busy <- struct{}{}:
+		defer func() { <-b.busy }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	// A trip that is cut short leaves its outcome unknown. Timeouts bound it instead.
+	return b.update(context.WithoutCancel(ctx), keys, decide)
 }
 
-// UpdateEach is Update for each of keys in turn, as one atomic step in one trip.
-// If decide is called again, that is from the first key on.
-func (s *Store) UpdateEach(ctx context.Context, name string, keys []string, decide func(int, *throttle.Tx)) error {
-	return s.budget(name).group.DoEach(ctx, keys, decide)
+// Risk says how the server's settings can lose spending. It is empty if
+// they cannot, or if this user may not ask.
+func (s *Store) Risk(ctx context.Context) string {
+	var info string
+	_ = s.do(func(client redis.UniversalClient) (err error) {
+		info, err = client.Info(ctx).Result()
+		return err
+	})
+	has := func(setting string) bool { return strings.Contains(info, "\n"+setting+"\r") }
+	var risks []string
+	if info != "" && !has("maxmemory:0") && !has("maxmemory_policy:noeviction") {
+		risks = append(risks, "it may evict keys (set maxmemory-policy noeviction)")
+	}
+	if has("aof_enabled:0") {
+		risks = append(risks, "a crash loses its latest writes (set appendonly yes)")
+	}
+	return strings.Join(risks, ", and ")
 }
 
 // do runs commands, on the cluster if the server turns out to be part of one.
@@ -120,7 +141,7 @@ func (s *Store) joinCluster() (redis.UniversalClient, error) {
 }
 
 // passingStates are the errors of a server that will soon take commands again.
-var passingStates = []string{"LOADING", "READONLY", "CLUSTERDOWN", "TRYAGAIN", "MASTERDOWN", "BUSY", "NOREPLICAS", "ASK", "MOVED"}
+var passingStates = []string{"LOADING", "READONLY", "CLUSTERDOWN", "TRYAGAIN", "MASTERDOWN", "BUSY", "NOREPLICAS", "OOM", "ERR max number of clients", "ASK", "MOVED"}
 
 // explain names the store, and marks the failures that may pass.
 func (s *Store) explain(err error) error {

@@ -1,114 +1,134 @@
 package meter
 
 import (
+	"iter"
 	"math/bits"
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/thr/thr/throttle/internal/wire"
 )
 
-// A rate.Limiter cannot be saved, and makes tokens if time runs backwards. So
-// the counter keeps what the bucket lacked at anchor, in whole ticks, and each
-// question goes to a limiter that is rebuilt in that state.
-
-// bucketFit leaves the decision to x/time/rate.
-func (c *Counter) bucketFit(now int64, a Ask) (n, due int64) {
-	r := c.Rule
-	need := min(a.Ahead+a.Cost, MaxAmount)
-	all := c.used + need
-	if wait := r.waitFor(all, a.Limit); wait > 0 {
-		due = min(c.anchor+r.Margin, MaxInstant) + wait // refills come a margin late
-	}
-	if need > a.Limit {
-		due = max(due, now+r.gap(need-a.Limit)) // a full bucket has saved nothing up for them
-	}
-	if due > now {
-		return 0, due
-	}
-	if a.Most > 1 {
-		bucket, _ := r.reserve(all, a.Limit)
-		tokens := min(bucket.TokensAt(Time(max(now-c.anchor-r.Margin, 0)))+float64(need), float64(a.Limit))
-		n = (int64(tokens) - a.Ahead) / a.Cost
-	}
-	return min(max(n, 1), a.Most), now
+// A bucket counts for Burst and Bucket. A rate.Limiter cannot be saved, and makes
+// tokens if time runs backwards, so the level is kept here in whole ticks.
+type bucket struct {
+	base
+	// lacked is what the bucket lacked at refillFrom.
+	lacked, refillFrom int64
+	// given is all that it has ever given. A receipt's mark is this, after its event.
+	given int64
+	// receiptsFrom is the earliest date of a receipt that still holds.
+	receiptsFrom int64
 }
 
-// reserve takes n from a full bucket of that size, at instant zero.
-func (r *Rule) reserve(n, size int64) (bucket *rate.Limiter, wait time.Duration) {
-	zero := Time(0)
-	bucket = rate.NewLimiter(rate.Limit(float64(r.refill)/time.Duration(r.Period).Seconds()), int(size))
-	// Debts and queues can be larger than the bucket, which ReserveN would refuse.
-	if n > size {
-		bucket.SetBurstAt(zero, int(n))
+func (c *bucket) Fit(now int64, a Ask) (n, due int64) {
+	r := c.rule
+	if n := a.Fitting(c.UsedAt(now)); n > 0 {
+		return n, now
 	}
-	return bucket, bucket.ReserveN(zero, int(n)).DelayFrom(zero)
+	// Refills come a margin late.
+	due = min(c.refillFrom+r.Margin, MaxInstant) + r.refillTime(c.lacked+a.need()-a.Limit)
+	// Even a full bucket has saved nothing up for a queue that is longer than it holds.
+	return 0, max(due, now+max(r.refillTime(a.need()-a.Limit), 1))
 }
 
-// A reservation is a question that reserve has answered.
-type reservation struct{ n, size, wait int64 }
-
-// waitFor returns reserve's wait. A caller that keeps a bucket empty asks the same again and again.
-func (r *Rule) waitFor(n, size int64) int64 {
-	last := r.lastReserved.Load()
-	if last == nil || last.n != n || last.size != size {
-		_, wait := r.reserve(n, size)
-		last = &reservation{n, size, exact(wait)}
-		r.lastReserved.Store(last)
+// refillTime asks x/time/rate how long an amount takes to come back. One token stands
+// for the whole amount, since it counts tokens in an int, which may have 32 bits.
+func (r *Rule) refillTime(amount int64) int64 {
+	if amount <= 0 {
+		return 0
 	}
-	return last.wait
-}
-
-// exact removes the float error from a wait of whole microseconds, and rounds any other up.
-func exact(wait time.Duration) int64 {
-	wait = min(wait, time.Duration(MaxSpan))
+	zero, perSecond := Time(0), float64(r.refill)/time.Duration(r.Period).Seconds()
+	limiter := rate.NewLimiter(rate.Limit(perSecond/float64(amount)), 1)
+	limiter.AllowN(zero, 1)
+	wait := min(limiter.ReserveN(zero, 1).DelayFrom(zero), time.Duration(MaxSpan))
+	// A wait of whole microseconds loses its float error, and any other rounds up.
 	if whole := wait.Round(time.Microsecond); (whole - wait).Abs() <= 1+wait>>48 {
 		return int64(whole)
 	}
 	return int64(wait) + 1
 }
 
-// missing returns what the bucket lacks at an instant, rounded up.
-func (c *Counter) missing(at int64) int64 {
-	r := c.Rule
-	hi, lo := bits.Mul64(uint64(max(at-c.anchor, 0)), uint64(r.refill))
+// lacks returns what the bucket lacks at an instant, rounded up.
+func (c *bucket) lacks(at int64) int64 {
+	r := c.rule
+	hi, lo := bits.Mul64(uint64(max(at-c.refillFrom, 0)), uint64(r.refill))
 	if hi >= uint64(r.Period) {
 		return 0
 	}
 	back, _ := bits.Div64(hi, lo, uint64(r.Period))
-	return c.used - int64(min(back, uint64(c.used)))
+	return c.lacked - int64(min(back, uint64(c.lacked)))
 }
 
-func (c *Counter) bucketSpend(at Moment, cost int64, owed bool) {
-	r := c.Rule
-	if c.latest == 0 {
-		c.log.start = at.Late // receipts from before are for a counter that has expired
-	}
-	c.recent += cost
-	switch missing, lacks := c.missing(at.Now-r.Margin), c.missing(at.Late); {
-	case lacks+cost > r.Capacity && !owed:
-		// Callers with looser specs can empty the bucket, but put it in no debt.
+// Spend lets callers with looser specs empty the bucket, but put it in no debt.
+func (c *bucket) Spend(at Moment, cost int64) {
+	date := c.dateOf(at)
+	lacks := c.lacks(date)
+	c.take(at, cost)
+	if lacks+cost > c.rule.Capacity {
 		// What they did not pay cannot be told from what was paid, so no earlier receipt holds.
-		c.used, c.anchor, c.log.start = max(lacks, r.Capacity), at.Late, at.Late+1
-		return
-	case lacks == 0:
-		// A full bucket gains nothing, even while a margin hides that it is full.
-		c.used, c.anchor = missing, at.Late-Scale(missing, r.Period, r.refill)
-	default:
-		periods := min(max(at.Now-r.Margin-c.anchor, 0)/r.Period, c.used/r.refill)
-		c.used, c.anchor = c.used-periods*r.refill, c.anchor+periods*r.Period
+		c.lacked, c.refillFrom, c.receiptsFrom = max(lacks, c.rule.Capacity), date, date+1
 	}
-	c.used = min(c.used+cost, MaxAmount)
 }
 
-// bucketRefund never returns what later events took. Had this event cost less,
-// the bucket might have been full in between, and gained nothing.
-func (c *Counter) bucketRefund(now int64, receipt Receipt, amount int64) {
-	if since := c.recent - receipt.anchor; c.log.start <= receipt.At && since >= 0 {
-		// missing rounds up, and the tick that is on its way back is not given twice.
-		lacks := c.missing(now)
-		if now > c.anchor {
-			lacks--
-		}
-		c.used -= max(min(amount, lacks-since), 0)
+// take removes the cost, even if that leaves a debt.
+func (c *bucket) take(at Moment, cost int64) {
+	r, date := c.rule, c.dateOf(at)
+	if c.latest == 0 {
+		c.receiptsFrom = date // earlier receipts are for a counter that has expired
 	}
+	if c.lacks(date) == 0 {
+		// A full bucket gains nothing, even while a margin hides that it is full.
+		hidden := c.UsedAt(at.Now)
+		c.lacked, c.refillFrom = hidden, date-r.gap(hidden)
+	} else {
+		periods := min(max(at.Now-r.Margin-c.refillFrom, 0)/r.Period, c.lacked/r.refill)
+		c.lacked, c.refillFrom = c.lacked-periods*r.refill, c.refillFrom+periods*r.Period
+	}
+	c.lacked, c.given, c.latest = min(c.lacked+cost, MaxAmount), c.given+cost, date
+}
+
+func (c *bucket) Receipt(at Moment) Receipt { return Receipt{At: c.dateOf(at), mark: c.given} }
+
+// Settle never returns what later events took. Had this event cost less, the
+// bucket might have been full in between, and gained nothing.
+func (c *bucket) Settle(at Moment, receipt Receipt, reserved, actual int64) {
+	if actual > reserved {
+		c.take(at, actual-reserved)
+		return
+	}
+	takenSince := c.given - receipt.mark
+	if receipt.At < c.receiptsFrom || takenSince < 0 {
+		return
+	}
+	lacks := c.lacks(at.Now)
+	if at.Now > c.refillFrom {
+		lacks-- // it rounds up, and the tick that is on its way back is not given twice
+	}
+	c.lacked -= max(min(reserved-actual, lacks-takenSince), 0)
+}
+
+func (c *bucket) UsedAt(now int64) int64 { return c.lacks(now - c.rule.Margin) }
+
+func (c *bucket) IdleAt() int64 {
+	if c.lacked == 0 {
+		return 0
+	}
+	return c.refillFrom + c.rule.gap(c.lacked) + c.rule.Margin
+}
+
+func (c *bucket) events(now int64) iter.Seq2[int64, int64] { return c.undated(c.UsedAt(now)) }
+
+func (c *bucket) shift(step, _ int64) { shiftBack(step, &c.latest, &c.refillFrom, &c.receiptsFrom) }
+
+func (c *bucket) cloneFor(r *Rule) Counter {
+	copied := *c
+	copied.rule = r
+	return &copied
+}
+
+func (c *bucket) fields(w *wire.Wire) {
+	w.Ints(&c.lacked, &c.given, &c.refillFrom, &c.latest, &c.receiptsFrom, new(int64))
+	w.Bytes(nil)
 }

@@ -1,7 +1,6 @@
 package meter
 
 import (
-	"sync/atomic"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -59,23 +58,23 @@ type Rule struct {
 	refill     int64 // what a bucket gains in a period
 	grain      int64 // a log entry takes in later events until it holds this much
 	definition []byte
-
-	lastReserved atomic.Pointer[reservation]
 }
 
 // NewRule returns the rule that counts w in the given way.
 func NewRule(w spec.Window, kind Kind, margin, burst int64) *Rule {
-	r := &Rule{Window: w, Kind: kind, Margin: margin, Burst: burst, Ticks: 1, Period: int64(w.Period)}
-	if r.Capacity = w.Count; spec.Fractional(w.Unit) && max(w.Count, burst) <= maxExact {
+	r := &Rule{Window: w, Kind: kind, Margin: margin, Burst: burst, Capacity: w.Count, Ticks: 1, Period: int64(w.Period)}
+	if spec.Fractional(w.Unit) && max(w.Count, burst) <= maxExact {
 		r.Ticks, r.Capacity = million, w.Count*million+w.Millionths
 	}
-	if r.refill = max(r.Capacity, 1); kind == Burst {
+	r.refill = max(r.Capacity, 1)
+	if kind == Burst {
 		r.refill = r.Ticks
 	}
 	if burst > 0 {
 		r.Capacity = burst * r.Ticks
 	}
-	if r.grain = max((r.Capacity+logEntries-1)/logEntries, 1); w.Unit == "" || kind == Places {
+	r.grain = max((r.Capacity+logEntries-1)/logEntries, 1)
+	if w.Unit == "" || kind == Places {
 		r.Event = 1
 	}
 
@@ -87,7 +86,8 @@ func NewRule(w spec.Window, kind Kind, margin, burst int64) *Rule {
 	}
 	r.definition = append([]byte{byte(kind)}, fields.Written()...)
 	r.Shape = xxhash.Sum64(r.definition) + uint64(burst)
-	if fields.Ints(&margin); burst > 0 {
+	fields.Ints(&margin)
+	if burst > 0 {
 		fields.Ints(&burst)
 	}
 	r.definition = append(r.definition[:1], fields.Written()...)
@@ -144,6 +144,17 @@ func samePeriod(a, b *Rule) bool {
 	return a.Period == b.Period && a.Window.Months == b.Window.Months && (zoneA == nil) == (zoneB == nil) && zoneA.String() == zoneB.String()
 }
 
+// Slack is the part of a wait that is only margin.
+func (r *Rule) Slack() int64 {
+	if r.Kind == Fixed {
+		return 0
+	}
+	return r.Margin
+}
+
+// gap is how long the rule's steady rate takes over a cost.
+func (r *Rule) gap(cost int64) int64 { return Scale(cost, r.Period, r.refill) }
+
 // retention is how long a sliding window keeps a slot.
 func (r *Rule) retention() int64 { return r.Period + r.Margin }
 
@@ -151,7 +162,7 @@ func (r *Rule) retention() int64 { return r.Period + r.Margin }
 func (r *Rule) Span() int64 {
 	switch {
 	case r.isBucket():
-		return Scale(r.Capacity, r.Period, r.refill) + r.Margin
+		return r.gap(r.Capacity) + r.Margin
 	case r.Kind == Ever:
 		return MaxSpan
 	case r.Window.Zone != nil:
@@ -164,18 +175,21 @@ func (r *Rule) Span() int64 {
 // that each is parsed once.
 type Rules map[string]*Rule
 
-// Pass reads or writes a rule's definition. It reads nil from a damaged one.
-func (known Rules) Pass(w *wire.Wire, r **Rule) {
+// Field encodes or decodes a rule by its definition. A damaged one reads as a history.
+func (known Rules) Field(w *wire.Wire, r **Rule) {
 	if !w.Reading {
 		w.Bytes((*r).definition)
 		return
 	}
 	definition := w.Bytes(nil)
-	if *r = known[string(definition)]; *r != nil {
+	*r = known[string(definition)]
+	if *r != nil {
 		return
 	}
-	if *r = parseRule(definition); *r == nil {
+	*r = parseRule(definition)
+	if *r == nil {
 		w.Fail()
+		*r = NewHistory("")
 		return
 	}
 	known[string(definition)] = *r
@@ -189,7 +203,8 @@ func parseRule(definition []byte) *Rule {
 	var margin, burst int64
 	kind, w := Kind(definition[0]), wire.Over(definition[1:])
 	w.Text(&text)
-	if w.Ints(&margin); w.More() {
+	w.Ints(&margin)
+	if w.More() {
 		w.Ints(&burst)
 	}
 	if kind == History && w.Finish() == nil {

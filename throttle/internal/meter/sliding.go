@@ -1,6 +1,12 @@
 package meter
 
-import "math/bits"
+import (
+	"iter"
+	"math/bits"
+	"slices"
+
+	"github.com/thr/thr/throttle/internal/wire"
+)
 
 const (
 	// logEntries is how many entries a full sliding log needs at most.
@@ -12,103 +18,172 @@ const (
 	historyCell = 26
 )
 
+// A sliding counts for Sliding and History, with a log of dated entries.
+type sliding struct {
+	base
+	// used is the sum of all entries. newest is the one dated latest, which is not yet in the log.
+	used, newest int64
+	log          log
+	entries      int64 // in the log
+}
+
 // expire frees the slots whose time is up.
-func (c *Counter) expire(now int64) {
-	horizon := now - c.Rule.retention()
+func (c *sliding) expire(now int64) {
+	horizon := now - c.rule.retention()
 	if c.latest <= horizon {
-		c.used, c.recent, c.anchor = 0, 0, 0
+		c.used, c.newest, c.entries = 0, 0, 0
 		c.log.offset = len(c.log.packed)
 		return
 	}
 	for c.log.oldest <= horizon {
-		at, amount, length := c.log.first(c.Rule.grain)
-		if c.log.oldest = at; length == 0 || at > horizon {
+		at, amount, length := c.log.first(c.rule.grain)
+		c.log.oldest = at
+		if length == 0 || at > horizon {
 			return
 		}
 		c.used -= amount
-		c.anchor--
+		c.entries--
 		c.log.drop(at, length)
 	}
 }
 
-// slidingDue returns when at most keep will be in use. Call it after expire.
-func (c *Counter) slidingDue(now, keep int64) int64 {
+func (c *sliding) Fit(now int64, a Ask) (n, due int64) {
+	if n := a.Fitting(c.UsedAt(now)); n > 0 {
+		return n, now
+	}
+	// A queue longer than the window needs whole further periods.
+	rounds := (a.need() - 1) / a.Limit
+	due = c.whenAtMost((rounds+1)*a.Limit-a.need(), now)
+	return 0, min(due, MaxInstant) + Scale(rounds, c.rule.retention(), 1)
+}
+
+// whenAtMost returns when no more than keep will be in use.
+func (c *sliding) whenAtMost(keep, now int64) int64 {
 	excess := c.used - keep
 	if excess <= 0 {
 		return now
 	}
-	for at, amount := range c.log.entries(c.Rule.grain) {
-		if excess -= amount; excess <= 0 {
-			return at + c.Rule.retention()
+	for at, amount := range c.log.entries(c.rule.grain) {
+		excess -= amount
+		if excess <= 0 {
+			return at + c.rule.retention()
 		}
 	}
-	return c.latest + c.Rule.retention()
+	return c.latest + c.rule.retention()
 }
 
-// slidingSpend adds to the newest entry, and moves it to now, until that is
-// full. Moving an event later can only delay others, never add one.
-func (c *Counter) slidingSpend(at Moment, cost int64) {
-	r := c.Rule
-	full := c.recent >= r.grain
+// Spend adds to the newest entry, and moves it to the event's date, until that entry
+// is full. Moving an event later can only delay others, never add one.
+func (c *sliding) Spend(at Moment, cost int64) {
+	r, date := c.rule, c.dateOf(at)
+	full := c.newest >= r.grain
 	if r.Kind == History {
-		full = at.Late>>historyCell != c.latest>>historyCell
+		full = date>>historyCell != c.latest>>historyCell
 	}
 	if full || c.latest <= at.Now-r.retention() {
-		if c.expire(at.Now); c.recent > 0 && at.Late > c.latest {
+		c.expire(at.Now)
+		if c.newest > 0 && date > c.latest {
 			c.push(at.Now)
 		}
 	}
 	cost = min(cost, MaxAmount-c.used)
-	c.recent += cost
-	c.used += cost
+	c.newest, c.used, c.latest = c.newest+cost, c.used+cost, date
 }
 
 // push moves the newest entry to the log.
-func (c *Counter) push(now int64) {
-	r := c.Rule
-	c.log.push(c.latest, c.recent-r.grain)
-	c.recent = 0
-	switch c.anchor++; {
-	case r.Kind == History && c.anchor > maxHistoryEntries:
+func (c *sliding) push(now int64) {
+	r := c.rule
+	c.log.push(c.latest, c.newest-r.grain)
+	c.newest = 0
+	c.entries++
+	switch {
+	case r.Kind == History && c.entries > maxHistoryEntries:
 		// Cells are at most a quarter of their age wide. They nest, so an event
 		// cannot be moved later again and again.
 		c.merge(func(at, _, next int64) bool {
 			cell := max(bits.Len64(uint64(max(now-next, 0)))-3, historyCell)
 			return at>>cell == next>>cell
 		})
-	case c.anchor > maxLogEntries:
+	case c.entries > maxLogEntries:
 		grain := max(r.grain, c.used/logEntries+1)
 		c.merge(func(_, amount, _ int64) bool { return amount < grain })
 	}
 }
 
 // merge moves each entry into the next one, if joins says so.
-func (c *Counter) merge(joins func(at, amount, next int64) bool) {
-	old, grain := c.log, c.Rule.grain
-	c.log, c.anchor = log{packed: make([]byte, 0, old.size())}, 1
+func (c *sliding) merge(joins func(at, amount, next int64) bool) {
+	old, grain := c.log, c.rule.grain
+	c.log, c.entries = log{packed: make([]byte, 0, old.size())}, 1
 	var date, sum int64
 	for at, amount := range old.entries(grain) {
 		if sum > 0 && !joins(date, sum, at) {
 			c.log.push(date, sum-grain)
-			c.anchor, sum = c.anchor+1, 0
+			c.entries, sum = c.entries+1, 0
 		}
 		date, sum = at, sum+amount
 	}
 	c.log.push(date, sum-grain)
 }
 
-func (c *Counter) slidingSettle(now, date, delta int64) {
-	c.expire(now)
-	delta = min(delta, MaxAmount-c.used)
+func (c *sliding) Receipt(at Moment) Receipt { return Receipt{At: c.dateOf(at)} }
+
+func (c *sliding) Settle(at Moment, receipt Receipt, reserved, actual int64) {
+	c.expire(at.Now)
+	date, delta := receipt.At, min(actual-reserved, MaxAmount-c.used)
 	switch {
-	case date <= now-c.Rule.retention():
+	case date <= at.Now-c.rule.retention():
 	case date > c.latest:
-		c.Spend(Moment{now, date}, max(delta, 0)) // the event had cost nothing
+		if delta > 0 {
+			c.Spend(Moment{at.Now, date}, delta) // the event had cost nothing
+		}
 	case c.log.size() > 0 && date <= c.log.end:
-		c.used += c.log.add(date, delta, c.Rule.grain)
+		c.used += c.log.add(date, delta, c.rule.grain)
 	default:
-		delta = max(delta, -c.recent)
-		c.recent += delta
+		delta = max(delta, -c.newest)
+		c.newest += delta
 		c.used += delta
+	}
+}
+
+func (c *sliding) UsedAt(now int64) int64 {
+	c.expire(now)
+	return c.used
+}
+
+func (c *sliding) IdleAt() int64 {
+	if c.used == 0 {
+		return 0
+	}
+	return c.latest + c.rule.retention()
+}
+
+func (c *sliding) events(now int64) iter.Seq2[int64, int64] {
+	c.expire(now)
+	return func(yield func(at, amount int64) bool) {
+		for at, amount := range c.log.entries(c.rule.grain) {
+			if !yield(at, amount) {
+				return
+			}
+		}
+		yield(c.latest, c.newest)
+	}
+}
+
+func (c *sliding) shift(step, _ int64) {
+	shiftBack(step, &c.latest, &c.log.start, &c.log.end)
+	c.log.oldest = 0
+}
+
+func (c *sliding) cloneFor(r *Rule) Counter {
+	copied := *c
+	copied.rule, copied.log.packed = r, slices.Clone(c.log.packed)
+	return &copied
+}
+
+func (c *sliding) fields(w *wire.Wire) {
+	w.Ints(&c.used, &c.newest, &c.entries, &c.latest, &c.log.start, &c.log.end)
+	packed := w.Bytes(c.log.packed[c.log.offset:])
+	if w.Reading {
+		c.log.packed, c.log.offset, c.log.oldest = append(c.log.packed[:0], packed...), 0, 0
 	}
 }

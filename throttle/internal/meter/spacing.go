@@ -1,30 +1,38 @@
 package meter
 
+import (
+	"iter"
+
+	"github.com/thr/thr/throttle/internal/wire"
+)
+
 // catchUp is how late an evenly spaced event may be without delaying the next.
 const catchUp = Millisecond
 
-// spacingStart returns the instant the next gap runs from.
-func (c *Counter) spacingStart(now int64) int64 {
+// A spacing keeps events a steady gap apart.
+type spacing struct {
+	base
+	// next is when the next event is due.
+	next int64
+	// back is the millionths of a reservation that settling has lately given back, as
+	// of settledAt. It is a receipt's mark.
+	back, settledAt int64
+}
+
+// gapStart returns the instant that the next gap runs from.
+func (c *spacing) gapStart(now int64) int64 {
 	// A sleep that overran keeps its catch-up. A longer pause was idleness.
-	if late := now - c.anchor; 0 <= late && late <= 20*catchUp {
-		return max(c.anchor, now-catchUp)
+	if late := now - c.next; 0 <= late && late <= 20*catchUp {
+		return max(c.next, now-catchUp)
 	}
 	return now
 }
 
-func (r *Rule) gap(cost int64) int64 { return Scale(cost, r.Period, r.refill) }
-
-func (c *Counter) spacingFit(now int64, a Ask) (n, due int64) {
-	r := c.Rule
-	start := min(max(c.anchor, c.spacingStart(now)), MaxInstant)
-	if a.Ahead > 0 {
-		start += r.gap(c.expected(now, a.Ahead))
-	}
-	switch {
-	case start > now:
+func (c *spacing) Fit(now int64, a Ask) (n, due int64) {
+	r := c.rule
+	start := min(max(c.next, c.gapStart(now)), MaxInstant) + r.gap(c.expected(now, a.Ahead))
+	if start > now {
 		return 0, start
-	case a.Most == 1:
-		return 1, now
 	}
 	// Rounding up one nanosecond more, less one, rounds down.
 	passed := Scale(now-start+1, r.refill, r.Period) - 1
@@ -33,29 +41,52 @@ func (c *Counter) spacingFit(now int64, a Ask) (n, due int64) {
 
 // expected returns what a reservation is likely to cost. Spacing by the
 // reservation itself would let only one grant be open at a time.
-func (c *Counter) expected(now, cost int64) int64 {
-	if now-c.log.start > c.Rule.Period {
-		c.recent = 0 // nothing is being settled any more
+func (c *spacing) expected(now, cost int64) int64 {
+	if now-c.settledAt > c.rule.Period {
+		c.back = 0 // nothing is being settled any more
 	}
-	if c.recent == 0 {
-		return cost
-	}
-	return Scale(cost, million-c.recent, million)
+	return Scale(cost, million-c.back, million)
 }
 
-func (c *Counter) spacingSpend(now, cost int64) {
-	c.anchor = max(c.anchor, c.spacingStart(now)+c.Rule.gap(c.expected(now, min(cost, c.Rule.refill))))
+func (c *spacing) Spend(at Moment, cost int64) {
+	c.next = max(c.next, c.gapStart(at.Now)+c.rule.gap(c.expected(at.Now, min(cost, c.rule.refill))))
+	c.latest = c.dateOf(at)
 }
 
-// spacingSettle corrects the gap, and learns what share of a reservation comes back.
-func (c *Counter) spacingSettle(now int64, receipt Receipt, reserved, actual int64) {
-	if charged := Scale(reserved, million-receipt.anchor, million); actual > reserved {
-		c.anchor = max(c.anchor, c.spacingStart(now)) + c.Rule.gap(min(actual-reserved, c.Rule.refill))
-	} else if actual < charged && c.anchor > now {
-		c.anchor = max(c.anchor-c.Rule.gap(charged-actual), now)
+func (c *spacing) Receipt(at Moment) Receipt { return Receipt{At: c.dateOf(at), mark: c.back} }
+
+// Settle corrects the gap, and learns what share of a reservation comes back.
+func (c *spacing) Settle(at Moment, receipt Receipt, reserved, actual int64) {
+	r, now := c.rule, at.Now
+	if charged := Scale(reserved, million-receipt.mark, million); actual > reserved {
+		c.next = max(c.next, c.gapStart(now)) + r.gap(min(actual-reserved, r.refill))
+	} else if actual < charged && c.next > now {
+		c.next = max(c.next-r.gap(charged-actual), now)
 	}
-	if c.Rule.Ticks > 1 && reserved > 0 {
+	if r.Ticks > 1 && reserved > 0 {
 		back := million - min(Scale(actual, million, reserved), million)
-		c.recent, c.log.start = min(c.recent+(back-c.recent)/8, million-1), now
+		c.back, c.settledAt = min(c.back+(back-c.back)/8, million-1), now
 	}
+}
+
+func (c *spacing) UsedAt(int64) int64 { return 0 }
+
+func (c *spacing) IdleAt() int64 { return c.next }
+
+// events gives as much as the gap that is still to run stands for.
+func (c *spacing) events(now int64) iter.Seq2[int64, int64] {
+	return c.undated(Scale(max(c.next-now, 0), c.rule.refill, c.rule.Period))
+}
+
+func (c *spacing) shift(step, _ int64) { shiftBack(step, &c.latest, &c.next, &c.settledAt) }
+
+func (c *spacing) cloneFor(r *Rule) Counter {
+	copied := *c
+	copied.rule = r
+	return &copied
+}
+
+func (c *spacing) fields(w *wire.Wire) {
+	w.Ints(new(int64), &c.back, &c.next, &c.latest, &c.settledAt, new(int64))
+	w.Bytes(nil)
 }

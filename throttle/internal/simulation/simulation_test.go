@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"strings"
 	"testing"
 	"testing/cryptotest"
 	"testing/synctest"
@@ -37,7 +38,11 @@ func TestSimulation(t *testing.T) {
 		case 0:
 			calm := simulate(t, seed, inMemory, true, (*world).run)
 			for _, other := range []backend{onFiles, onRedis} {
-				require.Equal(t, calm, simulate(t, seed, other, true, (*world).run), "seed %d: memory and %s decide differently", seed, other)
+				for i, line := range simulate(t, seed, other, true, (*world).run) {
+					if line != calm[i] {
+						t.Fatalf("%s\n\nseed %d on %s: in place of the last line, which is memory's:\n%s", strings.Join(calm[:i+1], "\n"), seed, other, line)
+					}
+				}
 			}
 		case 1, 2:
 			simulate(t, seed, inMemory, true, (*world).run)

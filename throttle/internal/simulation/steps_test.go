@@ -92,7 +92,7 @@ func (p *process) expected(err error) {
 	if err == nil {
 		return
 	}
-	p.logf("%s: %v", p.name(), err)
+	p.logf("%s meets an error", p.name())
 	known := []error{throttle.ErrUnavailable, throttle.ErrNoBudget, throttle.ErrNoLimit, throttle.ErrNoHolder}
 	if !slices.ContainsFunc(known, func(target error) bool { return errors.Is(err, target) }) {
 		p.failf("unexpected error: %v", err)
@@ -174,7 +174,7 @@ func (p *process) keepsItsWord() {
 	if d.Cause != throttle.Spent || d.Final || d.Wait > 15*time.Second || !p.calm {
 		return
 	}
-	time.Sleep(d.Wait - time.Microsecond)
+	time.Sleep((d.Wait - 1).Truncate(time.Microsecond)) // Redis counts in microseconds
 	if p.ask(reqs).Allowed {
 		p.failf("told to wait %v, and allowed sooner", d.Wait)
 	}
@@ -189,7 +189,9 @@ func (p *process) steer() {
 	b, ctx := p.of, p.Context()
 	b.commands++
 	b.rules++
-	switch n := p.IntN(10); {
+	switch n := p.IntN(14); {
+	case n >= 10:
+		p.steerKey(p.key)
 	case n < 5:
 		mode := p.someMode()
 		all, perKey := p.someWindows(mode, false), pick(p.world, nil, p.someWindows(mode, true))
@@ -215,6 +217,30 @@ func (p *process) steer() {
 			b.forget()
 			b.limits = nil
 		}
+	}
+}
+
+// steerKey is steer with --key.
+func (p *process) steerKey(key string) {
+	b, ctx, own := p.of, p.Context(), &limit{key: &key, heldBy: p.id | theStore}
+	if p.oneIn(3) {
+		remove := p.oneIn(2)
+		p.logf("%s resets key %s; removes it: %v", p.name(), key, remove)
+		if remove && p.handle.RemoveKey(ctx, key) == nil {
+			b.limits = append(b.limits, own)
+		} else if remove || p.handle.ResetKey(ctx, key) != nil {
+			return
+		}
+		for _, e := range b.events {
+			e.voidInKey = e.voidInKey || e.key == key
+		}
+		return
+	}
+	mode := p.someMode()
+	own.windows = p.someWindows(mode, true)
+	p.logf("%s sets %v for key %s, mode %s", p.name(), own.windows, key, mode)
+	if p.handle.SetKey(ctx, key, specOf(own.windows), mode, 0) == nil {
+		b.limits = append(b.limits, own)
 	}
 }
 
@@ -315,7 +341,8 @@ func (w *world) loseRecords() {
 
 // agreesWithStatus checks that status names the time that the next caller is told.
 func (p *process) agreesWithStatus() {
-	if !p.calm || len(p.of.limits) == 0 {
+	key := pick(p.world, p.key, "new")
+	if !p.calm || !slices.ContainsFunc(p.of.limits, func(l *limit) bool { return l.key == nil }) {
 		return
 	}
 	next, err := throttle.New(spec.Spec{}, throttle.Options{Budget: p.handle, Margin: p.margin})
@@ -323,13 +350,26 @@ func (p *process) agreesWithStatus() {
 		p.failf("new limiter: %v", err)
 	}
 	p.of.rules++
-	d, err := next.Peek(p.Context(), throttle.Request{Key: "new", Open: true, Costs: []throttle.Cost{{Unit: "tokens", Millionths: 1}}})
+	req := throttle.Request{Key: key, Open: true}
+	d, err := next.Peek(p.Context(), req)
+	if errors.Is(err, throttle.ErrNoCost) {
+		req.Costs = []throttle.Cost{{Unit: "tokens", Millionths: 1}}
+		d, err = next.Peek(p.Context(), req)
+	}
 	if err != nil {
 		p.failf("peek: %v", err)
 	}
-	s, err := p.handle.Status(p.Context(), 1)
+	s, err := p.handle.Status(p.Context(), 3)
+	if err == nil && key != "new" && !slices.ContainsFunc(s.Busiest, func(k throttle.KeyStatus) bool { return k.Key == key }) {
+		s, err = p.handle.KeyStatus(p.Context(), key)
+	}
 	if err != nil {
 		p.failf("status: %v", err)
+	}
+	for _, k := range s.Busiest {
+		if k.Key == key {
+			s.Next = k.Next
+		}
 	}
 	p.logf("%s: status gives the next slot at %v", p.name(), s.NextAt.UTC())
 	want := d.RetryAt()

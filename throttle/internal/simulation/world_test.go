@@ -216,28 +216,37 @@ func (p *process) kill() {
 }
 
 // Update puts faults and the stepped clock between the process and its store.
-func (p *process) Update(ctx context.Context, name, key string, decide func(*throttle.Tx) error) error {
+func (p *process) Update(ctx context.Context, name string, keys []string, decide func(*throttle.Tx) error) error {
 	switch {
 	case p.killed:
 		return errors.New("killed")
 	case p.outage || p.cutOff:
 		return throttle.ErrUnavailable
 	}
-	trips := p.wire.trips
+	trips, withKey := p.wire.trips, false
 	if p.backend == onFiles {
 		p.disk.Lock()
 	}
-	err := p.Store.Update(ctx, name, key, func(tx *throttle.Tx) error {
+	err := p.Store.Update(ctx, name, keys, func(tx *throttle.Tx) error {
 		if p.backend == onFiles || p.calm {
 			tx.Now, tx.Latest = p.storeNow(), p.storeNow()
 		}
-		return decide(tx)
+		err := decide(tx)
+		withKey = len(keys) > 0 && tx.Keys[0].Earlier == nil
+		if p.backend == onFiles {
+			// The file store sweeps by the machine's clock, which cannot be stepped here.
+			tx.Root.Expires = tx.Root.Expires.Add(p.behind - p.ahead)
+			for i := range tx.Keys {
+				tx.Keys[i].Expires = tx.Keys[i].Expires.Add(p.behind - p.ahead)
+			}
+		}
+		return err
 	})
 	if p.backend == onFiles {
 		p.disk.Unlock()
 	}
 	if err == nil && p.wire.trips > trips {
-		p.exchange(key != "")
+		p.exchange(withKey)
 	}
 	stall := p.confirmAfter
 	p.confirmAfter = 0

@@ -48,9 +48,6 @@ func Over(data []byte) Wire { return Wire{Reading: true, data: data} }
 // Written returns the fields so far. The zero Wire writes them bare.
 func (w *Wire) Written() []byte { return w.data }
 
-// Emptied returns a bare writer that uses w's memory.
-func (w *Wire) Emptied() Wire { return Wire{data: w.data[:0]} }
-
 // More reports whether anything is left to read.
 func (w *Wire) More() bool { return len(w.data) > 0 }
 
@@ -65,37 +62,35 @@ func (w *Wire) Finish() error {
 // Fail marks the record as damaged.
 func (w *Wire) Fail() { w.data, w.damaged = nil, true }
 
-// Ints passes numbers.
+// Ints encodes or decodes each field, depending on w.Reading. So do the methods below.
 func (w *Wire) Ints(fields ...*int64) {
-	data := w.data
 	for _, field := range fields {
 		if !w.Reading {
-			data = binary.AppendVarint(data, *field)
+			w.data = binary.AppendVarint(w.data, *field)
 			continue
 		}
-		// Uvarint is inlined, and Varint is not.
-		zigzag, n := binary.Uvarint(data)
-		if *field = int64(zigzag>>1) ^ -int64(zigzag&1); n <= 0 {
-			w.damaged, n = true, len(data)
+		var n int
+		*field, n = binary.Varint(w.data)
+		if n <= 0 {
+			w.Fail()
+		} else {
+			w.data = w.data[n:]
 		}
-		data = data[n:]
 	}
-	w.data = data
 }
 
-// Small passes a number from 0 to most.
+// Small writes n, or returns the number that it reads, which must be from 0 to most.
 func (w *Wire) Small(n, most int) int {
 	wide := int64(n)
-	if !w.Reading && n >= 0 {
-		w.data = binary.AppendVarint(w.data, wide)
-	} else if w.Ints(&wide); wide < 0 || wide > int64(most) {
+	w.Ints(&wide)
+	if w.Reading && (wide < 0 || wide > int64(most)) {
 		w.Fail()
 		return 0
 	}
 	return int(wide)
 }
 
-// Flag passes a boolean.
+// Flag encodes or decodes a boolean.
 func (w *Wire) Flag(field *bool) {
 	n := 0
 	if *field {
@@ -104,21 +99,21 @@ func (w *Wire) Flag(field *bool) {
 	*field = w.Small(n, 1) == 1
 }
 
-// ID passes 64 bits.
+// ID encodes or decodes 64 bits.
 func (w *Wire) ID(field *uint64) {
 	wide := int64(*field)
 	w.Ints(&wide)
 	*field = uint64(wide)
 }
 
-// Float passes a float by its bits.
+// Float encodes or decodes a float by its bits.
 func (w *Wire) Float(field *float64) {
 	bits := math.Float64bits(*field)
 	w.ID(&bits)
 	*field = math.Float64frombits(bits)
 }
 
-// Bytes passes a byte string. What it reads is part of the record, not a copy.
+// Bytes writes a byte string, or returns the one that it reads. That is part of the record, not a copy.
 func (w *Wire) Bytes(field []byte) []byte {
 	n := w.Small(len(field), len(w.data)-1)
 	if !w.Reading {
@@ -133,7 +128,7 @@ func (w *Wire) Bytes(field []byte) []byte {
 	return field
 }
 
-// Text passes strings.
+// Text encodes or decodes strings.
 func (w *Wire) Text(fields ...*string) {
 	for _, field := range fields {
 		if !w.Reading {
@@ -144,8 +139,8 @@ func (w *Wire) Text(fields ...*string) {
 	}
 }
 
-// List passes a slice's length and returns the slice, for its elements to be
-// passed next. Reading reuses what the slice holds, so pass every field.
+// List encodes or decodes a slice's length, and returns the slice, whose elements come
+// next. Decoding reuses what the slice holds, so the caller must decode every field.
 func List[S ~[]E, E any](w *Wire, field *S) S {
 	n := w.Small(len(*field), len(w.data))
 	if n > cap(*field) {

@@ -1,10 +1,13 @@
-package throttle
+package ledger
 
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/thr/thr/spec"
+	"github.com/thr/thr/throttle/internal/meter"
+	"github.com/thr/thr/throttle/internal/wire"
 )
 
 const million = 1_000_000
@@ -57,8 +60,61 @@ func costOf(costs []Cost, unit string) (Cost, bool) {
 	return Cost{Unit: unit}, false
 }
 
-// costIn returns the cost in a unit, rounded up.
-func costIn(costs []Cost, unit string) int64 {
+// CostIn returns the cost in a unit, rounded up.
+func CostIn(costs []Cost, unit string) int64 {
 	c, _ := costOf(costs, unit)
 	return c.roundedUp()
+}
+
+// ticksIn returns what costs spend in a rule.
+func ticksIn(r *meter.Rule, costs []Cost) int64 {
+	if len(costs) == 0 || r.Kind == meter.Places {
+		return r.Event
+	}
+	c, _ := costOf(costs, r.Window.Unit)
+	return r.Amount(c.Amount, c.Millionths)
+}
+
+// costFrom is the reverse of ticksIn.
+func costFrom(r *meter.Rule, ticks int64) Cost {
+	whole, millionths := r.Units(ticks)
+	return Cost{r.Window.Unit, whole, millionths}
+}
+
+// smallest returns the cost in its unit's smallest steps: millionths, or whole events and bytes.
+func (c Cost) smallest() int64 {
+	if spec.Fractional(c.Unit) {
+		return min(c.Amount, meter.MaxAmount/million)*million + c.Millionths
+	}
+	return c.roundedUp()
+}
+
+func hasUnit(costs []Cost, unit string) bool {
+	return slices.ContainsFunc(costs, func(c Cost) bool { return c.Unit == unit })
+}
+
+// withEvent adds the cost that an event has unless it is stated.
+func withEvent(costs []Cost) []Cost {
+	if hasUnit(costs, "") {
+		return costs
+	}
+	return append(slices.Clip(costs), Cost{Amount: 1})
+}
+
+// CheckCosts returns an ErrCost if any amount is out of range.
+func CheckCosts(costs []Cost) error {
+	for _, c := range costs {
+		if c.Amount < 0 || c.Amount > spec.MaxCount || c.Millionths < 0 || c.Millionths >= million {
+			return fmt.Errorf("%w: %s is not between 0 and 10^15", ErrCost, c)
+		}
+	}
+	return nil
+}
+
+func costFields(w *wire.Wire, costs *[]Cost) {
+	for i := range wire.List(w, costs) {
+		c := &(*costs)[i]
+		w.Text(&c.Unit)
+		w.Ints(&c.Amount, &c.Millionths)
+	}
 }

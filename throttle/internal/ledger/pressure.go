@@ -1,4 +1,4 @@
-package throttle
+package ledger
 
 import (
 	"cmp"
@@ -26,8 +26,7 @@ func (l Level) String() string {
 	return [...]string{"ok", "good", "concerning", "warning", "critical"}[l]
 }
 
-// A PressureScale sets how pressure is measured. A zero field leaves the
-// budget's present setting, or the default.
+// A PressureScale sets how pressure is measured. A zero field means the default.
 type PressureScale struct {
 	// Thresholds are the highest ratios of actual to ideal rate that count as
 	// OK, Good, Concerning and Warning. The default is 0.5, 0.7, 0.9 and 1.2.
@@ -61,17 +60,6 @@ func (p *PressureScale) fields(w *wire.Wire) {
 	}
 }
 
-// setPressureScale takes on what a caller states of the scale, and reports whether that changed it.
-func (r *root) setPressureScale(p PressureScale, now int64) bool {
-	p = PressureScale{cmp.Or(p.Thresholds, r.scale.Thresholds), cmp.Or(max(p.Sample, 0), r.scale.Sample)}
-	if p.Sample != r.scale.Sample {
-		r.gauge.end = min(r.gauge.end, now+int64(p.Sample))
-	}
-	changed := p != r.scale
-	r.scale = p
-	return changed
-}
-
 // A pace is the ideal rate: amount over span. A zero span means there is none.
 // Amounts here and in gauges are in the ticks of the longest window.
 type pace struct {
@@ -84,14 +72,27 @@ func defaultSample(count, period int64) int64 {
 	return max(min(meter.Scale(10, period, max(count, 1)), period/2), meter.Second)
 }
 
-// paceOf returns the ideal rate of the longest window.
-func paceOf(g meter.Ledger, rules *listing, now int64) pace {
-	i := rules.longest(now)
-	if i < 0 {
+// longest returns the longest window that counts in an account, or nil.
+func (l *Ledger) longest(a *account) *meter.Rule {
+	if l.isRoot(a) || a.limit.origin == Set {
+		return a.rules.longest(l.at.Now)
+	}
+	return l.root.keyRules.longest(l.at.Now)
+}
+
+// pace returns the ideal rate of the tightest quota that a server reported,
+// or else of the longest window.
+func (l *Ledger) pace(a *account, scope feedback.Scope) pace {
+	now := l.at.Now
+	if p := l.root.servers.Pace(scope, now); p.Span > 0 && l.isRoot(a) {
+		return pace{p.Amount, p.Span, defaultSample(p.Limit, p.Period), p.Empty}
+	}
+	r := l.longest(a)
+	if r == nil {
 		return pace{}
 	}
-	c, r := &g[i], g[i].Rule
-	amount, span := c.Pace(now)
+	c := a.counters.Of(r.ID)
+	amount, span := meter.Pace(c, now)
 	p := pace{amount, span, defaultSample(r.Window.Count, r.Period), c.UsedAt(now) >= r.Capacity}
 	if r.Kind == meter.Burst {
 		p.sample = max(meter.Scale(min(r.Window.Count, 10), r.Period, 1), meter.Second)
@@ -99,59 +100,42 @@ func paceOf(g meter.Ledger, rules *listing, now int64) pace {
 	return p
 }
 
-// pace returns the ideal rate of the tightest quota that a server reported,
-// or else of the longest window.
-func (v *view) pace(scope Scope) pace {
-	if p := v.root.servers.Pace(feedback.Scope(scope), v.at.Now); p.Span > 0 {
-		return pace{p.Amount, p.Span, defaultSample(p.Limit, p.Period), p.Empty}
+// gaugeOf returns an account's gauge, in the sample that holds the present.
+func (l *Ledger) gaugeOf(a *account, scope feedback.Scope) *gauge {
+	g := &a.gauge
+	if g.start < max(l.root.keyRules.setAt, a.rules.setAt) {
+		*g = gauge{} // its sample was measured against an earlier limit
 	}
-	return paceOf(v.root.counters, &v.root.rules, v.at.Now)
-}
-
-func (v *view) keyPace() pace { return paceOf(v.key.counters, &v.root.keyRules, v.at.Now) }
-
-// keyGauge starts afresh if the limit has been set during its sample.
-func (v *view) keyGauge() *gauge {
-	g := &v.key.detail().gauge
-	if g.start < v.root.keyRules.setAt {
-		*g = gauge{}
+	if l.at.Now >= g.end {
+		g.roll(l.at.Now, l.pace(a, scope), &l.root.scale)
 	}
 	return g
 }
 
-// gauge counts an event towards the budget's pressure, and if asked its key's.
-func (v *view) gauge(costs []Cost, ofKey bool) {
-	r, now := v.root, v.at.Now
-	if now >= r.gauge.end {
-		r.gauge.roll(now, v.pace(Scope{}), &r.scale)
+// addPressure counts an event towards an account's pressure.
+func (l *Ledger) addPressure(a *account, costs []Cost) {
+	amount := CostIn(costs, "")
+	// A server's pace is in requests.
+	if len(costs) > 0 && (!l.isRoot(a) || l.root.servers.Pace(feedback.Scope{}, l.at.Now).Span == 0) {
+		if r := l.longest(a); r != nil {
+			amount = ticksIn(r, costs)
+		}
 	}
-	if len(costs) == 0 || !r.servers.Empty() && r.servers.Pace(feedback.Scope{}, now).Span > 0 {
-		r.gauge.spent += costIn(costs, "") // a server's pace is in requests
-	} else {
-		r.gauge.spent += r.rules.paced(costs, now)
-	}
-	if ofKey && v.key != nil {
-		g := v.keyGauge()
-		g.roll(now, v.keyPace(), &r.scale)
-		g.spent += r.keyRules.paced(costs, now)
-	}
-}
-
-// paced returns the cost in the ticks of the longest window.
-func (l *listing) paced(costs []Cost, now int64) int64 {
-	if i := l.longest(now); i >= 0 {
-		return costAt(l.rules[i], costs)
-	}
-	return costIn(costs, "")
+	l.gaugeOf(a, feedback.Scope{}).spent += amount
 }
 
 // spentByOthers counts what a server says that other clients spent within span.
-func (v *view) spentByOthers(n, span int64) {
-	g := &v.root.gauge
-	g.roll(v.at.Now, v.pace(Scope{}), &v.root.scale)
+func (l *Ledger) spentByOthers(n, span int64) {
+	g := l.gaugeOf(&l.root.account, feedback.Scope{})
 	// Use since a report long ago is only partly recent.
 	sample := g.end - g.start
 	g.spent += meter.Scale(max(n, 0), sample, max(span, sample))
+}
+
+// pressure returns an account's level.
+func (l *Ledger) pressure(a *account, scope feedback.Scope) Level {
+	g := l.gaugeOf(a, scope)
+	return max(g.level, g.measured(l.pace(a, scope), &l.root.scale))
 }
 
 // A gauge measures spending one sample at a time.
@@ -176,9 +160,6 @@ func (g *gauge) measured(p pace, scale *PressureScale) Level {
 
 // roll finishes the samples that ended by now. Each improves at most one level.
 func (g *gauge) roll(now int64, p pace, scale *PressureScale) {
-	if now < g.end {
-		return
-	}
 	length := cmp.Or(int64(scale.Sample), p.sample, meter.Second)
 	quiet := (now - g.end) / length
 	level := max(int64(g.measured(p, scale)), int64(g.level)-1) - quiet
@@ -189,34 +170,9 @@ func (g *gauge) roll(now int64, p pace, scale *PressureScale) {
 	*g = gauge{start: start, end: start + length, level: Level(max(level, 0))}
 }
 
-func (g *gauge) read(now int64, p pace, scale *PressureScale) Level {
-	g.roll(now, p, scale)
-	return max(g.level, g.measured(p, scale))
-}
-
 func (g *gauge) shift(step int64) { g.start, g.end = g.start-step, g.end-step }
 
 func (g *gauge) fields(w *wire.Wire) {
 	w.Ints(&g.start, &g.end, &g.spent)
 	g.level = Level(w.Small(int(g.level), int(Critical)))
-}
-
-// pressure returns the budget's level, and the key's.
-func (v *view) pressure(scope Scope) (all, key Level) {
-	r, now := v.root, v.at.Now
-	all = r.gauge.read(now, v.pace(scope), &r.scale)
-	if v.key != nil {
-		key = v.keyGauge().read(now, v.keyPace(), &r.scale)
-	}
-	return all, key
-}
-
-func (v *view) checkPressure(result *verdict, scope Scope, yieldAt Level) {
-	all, key := v.pressure(Scope{Host: scope.Host, Credential: scope.Credential, Route: scope.Route})
-	if all >= yieldAt {
-		result.holdBack(v.root.gauge.end, 0, Pressured, nil)
-	}
-	if key >= yieldAt && result.holdBack(v.key.gauge.end, 0, Pressured, nil) {
-		result.local = true
-	}
 }

@@ -1,4 +1,4 @@
-package throttle
+package ledger
 
 import (
 	"fmt"
@@ -23,7 +23,7 @@ const (
 var errTooManyRules = fmt.Errorf("more than %d different windows are in use on one budget", maxRules)
 
 // A listing is the rules that every event is spent in, whoever brought them.
-// Ledgers keep their counters in the same order.
+// Accounts keep their counters in the same order.
 type listing struct {
 	rules  []*meter.Rule
 	usedAt []int64
@@ -64,19 +64,26 @@ func (l *listing) usedWithin(i int, now, span int64) bool {
 
 // useHistory lists the history of a unit, and reports whether it is new.
 func (l *listing) useHistory(unit string, now int64) bool {
-	n := 0
-	for _, r := range l.rules {
-		if r.Kind == meter.History {
-			if n++; r.Window.Unit == unit || n == maxHistories {
-				return false
-			}
-		}
-	}
-	return l.use(meter.NewHistory(unit), now)
+	place, listed := l.historyOf(unit)
+	return !listed && place < maxHistories && l.use(meter.NewHistory(unit), now)
 }
 
-// prune lets lapsed rules go, except those that count for the budget's own limit.
-func (l *listing) prune(now int64, limit *limit) error {
+// historyOf returns how many histories come before that of a unit. Their order never changes.
+func (l *listing) historyOf(unit string) (place int, listed bool) {
+	for _, r := range l.rules {
+		if r.Kind != meter.History {
+			continue
+		}
+		if r.Window.Unit == unit {
+			return place, true
+		}
+		place++
+	}
+	return place, false
+}
+
+// prune lets lapsed rules go, except those that count for the account's own limit.
+func (l *listing) prune(now int64, limit *limit) {
 	idle := lapse
 	if len(l.rules) > maxRules {
 		idle = 2 * touchEvery
@@ -85,11 +92,6 @@ func (l *listing) prune(now int64, limit *limit) error {
 		r := l.rules[i]
 		return now-l.usedAt[i] > r.Span()+idle && r.Kind != meter.History && (!limit.has(r) || l.latest(r.Shape) != i)
 	})
-	if len(l.rules) > maxRules+maxHistories {
-		l.rules, l.usedAt = l.rules[:maxRules], l.usedAt[:maxRules]
-		return errTooManyRules
-	}
-	return nil
 }
 
 func (l *listing) drop(unwanted func(i int) bool) {
@@ -104,26 +106,26 @@ func (l *listing) drop(unwanted func(i int) bool) {
 func (l *listing) latest(shape uint64) int {
 	best := -1
 	for i, r := range l.rules {
-		if r.Shape == shape && (best < 0 || l.usedAt[i] > l.usedAt[best]) {
+		if r.Shape == shape && (best < 0 || l.usedAt[i] >= l.usedAt[best]) {
 			best = i
 		}
 	}
 	return best
 }
 
-// longest returns the index of the longest window, or -1. It passes over those
+// longest returns the longest window, or nil. It passes over those
 // that nobody has used for a whole period.
-func (l *listing) longest(now int64) int {
-	best := -1
+func (l *listing) longest(now int64) (longest *meter.Rule) {
+	var usedAt int64
 	for i, r := range l.rules {
 		if !r.HasSlots() || !r.Window.Timed() || !l.usedWithin(i, now, r.Period+2*touchEvery) {
 			continue
 		}
-		if best < 0 || r.Period > l.rules[best].Period || r.Period == l.rules[best].Period && l.usedAt[i] > l.usedAt[best] {
-			best = i
+		if longest == nil || r.Period > longest.Period || r.Period == longest.Period && l.usedAt[i] > usedAt {
+			longest, usedAt = r, l.usedAt[i]
 		}
 	}
-	return best
+	return longest
 }
 
 // span is the longest that an event can matter to any of the limits.
@@ -136,18 +138,9 @@ func (l *listing) span() (span int64) {
 	return span
 }
 
-// hasHistory reports whether the last day's spending in a unit is kept.
-func (l *listing) hasHistory(unit string) bool {
-	return slices.ContainsFunc(l.rules, func(r *meter.Rule) bool { return r.Kind == meter.History && r.Window.Unit == unit })
+func (l *listing) countsPlaces() bool {
+	return slices.ContainsFunc(l.rules, func(r *meter.Rule) bool { return r.Kind == meter.Places })
 }
-
-func (l *listing) hasKind(kind meter.Kind) bool {
-	return slices.ContainsFunc(l.rules, func(r *meter.Rule) bool { return r.Kind == kind })
-}
-
-// long reports whether losing the record in a power cut would matter once the
-// machine is back.
-func (l *listing) long() bool { return l.span() >= 3600*meter.Second }
 
 func (l *listing) clone() listing {
 	return listing{slices.Clone(l.rules), slices.Clone(l.usedAt), l.setAt}
@@ -157,10 +150,7 @@ func (l *listing) fields(w *wire.Wire, known meter.Rules) {
 	n := len(wire.List(w, &l.rules))
 	l.usedAt = slices.Grow(l.usedAt[:0], n)[:n]
 	for i := range n {
-		if known.Pass(w, &l.rules[i]); l.rules[i] == nil {
-			*l = listing{}
-			return
-		}
+		known.Field(w, &l.rules[i])
 		w.Ints(&l.usedAt[i])
 	}
 }

@@ -1,4 +1,4 @@
-package throttle
+package ledger
 
 import (
 	"encoding/binary"
@@ -22,7 +22,7 @@ func (r *root) fieldsV1(w *wire.Wire, known meter.Rules) {
 	w.Ints(&r.last)
 	r.gauge.fields(w)
 	r.counters.Fields(w, r.rules.rules)
-	r.keys.fields(w)
+	r.liveKeys.fields(w)
 	// Tickets lapse in two seconds, and their waiters cannot read version 2.
 	for range wire.List(w, &[]struct{}{}) {
 		w.Ints(new(int64), new(int64), new(int64))
@@ -35,25 +35,25 @@ func (r *root) fieldsV1(w *wire.Wire, known meter.Rules) {
 	r.servers.Fields(w)
 
 	// Version 1 kept the last caller's spec. The limit now holds every window on record.
-	r.limit = limit{}
 	typed, _ := spec.Parse(text)
 	for _, perKey := range [...]bool{false, true} {
-		for _, rule := range r.listing(perKey).rules {
-			t := term{rule: rule.WithMargin(0), perKey: perKey}
-			for _, window := range typed.Windows {
-				if window.String() == rule.Window.String() && strings.Contains(own+keyOwn, string(binary.LittleEndian.AppendUint64(nil, rule.ID))) {
-					t.written = int64(window.Written)
+		for _, rule := range r.listingOf(perKey).rules {
+			window := rule.Window
+			for _, as := range typed.Windows {
+				if as.String() == window.String() && strings.Contains(own+keyOwn, string(binary.LittleEndian.AppendUint64(nil, rule.ID))) {
+					window.Written = as.Written
 				}
 			}
-			_, _ = r.limit.remember([]term{t}, mode) // the rest of over 64 windows still count, but are not remembered
+			r.limit = r.limit.remembering([]term{{Rule: meter.NewRule(window, rule.Kind, 0, 0), perKey: perKey}}, mode)
 		}
 	}
 	if text != "" {
-		r.limit.origin, r.limit.mode = Remembered, mode
+		r.limit.mode = mode
+		r.limit = r.limit.remembering(nil, mode)
 	}
 }
 
-func (k *keyState) fieldsV1(w *wire.Wire, rules []*meter.Rule) {
+func (k *key) fieldsV1(w *wire.Wire, rules []*meter.Rule) {
 	w.Ints(&k.generation, &k.liveUntil)
 	w.Text(&k.label)
 	w.Ints(&k.last)

@@ -1,4 +1,4 @@
-package throttle
+package ledger
 
 // A Mode sets how windows without a time zone count.
 type Mode uint8

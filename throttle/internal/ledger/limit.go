@@ -1,0 +1,239 @@
+package ledger
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/thr/thr/spec"
+	"github.com/thr/thr/throttle/internal/meter"
+	"github.com/thr/thr/throttle/internal/wire"
+)
+
+// A Limit is what a budget binds its callers to.
+type Limit struct {
+	// Spec covers all spending, whatever the key. PerKey applies to each key.
+	Spec, PerKey spec.Spec
+	Mode         Mode
+	// Burst, if set, implies Bucket mode, and is what the shortest window holds.
+	Burst int64
+	// Prices are kept with a limit that is set, so that all callers pay alike. The budget does not read them.
+	Prices []string
+	// Pressure is how the budget measures pressure. A zero field keeps the present setting.
+	Pressure PressureScale
+}
+
+// A term is one rule of a limit.
+type term struct {
+	*meter.Rule
+	perKey bool
+	// The rest is set once a caller obeys the term. room is its capacity, less the caller's reserve.
+	origin Origin
+	room   int64
+}
+
+// termsOf expands a spec into the rules that enforce it.
+func termsOf(s spec.Spec, perKey bool, mode Mode, burst int64) (terms []term) {
+	shortest := time.Duration(meter.MaxSpan)
+	for _, w := range s.Windows {
+		if w.Zone == nil && w.Timed() {
+			shortest = min(shortest, w.Period)
+		}
+	}
+	for _, w := range s.Windows {
+		add := func(kind meter.Kind, burst int64) {
+			terms = append(terms, term{Rule: meter.NewRule(w, kind, 0, burst), perKey: perKey})
+		}
+		switch {
+		case w.AtOnce:
+			add(meter.Places, 0)
+		case w.Ever:
+			add(meter.Ever, 0)
+		case w.Zone != nil:
+			add(meter.Fixed, 0)
+		case mode == Even:
+			add(meter.Sliding, 0)
+			if w.Period == shortest {
+				add(meter.Spacing, 0)
+			}
+		case w.Period == shortest:
+			add(meter.Kind(mode), burst)
+			burst = 0
+		default:
+			add(meter.Kind(mode), 0)
+		}
+	}
+	return terms
+}
+
+// terms checks a limit, and expands it. The burst goes to the per-key windows if keyBurst is set.
+func (l Limit) terms(keyBurst bool) ([]term, error) {
+	switch {
+	case l.Mode > Bucket:
+		return nil, fmt.Errorf("unknown mode %d", l.Mode)
+	case l.Burst < 0 || l.Burst > spec.MaxCount:
+		return nil, errors.New("a burst must be from 1 to 10^15")
+	case l.Burst > 0 && l.Mode != Sliding && l.Mode != Bucket:
+		return nil, fmt.Errorf("a burst belongs to bucket mode, not to %s", l.Mode)
+	}
+	var terms []term
+	for i, s := range [...]spec.Spec{l.PerKey, l.Spec} {
+		if l.Mode == Burst {
+			s = atLeastOne(s)
+		}
+		if s.IsZero() {
+			continue
+		}
+		if err := s.Validate(); err != nil {
+			return nil, err
+		}
+		var burst int64
+		if keyBurst == (i == 0) {
+			burst = l.Burst
+		}
+		terms = append(terms, termsOf(s, i == 0, l.mode(), burst)...)
+	}
+	if l.Burst > 0 && l.Spec.IsZero() && l.PerKey.IsZero() {
+		return nil, errors.New("a burst needs a spec beside it; a budget's own burst is set with its limit")
+	}
+	if l.Burst > 0 && !slices.ContainsFunc(terms, func(t term) bool { return t.Burst > 0 }) {
+		return nil, errors.New("a burst needs a window with a period and no time zone, such as 10/s")
+	}
+	return terms, nil
+}
+
+func (l Limit) mode() Mode {
+	if l.Burst > 0 {
+		return Bucket
+	}
+	return l.Mode
+}
+
+func atLeastOne(s spec.Spec) spec.Spec {
+	s.Windows = slices.Clone(s.Windows)
+	for i, w := range s.Windows {
+		if w.Millionths == 0 {
+			s.Windows[i].Count = max(w.Count, 1)
+		}
+	}
+	return s
+}
+
+// An Origin is where a window comes from.
+type Origin uint8
+
+// The origins.
+const (
+	Brought    Origin = iota // in the caller's own spec
+	Remembered               // from an earlier caller of a budget that was never set
+	Set                      // by Budget.Set
+)
+
+// A limit is a budget's own, or a key's: the one that was set, or else every window
+// that callers have brought. Its terms have no margin, since each caller adds its own.
+// A limit never changes, so its encoding stands for it.
+type limit struct {
+	// origin is Brought until some caller has come with a spec.
+	origin Origin
+	mode   Mode // the one that was set, or that brought the latest window
+	terms  []term
+	prices []string
+	// keyUnits are the units that the limits of single keys count. There are none without such limits.
+	keyUnits []string
+	encoded  string
+}
+
+// sealed returns the limit with its encoding.
+func (l limit) sealed() limit {
+	var w wire.Wire
+	l.fields(&w, nil)
+	l.encoded = string(w.Written())
+	return l
+}
+
+func (l *limit) has(r *meter.Rule) bool {
+	return slices.ContainsFunc(l.terms, func(t term) bool { return t.Shape == r.Shape })
+}
+
+func (l *limit) hasFor(r *meter.Rule, perKey bool) bool {
+	return slices.ContainsFunc(l.terms, func(t term) bool { return t.Shape == r.Shape && t.perKey == perKey })
+}
+
+func (l *limit) covers(other term) bool {
+	return slices.ContainsFunc(l.terms, func(t term) bool { return t.perKey == other.perKey && t.Covers(other.Rule) })
+}
+
+// follows reports whether l can have come from an earlier limit. If not, the
+// budget was removed in between, and another caller has begun it again.
+func (l *limit) follows(earlier *limit) bool {
+	return l.origin == Set || earlier.origin != Set && !slices.ContainsFunc(earlier.terms, func(t term) bool { return !l.covers(t) })
+}
+
+// remembering returns the limit tightened by what a caller brought. One that was set stays as it is.
+func (l limit) remembering(brought []term, mode Mode) limit {
+	if l.origin == Set {
+		return l
+	}
+	l.origin = Remembered
+	for _, b := range brought {
+		if !l.covers(b) {
+			kept := slices.DeleteFunc(slices.Clone(l.terms), func(t term) bool { return t.perKey == b.perKey && b.Covers(t.Rule) })
+			l.terms, l.mode = append(kept, b), mode
+		}
+	}
+	return l.sealed()
+}
+
+// withKeyUnits returns the limit with more units among those of single keys.
+func (l limit) withKeyUnits(units ...string) limit {
+	l.keyUnits = slices.Compact(slices.Sorted(slices.Values(slices.Concat(l.keyUnits, units))))
+	return l.sealed()
+}
+
+func (l *limit) fields(w *wire.Wire, known meter.Rules) {
+	l.origin, l.mode = Origin(w.Small(int(l.origin), int(Set))), Mode(w.Small(int(l.mode), int(Bucket)))
+	for i := range wire.List(w, &l.terms) {
+		t := &l.terms[i]
+		known.Field(w, &t.Rule)
+		w.Flag(&t.perKey)
+		// How a window was written is no part of its rule, but its default margin and hints depend on it.
+		window := t.Window
+		w.Ints((*int64)(&window.Written))
+		w.Flag(&window.Abbreviated)
+		if w.Reading {
+			t.Rule = meter.NewRule(window, t.Kind, 0, t.Burst)
+		}
+	}
+	if w.Reading && !w.More() {
+		return // version 2 ends here
+	}
+	for _, texts := range [...]*[]string{&l.prices, &l.keyUnits} {
+		for i := range wire.List(w, texts) {
+			w.Text(&(*texts)[i])
+		}
+	}
+}
+
+// A Policy is what a caller that brings no spec obeys.
+type Policy struct {
+	Limit
+	// Origin is Remembered or Set. It is Brought if there is no limit on record.
+	Origin Origin
+}
+
+func (l *limit) policy() Policy {
+	p := Policy{Limit{Mode: l.mode, Prices: l.prices}, l.origin}
+	var all, perKey []spec.Window
+	for _, t := range l.terms {
+		p.Burst = max(p.Burst, t.Burst)
+		if t.perKey {
+			perKey = append(perKey, t.Window)
+		} else {
+			all = append(all, t.Window)
+		}
+	}
+	p.Spec, p.PerKey = spec.Of(all...), spec.Of(perKey...)
+	p.Spec.Unlimited = len(all) == 0 && l.origin != Brought
+	return p
+}

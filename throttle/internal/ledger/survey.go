@@ -1,0 +1,240 @@
+package ledger
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/thr/thr/spec"
+	"github.com/thr/thr/throttle/internal/feedback"
+	"github.com/thr/thr/throttle/internal/meter"
+)
+
+// A Survey gathers a Status from a copy of the root, and then from the keys one by one.
+type Survey struct {
+	ledger  *Ledger
+	decoder decoder
+	status  Status
+	most    int
+	busiest []rankedKey
+	// typical is the busiest key that has no limit of its own.
+	typical rankedKey
+	scratch key
+}
+
+// unusedHash stands for a key that no grant or ticket names.
+const unusedHash = 1
+
+type rankedKey struct {
+	*key
+	id string
+	// load is the share of its fullest window, and events the number of its last day's.
+	load   float64
+	events int64
+}
+
+func (a rankedKey) compare(b rankedKey) int {
+	return cmp.Or(cmp.Compare(b.load, a.load), cmp.Compare(b.events, a.events), cmp.Compare(a.label, b.label))
+}
+
+// Survey starts a status that lists so many keys. It takes in the keys of a budget in memory.
+func (l *Ledger) Survey(busiest int) (*Survey, error) {
+	l.dropAbandoned(0, true)
+	s := &Survey{ledger: l.Copy(true), most: busiest}
+	if l.stored == nil {
+		for name, k := range l.keys {
+			copied := k.clone()
+			copied.label = l.labelOf(k)
+			s.add(KeyID(name), copied)
+		}
+	}
+	return s, l.exists()
+}
+
+// HasKeys reports whether the budget may have any.
+func (s *Survey) HasKeys() bool { return s.ledger.root.mayHaveKeys() }
+
+// Visit takes in a key's stored record.
+func (s *Survey) Visit(id string, record []byte) {
+	if s.decoder.decodeKey(record, &s.ledger.root, &s.scratch) == nil {
+		s.scratch.rewind(s.ledger.at.Now)
+		s.add(id, &s.scratch)
+	}
+}
+
+func (s *Survey) add(id string, k *key) {
+	l, ranked := s.ledger, rankedKey{key: k, id: id}
+	l.openKey(k)
+	for _, c := range k.counters {
+		switch r := c.Rule(); {
+		case r.HasSlots() && k.obeys(r, &l.root):
+			ranked.load = max(ranked.load, float64(l.used(term{Rule: r, perKey: true}))/float64(r.Capacity))
+		case r.Kind == meter.History && r.Window.Unit == "":
+			ranked.events = c.UsedAt(l.at.Now)
+		}
+	}
+	own := k.limit.origin == Set
+	if ranked.load == 0 && ranked.events == 0 && k.dropped == 0 && !own {
+		return
+	}
+	s.status.Keys++
+	if own {
+		s.status.KeyLimits = append(s.status.KeyLimits, k.describeLimit())
+	} else if s.typical.key == nil || ranked.compare(s.typical) < 0 {
+		s.typical, s.typical.key = ranked, k.clone()
+	}
+	if i, _ := slices.BinarySearchFunc(s.busiest, ranked, rankedKey.compare); i < s.most {
+		ranked.key = k.clone()
+		s.busiest = slices.Insert(s.busiest[:min(len(s.busiest), s.most-1)], i, ranked)
+	}
+}
+
+// obeys reports whether the key's callers obey a rule for keys: one of its limit, or one that they brought.
+func (k *key) obeys(rule *meter.Rule, r *root) bool {
+	switch {
+	case k.limit.origin == Set:
+		return k.limit.has(rule)
+	case r.limit.origin == Set || len(k.brought) == 0:
+		return r.limit.hasFor(rule, true)
+	}
+	return slices.Contains(k.brought, rule.Shape)
+}
+
+func (k *key) describeLimit() KeyLimit {
+	own := k.limit.policy().Limit
+	own.PerKey.Unlimited, own.Spec = own.PerKey.IsZero() && k.limit.origin == Set, spec.Spec{}
+	return KeyLimit{k.label, own}
+}
+
+// Status returns what has been gathered.
+func (s *Survey) Status() Status {
+	l, status := s.ledger, s.status
+	r, now := &l.root, l.at.Now
+	status.At, status.Hosts, status.Keys = meter.Time(now), r.servers.Status(now), max(status.Keys, l.Keys())
+	status.Policy, _ = l.Policy()
+	if r.pausedUntil > now {
+		status.PausedUntil = meter.Time(r.pausedUntil)
+	}
+	for _, o := range r.open {
+		status.Open = append(status.Open, GrantStatus{o.holder, meter.Time(o.at), o.place, o.reserved})
+	}
+	r.dropTicket(0, now)
+	for _, t := range r.tickets {
+		about, since := t.wants.about, meter.Time(min(t.number*numberTick, now))
+		status.Waiting = append(status.Waiting, WaiterStatus{about.holder, about.label, withEvent(t.wants.costs), since, about.cause, about.window, about.reserve})
+	}
+	status.Waiters = len(status.Waiting)
+	slices.SortFunc(status.KeyLimits, func(a, b KeyLimit) int { return cmp.Compare(a.Key, b.Key) })
+	for _, k := range s.busiest {
+		status.Busiest = append(status.Busiest, l.describeKey(k.key, k.id))
+	}
+
+	l.openKey(&key{hash: unusedHash})
+	status.Next = l.next("")
+	status.Pressure = l.pressure(&r.account, feedback.Scope{})
+	if s.typical.key != nil {
+		l.openKey(s.typical.key)
+		status.Pressure = max(status.Pressure, l.pressure(&l.key.account, feedback.Scope{}))
+	}
+	status.Windows = slices.Concat(l.describe(true), l.describe(false))
+	return status
+}
+
+// KeyStatus describes one key, with all else that a Survey of no other key would say.
+func (l *Ledger) KeyStatus(name string) (Status, error) {
+	if err := cmp.Or(l.exists(), l.useKey(name)); err != nil {
+		return Status{}, err
+	}
+	l.dropAbandoned(0, true)
+	k := l.key.clone()
+	k.label = l.labelOf(k)
+	ranked := rankedKey{key: k, id: KeyID(name)}
+	return (&Survey{ledger: l.Copy(true), busiest: []rankedKey{ranked}}).Status(), nil
+}
+
+func (l *Ledger) describeKey(k *key, id string) KeyStatus {
+	l.openKey(k)
+	status := KeyStatus{KeyLimit: k.describeLimit(), Next: l.next(id), Windows: l.describe(true), Dropped: k.dropped}
+	for _, c := range k.counters {
+		if used := c.UsedAt(l.at.Now); c.Rule().Kind == meter.History && used > 0 {
+			status.Spent = append(status.Spent, costFrom(c.Rule(), used))
+		}
+	}
+	return status
+}
+
+// inForce returns the terms of the limit over all spending, or those that the key's callers obey.
+// Each has the margin of the latest caller to use it.
+func (l *Ledger) inForce(perKey bool) (terms []term) {
+	r, rules := &l.root, l.root.listingOf(perKey)
+	if perKey && l.key.limit.origin == Set {
+		rules = &l.key.rules
+	}
+	for i, rule := range rules.rules {
+		obeyed := perKey && l.key.obeys(rule, r) || !perKey && r.limit.hasFor(rule, false)
+		if obeyed && rules.latest(rule.Shape) == i {
+			terms = append(terms, term{Rule: rule, perKey: perKey, room: rule.Capacity})
+		}
+	}
+	return terms
+}
+
+// next asks the judge for one event of the least cost, under the key at hand. id is that key's.
+func (l *Ledger) next(id string) Next {
+	b := &binding{terms: slices.Concat(l.inForce(true), l.inForce(false))}
+	ask := &Ask{Open: true, Scope: feedback.Scope{Key: id}}
+	for _, unit := range unitsOf(b.terms) {
+		ask.Costs = append(ask.Costs, Cost{Unit: unit, Millionths: 1})
+	}
+	var v Verdict
+	l.judge(&Caller{MaxKeys: DefaultMaxKeys, Contacts: &feedback.Contacts{}}, b, ask, 1, &v)
+	if v.Final || v.Cause == Busy || v.Cause == Reserved {
+		return Next{HeldBy: v.Cause}
+	}
+	return Next{timeUnlessNever(v.Due), v.Cause}
+}
+
+func timeUnlessNever(instant int64) time.Time {
+	if instant >= meter.MaxInstant {
+		return time.Time{}
+	}
+	return meter.Time(instant)
+}
+
+// describe returns the windows in force, and then others that hold spending and are still in use.
+func (l *Ledger) describe(perKey bool) (windows []WindowStatus) {
+	terms, rules, now := l.inForce(perKey), l.root.listingOf(perKey), l.at.Now
+	for i, r := range rules.rules {
+		t := term{Rule: r, perKey: perKey}
+		shown := slices.ContainsFunc(terms, func(other term) bool { return other.Shape == r.Shape })
+		brought := !perKey || slices.Contains(l.key.brought, r.Shape)
+		if !shown && brought && rules.latest(r.Shape) == i && l.used(t) > 0 && rules.usedWithin(i, now, min(r.Span(), meter.Day)+touchEvery) {
+			terms = append(terms, t)
+		}
+	}
+	for _, t := range terms {
+		if t.HasSlots() {
+			windows = append(windows, l.describeWindow(t))
+		}
+	}
+	return windows
+}
+
+func (l *Ledger) describeWindow(t term) WindowStatus {
+	c, used := l.accountOf(t.perKey).counters.Of(t.ID), l.used(t)
+	n, due := l.fit(c, t.perKey, meter.Ask{Cost: 1, Limit: t.Capacity, Most: 1})
+	if n > 0 {
+		due = l.at.Now
+	}
+	w := WindowStatus{
+		Window: t.Window, PerKey: t.perKey, Capacity: costFrom(t.Rule, t.Capacity), Spent: costFrom(t.Rule, used),
+		NextAt: timeUnlessNever(due), ResetAt: timeUnlessNever(max(c.IdleAt(), l.at.Now)),
+	}
+	w.Used, w.Remaining = w.Spent.roundedUp(), costFrom(t.Rule, max(t.Capacity-used, 0)).Amount
+	if t.Window.Timed() {
+		w.Mode = Mode(t.Kind)
+	} else if used > 0 {
+		w.ResetAt = time.Time{}
+	}
+	return w
+}
