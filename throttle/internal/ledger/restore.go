@@ -146,14 +146,11 @@ func (l *Ledger) putBack(a, lost *account, rules []*meter.Rule, missing map[stri
 	now := l.stored.at.Now
 	a.counters, lost.counters = a.counters.Aligned(rules, now, 0), lost.counters.Aligned(rules, now, 0)
 	for i, r := range rules {
-		amount := r.Amount(missing[r.Window.Unit], 0)
-		switch {
-		case all:
-			amount = meter.MaxAmount
-		case spec.Fractional(r.Window.Unit):
-			amount = r.Amount(missing[r.Window.Unit]/million, missing[r.Window.Unit]%million)
+		whole, millionths := missing[r.Window.Unit], int64(0)
+		if spec.Fractional(r.Window.Unit) {
+			whole, millionths = whole/million, whole%million
 		}
-		meter.PutBack(a.counters[i], lost.counters[i], amount, now)
+		meter.PutBack(a.counters[i], lost.counters[i], r.Amount(whole, millionths), all, now)
 	}
 	l.repaired(a, lostWarning)
 }

@@ -80,10 +80,22 @@ func replay(c, source Counter, now int64) Counter {
 	return c
 }
 
-// PutBack spends on c the newest events of an earlier copy of it, up to an amount.
-func PutBack(c, earlier Counter, amount, now int64) {
+// PutBack spends on c what is missing of an earlier copy of it: the newest
+// events up to an amount, or with all set every one.
+func PutBack(c, earlier Counter, missing int64, all bool, now int64) {
+	if b, isBucket := c.(*bucket); isBucket && b.latest != 0 {
+		// Both copies have had the same refill, so none of the earlier one's counts.
+		if all {
+			missing = max(missing, earlier.(*bucket).lacked)
+		}
+		c.Spend(Moment{now, now}, missing)
+		return
+	}
 	_, dated := c.(*sliding)
-	skip := max(earlier.UsedAt(now)-amount, 0)
+	var skip int64
+	if !all {
+		skip = max(earlier.UsedAt(now)-missing, 0)
+	}
 	for at, cost := range earlier.events(now) {
 		skipped := min(skip, cost)
 		skip -= skipped

@@ -179,7 +179,9 @@ func (p *process) keepsItsWord() {
 		p.failf("told to wait %v, and allowed sooner", d.Wait)
 	}
 	time.Sleep(time.Microsecond)
-	if again := p.ask(reqs); again.Cause == throttle.Spent && again.Window.String() == d.Window.String() {
+	// While running work may give something back, a wait is only until the next look.
+	running := slices.ContainsFunc(p.of.events, func(e *event) bool { return e.running })
+	if !p.ask(reqs).Allowed && !running {
 		p.failf("told to wait %v, and then refused again", d.Wait)
 	}
 }
@@ -328,6 +330,7 @@ func (w *world) stepClock() {
 func (w *world) loseRecords() {
 	w.logf("the server loses its data")
 	theServer().flush()
+	w.lost = true
 	for _, b := range w.budgets {
 		b.faulted, b.pausedUntil = true, time.Time{}
 		for _, e := range b.events {

@@ -108,19 +108,21 @@ func (w *world) checkWaiters(waiting []*waiter, limit window, heldUntil map[stri
 		b.events = append(b.events, x.event)
 		return true
 	})
-	// Each waiter may have to leave room for all that came before it and are not held.
+	// Each waiter may have to leave room for all others that are not held.
 	var wanted int64
 	for _, e := range b.events {
 		if now.Sub(e.asked) < limit.period {
 			wanted += e.least[""]
 		}
 	}
+	held := func(x *waiter) bool { return now.Before(heldUntil[x.credential]) }
 	for _, x := range waiting {
-		held := now.Before(heldUntil[x.credential])
-		if !held {
+		if !held(x) {
 			wanted += x.least[""]
 		}
-		if held || wanted > limit.count || x.freeSince.IsZero() {
+	}
+	for _, x := range waiting {
+		if held(x) || wanted > limit.count || x.freeSince.IsZero() {
 			x.freeSince = now
 		}
 		if now.Sub(x.freeSince) > 2*throttle.Recheck {

@@ -39,7 +39,7 @@ type world struct {
 	margin func(spec.Window) time.Duration
 	// ahead and behind add up the steps of the store's clock.
 	ahead, behind time.Duration
-	outage        bool
+	outage, lost  bool
 	budgets       []*budget
 	started       int // processes
 	trace         []string
@@ -281,6 +281,7 @@ func (p *process) inForce(key string) []window {
 	for _, l := range p.of.limits {
 		switch {
 		case l.heldBy&(p.id|theStore) == 0:
+		case p.lost && p.behind > 0: // only the clock says which of two lost copies has the later limit
 		case l.key == nil:
 			all = l
 		case *l.key == key:
