@@ -126,9 +126,6 @@ func (b *budget) updateLocked(keys []string, decide func(*throttle.Tx) error) (s
 	if reopened {
 		b.checkedAt = now
 	}
-	if tx.Root.Expires.Sub(tx.Now) <= trustFor {
-		b.checkedAt = time.Time{} // a sweep may take the folder at once
-	}
 	at := now.UnixNano()
 	if tx.Removed || root.keysExpire != 0 && root.keysExpire <= at && !b.hasDamagedShard() {
 		if err := errors.Join(b.closeShards(), removeShards(b.dir)); err != nil {
@@ -145,6 +142,9 @@ func (b *budget) updateLocked(keys []string, decide func(*throttle.Tx) error) (s
 		sync, root.syncedAt = true, at
 	}
 	root.name, root.record = b.name, tx.Root.Data
+	if tx.Unlisted {
+		root.name = ""
+	}
 	b.body = root.appendTo(b.body[:0])
 	err = b.root.write(b.body, max(tx.Root.Expires.UnixNano(), root.keysExpire))
 	for i := 0; err == nil && i < len(keys); i++ {

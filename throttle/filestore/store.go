@@ -111,8 +111,8 @@ func (s *Store) Names(context.Context) ([]string, error) {
 		// A budget that cannot be read must not hide the others.
 		if unread := f.peek(filepath.Join(folder, rootName)); unread != nil {
 			err = errors.Join(err, explainDenial(unread))
-		} else if f.body != nil && f.expires > now {
-			names = append(names, splitRoot(f.body).name)
+		} else if name := splitRoot(f.body).name; name != "" && f.expires > now {
+			names = append(names, name)
 		}
 	}
 	return names, err

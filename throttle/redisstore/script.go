@@ -56,7 +56,7 @@ func (b *budget) run(ctx context.Context, records []*record, p *proposal, claim 
 	name := b.name
 	if p != nil {
 		earliest, latest = p.Now.UnixMicro(), p.Latest.UnixMicro()
-		if p.Removed {
+		if p.Unlisted {
 			name = ""
 		}
 	}

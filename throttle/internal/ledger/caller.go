@@ -36,6 +36,9 @@ type Caller struct {
 	// inherits means that it brought no spec.
 	inherits bool
 	mode     Mode
+	// removedAt is the budget's, as of the latest operation, if it has had one.
+	removedAt int64
+	hasBound  bool
 	// bound is its binding to the budget's limit, as of the latest operation.
 	bound atomic.Pointer[binding]
 }
@@ -168,12 +171,15 @@ func (c *Caller) StaleAfter() time.Duration {
 // bind returns what a caller must obey for a key, and makes that key the operation's if it is needed.
 func (l *Ledger) bind(c *Caller, name string) (b *binding, err error) {
 	r, b := &l.root, c.bound.Load()
+	// If the budget was removed and another caller has begun it again, its limit is not the one that was meant.
+	begunAgain := c.hasBound && r.removedAt > c.removedAt && r.limit.origin != Set
 	switch {
-	case c.inherits && (r.absent || b.limit.encoded != r.limit.encoded && !r.limit.follows(&b.limit)):
+	case c.inherits && (r.absent || begunAgain):
 		return nil, ErrNoBudget
 	case c.inherits && r.limit.origin == Brought && len(r.limit.keyUnits) == 0 && r.servers.Empty():
 		return nil, ErrNoLimit
 	}
+	c.hasBound, c.removedAt = true, r.removedAt
 	if b.limit.encoded != r.limit.encoded || !c.inherits && r.limit.origin == Brought {
 		next := r.limit
 		if !c.inherits {
@@ -218,7 +224,7 @@ func cached[V any](cache map[string]V, name string, build func() (V, error)) (va
 
 // list makes the budget remember a binding's limit, and gives each of its terms
 // a counter. It starts to keep the history of each unit that is spent.
-func (l *Ledger) list(b *binding, costs []Cost) error {
+func (l *Ledger) list(b *binding, costs []Cost) (err error) {
 	r, now := &l.root, l.at.Now
 	keep := max(min(int64(l.Keep), meter.MaxSpan/4), r.keep)
 	changed := b.limit.encoded != r.limit.encoded || keep > r.keep
@@ -240,13 +246,13 @@ func (l *Ledger) list(b *binding, costs []Cost) error {
 		} else if l.key.rules.use(t.Rule, now) {
 			l.key.rules.prune(now, &l.key.limit)
 			l.key.changes.forceSnapshot()
-			l.alignKey()
 		}
 	}
 	if changed {
-		return l.relist()
+		err = l.relist()
 	}
-	return nil
+	l.alignKey()
+	return err
 }
 
 // relist follows a change to the root's listings.
@@ -262,9 +268,6 @@ func (l *Ledger) relist() (err error) {
 	r.absent = false
 	r.changes.forceSnapshot()
 	r.realign(l.at.Now)
-	if l.key != nil {
-		l.alignKey()
-	}
 	return err
 }
 

@@ -19,7 +19,7 @@ func (f *Folder) Root(record []byte, log []Entry) ([]byte, error) {
 	r := &f.ledger.root
 	err := f.stored.decodeRootOnce(record, r)
 	if err == nil {
-		err = f.fold(nil, log)
+		err = f.fold(nil, recordVersion, log)
 	}
 	if err != nil {
 		return damaged(err)
@@ -35,13 +35,13 @@ func (f *Folder) Key(root, record []byte, log []Entry) ([]byte, error) {
 	if err := errors.Join(f.stored.decodeRootOnce(root, r), f.stored.decodeKey(record, r, &k)); err != nil {
 		return damaged(err)
 	}
-	if k.generation < r.generation {
+	if k.generation < r.generation || record == nil {
 		return record, nil // it is void, and so are its entries
 	}
 	// The root only lists the rules here, and its time must not date the key's events.
 	last := r.last
 	r.last = k.last
-	err := f.fold(&k, log)
+	err := f.fold(&k, record[0], log)
 	r.last, f.stored.saved = last, root
 	if err != nil {
 		return damaged(err)
@@ -50,7 +50,7 @@ func (f *Folder) Key(root, record []byte, log []Entry) ([]byte, error) {
 }
 
 // fold applies entries to a key, or if that is nil to the root.
-func (f *Folder) fold(k *key, log []Entry) error {
+func (f *Folder) fold(k *key, version byte, log []Entry) error {
 	l := &f.ledger
 	l.stored, f.stored.logs = &f.stored, true
 	for _, e := range log {
@@ -58,6 +58,9 @@ func (f *Folder) fold(k *key, log []Entry) error {
 		l.begin(meter.Moment{Now: at, Late: at})
 		if k != nil {
 			l.openKey(k)
+		}
+		if version < recordVersion {
+			l.alignKey() // earlier versions did not save a key when it got a new counter
 		}
 		w := wire.Over(e.Data)
 		for w.More() {

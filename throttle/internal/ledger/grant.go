@@ -116,6 +116,7 @@ func (l *Ledger) End(c *Caller, g *Grant, actual []Cost, release bool) error {
 		if err := l.useKey(g.Key); err != nil {
 			return err
 		}
+		l.alignKey()
 	}
 	if release {
 		l.record(&l.root.account, &released{g.Scope, g.Server})

@@ -33,8 +33,9 @@ type Ledger struct {
 	stored  *stored // nil in memory
 
 	// at and key belong to the operation at hand. key is nil unless it needs one.
-	at  meter.Moment
-	key *key
+	at    meter.Moment
+	timed bool // at is of the caller's choosing
+	key   *key
 	// event is the most common fact, kept here so that a decision allocates nothing.
 	event spent
 }
@@ -67,12 +68,13 @@ func (l *Ledger) Begin(now func() time.Time) {
 func (l *Ledger) BeginAt(t time.Time) {
 	l.root.changes.needLatest() // a log would date the event by the store's clock
 	l.begin(meter.Moment{Now: meter.Instant(t), Late: meter.Instant(t)})
+	l.timed = true
 }
 
 func (l *Ledger) begin(at meter.Moment) {
 	r := &l.root
 	r.last = max(r.last, at.Now)
-	l.at, l.key = meter.Moment{Now: r.last, Late: max(r.last, at.Late)}, nil
+	l.at, l.timed, l.key = meter.Moment{Now: r.last, Late: max(r.last, at.Late)}, false, nil
 }
 
 // Now returns the instant of the operation at hand.
@@ -114,20 +116,30 @@ func (l *Ledger) useKey(name string) (err error) {
 	return nil
 }
 
-// openKey brings a key in line with the root, and makes it that of the operation.
+// openKey makes a key that of the operation. alignKey must follow before its counters are used.
 func (l *Ledger) openKey(k *key) {
-	r := &l.root
-	if k.generation < r.generation {
-		k.void(r)
+	if k.generation < l.root.generation {
+		k.void(&l.root)
+	}
+	if l.timed {
+		k.changes.needLatest()
 	}
 	l.key, k.last = k, max(k.last, l.at.Now)
-	l.alignKey()
 }
 
+// alignKey gives the key, if there is one, a counter for each of its rules.
 func (l *Ledger) alignKey() {
 	k := l.key
+	if k == nil || l.keyIsAligned() {
+		return
+	}
+	if len(k.counters) > 0 {
+		k.changes.forceSnapshot() // a new counter would start from other figures at another time
+	}
 	k.counters = k.counters.Aligned(k.allRules(&l.root), l.at.Now, max(l.root.lostAt, k.lostAt))
 }
+
+func (l *Ledger) keyIsAligned() bool { return l.key.counters.AreFor(l.key.allRules(&l.root)) }
 
 // keepKey sees that the key is kept for as long as it matters, and counted meanwhile.
 func (l *Ledger) keepKey(maxKeys int64) {

@@ -164,12 +164,6 @@ func (l *limit) covers(other term) bool {
 	return slices.ContainsFunc(l.terms, func(t term) bool { return t.perKey == other.perKey && t.Covers(other.Rule) })
 }
 
-// follows reports whether l can have come from an earlier limit. If not, the
-// budget was removed in between, and another caller has begun it again.
-func (l *limit) follows(earlier *limit) bool {
-	return l.origin == Set || earlier.origin != Set && !slices.ContainsFunc(earlier.terms, func(t term) bool { return !l.covers(t) })
-}
-
 // remembering returns the limit tightened by what a caller brought. One that was set stays as it is.
 func (l limit) remembering(brought []term, mode Mode) limit {
 	if l.origin == Set {

@@ -88,7 +88,7 @@ func (l *Ledger) pace(a *account, scope feedback.Scope) pace {
 		return pace{p.Amount, p.Span, defaultSample(p.Limit, p.Period), p.Empty}
 	}
 	r := l.longest(a)
-	if r == nil {
+	if r == nil || a.counters.Of(r.ID) == nil {
 		return pace{}
 	}
 	c := a.counters.Of(r.ID)

@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"bytes"
-	"slices"
 
 	"github.com/thr/thr/throttle/internal/meter"
 	"github.com/thr/thr/throttle/internal/wire"
@@ -186,7 +185,7 @@ func (d *decoder) decodeRoot(record []byte, r *root) error {
 	*r = root{absent: record == nil}
 	r.counters, r.size = old.counters[:0], len(record)
 	err := d.decode(record, &r.account, func(w *wire.Wire) { r.fieldsV1(w, d.rules) }, func(tag int, w *wire.Wire) bool { return r.section(tag, w, d) })
-	if err == nil && !slices.EqualFunc(r.counters, r.rules.rules, func(c meter.Counter, rule *meter.Rule) bool { return c.Rule().ID == rule.ID }) {
+	if err == nil && !r.counters.AreFor(r.rules.rules) {
 		return wire.ErrDamaged
 	}
 	return err

@@ -111,10 +111,11 @@ func (l *Ledger) restoreKey(k *key, record *Record) {
 	}
 	if lost.generation < r.generation {
 		lost.void(r)
+		lost.lineage = lineage{origin: k.lineage.origin} // only its limit can matter
 	}
 	lost.rewind(l.stored.at.Now)
 	missing, stranger := k.lineage.include(&lost.lineage)
-	if (!stranger || len(lost.counters) == 0) && len(missing) == 0 && lost.rules.setAt <= k.rules.setAt {
+	if !stranger && len(missing) == 0 && lost.rules.setAt <= k.rules.setAt {
 		return
 	}
 	k.adoptLimit(&lost.account)

@@ -155,7 +155,6 @@ func (l *Ledger) Save() (warning string) {
 			continue
 		}
 		r.changes.made = true
-		l.openKey(k)
 		keySpan := max(r.keyRules.span(), k.rules.span())
 		k.label, span = l.labelOf(k), max(span, keySpan)
 		l.save(&tx.Keys[i], &k.account, encodeKey(k), k.mattersUntil(r, true), keySpan)
@@ -165,12 +164,12 @@ func (l *Ledger) Save() (warning string) {
 	}
 	until := r.mattersUntil()
 	switch {
-	case s.logs && r.absent:
-		until = max(until, r.last+int64(RestoreWithin)) // so that nobody takes the removal for a loss
+	case r.absent:
+		until = max(until, r.last+int64(RestoreWithin)) // so that running callers learn of the removal
 	case s.logs && r.keep > 0:
 		until = meter.MaxInstant // a server that is short of memory may evict whatever has an expiry
 	}
-	s.saved = encodeRoot(r)
+	s.saved, tx.Unlisted = encodeRoot(r), r.absent
 	l.save(&tx.Root, &r.account, s.saved, until, span)
 	tx.Durable = tx.Durable || r.changes.spends && span >= durableSpan
 	return s.warning

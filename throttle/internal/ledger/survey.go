@@ -64,7 +64,7 @@ func (s *Survey) Visit(id string, record []byte) {
 
 func (s *Survey) add(id string, k *key) {
 	l, ranked := s.ledger, rankedKey{key: k, id: id}
-	l.openKey(k)
+	l.inspect(k)
 	for _, c := range k.counters {
 		switch r := c.Rule(); {
 		case r.HasSlots() && k.obeys(r, &l.root):
@@ -87,6 +87,12 @@ func (s *Survey) add(id string, k *key) {
 		ranked.key = k.clone()
 		s.busiest = slices.Insert(s.busiest[:min(len(s.busiest), s.most-1)], i, ranked)
 	}
+}
+
+// inspect makes a copy of a key that of the operation.
+func (l *Ledger) inspect(k *key) {
+	l.openKey(k)
+	l.alignKey()
 }
 
 // obeys reports whether the key's callers obey a rule for keys: one of its limit, or one that they brought.
@@ -129,11 +135,11 @@ func (s *Survey) Status() Status {
 		status.Busiest = append(status.Busiest, l.describeKey(k.key, k.id))
 	}
 
-	l.openKey(&key{hash: unusedHash})
+	l.inspect(&key{hash: unusedHash})
 	status.Next = l.next("")
 	status.Pressure = l.pressure(&r.account, feedback.Scope{})
 	if s.typical.key != nil {
-		l.openKey(s.typical.key)
+		l.inspect(s.typical.key)
 		status.Pressure = max(status.Pressure, l.pressure(&l.key.account, feedback.Scope{}))
 	}
 	status.Windows = slices.Concat(l.describe(true), l.describe(false))
@@ -153,7 +159,7 @@ func (l *Ledger) KeyStatus(name string) (Status, error) {
 }
 
 func (l *Ledger) describeKey(k *key, id string) KeyStatus {
-	l.openKey(k)
+	l.inspect(k)
 	status := KeyStatus{KeyLimit: k.describeLimit(), Next: l.next(id), Windows: l.describe(true), Dropped: k.dropped}
 	for _, c := range k.counters {
 		if used := c.UsedAt(l.at.Now); c.Rule().Kind == meter.History && used > 0 {

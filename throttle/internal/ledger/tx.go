@@ -21,6 +21,8 @@ type Tx struct {
 	Durable bool
 	// Removed means that the budget has been removed. The store should drop its keys.
 	Removed bool
+	// Unlisted means that the root only marks the budget as absent, so Names should leave it out.
+	Unlisted bool
 	// Advisory means that, if nothing is saved, recent copies of the records were good enough.
 	Advisory bool
 }

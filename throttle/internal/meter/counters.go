@@ -20,10 +20,15 @@ func (cs Counters) Of(id uint64) Counter {
 	return nil
 }
 
+// AreFor reports whether there is one counter for each rule, in the same order.
+func (cs Counters) AreFor(rules []*Rule) bool {
+	return slices.EqualFunc(cs, rules, func(c Counter, r *Rule) bool { return c.Rule().ID == r.ID })
+}
+
 // Aligned returns one counter for each rule, in the same order. A new one starts
 // from what the others hold, and counts as fully spent at lostAt, if that is set.
 func (cs Counters) Aligned(rules []*Rule, now, lostAt int64) Counters {
-	if slices.EqualFunc(cs, rules, func(c Counter, r *Rule) bool { return c.Rule().ID == r.ID }) {
+	if cs.AreFor(rules) {
 		return cs
 	}
 	aligned := make(Counters, len(rules))
