@@ -70,7 +70,7 @@ func TestARefusalWithoutAUsableWaitBacksOff(t *testing.T) {
 			require.True(t, granted.Allowed)
 			answer(t, granted, throttle.Feedback{Wait: wait, Limited: true})
 			d := take(t, l, toHost)
-			assert.InDelta(t, []float64{0.5, 0.5, 1}[i], d.Wait.Seconds(), 0.1)
+			assert.InDelta(t, []float64{0.5, 1, 3}[i], d.Wait.Seconds(), 0.1)
 			time.Sleep(d.Wait + time.Millisecond)
 		}
 	})

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/thr/thr/throttle/internal/feedback"
+	"github.com/thr/thr/throttle/internal/ledger"
 )
 
 // Retries says how often one piece of work may be tried again, and counts the
@@ -56,9 +57,9 @@ func (g *Grant) Delay(ctx context.Context, wait time.Duration) error {
 	if g == nil || wait <= 0 {
 		return nil
 	}
-	return g.limiter.budget.update(ctx, access{timed: g.timed}, func(v *view) (change, error) {
-		v.root.servers.Delay(v.now(), &g.scope, int64(min(wait, MaxServerWait)))
-		return changed, nil
+	return g.limiter.budget.update(ctx, access{at: g.at}, func(l *ledger.Ledger) error {
+		l.Delay(&g.entry.Scope, int64(min(wait, MaxServerWait)))
+		return nil
 	})
 }
 

@@ -141,6 +141,12 @@ func (l *Ledger) Observe(a *feedback.Answer) feedback.Effect {
 	return f.effect
 }
 
+// Delay holds a scope's host back for a wait that was found after its answer.
+func (l *Ledger) Delay(scope *feedback.Scope, wait int64) {
+	l.root.servers.Delay(l.at.Now, scope, wait)
+	l.root.changes.forceSnapshot()
+}
+
 // NoteDropped counts events that were dropped, for the next grant to report.
 func (l *Ledger) NoteDropped(c *Caller, name string, n int64) error {
 	if c.Keyed {
