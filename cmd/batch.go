@@ -92,14 +92,14 @@ func (f *batchFlags) settings(sp *spender, source batch.Source) batch.Settings {
 	f.pool.apply(&sp.pool)
 	return batch.Settings{
 		Console: sp.console, Progress: sp.progress, Pool: sp.pool, Pricer: sp.pricer, Source: source,
-		ResumeAnyway: f.resumeAnyway, FailFast: f.failFast, DryRun: f.dryRun, ShowProgress: sp.console.CanShowProgress() && !sp.typed && !f.dryRun,
+		Resume: f.resume, ResumeAnyway: f.resumeAnyway,
+		FailFast: f.failFast, DryRun: f.dryRun, ShowProgress: sp.console.CanShowProgress() && !sp.typed && !f.dryRun,
 	}
 }
 
 // runJobs does a batch with its journal and its signals. end cuts running jobs
 // short, allowing them grace to finish by themselves.
-func runJobs[W any](ctx context.Context, sp *spender, resume string, s batch.Settings, action batch.Action[W], end func(sig syscall.Signal, grace time.Duration)) error {
-	s.Resume = resume
+func runJobs[W any](ctx context.Context, sp *spender, s batch.Settings, action batch.Action[W], end func(sig syscall.Signal, grace time.Duration)) error {
 	switch {
 	case s.ResumeAnyway && s.Resume == "":
 		return errors.New("--resume-anyway goes only with --resume FILE")

@@ -186,7 +186,7 @@ func (o *execOptions) runMany(cmd *cobra.Command, sp *spender, jobs *process.Job
 	jobs.SpoolStderr = s.Pool.Jobs > 1 || s.Pool.Overflow == pool.Run || o.keepOrder || o.resume != ""
 	jobs.SpoolStdout = jobs.SpoolStderr || jobs.Retries.Limited > 0
 	jobs.Children.FollowSuspend()
-	return runJobs(cmd.Context(), sp, o.resume, s, jobs, jobs.Children.End)
+	return runJobs(cmd.Context(), sp, s, jobs, jobs.Children.End)
 }
 
 // describeJob is what a journal knows the job by: the command, and the flags that shape its input and output.

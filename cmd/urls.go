@@ -116,7 +116,7 @@ func (o *urlsOptions) run(cmd *cobra.Command, c *console.Console, args []string)
 		return err
 	}
 	f.Transport.Stall = stallTime
-	err = runJobs(cmd.Context(), sp, o.resume, s, f, func(syscall.Signal, time.Duration) { cutOff() })
+	err = runJobs(cmd.Context(), sp, s, f, func(syscall.Signal, time.Duration) { cutOff() })
 	// Many servers leave the Link header out of a lone page, so cron is not told of that.
 	if f.MissedNext() && (c.Watched() || !strings.EqualFold(f.Next[0].String(), "link")) {
 		c.Note(fmt.Sprintf("--next %s found nothing in any response, so each item had one page", f.Next[0]))
