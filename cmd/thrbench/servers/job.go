@@ -139,7 +139,8 @@ func (r *run) arrive(p *process, g *throttle.Grant) {
 			r.unsent++
 			r.refusals++
 		}
-		if r.err = g.Answer(context.Background(), f); r.err == nil {
+		r.err = g.Answer(context.Background(), f)
+		if r.err == nil {
 			r.err = g.End(context.Background())
 		}
 		p.idle++

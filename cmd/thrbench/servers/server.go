@@ -39,7 +39,8 @@ func (c *counter) wait(now float64) (wait, room float64) {
 		for len(c.log) > 0 && c.log[0]+c.period <= now {
 			c.log = c.log[1:]
 		}
-		if room = c.count - float64(len(c.log)); room < 1 {
+		room = c.count - float64(len(c.log))
+		if room < 1 {
 			wait = c.log[int(-room)] + c.period - now
 		}
 		return wait, room

@@ -175,7 +175,8 @@ func (cs *Contacts) Close(scope *Scope, r Receipt) (listed bool) {
 		return false
 	}
 	o := c.open[i]
-	if c.open = slices.Delete(c.open, i, i+1); !o.answered {
+	c.open = slices.Delete(c.open, i, i+1)
+	if !o.answered {
 		c.unanswered--
 	}
 	return o.holds || !o.answered && o.receipt.Tracked

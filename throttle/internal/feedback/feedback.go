@@ -130,7 +130,8 @@ func (v *Verdict) holdBack(due, slack int64) bool {
 
 // share lets n requests go. If that is none, an answer may change it at any moment.
 func (v *Verdict) share(n int64) {
-	if v.Room = min(v.Room, max(n, 0)); n <= 0 {
+	v.Room = min(v.Room, max(n, 0))
+	if n <= 0 {
 		v.holdBack(v.now+answerPoll, answerPoll)
 	}
 }
@@ -188,7 +189,8 @@ func (s *spacer) check(v *Verdict, gap int64) {
 
 // spend reports whether the request had been waiting for its turn.
 func (s *spacer) spend(now, gap int64) (waited bool) {
-	if waited = now-s.next <= catchUp+gap/8; waited {
+	waited = now-s.next <= catchUp+gap/8
+	if waited {
 		s.next = max(s.next, now-catchUp) + gap
 	} else {
 		s.next = now + gap

@@ -91,11 +91,13 @@ func (c *contact) observe(now int64, a *Answer) {
 	switch a.Outcome {
 	case Passed:
 		c.passed, c.denials, c.failures, c.waits = c.passed+1, 0, 0, 0
-		if c.timing = a.Receipt.Granted; !c.stopped {
+		c.timing = a.Receipt.Granted
+		if !c.stopped {
 			c.until = 0
 		}
 	case Denied:
-		if c.denials++; c.denials >= maxDenials {
+		c.denials++
+		if c.denials >= maxDenials {
 			stop(because(fmt.Sprintf("%s denied %d requests in a row; check the credentials", a.Scope.Host, maxDenials), a.Reason))
 		}
 	case Exhausted:
@@ -104,7 +106,8 @@ func (c *contact) observe(now int64, a *Answer) {
 			c.reason = a.Reason
 		}
 	case Failed:
-		if c.failures++; c.failures >= maxFailures && now >= c.until {
+		c.failures++
+		if c.failures >= maxFailures && now >= c.until {
 			c.waits++
 			c.until, c.stopped, c.reason = now+doubled(second/10, c.waits-1, longestFailureWait), false, a.Reason
 		}

@@ -45,7 +45,8 @@ func (p *Patience) Refused(r *Refusal) (blamed bool) {
 		return true
 	}
 	last := p.last
-	if p.last, p.refusals = *r, p.refusals+1; p.refusals == 1 {
+	p.last, p.refusals = *r, p.refusals+1
+	if p.refusals == 1 {
 		p.first = *r
 		p.Counted++
 		return false
@@ -56,7 +57,8 @@ func (p *Patience) Refused(r *Refusal) (blamed bool) {
 	if overtaken {
 		p.overtaken++
 	}
-	if p.shared++; alone {
+	p.shared++
+	if alone {
 		p.shared = 0
 	}
 	p.accompanied = p.accompanied || r.PassedAt >= last.Granted

@@ -113,7 +113,8 @@ func (q *quota) check(v *Verdict, req *Request, answers bool, flying func(since 
 	case rate > 0:
 		// The margin's worth of refill stays unspent, unless the bucket is too small for that.
 		short := min(rate*seconds(margin), max(float64(q.limit)-reserve-need, 0)/2) - spare
-		if short = min(short, float64(q.limit)-q.level(now)); short <= 1e-6 {
+		short = min(short, float64(q.limit)-q.level(now))
+		if short <= 1e-6 {
 			v.Room = min(v.Room, fit(-short))
 		} else if due := now + timeFor(short, rate); soon && due > now+answerPoll {
 			v.share(0)
@@ -202,6 +203,10 @@ func (q *quota) update(now int64, report *Quota, f flight, flying int64, inTurn 
 		q.owed = max(q.owed-q.usual(), 0)
 		return 0
 	}
+	// A report that comes soon after a reset, and names the next, shows what the last window has left behind.
+	if reset := int64(report.Reset); q.resets && q.unit == "" && reset > shortWindow && now+reset-q.resetAt > shortWindow && at-q.resetAt < reset {
+		q.bucket.begin(report.Limit-remaining-flying-1, report.Reset)
+	}
 	if drop, n := float64(q.remaining-remaining), float64(f.number-q.number); q.at == 0 {
 		if q.unit != "" && report.Limit > 0 {
 			// Others may have spent some of it, so the first guess is kept small.
@@ -223,7 +228,8 @@ func (q *quota) update(now int64, report *Quota, f flight, flying int64, inTurn 
 	case 0 < report.Window && report.Window <= MaxServerWait && report.Reset == Unknown:
 		q.span = int64(report.Window)
 	}
-	if q.resetAt = now + q.span + margin; q.span == 0 {
+	q.resetAt = now + q.span + margin
+	if q.span == 0 {
 		q.resetAt += second
 	}
 	q.owed = float64(flying) * q.usual()
@@ -239,7 +245,8 @@ func (q *quota) empty(report *Quota) bool {
 // refused obeys a refusal that this quota explains.
 func (q *quota) refused(now int64, f flight, stated int64) {
 	if f.at >= q.until {
-		if q.refusals++; q.trusted {
+		q.refusals++
+		if q.trusted {
 			q.headroom = min(1.5*q.headroom+max(q.usual(), 1), float64(max(q.limit, 0))/2)
 		}
 	}
@@ -253,7 +260,8 @@ func (q *quota) refused(now int64, f flight, stated int64) {
 
 // obey lets a stated wait outrank the time until an empty quota is full.
 func (q *quota) obey(now, stated int64) {
-	if q.resetAt = min(q.resetAt, now+stated+margin); q.bucket.rate > 0 {
+	q.resetAt = min(q.resetAt, now+stated+margin)
+	if q.bucket.rate > 0 {
 		q.owed = min(q.owed, q.bucket.rate*seconds(stated)-1)
 	}
 }

@@ -21,11 +21,13 @@ const (
 	presumed kind = iota // by the names of its headers
 	refilling
 	resetting
+	draining  // a window that still counts part of the one before, ever less until its reset
+	undrained // a window that was taken for that, and refused
 )
 
 func (b *bucket) observe(report *Quota, afterReset bool) {
 	used, reset := report.Limit-max(report.Remaining, 0), int64(report.Reset)
-	if report.Limit <= 0 || used <= 0 || reset <= 0 || report.Reset > MaxServerWait {
+	if report.Limit <= 0 || used <= 0 || reset <= 0 || report.Reset > MaxServerWait || b.kind >= draining {
 		return
 	}
 	grain := rounding
@@ -41,16 +43,27 @@ func (b *bucket) observe(report *Quota, afterReset bool) {
 	case reset <= b.reset && reset > 2*grain:
 		b.kind = resetting
 	}
-	if b.rate = 0; b.kind == refilling || b.kind == presumed && report.Refills {
+	b.rate = 0
+	if b.kind == refilling || b.kind == presumed && report.Refills {
 		// What remains was rounded down, so one less may have been used.
 		b.rate = float64(max(used-1, 1)) / seconds(reset)
 	}
 }
 
-// doubt follows a refusal: a bucket that was only inferred has to show itself again.
+// begin takes in the first report of a long window, in which so much was in use before any request of its own.
+func (b *bucket) begin(carried int64, reset time.Duration) {
+	if b.kind == draining || b.kind != undrained && b.rate == 0 && carried > 0 {
+		b.kind, b.rate = draining, float64(max(carried, 0))/reset.Seconds()
+	}
+}
+
+// doubt follows a refusal: a refill that was only inferred is no longer counted on.
 func (b *bucket) doubt() {
-	if b.kind == refilling {
+	switch {
+	case b.kind == refilling:
 		*b = bucket{}
+	case b.kind == draining && b.rate > 0:
+		*b = bucket{kind: undrained}
 	}
 }
 
@@ -96,7 +109,8 @@ func (w *window) observe(report *Quota, f flight, late int64) {
 	default:
 		w.measure(w.heldAt-w.referenceAt, f.at-w.referenceAt)
 		// If the window is nearly empty, it may be a fixed one that began before the new reference.
-		if w.lead = f.at - w.heldAt; used > 1+report.Limit/4 {
+		w.lead = f.at - w.heldAt
+		if used > 1+report.Limit/4 {
 			w.lead = 0
 		}
 	}
@@ -111,7 +125,8 @@ func (w *window) pace(q *quota, at int64) {
 	was := w.paced
 	// Resets that are all under a second are not rounded, and can simply be waited for.
 	short := w.period > 0 && max(w.period, w.least()) <= shortWindow && (w.longest == 0 || w.longest > 3*second/4)
-	if w.paced = w.spent && q.bucket.rate == 0 && short; w.paced && !was {
+	w.paced = w.spent && q.bucket.rate == 0 && short
+	if w.paced && !was {
 		w.next = at + w.gap(q)
 	}
 }
@@ -119,11 +134,13 @@ func (w *window) pace(q *quota, at int64) {
 // measure takes in that the window is longer than least, and at most most.
 func (w *window) measure(least, most int64) {
 	// Windows are mostly whole seconds long.
-	if whole := (most + margin/2) / second * second; whole > 0 && whole > least-margin/2 {
+	whole := (most + margin/2) / second * second
+	switch {
+	case whole > 0 && whole > least-margin/2:
 		most = whole
-	} else if whole += second; w.period == 0 && most < second || whole <= most+w.lead {
-		most = whole
-	} else {
+	case w.period == 0 && most < second || whole+second <= most+w.lead:
+		most = whole + second
+	default:
 		most += w.lead
 	}
 	if w.period == 0 || most < w.period || least > w.period+margin/2 {

@@ -122,7 +122,8 @@ func (s *server) observeQuotas(now int64, a *Answer, f flight) (fell int64, expl
 		}
 		q := &s.quotas[i]
 		fell = max(fell, q.update(now, report, f, s.flying(i, f.at-arrivalTime), f.at >= s.heardAt))
-		if q.testAfter = a.longestWait(); a.Wait > 0 && report.Remaining <= 0 {
+		q.testAfter = a.longestWait()
+		if a.Wait > 0 && report.Remaining <= 0 {
 			q.obey(now, a.Wait)
 		}
 		switch {
@@ -131,7 +132,8 @@ func (s *server) observeQuotas(now int64, a *Answer, f flight) (fell int64, expl
 			passed.number -= s.missed
 			q.window.observe(report, passed, s.flying(i, f.at-margin)-s.flying(i, f.at+1))
 			q.window.pace(q, f.at)
-			if q.trusted = true; f.at >= q.until {
+			q.trusted = true
+			if f.at >= q.until {
 				q.refusals, q.surprises = 0, 0
 			}
 		case a.Outcome == Limited && q.empty(report):
@@ -165,7 +167,8 @@ func (s *server) quotaFor(now int64, report *Quota) int {
 	namesakes := 0
 	for j := range s.quotas {
 		if q := &s.quotas[j]; q.name == report.Name {
-			if namesakes++; i < 0 || q.at < s.quotas[i].at {
+			namesakes++
+			if i < 0 || q.at < s.quotas[i].at {
 				i = j
 			}
 		}

@@ -105,13 +105,15 @@ func (st *State) Observe(now int64, a *Answer) (e Effect) {
 	st.expire(now)
 	host, key := st.open(now, &a.Scope)
 	wide := key == nil || host.blames(a)
-	if e = host.observe(now, a, wide); key == nil {
+	e = host.observe(now, a, wide)
+	if key == nil {
 		return e
 	}
 	ofKey := *a
 	ofKey.Quotas = nil
 	mine := key.observe(now, &ofKey, !wide && !e.explained)
-	if e.Holds = e.Holds || mine.Holds; !wide {
+	e.Holds = e.Holds || mine.Holds
+	if !wide {
 		e.Refusal = mine.Refusal
 	}
 	return e
@@ -140,7 +142,8 @@ func (st *State) open(now int64, scope *Scope) (host, key *server) {
 		st.record(now, scope, scope.Key)
 	}
 	// Making the second record may move the first.
-	if host = st.record(now, scope, ""); scope.Key != "" {
+	host = st.record(now, scope, "")
+	if scope.Key != "" {
 		key = st.record(now, scope, scope.Key)
 	}
 	return host, key

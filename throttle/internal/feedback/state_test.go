@@ -49,7 +49,8 @@ func TestRandomAnswers(t *testing.T) {
 			if len(flying) > 0 && random.IntN(2) == 0 {
 				i := random.IntN(len(flying))
 				a := randomAnswer(random, refusing)
-				if a.Scope, a.Receipt = flying[i].Scope, flying[i].Receipt; random.Float64() < reporting {
+				a.Scope, a.Receipt = flying[i].Scope, flying[i].Receipt
+				if random.Float64() < reporting {
 					a.Quotas = []Quota{randomQuota(random)}
 				}
 				flying = slices.Delete(flying, i, i+1)
@@ -63,7 +64,8 @@ func TestRandomAnswers(t *testing.T) {
 				require.Equal(t, v, stored.Check(now, req), "seed %d, step %d", seed, step)
 				require.Equal(t, v.Room == 0, v.Due > now, "seed %d, step %d: %+v", seed, step, v)
 				require.True(t, v.Room >= 0 && v.Due-now <= 2*int64(MaxServerWait), "seed %d, step %d: %+v", seed, step, v)
-				if now = v.Due; v.Room > 0 {
+				now = v.Due
+				if v.Room > 0 {
 					stored.Spend(now, req)
 					flying = append(flying, Answer{Scope: req.Scope, Receipt: live.Spend(now, req)})
 				}

@@ -76,10 +76,14 @@ type Scope struct {
 	Route int64
 }
 
+// vague reports whether a quota is only a request or two, which come back at some
+// time within a second. To wait out that second could waste nearly all of the limit.
+func vague(q Quota) bool { return q.Unit == "" && 0 < q.Limit && q.Limit <= 2 && q.Reset == time.Second }
+
 // NewAnswer returns f as the answer to the request that r is the receipt of.
 func NewAnswer(f *Feedback, scope Scope, r Receipt) *Answer {
 	a := &Answer{
-		Scope: scope, Receipt: r, Reason: f.Reason, Quotas: slices.Clone(f.Quotas),
+		Scope: scope, Receipt: r, Reason: f.Reason, Quotas: slices.DeleteFunc(slices.Clone(f.Quotas), vague),
 		Sign: f.Sign, Proves: f.Proves, Mistaken: f.Mistaken, Unexplained: f.Unexplained, Retried: f.Retried,
 	}
 	if 0 < f.Wait && f.Wait <= MaxServerWait {

@@ -71,7 +71,7 @@ func (l *Limit) Refused(now int64, r Refusal) (probeAt int64) {
 	if !r.Unsure {
 		b.refusals++
 	}
-	if l.passedAt > b.last+jitter {
+	if b.endsWith(l.passedAt) {
 		l.recover(now)
 		return now
 	}
@@ -89,6 +89,9 @@ func (l *Limit) Refused(now int64, r Refusal) (probeAt int64) {
 	}
 	return l.nextProbe(now)
 }
+
+// endsWith reports whether the pass of a request that went at a time shows that the block is over.
+func (b *block) endsWith(at int64) bool { return at > max(b.last+jitter, b.statedEnd-second) }
 
 // stray reports whether the block is no more than a refusal at random.
 func (b *block) stray() bool {

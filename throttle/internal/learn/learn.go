@@ -30,7 +30,12 @@ type Limit struct {
 	// rate is in requests a second. next is when the next may go, and burst is how many may after a rest.
 	rate        float64
 	next, burst int64
-	places      places
+	// saves means that the server saves up unused room, since a rate above the mean has been refused early.
+	saves bool
+	// The rate has fallen from peak so many times in quick succession.
+	peak   float64
+	falls  int64
+	places places
 
 	// progress counts the requests since the limit was last set or tested. After calm of them it is tested.
 	progress, calm int64
@@ -142,7 +147,7 @@ func (l *Limit) Passed(now, at, crowd int64) {
 	l.places.passed(at, crowd)
 	switch {
 	case l.Blocked():
-		if at > l.block.last+jitter {
+		if l.block.endsWith(at) {
 			l.recover(now)
 		}
 	case l.isTest(at):
@@ -175,89 +180,6 @@ func (l *Limit) Convict(now int64) {
 // Forget drops the limit, and the refusals that it was learned from.
 func (l *Limit) Forget() {
 	*l = Limit{passes: l.passes, startedAt: l.startedAt, passedAt: l.passedAt, surprisedAt: l.passes.latest(), memory: l.memory}
-}
-
-// revise finds the limit anew, after a block that it did not foresee.
-func (l *Limit) revise(now int64) {
-	b := &l.block
-	lasted := b.last - b.first
-	unheardOf := lasted > lifted*max(l.memory, second)
-	l.memory, l.places.limit = max(l.memory, lasted), 0
-	if l.rate == 0 || l.calm == 0 || lasted == l.memory {
-		if windows := l.fitWindows(); windows != nil {
-			l.adopt(windows)
-			return
-		}
-	}
-	_, from := l.mean()
-	rate, burst := l.estimate()
-	l.surprisedAt = b.last
-	switch before := l.Rate(); {
-	case before == 0 && from == len(l.refusals)-1:
-		return // a mean takes two blocks
-	case unheardOf && rate*lifted < before:
-		l.startedAt = l.passedAt // it may have been an outage, so it takes a second to be believed
-		return
-	case l.rate == 0 || rate > before*agreement || 2*rate < before:
-		l.calm = 0
-	default:
-		l.calmDown(b.refusals, b.statedEnd != 0)
-	}
-	l.windows, l.rate, l.burst, l.progress, l.revisedAt = nil, rate, burst, 0, now
-	l.next = l.passes.latest() + l.gap()
-}
-
-func (l *Limit) adopt(windows []window) {
-	l.windows, l.rate, l.burst = windows, 0, 0
-	l.progress, l.calm, l.countTested = 0, windows[0].count/2, false
-	l.surprisedAt = l.refusals.latest()
-}
-
-func (l *Limit) isTest(at int64) bool { return at == l.testedAt && len(l.windows) > 0 }
-
-// endTest follows a test that bore the windows out. That of their count is followed by that of their period.
-func (l *Limit) endTest(statedWait int64) {
-	l.countTested = !l.countTested
-	if l.countTested {
-		l.progress = l.calm
-	} else {
-		l.calmDown(1, statedWait > 0)
-	}
-}
-
-// outgrow follows a test that passed. Unless that was within doubt, the windows are too strict.
-func (l *Limit) outgrow(now int64) {
-	exceeded := slices.ContainsFunc(l.windows, func(w window) bool {
-		least, _ := l.load(w, l.testedAt, l.testedAt)
-		return least > w.count
-	})
-	if !exceeded {
-		l.endTest(0)
-		return
-	}
-	switch windows := l.fitWindows(); {
-	case windows != nil:
-		l.adopt(windows)
-		l.progress = l.calm
-	case !l.countTested:
-		l.Forget()
-	default:
-		l.rate = l.Rate()
-		l.windows, l.burst, l.next, l.calm = nil, 0, now, 0
-	}
-}
-
-// calmDown puts off the next test, after a block that bore the limit out. The more that block cost, the longer.
-func (l *Limit) calmDown(refusals int64, stated bool) {
-	l.calm = min(max(waitGrowth*l.calm, int64(waitGrowth*l.Rate()), enough), max(longestCalm, int64(rarely*l.cost(refusals, stated))))
-}
-
-// cost returns how many requests a block wasted. A stated wait is rounded up, so it may waste a second.
-func (l *Limit) cost(refusals int64, stated bool) float64 {
-	if stated {
-		return float64(refusals) + l.Rate()
-	}
-	return float64(refusals)
 }
 
 // Rate returns the requests a second that the limit allows in the long run, or zero.
@@ -317,11 +239,13 @@ func (l *Limit) Fields(w *wire.Wire) {
 	l.refusals.fields(w)
 	l.suspects.fields(w)
 	w.Ints(l.instants()...)
-	w.Ints(&l.memory, &l.burst, &l.progress, &l.calm, &b.refusals, &b.places, &p.limit, &p.progress, &p.calm, &p.suspected, &p.wider, &p.repeats)
+	w.Ints(&l.memory, &l.falls, &l.burst, &l.progress, &l.calm, &b.refusals, &b.places, &p.limit, &p.progress, &p.calm, &p.suspected, &p.wider, &p.repeats)
 	w.Flag(&b.excused)
 	w.Flag(&l.countTested)
+	w.Flag(&l.saves)
 	w.Float(&b.pace)
 	w.Float(&l.rate)
+	w.Float(&l.peak)
 	for i := range wire.List(w, &l.windows) {
 		win := &l.windows[i]
 		w.Ints((*int64)(&win.kind), &win.count, &win.period)

@@ -8,7 +8,7 @@ func (l *Limit) mean() (rate float64, from int) {
 	from = len(l.refusals) - 1
 	start, end := l.startedAt-1, l.refusals.latest()
 	for i := from - 1; i >= 0 && l.refusals[i].at >= l.startedAt; i-- {
-		if l.passes.between(l.refusals[i].at+jitter, l.refusals[i+1].at) == 0 {
+		if l.refusals[i].at >= l.block.first || l.passes.between(l.refusals[i].at+jitter, l.refusals[i+1].at) == 0 {
 			continue // the server went on refusing
 		}
 		from, start = i, l.refusals[i].at
@@ -53,22 +53,20 @@ func (l *Limit) estimate() (rate float64, burst int64) {
 	b := &l.block
 	mean, from := l.mean()
 	rate, burst = l.fitBucket(mean, l.refusals[from:])
-	switch {
-	case rate > 0:
-	case b.pace > l.rate*agreement && l.rateBetween(l.revisedAt, b.first)*under > l.rate:
+	rate = max(rate, mean)
+	if b.pace > l.rate*agreement && !l.saves {
 		refused := l.rateBetween(b.first-max(l.memory, second, spanOf(enough/mean/lifted)), b.first)
-		rate = (mean + max(mean, refused)) / 2
-	default:
-		rate = mean
+		rate = max(rate, (mean+refused)/2)
 	}
 	if b.pace == 0 {
 		return rate, burst
 	}
-	if b.last < b.openedAt && l.calm > 0 && l.passes.between(l.surprisedAt, b.first) >= enough {
-		rate = max(rate, l.rate/agreement) // so short a block shows only a small excess
-	}
 	// The sooner a pace is refused, the further it is too fast.
-	passed := float64(max(l.passes.between(l.surprisedAt, b.first), enough))
+	passed := float64(l.passes.between(l.surprisedAt, b.first))
+	if b.last < b.openedAt && l.calm > 0 && passed >= enough {
+		rate = max(rate, l.rate*(1-1/math.Sqrt(passed)))
+	}
+	passed = max(passed, enough)
 	return min(rate, b.pace*under*passed/(passed+1)), burst
 }
 
@@ -109,7 +107,7 @@ func (l *Limit) gap() int64 {
 
 // slot returns the turn that a request at now takes, which may be one that has gone unused.
 func (l *Limit) slot(now int64) int64 {
-	if l.burst > 1 {
+	if l.burst > 1 && l.revisedAt < l.startedAt {
 		return max(l.next, now-spanOf(float64(l.burst-1)/l.rate*(1-early)))
 	}
 	if now-l.next+l.gap() < 2*jitter {
