@@ -228,3 +228,16 @@ func FuzzJournal(f *testing.F) {
 		require.Equal(t, "result", read(t, dir, "out"))
 	})
 }
+
+func TestLineEndingsThatAnEditorChanged(t *testing.T) {
+	dir, golden := t.TempDir(), read(t, "../../../testdata/journal-v3/journal")
+	write(t, "\uFEFF"+strings.ReplaceAll(golden, "\n", "\r\n"), dir, "journal")
+	j, err := journal.Read(filepath.Join(dir, "journal"))
+	require.NoError(t, err)
+	h, _ := j.Take(journal.KeyOf("finished"))
+	assert.Equal(t, journal.History{Position: journal.Position{Pages: 1}}, h)
+
+	write(t, strings.ReplaceAll(golden, "\n", "\r"), dir, "journal")
+	_, err = journal.Read(filepath.Join(dir, "journal"))
+	assert.ErrorContains(t, err, "CR alone")
+}

@@ -117,6 +117,8 @@ func (j *Journal) load() error {
 		return err
 	case !isJournal:
 		return errors.New("not a thr journal, so it is left alone; name a new file")
+	case strings.Contains(found, "\r"):
+		return errors.New("its lines end in CR alone; save it with LF")
 	case found != "1" && found != "2" && found != version:
 		return throttle.ErrNewerFormat
 	}
