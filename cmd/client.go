@@ -11,15 +11,21 @@ import (
 	"net/http"
 	"os"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/settle"
+	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle/httplimit"
 )
 
 const connectTimeout = 30 * time.Second
+
+// pacedBytes is what a request costs beforehand in a window of bytes, which its bodies pay as they go.
+var pacedBytes, _ = item.ParseCost("bytes=0")
 
 // clientFlags set how urls and proxy talk to servers.
 type clientFlags struct {
@@ -64,14 +70,17 @@ func (f *clientFlags) transport(sp *spender, attempts *attemptFlags) (*httplimit
 		if err != nil {
 			return nil, fmt.Errorf("--cacert: %w", err)
 		}
-		if security.RootCAs = x509.NewCertPool(); !security.RootCAs.AppendCertsFromPEM(pem) {
+		security.RootCAs = x509.NewCertPool()
+		if !security.RootCAs.AppendCertsFromPEM(pem) {
 			return nil, fmt.Errorf("--cacert: %s holds no PEM certificate", f.cacert)
 		}
 	}
+	settlesBytes := slices.ContainsFunc(sp.settle.Actual, func(c item.Cost) bool { return c.Unit == spec.Bytes })
 	return &httplimit.Transport{
 		Limiter: sp.pool.Limiter, Retries: attempts.policy(), RetryUnsafe: f.retryUnsafe, ConnectFirst: true,
 		LimitedIf: f.limitedIf.body, LimitedStatus: f.limitedIf.statuses.Has, Accepts: sp.settle.Accept.Has,
 		Timeout: attempts.timeout, Settle: sp.settle.Settler,
+		PaceBodies: slices.Contains(sp.pricer.Costs, pacedBytes) && !settlesBytes,
 		Base: &http.Transport{
 			Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: connectTimeout}).DialContext,
 			TLSClientConfig: security, TLSHandshakeTimeout: connectTimeout, ForceAttemptHTTP2: true,

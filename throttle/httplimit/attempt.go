@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptrace"
 	"sync/atomic"
@@ -70,6 +71,15 @@ func (a *attempt) send() (*http.Response, error) {
 		trace.WroteHeaders = func() { a.written.Store(true) }
 	}
 	req := a.request.WithContext(httptrace.WithClientTrace(a.ctx, trace))
+	if a.call.pieceSize > 0 && hasBody(req) {
+		req.Body = a.paced(req.Body)
+		if req.GetBody != nil {
+			req.GetBody = func() (io.ReadCloser, error) {
+				body, err := a.request.GetBody()
+				return a.paced(body), err
+			}
+		}
+	}
 	if !a.safe && req.URL.Scheme == "https" {
 		// HTTP/2 then returns the stream's error, where it would resend the body.
 		req.GetBody = nil
@@ -149,8 +159,8 @@ func (a *attempt) takeSlot() error {
 // endGrant ends the grant, if there is one. whole means that the response was read to its end.
 func (a *attempt) endGrant(whole bool) error {
 	ctx := context.WithoutCancel(a.ctx)
-	if settler, ok := a.settler.(ender); ok && a.grant != nil {
-		return settler.End(ctx, a.grant, a.status, whole)
+	if a.grant != nil && a.settler != nil {
+		return a.settler.End(ctx, a.grant, a.status, whole)
 	}
 	return a.grant.End(ctx)
 }

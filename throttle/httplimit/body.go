@@ -3,6 +3,7 @@ package httplimit
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -138,6 +139,11 @@ func (b *body) end(whole bool) error {
 		return nil
 	}
 	b.ended, b.watchers = true, nil
+	if whole && b.page != nil {
+		if wait := backoffIn(b.page.head, b.page.tail); wait > 0 {
+			_ = b.grant.Delay(context.WithoutCancel(b.ctx), wait) // ending the grant meets the store's failure
+		}
+	}
 	return b.endGrant(whole)
 }
 

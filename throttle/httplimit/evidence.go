@@ -16,9 +16,9 @@ const (
 	enoughRepeats = 3
 	// proofTime is how long a host may fail every request with no proof either way.
 	proofTime = 2 * time.Minute
-	// A limit that has been learned is seldom met again. Failures that come back more than
+	// A limit is found in a few tries, and then seldom met. Failures that come back more than
 	// maxRelapses times, and once more for each passesPerRelapse, do not depend on the pace.
-	maxRelapses, passesPerRelapse = 20, 50
+	maxRelapses, passesPerRelapse = 8, 25
 	// maxHosts bounds the evidence that is kept.
 	maxHosts = 10_000
 )
@@ -165,6 +165,7 @@ func (e *evidence) judgeKnown(sign string, relapse bool) verdict {
 	case e.relapses > maxRelapses+e.passes/passesPerRelapse:
 		e.proven, e.disproven = "", sign
 		e.dropSuspicion()
+		e.wrongSuspicions++ // a wrong proof costs far more than a wrong suspicion
 		return mistaken
 	case !e.everPassed && time.Since(e.failingSince) >= proofTime:
 		// The proof is an earlier run's, and the credential may have been revoked since.

@@ -102,10 +102,12 @@ func (a *attempt) weigh(sign string, f *throttle.Feedback) finding {
 		f.Overloaded = true
 	case refusal:
 		f.Limited, f.Failed = true, false
+	case mistaken:
+		f.Mistaken = true
 	case unexplained:
 		// A client that reads the answers for itself decides for itself when to stop.
 		if !a.call.passThrough {
-			f.Exhausted = true
+			f.Unexplained = true
 			f.Reason = fmt.Sprintf("%s has failed every request for 2 minutes (%s); if that is a ban, run again later with a lower limit", scope.Host, sign)
 		}
 	}

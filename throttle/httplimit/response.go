@@ -62,7 +62,7 @@ func (a *attempt) receive(resp *http.Response) (throttle.Feedback, error) {
 }
 
 func (a *attempt) newBody(resp *http.Response, peeked bool) *body {
-	b := &body{attempt: a, wire: resp.Body}
+	b := &body{attempt: a, wire: a.paced(resp.Body)}
 	b.watch(resp)
 	wire := readerFunc(b.readWire)
 	switch {

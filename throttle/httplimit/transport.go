@@ -15,8 +15,7 @@ import (
 	"github.com/thr/thr/throttle/pool"
 )
 
-// A Transport is an http.RoundTripper that spends a slot on every attempt. Windows in bytes pace the
-// bodies that it sends and receives, unless a request has a cost in bytes. It is safe for concurrent use.
+// A Transport is an http.RoundTripper that spends a slot on every attempt. It is safe for concurrent use.
 type Transport struct {
 	Limiter *throttle.Limiter
 	// Base sends the requests. The default is http.DefaultTransport.
@@ -24,6 +23,8 @@ type Transport struct {
 	// ConnectFirst takes each slot between connecting and writing, so that a slow dial cannot
 	// bunch arrivals. It uses a clone of Base, which lacks the protocols registered there.
 	ConnectFirst bool
+	// PaceBodies makes windows in bytes pace the bodies that are sent and received.
+	PaceBodies bool
 	// Retries is copied for each request. Failures are retried only if the
 	// request is idempotent or was not carried out, unless RetryUnsafe is set.
 	Retries     throttle.Retries
@@ -49,10 +50,8 @@ type Transport struct {
 }
 
 // A Settler reads a real cost out of a body, as that goes by.
-type Settler interface{ io.Writer }
-
-// An ender is a Settler that ends the grant itself.
-type ender interface {
+type Settler interface {
+	io.Writer
 	// End ends the grant. status is zero if no response came, and whole means that the body was read to its end.
 	End(ctx context.Context, g *throttle.Grant, status int, whole bool) error
 }
@@ -77,6 +76,8 @@ type Call struct {
 	failedWith string
 	// held is a 403 that is kept back until more answers have shown whether it was one of many.
 	held *Result
+	// pieceSize is how many bytes of a body are paid for at a time, or zero.
+	pieceSize int
 }
 
 // A Result is how one attempt ended.
@@ -114,6 +115,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		call = &Call{Request: throttle.Request{Key: HostOf(req.URL)}}
 	}
 	call.Request.Scope, call.Retries, call.passThrough = ScopeOf(req), t.Retries, true
+	call.pieceSize = t.preparePacing(&call.Request)
 	var result Result
 	first := true
 	err := pool.Repeat(ctx, func() pool.Next {
@@ -162,6 +164,7 @@ func (t *Transport) tryWhenDue(req *http.Request, call *Call, first bool) Result
 // A body in gzip or deflate comes unpacked. The headers stay as the server sent them.
 func (t *Transport) Try(req *http.Request, call *Call) Result {
 	call.Request.Scope = ScopeOf(req)
+	call.pieceSize = t.preparePacing(&call.Request)
 	return t.try(req, call)
 }
 
