@@ -97,7 +97,8 @@ func (f *limitFlags) limiter(cmd *cobra.Command, s spec.Spec) (*throttle.Limiter
 	return limiter, f.payWindows(limiter)
 }
 
-// payWindows checks that something pays each window, and makes those in bytes cost an item's size.
+// payWindows checks that something pays each window, and makes those in bytes
+// cost an item's size, unless the command sends requests, whose bodies pay them.
 func (f *limitFlags) payWindows(limiter *throttle.Limiter) (err error) {
 	var metered []string
 	if f.metered != nil {
@@ -109,6 +110,8 @@ func (f *limitFlags) payWindows(limiter *throttle.Limiter) (err error) {
 		hasCost := slices.ContainsFunc(f.pricer.Costs, func(c item.Cost) bool { return c.Unit == w.Unit })
 		switch {
 		case w.Unit == "" || hasCost || slices.Contains(metered, w.Unit):
+		case w.Unit == spec.Bytes && f.metered != nil:
+			f.pricer.Costs = append(f.pricer.Costs, pacedBytes)
 		case w.Unit == spec.Bytes && f.hasItems:
 			f.pricer.Costs = append(f.pricer.Costs, item.SizeInBytes())
 		default:
