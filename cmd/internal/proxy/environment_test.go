@@ -59,8 +59,8 @@ func TestAProxyInAClientsSettingsComesAfterThr(t *testing.T) {
 		settings string
 		argv     []string
 	}{
-		".curlrc": {"# mine\r\n--proxy \"HOST\"\r\nproxy-user = me:secret\r\n", []string{"curl", "-fsS"}},
-		".wgetrc": {"https_proxy = http://HOST/\nproxy-user=me\nProxy_Password = secret", []string{"wget", "-qO-"}},
+		".curlrc": {"# mine\r\n--proxy \"HOST\"\r\nproxy-user = me:secret\r\n", []string{"curl", "-fsS", "https://api.test/a"}},
+		".wgetrc": {"https_proxy = http://HOST/\nproxy-user=me\nProxy_Password = secret", []string{"wget", "-qO-", "https://api.test/a"}},
 	} {
 		t.Run(file, func(t *testing.T) {
 			w := newWorld(t)
@@ -69,8 +69,7 @@ func TestAProxyInAClientsSettingsComesAfterThr(t *testing.T) {
 			wrapper := must(Wrap(t.Context(), impatient(t, "1/1h", "https://api.test"), []string{"HOME=" + w.dir, "CURL_CA_BUNDLE=" + w.roots}))
 			defer func() { assert.NoError(t, wrapper.Close()) }()
 			require.NotNil(t, must(wrapper.upstream(must(url.Parse("https://api.test")))))
-			argv := append(client.argv, "https://api.test/a")
-			assert.Equal(t, []string{"/a", ""}, []string{run(t, wrapper, argv...), run(t, wrapper, argv...)})
+			assert.Equal(t, []string{"/a", ""}, []string{run(t, wrapper, client.argv...), run(t, wrapper, client.argv...)})
 			assert.EqualValues(t, 1, reached.Load())
 		})
 	}
