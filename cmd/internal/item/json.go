@@ -50,6 +50,13 @@ func (s *jsonScanner) scan(text string) (deepest int) {
 	return deepest
 }
 
+// Opened returns how many more brackets a piece of JSON opens than it closes.
+func Opened(text string) int {
+	var s jsonScanner
+	s.scan(text)
+	return s.depth
+}
+
 // CheckDepth returns ErrTooDeep if text nests too deeply to be read as JSON.
 func CheckDepth(text string) error {
 	if strings.Count(text, "{")+strings.Count(text, "[") > MaxDepth && new(jsonScanner).scan(text) > MaxDepth {

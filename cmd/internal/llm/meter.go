@@ -92,10 +92,7 @@ func (m *Meter) tariff() (t tariff, err error) {
 	if m.limiter == nil {
 		return t, nil
 	}
-	var units []string
-	for _, w := range m.limiter.Windows() {
-		units = append(units, w.Unit)
-	}
+	units := m.limiter.Units()
 	for unit := range tokenUnits {
 		if slices.Contains(units, unit) && !m.hasCost(unit) {
 			t.units = append(t.units, unit)

@@ -16,7 +16,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/settle"
+	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
 )
 
@@ -151,5 +153,67 @@ func TestANestedBodyHarmsOnlyItself(t *testing.T) {
 		got := do(chatWith(nested))
 		assert.Equal(t, 200, got.Code)
 		assert.True(t, got.Body.String() == nested, "the body changed")
+	})
+}
+
+func TestOneCredentialsWaitHoldsNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var refused sync.Map
+		do := inMemory(t, configure(t, "100/s", throttle.Options{}), func(w http.ResponseWriter, r *http.Request) {
+			token := r.Header.Get("Authorization")
+			if _, again := refused.Swap(token, true); !again {
+				w.Header().Set("Retry-After", strings.TrimPrefix(token, "Bearer wait"))
+				w.WriteHeader(http.StatusTooManyRequests)
+			}
+		})
+		var wg sync.WaitGroup
+		for _, seconds := range []int{20, 1} {
+			wg.Go(func() {
+				r, start := httptest.NewRequest(http.MethodGet, "http://api.test/", nil), time.Now()
+				r.Header.Set("Authorization", fmt.Sprint("Bearer wait", seconds))
+				assert.Equal(t, 200, do(r).Code)
+				assert.Equal(t, seconds, int(time.Since(start).Seconds()))
+			})
+			time.Sleep(100 * time.Millisecond)
+		}
+		wg.Wait()
+	})
+}
+
+func TestEachEndpointFillsItsOwnLimit(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		budget := &throttle.Budget{}
+		require.NoError(t, budget.Set(t.Context(), throttle.Limit{Spec: spec.MustParse("21/s"), PerKey: spec.MustParse("20/s")}))
+		require.NoError(t, budget.SetKey(t.Context(), "search", spec.MustParse("2/s"), throttle.Sliding, 0))
+		c := configure(t, "unlimited", throttle.Options{Budget: budget, Keyed: true, Margin: throttle.DefaultMargin})
+		c.Pricer.By = must(item.ParseSelector("re:^/(search)"))
+
+		all, start := &quota{most: 21, period: time.Second}, time.Now()
+		paths := map[string]*quota{"/search": {most: 2, period: time.Second}, "/items": {most: 20, period: time.Second}}
+		do := inMemory(t, c, func(w http.ResponseWriter, r *http.Request) {
+			if !paths[r.URL.Path].take(1) || !all.take(1) {
+				w.WriteHeader(http.StatusTooManyRequests)
+			}
+			time.Sleep(30 * time.Millisecond)
+		})
+		const seconds = 20
+		var wg sync.WaitGroup
+		for path := range paths {
+			for range 4 {
+				wg.Go(func() {
+					for time.Since(start) < seconds*time.Second {
+						assert.Equal(t, 200, do(httptest.NewRequest(http.MethodGet, "http://api.test"+path, nil)).Code)
+					}
+				})
+			}
+		}
+		wg.Wait()
+		paths["all"] = all
+		for name, q := range paths {
+			t.Logf("%s: %.1f%%", name, 100*q.share(start, seconds))
+			assert.Zero(t, q.refused, name)
+			assert.GreaterOrEqual(t, q.share(start, seconds), 0.9, name)
+		}
 	})
 }

@@ -65,7 +65,7 @@ func (o *Output) endLine() {
 	if o.document.Len() <= maxValue {
 		o.document.WriteString(line)
 	}
-	o.depth = max(o.depth+opened(line), 0)
+	o.depth = max(o.depth+item.Opened(line), 0)
 	if o.depth > 0 {
 		return
 	}
@@ -77,25 +77,6 @@ func (o *Output) endLine() {
 			o.call.Read(value, isEvent)
 		}
 	}
-}
-
-// opened returns how many more brackets a line of JSON opens than it closes.
-func opened(line string) (n int) {
-	quoted := false
-	for i := 0; i < len(line); i++ {
-		switch c := line[i]; {
-		case c == '\\':
-			i++
-		case c == '"':
-			quoted = !quoted
-		case quoted:
-		case c == '{' || c == '[':
-			n++
-		case c == '}' || c == ']':
-			n--
-		}
-	}
-	return n
 }
 
 // read gives JSON to the selectors that read it, and lines of any kind to the others.
