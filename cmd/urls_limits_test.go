@@ -102,10 +102,14 @@ func TestDropFinishesAnItemThatHasBegun(t *testing.T) {
 	assert.Equal(t, result{"/a\n/a?page=2\n/a?page=3\n", "", 0}, r)
 }
 
-func TestAMistakeInPickDoesNotSpendTheList(t *testing.T) {
+func TestAMistakeOrADeadServerDoesNotSpendTheList(t *testing.T) {
 	t.Parallel()
 	server := serve(t, func(w http.ResponseWriter, _ *http.Request, _ int) { say(w, `{"lat": 1}`) })
 	r := newSite(t).thr(strings.Repeat(server.list("/a"), 200), "urls", "unlimited", "-j", "1", "--pick", "json:lta")
 	assert.Contains(t, r.stderr, "20 failed, 180 left")
 	assert.Equal(t, 20, server.count(""))
+
+	server.Close()
+	r = newSite(t).thr(strings.Repeat(server.list("/a"), 200), "urls", "unlimited", "-j", "1", "--retries", "0")
+	assert.Contains(t, r.stderr, "20 failed, 180 left")
 }

@@ -64,6 +64,7 @@ type options struct {
 	name, spec, pick, next                            string
 	json, csv, resume, dryRun, outputDir, retryUnsafe bool
 	pricer                                            *item.Pricer
+	limiter                                           throttle.Options
 }
 
 func (s *site) path(name string) string { return filepath.Join(s.dir, name) }
@@ -103,13 +104,13 @@ func (s *site) run(items string, o options) (stdout, stderr string) {
 		o.OutputDir = s.path("saved")
 	}
 	f, limit := must(fetch.New(o.Flags, o.dryRun)), must(spec.Parse(cmp.Or(o.spec, "unlimited")))
-	limiter := must(throttle.New(limit, throttle.Options{}))
+	limiter := must(throttle.New(limit, o.limiter))
 	f.Context, f.Pricer = s.t.Context(), cmp.Or(o.pricer, &item.Pricer{})
 	f.Transport = &httplimit.Transport{Limiter: limiter, Base: cmp.Or(s.base, &http.Transport{}), RetryUnsafe: o.retryUnsafe}
 	in := must(item.NewInput([]string{s.create(cmp.Or(o.name, "items"), items).Name()}, nil))
 	settings := batch.Settings{
 		Console: &console.Console{Out: s.create("stdout", ""), Err: s.create("stderr", "")}, Progress: console.NewProgress(limit),
-		Pool: pool.Settings{Limiter: limiter, Jobs: 16, Queue: 100, MaxWait: new(time.Minute)}, Pricer: f.Pricer, Ordered: true,
+		Pool: pool.Settings{Limiter: limiter, Jobs: 16, Queue: 1000, MaxWait: new(time.Minute)}, Pricer: f.Pricer, Ordered: true,
 		Source: func(yield func(item.Item) error) error { return in.Read(f.Format(), yield) },
 		Job:    f.Job(), Identity: f.Identity,
 	}

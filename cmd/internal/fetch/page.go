@@ -67,13 +67,15 @@ func (a *answer) statesError() bool { return a.mayFail && httplimit.StatesError(
 func (f *Fetcher) readPage(prog *progress, r *reply, body []byte) error {
 	a := &answer{Item: item.View(body), mayFail: !f.Accept.Has(r.status)}
 	a.Text, a.Header = strings.TrimSpace(item.TrimBOM(a.Text)), r.header
-	notJSON := item.CheckJSON(a.Text)
-	if notJSON != nil && a.Text != "" && f.readsJSON() {
-		return fmt.Errorf("the body is %w", notJSON)
-	}
-	a.bare = notJSON == nil || a.Text == ""
-	if notJSON == nil && f.Next != nil {
-		a.survey(gjson.Parse(a.Text), false)
+	a.bare = a.Text == ""
+	if !a.bare && (f.readsJSON() || f.Next != nil) {
+		switch err := item.CheckJSON(a.Text); {
+		case err != nil && f.readsJSON():
+			return fmt.Errorf("read the body: %w", err)
+		case err == nil && f.Next != nil:
+			a.bare = true // until survey finds a value
+			a.survey(gjson.Parse(a.Text), false)
+		}
 	}
 	for _, p := range f.Picks {
 		part, err := p.from(a, f.Next != nil)
@@ -110,12 +112,13 @@ func (f *Fetcher) findNext(prog *progress, r *reply, a *answer) error {
 		picksList = picksList || r.parts[i][0] == '['
 	}
 	isNew := tokens != nil && !prog.seen[sumOf(tokens)]
+	promisesMore := a.saysMore && !a.saysNoMore
 	switch {
 	case empty && a.statesError():
 		return errStated
-	case empty && (counting || !isNew):
-		return nil // only a new token from the server leads on from an empty page
-	case tokens == nil && a.saysMore && !a.saysNoMore:
+	case empty && !promisesMore && (counting || !isNew):
+		return nil // only the server's word or a new token leads on from an empty page
+	case tokens == nil && promisesMore:
 		return errors.New("the page says that more follow, and --next finds none")
 	}
 	// Where the lists are the content, a time or a page number beside them must not hide a repeat.

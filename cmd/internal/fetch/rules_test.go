@@ -144,6 +144,7 @@ func TestPagesEndForAReason(t *testing.T) {
 		{"page=json:next", `{"data":[1],"next":2,"has_more":true} {"data":[2],"next":2,"has_more":false}`, "1 2", "^$"},
 		{"page=+1", `{"data":[1],"info":{"hasNextPage":true}} {"data":[2],"info":{"hasNextPage":false}}`, "1 2", "^$"},
 		{"page=json:next", `{"data":[1],"next":2,"more":true,"other":{"more":false}} {"data":[2]}`, "1 2", "^$"},
+		{"page=+1", `{"data":[],"has_more":true} {"data":[2],"has_more":false}`, "2", "^$"},
 		{"page=json:nxet", `{"data":[1],"next":2,"has_more":true}`, "", "says that more follow"},
 		{"json:@odata.nextLink", `{"data":[1],"@odata.nextLink":"?page=2"} {"data":[2]}`, "1 2", "^$"},
 		{"page=+1 c=json:next", `{"data":[1],"next":"a"} {"data":[2],"next":null}`, "1 2", "^$"},
@@ -202,9 +203,9 @@ func TestPicks(t *testing.T) {
 		{"json:a", `{"a":null}`, "nothing at json:a"},
 		{"a=json:a b=json:b", `{"a":1}`, "nothing at json:b"},
 		{"json:0.{lat,lon}", `[]`, "nothing at json:0.{lat,lon}"},
-		{"json:a", `<html>`, "the body is"},
-		{"json:a", strings.Repeat("[", 8<<20), "the body is"},
-		{"json:a", strings.Repeat(`{"a":`, 1<<16) + "1" + strings.Repeat("}", 1<<16), "the body is"},
+		{"json:a", `<html>`, "read the body: invalid JSON"},
+		{"json:a", strings.Repeat("[", 8<<20), "deep"},
+		{"json:a", strings.Repeat(`{"a":`, 1<<16) + "1" + strings.Repeat("}", 1<<16), "deep"},
 	} {
 		out, said := book(t, c.body).run("$U", options{pick: c.pick})
 		if c.want[0] == '{' {
