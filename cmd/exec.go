@@ -151,6 +151,7 @@ func (o *execOptions) run(cmd *cobra.Command, c *console.Console, args []string)
 		return err
 	}
 	defer noteSettled(c, sp.settle)
+	defer sp.noteLearned(cmd.Context())
 	if !many {
 		return o.runOne(cmd.Context(), sp, jobs.Settings)
 	}

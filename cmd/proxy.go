@@ -88,6 +88,7 @@ func (o *proxyOptions) run(cmd *cobra.Command, c *console.Console, args []string
 	}
 	sp.notices.logged = !c.Quiet
 	defer noteSettled(c, sp.settle)
+	defer sp.noteLearned(cmd.Context())
 	config, err := o.config(cmd, sp)
 	if err != nil {
 		return err
@@ -167,6 +168,7 @@ func (o *proxyOptions) wrap(cmd *cobra.Command, c *console.Console, specArgs, ar
 		return err
 	}
 	defer noteSettled(c, sp.settle)
+	defer sp.noteLearned(cmd.Context())
 	// The command chooses how many requests it makes at once.
 	o.pool.settings.JobsPerLane = 0
 	if !cmd.Flags().Changed("queue") {

@@ -94,6 +94,7 @@ func (o *urlsOptions) run(cmd *cobra.Command, c *console.Console, args []string)
 		return text.WithHint(errors.New("@- and the items cannot both come from standard input"), "name a file of items")
 	}
 	defer noteSettled(c, sp.settle)
+	defer sp.noteLearned(cmd.Context())
 	o.fetch.Stdin, o.fetch.Accept, o.fetch.JSON = c.In, o.settle.Accept, o.json
 	o.fetch.Resumable, o.fetch.Explain = o.resume != "", c.Verbose
 	f, err := fetch.New(o.fetch, o.dryRun)

@@ -2,6 +2,7 @@ package throttle
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/thr/thr/throttle/internal/feedback"
@@ -61,6 +62,18 @@ func (g *Grant) Delay(ctx context.Context, wait time.Duration) error {
 		l.Delay(&g.entry.Scope, int64(min(wait, MaxServerWait)))
 		return nil
 	})
+}
+
+// Found describes the servers whose limits were learned through b, and were not known before.
+func (b *Budget) Found(ctx context.Context) ([]HostStatus, error) {
+	found := b.contacts.Found()
+	if len(found) == 0 {
+		return nil, nil
+	}
+	s, err := b.Status(ctx, 0)
+	return slices.DeleteFunc(s.Hosts, func(h HostStatus) bool {
+		return h.Learned == "" || !slices.Contains(found, Scope{Host: h.Host, Credential: h.Credential})
+	}), err
 }
 
 func (r *Retries) refusals() int {

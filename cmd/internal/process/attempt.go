@@ -109,6 +109,7 @@ func (s *Settings) outcomeOf(exit *Exit, err error, work *Work, grant *throttle.
 		answer.Reason, answer.Limited = last.match(s.LimitedIf)
 	}
 	answer.Limited = answer.Limited || exit.Status == statusLimited
+	answer.Retried = work.retries.Refused()
 	exit.limited = answer.Limited
 	outcome.Fatal = grant.Answer(context.Background(), answer)
 	switch {

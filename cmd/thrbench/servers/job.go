@@ -83,7 +83,7 @@ type process struct {
 func span(seconds float64) time.Duration { return time.Duration(seconds * float64(time.Second)) }
 
 // Update implements throttle.Store.
-func (r *run) Update(_ context.Context, _, _ string, decide func(*throttle.Tx) error) error {
+func (r *run) Update(_ context.Context, _ string, _ []string, decide func(*throttle.Tx) error) error {
 	now := time.Unix(0, 0).Add(span(r.now))
 	tx := throttle.Tx{Now: now, Latest: now, Root: throttle.Record{Data: r.record}}
 	err := decide(&tx)

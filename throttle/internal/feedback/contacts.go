@@ -60,8 +60,10 @@ type contact struct {
 	// denials and failures are counted in a row, as are the waits that failures brought.
 	denials, failures, waits int64
 	until                    int64
-	stopped                  bool
-	reason                   string
+	// found means that this process saw the limit found.
+	found   bool
+	stopped bool
+	reason  string
 }
 
 func (cs *Contacts) getLocked(scope *Scope) *contact {
@@ -158,9 +160,22 @@ func (cs *Contacts) Observe(a *Answer, report func() (now int64, e Effect, err e
 			c.followedAt = max(c.followedAt, c.open[i].after)
 		}
 	}
+	c.found = c.found || e.Found
 	c.observe(max(now, a.Receipt.Granted), a)
 	e.Refusal.PassedAt, e.Refusal.FollowedAt = max(e.Refusal.PassedAt, c.passedAt), c.followedAt
 	return e, err
+}
+
+// Found returns the hosts whose limits this process saw found.
+func (cs *Contacts) Found() (hosts []Scope) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	for name, c := range cs.known {
+		if c.found {
+			hosts = append(hosts, Scope{Host: name.host, Credential: name.credential})
+		}
+	}
+	return hosts
 }
 
 // Close forgets a request that has ended, and reports whether State.Release must follow.

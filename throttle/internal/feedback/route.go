@@ -58,7 +58,8 @@ func (s *server) checkQuotas(v *Verdict, req *Request, own bool) {
 			draws = q.surprises >= maxSurprises
 		}
 		if due := v.Due; draws {
-			if q.check(v, req, answers, func(since int64) int64 { return s.flying(i, since) }); v.Due > due {
+			q.check(v, req, answers, func(since int64) int64 { return s.flying(i, since) })
+			if v.Due > due {
 				v.Routed = q.routed && id != 0 && v.Due-v.Slack > v.now
 			}
 		}
@@ -138,7 +139,8 @@ func (s *server) observeQuotas(now int64, a *Answer, f flight) (fell int64, expl
 			}
 		case a.Outcome == Limited && q.empty(report):
 			explained = explained || (q.trusted || q.routed) && !q.misleads()
-			if q.refused(now, f, a.Wait); unknown {
+			q.refused(now, f, a.Wait)
+			if unknown {
 				q.surprises++
 			}
 		}

@@ -162,6 +162,7 @@ func (s *server) blames(a *Answer) bool {
 
 // observe takes in an answer. Unless blamed, a refusal or a wait is another record's to obey.
 func (s *server) observe(now int64, a *Answer, blamed bool) (e Effect) {
+	known := s.limit.Known()
 	f, counted := s.land(now, a)
 	e.Spent, e.explained = s.observeQuotas(now, a, f)
 	e.Span, s.heardAt = now-s.heardAt, now
@@ -204,6 +205,11 @@ func (s *server) observe(now int64, a *Answer, blamed bool) (e Effect) {
 	}
 	if a.Wait > 0 && !e.explained && (blamed || s.key != "" && !a.Outcome.refused()) {
 		s.hold.obey(now, a)
+	}
+	e.Found = !known && s.limit.Known()
+	if !missed {
+		e.Changed = s.spoke || a.Receipt.Granted == 0
+		return e
 	}
 	_, due := s.limit.Check(now)
 	e.Changed = s.spoke || a.Receipt.Granted == 0 || suspect

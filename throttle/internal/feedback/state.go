@@ -94,7 +94,9 @@ type Effect struct {
 	// Changed is false if the answer left nothing that is worth storing.
 	Changed bool
 	// Holds means that the request keeps a place at the server until Release.
-	Holds   bool
+	Holds bool
+	// Found means that the answer has shown the server's limit, where none was known.
+	Found   bool
 	Refusal Refusal
 
 	explained bool // by a quota
@@ -112,7 +114,7 @@ func (st *State) Observe(now int64, a *Answer) (e Effect) {
 	ofKey := *a
 	ofKey.Quotas = nil
 	mine := key.observe(now, &ofKey, !wide && !e.explained)
-	e.Holds = e.Holds || mine.Holds
+	e.Holds, e.Found = e.Holds || mine.Holds, e.Found || mine.Found
 	if !wide {
 		e.Refusal = mine.Refusal
 	}

@@ -25,6 +25,9 @@ func (st *State) Status(now int64) (hosts []HostStatus) {
 			if !q.routed {
 				until = max(until, q.until)
 			}
+			if !q.routed && q.refusals > 0 && q.level(now) < 1 && q.bucket.rate == 0 {
+				until = max(until, min(q.resetAt, q.testAt()))
+			}
 			if q.resetAt > now {
 				h.Quotas = append(h.Quotas, Quota{
 					Name: q.name, Unit: q.unit, Limit: q.limit, Remaining: q.left(now), Reset: time.Duration(q.resetAt - now),

@@ -78,7 +78,9 @@ type Scope struct {
 
 // vague reports whether a quota is only a request or two, which come back at some
 // time within a second. To wait out that second could waste nearly all of the limit.
-func vague(q Quota) bool { return q.Unit == "" && 0 < q.Limit && q.Limit <= 2 && q.Reset == time.Second }
+func vague(q Quota) bool {
+	return q.Unit == "" && 0 < q.Limit && q.Limit <= 2 && q.Reset == time.Second
+}
 
 // NewAnswer returns f as the answer to the request that r is the receipt of.
 func NewAnswer(f *Feedback, scope Scope, r Receipt) *Answer {

@@ -30,7 +30,7 @@ func (p *places) explain(b *block, passes, now int64) bool {
 	case b.places == 0 || b.places != p.suspected || p.wider*lifted >= passes:
 		*p = places{suspected: b.places}
 		return false
-	case p.repeats == 0:
+	case p.repeats == 0 && p.wider > 0:
 		p.repeats, p.wider = 1, 0 // twice may be chance
 		return false
 	default:

@@ -1,0 +1,57 @@
+package main
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// shortJob returns a job of three and a half periods.
+func shortJob(row, limit string, k kind) *job {
+	j := newJob(row, []string{limit}, 1)
+	j.kind, j.items = k, max(int(3.5*float64(j.limit.Windows[len(j.limit.Windows)-1].Count)), 100)
+	return j
+}
+
+func TestEachKindOfServerIsLearnedAndNamed(t *testing.T) {
+	for _, k := range kinds {
+		for _, row := range []string{bare, waits, together} {
+			r, err := shortJob(row, "60/1m", k).run()
+			require.NoError(t, err)
+			assert.True(t, r.good() && r.namedRight(), "%s: %s", row, r)
+		}
+	}
+}
+
+func TestASecondWindowIsNamed(t *testing.T) {
+	r, err := shortJob(bare, "10/s,100/1m", sliding).run()
+	require.NoError(t, err)
+	assert.Equal(t, "10/1s,100/1m", r.named)
+	assert.True(t, r.good(), r)
+}
+
+func TestAQuotaThatComesBackBeforeItsResetIsUsed(t *testing.T) {
+	r, err := shortJob(quotas, "60/1m", weighted).run()
+	require.NoError(t, err)
+	assert.Zero(t, r.refusals)
+	assert.True(t, r.good(), r)
+}
+
+func TestOneASecondWithRetryAfterGoesNearFullSpeed(t *testing.T) {
+	r, err := shortJob(waits, "1/s", opening).run()
+	require.NoError(t, err)
+	assert.True(t, r.good(), r)
+}
+
+func TestACorrectSpecIsNeverRefused(t *testing.T) {
+	for _, k := range []kind{sliding, fixed, opening, bucket} {
+		for _, row := range []string{bare, quotas} {
+			j := shortJob(row, "20/s", k)
+			j.told = "20/s"
+			r, err := j.run()
+			require.NoError(t, err)
+			assert.Zero(t, r.refusals, "%s: %s", row, r)
+		}
+	}
+}
