@@ -121,7 +121,7 @@ func (r *Run) bind(ctx context.Context, key string) error {
 	for _, w := range left {
 		r.holdsPlaces = r.holdsPlaces || w.Window.AtOnce
 		o := r.window(w.Window, w.PerKey)
-		o.Capacity = max(o.Capacity, Amount{w.Window.Count, w.Window.Millionths}.Float(), float64(w.Remaining))
+		o.Capacity = max(o.Capacity, w.Capacity)
 		if r.Peaks && !slices.Contains(r.binding, o) {
 			r.binding = append(r.binding, o)
 		}
