@@ -38,6 +38,7 @@ func (f *filter) releaseBulk(data []byte) (written int, err error) {
 	if err != nil {
 		return 0, err
 	}
+	f.revision = d.Revision
 	room := min(d.Room, d.LocalRoom)
 	if room == 0 && f.Pool.DropRefused {
 		f.Progress.Dropped.Add(f.lines(data))
@@ -158,11 +159,11 @@ func (f *filter) firstBytes(data []byte, most int64) int {
 		return last + 1
 	}
 	line := f.lineEnd(data)
-	if data[line-1] == f.Terminator && f.limiter.Check(f.requestFor(nil, int64(line))) == nil {
+	if data[line-1] == f.Terminator && int64(line) <= f.capacity && f.limiter.Check(f.requestFor(nil, int64(line))) == nil {
 		return line
 	}
 	// Waiting for single bytes would spin, so the least piece is a small part of the window.
-	return int(min(int64(line), max(most, f.smallest.Count/256, 1)))
+	return int(min(int64(line), max(most, f.capacity/256, 1)))
 }
 
 func (f *filter) terminators(data []byte) int64 {

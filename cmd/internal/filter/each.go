@@ -35,18 +35,22 @@ func (f *filter) releaseEach(data []byte) (end int, err error) {
 	end = f.gather(data, allowed)
 	for i, b := 0, &f.batch; i < len(b.texts); {
 		i, err = f.decide(i)
-		switch {
-		case err == nil:
-		case errors.Is(err, throttle.ErrCost) && f.limitChanged():
+		if err == nil {
+			continue
+		}
+		if !errors.Is(err, throttle.ErrCost) {
+			return 0, err
+		}
+		if changed, err := f.lookUpLimit(); changed || err != nil {
 			// The rest are priced again, under the new limit.
 			f.where.Line = b.numbers[i] - 1
 			return cap(data) - cap(b.texts[i]), err
-		case errors.Is(err, throttle.ErrCost) && !errors.Is(err, throttle.ErrNoCost):
-			f.reject(&item.Item{File: f.where.File, Line: b.numbers[i]}, err)
-			i++
-		default:
+		}
+		if errors.Is(err, throttle.ErrNoCost) {
 			return 0, err
 		}
+		f.reject(&item.Item{File: f.where.File, Line: b.numbers[i]}, err)
+		i++
 	}
 	return end, nil
 }
@@ -89,8 +93,11 @@ func (f *filter) decide(i int) (next int, err error) {
 	if f.queue == nil || !f.queue.comesFirst() {
 		b.decisions, err = f.limiter.TakeEach(f.ctx, b.requests[i:], b.decisions[:0])
 		granted := len(b.decisions)
-		if granted > 0 && !b.decisions[granted-1].Allowed {
-			granted--
+		if granted > 0 {
+			f.revision = b.decisions[0].Revision
+			if !b.decisions[granted-1].Allowed {
+				granted--
+			}
 		}
 		err = errors.Join(err, f.writeLines(i, i+granted))
 		i += granted

@@ -64,6 +64,7 @@ type filter struct {
 	queue    *queue // nil if a line that waits holds up the input
 	batch    batch
 	estimate estimate
+	revision int64 // the budget's, at the latest decision
 
 	buffer []byte
 	binary bool // the current file
@@ -130,7 +131,7 @@ func (f *filter) copy(name string, r io.Reader) error {
 	if p := pipe.Of(f.Console.In); p != nil {
 		p.Widen()
 	}
-	if err := f.lookUpLimit(); err != nil {
+	if _, err := f.lookUpLimit(); err != nil {
 		return err
 	}
 	if relay := f.relay(r); relay != nil {
@@ -194,9 +195,13 @@ func (f *filter) release(data []byte) error {
 		if f.method == byLine {
 			release = f.releaseEach
 		}
+		revision := f.revision
 		n, err := release(data)
-		if (err == nil || errors.Is(err, throttle.ErrCost)) && f.limitChanged() {
-			err = f.makePlan()
+		// Each of these may mean that the limit is no longer the one that was planned for.
+		if err == nil && (n == 0 || f.revision != revision) || errors.Is(err, throttle.ErrCost) {
+			if changed, lookErr := f.lookUpLimit(); changed || lookErr != nil {
+				err = lookErr
+			}
 		}
 		if err != nil {
 			return err
@@ -225,7 +230,7 @@ func (f *filter) beginOverlong(start []byte) error {
 // continueOverlong sends data the way of the line's start, and returns what follows the line.
 func (f *filter) continueOverlong(data []byte) (rest []byte, err error) {
 	// The line may be all of a binary file, and a limit on bytes may be set meanwhile.
-	if err := f.lookUpLimit(); err != nil || f.tail == passTail && f.method == byBytes {
+	if _, err := f.lookUpLimit(); err != nil || f.tail == passTail && f.method == byBytes {
 		f.tail = noTail
 		return data, err
 	}

@@ -27,10 +27,10 @@ import (
 
 // A trial runs a filter from one file to another, so that it can run on a fake clock.
 type trial struct {
-	spec, total, by, cost string
-	pool                  pool.Settings
-	budget                *throttle.Budget
-	input                 string
+	spec, total, by, key, cost string
+	pool                       pool.Settings
+	budget                     *throttle.Budget
+	input                      string
 }
 
 type running struct {
@@ -61,7 +61,7 @@ func (c trial) prepare(t *testing.T) *running {
 		}
 		return s
 	}
-	s, pricer := parse(c.spec), &item.Pricer{}
+	s, pricer := parse(c.spec), &item.Pricer{Key: c.key}
 	if c.by != "" {
 		pricer.By, err = item.ParseSelector(c.by)
 		require.NoError(t, err)
@@ -72,7 +72,7 @@ func (c trial) prepare(t *testing.T) *running {
 		pricer.Costs = []item.Cost{cost}
 	}
 	c.pool.Queue = cmp.Or(c.pool.Queue, 1000)
-	c.pool.Limiter, err = throttle.New(s, throttle.Options{Keyed: c.by != "", Total: parse(c.total), Budget: c.budget})
+	c.pool.Limiter, err = throttle.New(s, throttle.Options{Keyed: c.by+c.key != "", Total: parse(c.total), Budget: c.budget})
 	require.NoError(t, err)
 	return &running{t: t, in: in, finished: make(chan error, 1), config: filter.Config{
 		Console: &console.Console{In: source, Out: create("out"), Err: create("err")}, Progress: console.NewProgress(s),
@@ -205,6 +205,50 @@ func TestALimitThatIsSetWhileLinesWait(t *testing.T) {
 			assert.ErrorIs(t, <-r.finished, c.want, c)
 			assert.Equal(t, c.want == nil, r.after(0) == input[8:], c)
 			assert.Zero(t, r.config.Progress.Failed.Load(), c)
+		})
+	}
+}
+
+func TestALimitForOneKeyIsObeyed(t *testing.T) {
+	const input = "a 1\na 2\na 3\nb 1\nb 2\n"
+	for name, c := range map[string]struct {
+		trial
+		limit   string
+		seconds []string
+	}{
+		"waiting":           {trial{by: "field:1"}, "2/1s", []string{"a 1\na 2\nb 1\n", "a 3\nb 2\n"}},
+		"waiting for bytes": {trial{by: "field:1"}, "8B/1s", []string{"a 1\na 2\nb 1\n", "a 3\nb 2\n"}},
+		"dropping by bytes": {trial{by: "field:1", pool: pool.Settings{DropRefused: true}}, "8B/1s", []string{"a 1\na 2\nb 1\n"}},
+		"one key":           {trial{key: "a"}, "3/1s", []string{input[:12], input[12:]}},
+		"one key's bytes":   {trial{key: "a", input: "abcde\n"}, "3B/1s", []string{"abc", "de\n"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				c.budget, c.input = &throttle.Budget{Store: filestore.New(t.TempDir()), Name: "feed"}, cmp.Or(c.input, input)
+				require.NoError(t, c.budget.Set(t.Context(), throttle.Limit{Spec: spec.MustParse("unlimited"), PerKey: spec.MustParse("1/1s")}))
+				require.NoError(t, c.budget.SetKey(t.Context(), "a", spec.MustParse(c.limit), throttle.Sliding, 0))
+				r := c.start(t)
+				seconds := []string{r.after(time.Second / 2)}
+				for range c.seconds[1:] {
+					seconds = append(seconds, r.after(time.Second))
+				}
+				require.NoError(t, <-r.finished)
+				assert.Equal(t, c.seconds, seconds)
+			})
+		})
+	}
+}
+
+func TestALimitForOneKeyIsNoticedWhileLinesWait(t *testing.T) {
+	for _, c := range []trial{{by: "line"}, {key: "a"}} {
+		synctest.Test(t, func(t *testing.T) {
+			c.budget, c.input = &throttle.Budget{Store: filestore.New(t.TempDir()), Name: "feed"}, "a\na\na\n"
+			require.NoError(t, c.budget.Set(t.Context(), throttle.Limit{Spec: spec.MustParse("unlimited"), PerKey: spec.MustParse("1/1h")}))
+			r := c.start(t)
+			assert.Equal(t, "a\n", r.after(time.Minute))
+			require.NoError(t, c.budget.SetKey(t.Context(), "a", spec.MustParse("1kB/1s"), throttle.Sliding, 0))
+			assert.Equal(t, "a\na\n", r.after(time.Second))
+			require.NoError(t, <-r.finished)
 		})
 	}
 }

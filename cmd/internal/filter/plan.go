@@ -27,7 +27,11 @@ const (
 // someone sets the budget's limit.
 type plan struct {
 	windows []spec.Window
-	method  method
+	// units are those of any window, other keys' too. capacity is the least that one of windows holds.
+	units    []string
+	capacity int64
+
+	method method
 	// prices is the Pricer, with a cost for byte windows that came later.
 	prices *item.Pricer
 	// each is the cost of one line if all cost the same, and of one byte under byBytes.
@@ -44,22 +48,28 @@ type plan struct {
 	bulk     bulk
 }
 
-// lookUpLimit has the limiter read the budget's own limit, as each decision does.
-func (f *filter) lookUpLimit() error {
-	_, err := f.limiter.Remaining(f.ctx, f.Pricer.Key)
-	if err == nil && (f.prices == nil || f.limitChanged()) {
-		return f.makePlan()
+// lookUpLimit reads the windows that bind the filter's key, and makes a new plan if they have changed.
+func (f *filter) lookUpLimit() (changed bool, err error) {
+	left, err := f.limiter.Remaining(f.ctx, f.Pricer.Key)
+	if err != nil {
+		return false, err
 	}
-	return err
+	p := plan{
+		units: f.limiter.Units(), prices: f.Pricer, each: throttle.Request{Key: f.Pricer.Key},
+		perSecond: math.Inf(1), capacity: spec.MaxCount, smallest: spec.Window{Count: spec.MaxCount}, shortest: spec.MaxPeriod,
+	}
+	for _, r := range left {
+		p.windows = append(p.windows, *r.Window)
+		p.capacity = min(p.capacity, int64(r.Capacity))
+	}
+	if f.prices != nil && slices.Equal(p.windows, f.windows) && slices.Equal(p.units, f.units) && p.capacity == f.capacity {
+		return false, nil
+	}
+	f.plan = p
+	return true, f.completePlan()
 }
 
-func (f *filter) limitChanged() bool { return !slices.Equal(f.windows, f.limiter.Windows()) }
-
-func (f *filter) makePlan() error {
-	f.plan = plan{
-		windows: f.limiter.Windows(), prices: f.Pricer, each: throttle.Request{Key: f.Pricer.Key},
-		perSecond: math.Inf(1), smallest: spec.Window{Count: spec.MaxCount}, shortest: spec.MaxPeriod,
-	}
+func (f *filter) completePlan() error {
 	if err := f.chooseMethod(); err != nil {
 		return err
 	}
@@ -85,8 +95,8 @@ func (f *filter) chooseMethod() (err error) {
 			inBytes++
 		}
 	}
-	// A line in the queue may meet a limit on bytes that is set while it waits.
-	needsSize := inBytes > 0 || f.queue != nil && f.limiter.Budget().Store != nil
+	// A line may meet its key's own limit on bytes, or in the queue one that is set while it waits.
+	needsSize := inBytes > 0 || f.Pricer.By != nil && slices.Contains(f.units, spec.Bytes) || f.queue != nil && f.limiter.Budget().Store != nil
 	if needsSize && !slices.ContainsFunc(f.Pricer.Costs, func(c item.Cost) bool { return c.Unit == spec.Bytes }) {
 		f.prices = &item.Pricer{Costs: append(slices.Clip(f.Pricer.Costs), item.SizeInBytes())}
 	}
