@@ -122,7 +122,7 @@ func TestAQuietEndWhenTheReaderLeaves(t *testing.T) {
 		r := newSite(t).shell("yes 2>/dev/null | thr " + command + " | head -1; echo ${PIPESTATUS[1]}")
 		assert.Equal(t, result{"y\n141\n", "", 0}, r, command)
 	}
-	r := newSite(t).shell("thr exec 9/s -n 1 -- yes | head -1; echo ${PIPESTATUS[0]}")
+	r := newSite(t).shell("thr exec 9/s -n 1 --retries 0 -- yes | head -1; echo ${PIPESTATUS[0]}")
 	assert.Equal(t, result{"y\n141\n", "", 0}, r, "a job that dies of it has not failed")
 }
 
@@ -152,6 +152,15 @@ func TestALineCountsFromWhenItIsRead(t *testing.T) {
 	readLine(t, out)
 	readLine(t, out)
 	assert.GreaterOrEqual(t, time.Since(start), 300*time.Millisecond)
+}
+
+func TestALateReadDoesNotOutlastTheBudgetsOwnWait(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	r := s.shell("seq 3 | thr 2/1h --no-wait -q | { sleep 0.2; cat; }; echo ${PIPESTATUS[1]}")
+	assert.Equal(t, "1\n2\n75\n", r.stdout)
+	r = s.shell("seq 3 | thr 2/1h --name late -q | { sleep 0.2; read -r; read -r; thr reset late -q; cat; }")
+	assert.Equal(t, "3\n", r.stdout)
 }
 
 func TestLatestHoldsLinesBackFromABusyReader(t *testing.T) {

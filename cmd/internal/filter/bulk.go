@@ -35,7 +35,7 @@ func (f *filter) releaseBulk(data []byte) (written int, err error) {
 		return 0, err
 	}
 	d, err := f.limiter.Peek(f.ctx, f.each)
-	if err != nil {
+	if err != nil || f.holdForLateRead(&d) {
 		return 0, err
 	}
 	f.revision = d.Revision

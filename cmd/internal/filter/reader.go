@@ -123,14 +123,31 @@ func (f *filter) countRead(p *plan, at time.Time) error {
 	return err
 }
 
+// holdForLateRead waits a while, and reports true, if a line that was read late keeps
+// the next from going. d is the budget's own answer about that line.
+func (f *filter) holdForLateRead(d *throttle.Decision) bool {
+	l := f.lockstep
+	if l == nil || time.Now().After(l.lateUntil) || d.Misses(f.Pool.DeadlineFrom(time.Now())) {
+		return false
+	}
+	if l.reads == nil || d.Revision != f.revision {
+		*l = lockstep{} // a reset or a new limit holds for the reads too
+		return false
+	}
+	own, err := l.reads.Peek(f.ctx, f.each)
+	if err != nil || own.Allowed {
+		return false
+	}
+	f.Progress.Waiting(own)
+	time.Sleep(min(own.Wait, throttle.Recheck))
+	return true
+}
+
 // awaitReader waits for the reader to catch up, and returns how much the pipe may take.
 func (f *filter) awaitReader() (allowed int64, err error) {
 	if l := f.lockstep; l != nil && l.counted != nil {
 		err = <-l.counted
 		l.counted = nil
-		if err == nil && l.reads != nil && time.Now().Before(l.lateUntil) {
-			_, err = l.reads.WaitDue(f.ctx, f.each)
-		}
 	}
 	if err != nil {
 		return 0, err
