@@ -158,6 +158,7 @@ func (f *budgetFlags) budget(cmd *cobra.Command, c *console.Console, s spec.Spec
 		program = process.Name(command)
 	}
 	b.Holder = holder(command)
+	cobra.OnFinalize(func() { _ = b.Flush(cmd.Context()) }) // if it fails, the leases lapse
 	if f.name != "" {
 		b.Keep = namedKeep
 		return b, nil
@@ -192,7 +193,7 @@ var serverUnits = []string{"", "tokens", "input-tokens", "output-tokens", "compl
 func (f *budgetFlags) checkCostsAreUsed(ctx context.Context, limiter *throttle.Limiter) error {
 	for _, cost := range f.pricer.Costs {
 		counts := func(w spec.Window) bool { return w.Unit == cost.Unit }
-		if slices.Contains(serverUnits, cost.Unit) || slices.ContainsFunc(limiter.Windows(), counts) {
+		if slices.Contains(serverUnits, cost.Unit) || slices.Contains(limiter.Units(), cost.Unit) {
 			continue
 		}
 		// Other callers' windows count it too.

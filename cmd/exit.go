@@ -130,6 +130,8 @@ func hintFor(err error) string {
 		return h.Hint()
 	case errors.Is(err, filestore.ErrCreate):
 		return "set THR_STORE to a folder that can be written"
+	case errors.Is(err, filestore.ErrDenied):
+		return "users share a store through a setgid folder that is open to their group, as made by install -d -m 2770 -g GROUP DIR"
 	case errors.Is(err, throttle.ErrNoHolder):
 		return "thr cannot tell when this work ends; run it under thr exec, urls or proxy"
 	}

@@ -42,6 +42,10 @@ func bindMode(cmd *cobra.Command, mode *throttle.Mode) {
 	completeFlag(cmd, "mode", modes.names()...)
 }
 
+func bindKey(cmd *cobra.Command, key *string, usage string) {
+	cmd.Flags().Var(parsed(key, parseName, ""), "key", usage)
+}
+
 func bindBurst(cmd *cobra.Command, burst *int64) {
 	cmd.Flags().Var(parsed(burst, spec.ParseCount, ""), "burst", "count as a token bucket that holds `N`")
 }
@@ -61,7 +65,7 @@ func (f *limitFlags) bind(cmd *cobra.Command, hasItems bool, defaultMargin strin
 	bindBurst(cmd, &f.options.Burst)
 	flags.Var(optional(&f.margin, spec.ParseDuration), "margin", "hold each slot `D` longer, for jitter (default "+defaultMargin+")")
 	flags.Var(repeated(&f.pricer.Costs, item.ParseCost), "cost", "what an item spends, as `[UNIT=]N|SELECTOR`, with *FACTOR if need be; repeats add up")
-	flags.Var(parsed(&f.pricer.Key, parseName, ""), "key", "apply SPEC to the key `VALUE` on its own")
+	bindKey(cmd, &f.pricer.Key, "apply SPEC to the key `VALUE` on its own")
 	flags.Var(parsed(&f.options.Total, spec.Parse, ""), "total", "a `SPEC` for all keys together")
 	flags.Var(parsed(&f.options.MaxKeys, between(1, math.MaxInt32), strconv.Itoa(throttle.DefaultMaxKeys)), "max-keys", "at most `N` live keys; a new one past that waits")
 	flags.Var(parsed(&f.options.Reserve, parseReserve, ""), "reserve", "leave `N|P%` of each quota to others (THR_RESERVE)")
@@ -106,7 +110,11 @@ func (f *limitFlags) payWindows(limiter *throttle.Limiter) (err error) {
 			return err
 		}
 	}
-	for _, w := range limiter.Windows() {
+	windows := limiter.Windows()
+	if f.hasItems && slices.Contains(limiter.Units(), spec.Bytes) {
+		windows = append(windows, spec.Window{Unit: spec.Bytes}) // a single key's limit may count them
+	}
+	for _, w := range windows {
 		hasCost := slices.ContainsFunc(f.pricer.Costs, func(c item.Cost) bool { return c.Unit == w.Unit })
 		switch {
 		case w.Unit == "" || hasCost || slices.Contains(metered, w.Unit):
@@ -128,17 +136,6 @@ func (f *limitFlags) payWindows(limiter *throttle.Limiter) (err error) {
 	// A cost that would fail for every item is refused at once.
 	req, err := f.pricer.Price(&item.Item{})
 	return cmp.Or(err, limiter.Check(req))
-}
-
-func parseThresholds(list string) (thresholds [4]float64, err error) {
-	parts := strings.Split(list, ",")
-	for i := 0; err == nil && i < min(len(parts), len(thresholds)); i++ {
-		thresholds[i], err = strconv.ParseFloat(strings.TrimSpace(parts[i]), 64)
-	}
-	if err != nil || len(parts) != len(thresholds) {
-		return thresholds, fmt.Errorf("%q is not four ratios, such as 0.5,0.7,0.9,1.2", list)
-	}
-	return thresholds, nil
 }
 
 // parseReserve reads "50" or "10%".

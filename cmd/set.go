@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -15,54 +17,95 @@ import (
 	"github.com/thr/thr/throttle"
 )
 
+type setOptions struct {
+	store storeFlag
+	limit throttle.Limit
+	key   string
+}
+
 func newSet(c *console.Console) *cobra.Command {
-	var store storeFlag
-	var limit throttle.Limit
+	o := &setOptions{}
 	cmd := &cobra.Command{
 		Use:   "set NAME SPEC",
-		Short: "Give a budget a limit of its own",
+		Short: "Give a budget, or one of its keys, a limit of its own",
 		Long: `Give the budget a limit that binds every caller, on top of any spec that the
 caller brings. It reaches running callers within a second, refunds nothing, and
-stays until the next thr set or thr rm.`,
+stays until the next thr set or thr rm.
+
+With --key, SPEC is for that key alone, in place of --per-key.`,
 		Example: `  thr set api 600/1m,10000/day@UTC
   thr set api '600/1m,4 at once' --per-key 10/s
+  thr set api 30/1m --key search
   thr set team '50 usd/1d' --price 3,15
   thr set backup 5MB/s`,
 		Args:              needs(2, spec.MaxLength, "a NAME and a SPEC"),
-		ValidArgsFunction: store.completeNameThenSpec,
-		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			if _, nameErr := spec.Parse(args[0]); nameErr == nil && !looksLikeSpec(args[1]) {
-				return text.WithHint(fmt.Errorf("%q is not a spec", args[1]), "the name comes first: thr set NAME SPEC")
-			}
-			limit.Spec, err = parseSpec(args[1:], false)
-			if err = cmp.Or(err, checkBurst(cmd.Flags())); err != nil {
-				return err
-			}
-			return store.withBudget(cmd, c, args[0], func(ctx context.Context, b *throttle.Budget) error {
-				if err := checkBytesKept(ctx, b, limit.Spec); err != nil {
-					return err
-				}
-				if limit.Prices, err = pricesToSet(ctx, b, limit); err != nil {
-					return err
-				}
-				if err := b.Set(ctx, limit); err != nil || !c.Watched() {
-					return err
-				}
-				p, err := b.Policy(ctx)
-				if err == nil {
-					c.Note(fmt.Sprintf("budget %q is set to %s", b.Name, status.Limit(p)))
-				}
-				return err
-			})
-		},
+		ValidArgsFunction: o.store.completeNameThenSpec,
+		RunE:              func(cmd *cobra.Command, args []string) error { return o.run(cmd, c, args) },
 	}
-	cmd.Flags().Var(parsed(&limit.PerKey, spec.Parse, ""), "per-key", "a `SPEC` for each key of --by or --key")
+	flags := cmd.Flags()
+	flags.Var(parsed(&o.limit.PerKey, spec.Parse, ""), "per-key", "a `SPEC` for each key of --by or --key")
 	completeFlag(cmd, "per-key", sampleSpecs()...)
-	bindPrices(cmd, &limit.Prices)
-	bindMode(cmd, &limit.Mode)
-	bindBurst(cmd, &limit.Burst)
-	store.bind(cmd)
+	bindKey(cmd, &o.key, "set the limit of the key `VALUE` alone")
+	bindPrices(cmd, &o.limit.Prices)
+	bindMode(cmd, &o.limit.Mode)
+	bindBurst(cmd, &o.limit.Burst)
+	flags.Var(parsed(&o.limit.Pressure.Thresholds, parseThresholds, ""), "pressure-thresholds", "the four `RATIOS` between pressure levels (default 0.5,0.7,0.9,1.2)")
+	flags.Var(parsed(&o.limit.Pressure.Sample, positiveDuration, ""), "pressure-sample", "measure pressure over `D` (default: the time of ten events)")
+	o.store.bind(cmd)
 	return cmd
+}
+
+func (o *setOptions) run(cmd *cobra.Command, c *console.Console, args []string) (err error) {
+	if _, nameErr := spec.Parse(args[0]); nameErr == nil && !looksLikeSpec(args[1]) {
+		return text.WithHint(fmt.Errorf("%q is not a spec", args[1]), "the name comes first: thr set NAME SPEC")
+	}
+	o.limit.Spec, err = parseSpec(args[1:], false)
+	for _, forAll := range [...]string{"per-key", "price", "pressure-thresholds", "pressure-sample"} {
+		err = cmp.Or(err, exclusive(cmd.Flags(), "key", forAll))
+	}
+	if err = cmp.Or(err, checkBurst(cmd.Flags())); err != nil {
+		return err
+	}
+	return o.store.withBudget(cmd, c, args[0], func(ctx context.Context, b *throttle.Budget) error {
+		subject := fmt.Sprintf("budget %q", b.Name)
+		if o.key != "" {
+			subject = fmt.Sprintf("key %q of %s", text.Label(o.key), subject)
+		}
+		if err := o.set(ctx, b); err != nil {
+			return err
+		}
+		if c.Watched() {
+			c.Note(subject + " is set to " + status.Limit(o.limit))
+		}
+		if risk := riskOf(ctx, b.Store); risk != "" {
+			c.Note(risk)
+		}
+		return nil
+	})
+}
+
+func (o *setOptions) set(ctx context.Context, b *throttle.Budget) (err error) {
+	if o.key != "" {
+		return b.SetKey(ctx, o.key, o.limit.Spec, o.limit.Mode, o.limit.Burst)
+	}
+	if err := checkBytesKept(ctx, b, o.limit.Spec); err != nil {
+		return err
+	}
+	if o.limit.Prices, err = pricesToSet(ctx, b, o.limit); err != nil {
+		return err
+	}
+	return b.Set(ctx, o.limit)
+}
+
+func parseThresholds(list string) (thresholds [4]float64, err error) {
+	parts := strings.Split(list, ",")
+	for i := 0; err == nil && i < min(len(parts), len(thresholds)); i++ {
+		thresholds[i], err = strconv.ParseFloat(strings.TrimSpace(parts[i]), 64)
+	}
+	if err != nil || len(parts) != len(thresholds) {
+		return thresholds, fmt.Errorf("%q is not four ratios, such as 0.5,0.7,0.9,1.2", list)
+	}
+	return thresholds, nil
 }
 
 // checkBytesKept refuses 100k/s in place of 1MB/s, which would lift the limit on a running copy.

@@ -80,7 +80,7 @@ func (f *simulateFlags) scenario(cmd *cobra.Command, c *console.Console, s spec.
 func simulationTitle(s, total spec.Spec, stored *throttle.Budget, policy throttle.Policy) string {
 	title := s.String()
 	if s.IsZero() {
-		title = status.Limit(policy)
+		title = status.Limit(policy.Limit)
 	}
 	if !total.IsZero() {
 		title += " with a total of " + total.String()
@@ -89,7 +89,7 @@ func simulationTitle(s, total spec.Spec, stored *throttle.Budget, policy throttl
 		title += " on budget " + text.Brief(stored.Name)
 	}
 	if !s.IsZero() && policy.Origin == throttle.Set {
-		title += ", which is set to " + status.Limit(policy)
+		title += ", which is set to " + status.Limit(policy.Limit)
 	}
 	return title
 }

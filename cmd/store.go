@@ -75,11 +75,23 @@ func newBudget(store throttle.Store, name string, c *console.Console) *throttle.
 	return &throttle.Budget{Store: store, Name: name, Label: text.Label, Warn: c.Note}
 }
 
+// riskOf says how a store's settings can lose spending, if they can.
+func riskOf(ctx context.Context, store throttle.Store) string {
+	if server, isServer := store.(*redisstore.Store); isServer {
+		if risk := server.Risk(ctx); risk != "" {
+			return "the store can lose spending: " + risk
+		}
+	}
+	return ""
+}
+
 // explainBudget names the budget in an error that says it is missing or has no limit.
 func explainBudget(b *throttle.Budget, err error) error {
 	switch {
 	case errors.Is(err, throttle.ErrNoBudget):
 		return text.WithHint(fmt.Errorf("no budget %q in %s", b.Name, b.Store), "thr status lists the budgets; thr set NAME SPEC makes one")
+	case errors.Is(err, throttle.ErrNoKey):
+		return text.WithHint(fmt.Errorf("budget %q has nothing on record for that key", b.Name), "thr status shows its busiest keys")
 	case errors.Is(err, throttle.ErrNoLimit):
 		return text.WithHint(fmt.Errorf("budget %q has no spec on record", b.Name), "give one, such as 60/1m")
 	}

@@ -45,7 +45,7 @@ func (b *budget) update(ctx context.Context, keys []string, decide func(*throttl
 			break
 		}
 		missing := errors.Is(lockErr, fs.ErrNotExist)
-		if !missing && !errors.Is(lockErr, fs.ErrPermission) && !errors.Is(lockErr, syscall.EROFS) || tries == maxCreations {
+		if !missing && !errors.Is(lockErr, fs.ErrPermission) && !errors.Is(lockErr, syscall.EROFS) || tries > maxCreations {
 			return false, lockErr
 		}
 		// Only saving needs a folder, and a lock that can be taken.
@@ -57,7 +57,7 @@ func (b *budget) update(ctx context.Context, keys []string, decide func(*throttl
 		case !missing:
 			return false, explainDenial(lockErr)
 		}
-		if err := createBudget(b.dir); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := createBudget(b.dir); err != nil && (!errors.Is(err, fs.ErrNotExist) || tries == maxCreations) {
 			return false, err
 		}
 		created = true

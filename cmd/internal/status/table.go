@@ -10,6 +10,7 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
+	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
 
@@ -19,43 +20,32 @@ import (
 	"github.com/thr/thr/throttle"
 )
 
-const (
-	barWidth = 16
-	// maxOpen is how many pieces of running work the table lists.
-	maxOpen = 10
-)
+// A terminal of under wideFrom columns gets shorter bars and labels, and no column for resets.
+const wideFrom = 90
 
-type table struct {
-	lines strings.Builder
-	now   time.Time
+// A Style says how a table is drawn.
+type Style struct {
+	// Width is the terminal's, or zero if lines may have any length.
+	Width  int
+	Colour bool
+	// OneKey means that the status is that of one key.
+	OneKey bool
 }
 
-// Limit describes a budget's limit in one phrase.
-func Limit(p throttle.Policy) string {
-	limit, burst := p.Spec.String(), ""
-	if p.Burst > 0 {
-		burst = ", in bursts of up to " + humanize.Comma(p.Burst)
-	}
-	switch {
-	case p.PerKey.IsZero():
-		limit += burst
-	case p.Origin == throttle.Set && !p.Spec.Unlimited:
-		limit += burst + ", and " + p.PerKey.String() + " per key"
-	default:
-		limit += ", and " + p.PerKey.String() + " per key" + burst
-	}
-	if p.Burst == 0 && p.Mode != throttle.Sliding {
-		limit += ", mode " + p.Mode.String()
-	}
-	return limit
+type table struct {
+	Style
+	*throttle.Status
+	// out is buffered, and its errors come out of Flush.
+	out *tabwriter.Writer
 }
 
 // WriteTable writes a budget's status for people, and a blank line after it.
-func WriteTable(out io.Writer, name string, s *throttle.Status, colour bool) error {
-	t := &table{now: s.At}
-	t.heading(name, s, colour)
-	if len(s.Windows) > 0 || slices.ContainsFunc(s.Hosts, func(h throttle.HostStatus) bool { return len(h.Quotas) > 0 }) {
-		t.lines.WriteString("  WINDOW\tUSED\tREMAINING\tNEXT SLOT\tRESETS\n")
+func WriteTable(out io.Writer, name string, s *throttle.Status, style Style) error {
+	t := &table{style, s, tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)}
+	t.heading(name)
+	t.limits()
+	if len(s.Windows) > 0 || slices.ContainsFunc(s.Busiest, hasWindows) || slices.ContainsFunc(s.Hosts, hasQuotas) {
+		t.cells("WINDOW", "USED", "REMAINING", "NEXT SLOT", "RESETS")
 	}
 	for _, w := range s.Windows {
 		label := w.Window.String()
@@ -64,82 +54,163 @@ func WriteTable(out io.Writer, name string, s *throttle.Status, colour bool) err
 		}
 		t.row(label, w)
 	}
-	t.quotas(s.Hosts)
-	t.keys(s)
-	t.learned(s.Hosts)
-	t.open(s.Open)
-
-	columns := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	if _, err := io.WriteString(columns, t.lines.String()+"\n"); err != nil {
-		return err
-	}
-	return columns.Flush()
+	t.quotas()
+	t.keys()
+	t.spending()
+	t.servers()
+	t.running()
+	t.waiting()
+	t.write("\n")
+	return t.out.Flush()
 }
 
-func (t *table) heading(name string, s *throttle.Status, colour bool) {
-	title, level := text.Printable(name), s.Pressure.String()
-	if colour {
+func hasWindows(k throttle.KeyStatus) bool { return len(k.Windows) > 0 }
+func hasQuotas(h throttle.HostStatus) bool { return len(h.Quotas) > 0 }
+
+func (t *table) narrow() bool { return t.Width > 0 && t.Width < wideFrom }
+
+func (t *table) write(s string) { _, _ = io.WriteString(t.out, s) }
+
+func (t *table) cells(cells ...string) {
+	if t.narrow() {
+		cells = cells[:len(cells)-1]
+	}
+	t.write("  " + strings.Join(cells, "\t") + "\n")
+}
+
+// sayf writes a sentence, wrapped to the terminal.
+func (t *table) sayf(format string, args ...any) {
+	line := " "
+	for word := range strings.SplitSeq(text.Printable(fmt.Sprintf(format, args...)), " ") {
+		if t.Width > 0 && utf8.RuneCountInString(line+word) >= t.Width && strings.TrimSpace(line) != "" {
+			t.write(line + "\n")
+			line = "   "
+		}
+		line += " " + word
+	}
+	t.write(line + "\n")
+}
+
+func (t *table) heading(name string) {
+	title, level := text.Printable(name), t.Pressure.String()
+	if t.Colour {
 		title = "\x1b[1m" + title + "\x1b[0m"
-		level = [...]string{"\x1b[32m", "\x1b[32m", "\x1b[33m", "\x1b[33m", "\x1b[31m"}[s.Pressure] + level + "\x1b[0m"
+		level = [...]string{"\x1b[32m", "\x1b[32m", "\x1b[33m", "\x1b[33m", "\x1b[31m"}[t.Pressure] + level + "\x1b[0m"
 	}
-	parts := []string{"next slot " + t.when(s.NextAt)}
-	if s.NextAt.IsZero() {
+	parts := []string{"next slot " + t.when(t.NextAt)}
+	keyIsHeld := slices.ContainsFunc(t.Busiest, func(k throttle.KeyStatus) bool { return !k.NextAt.Equal(t.NextAt) })
+	switch {
+	case t.NextAt.IsZero():
 		parts[0] = "no slot is free"
+	case keyIsHeld:
+		parts[0] += " for a new key"
 	}
-	// Pressure is a warning that slots will run out, which says nothing once they have.
-	if s.NextAt.Equal(s.At) && s.Pressure > throttle.Good {
+	// Pressure warns that slots will run out. That is no news once they have, and no cause for alarm while most are left.
+	pressed := t.Pressure > throttle.Good && t.HeldBy == 0 && !keyIsHeld && slices.ContainsFunc(t.Windows, func(w throttle.WindowStatus) bool { return load(w) >= 0.5 })
+	if pressed || slices.ContainsFunc(t.Waiting, func(w throttle.WaiterStatus) bool { return w.HeldBy == throttle.Pressured }) {
 		parts = append(parts, "pressure "+level)
 	}
-	if s.Waiters > 0 {
-		parts = append(parts, humanize.Comma(int64(s.Waiters))+" waiting")
+	if t.Waiters > 0 {
+		parts = append(parts, humanize.Comma(int64(t.Waiters))+" waiting")
 	}
-	if s.Policy.Origin != throttle.Set && s.Policy.Mode != throttle.Sliding {
-		parts = append(parts, "mode "+s.Policy.Mode.String())
+	if t.Policy.Origin != throttle.Set && t.Policy.Mode != throttle.Sliding {
+		parts = append(parts, "mode "+t.Policy.Mode.String())
 	}
-	fmt.Fprintf(&t.lines, "%s: %s\n", title, strings.Join(parts, ", "))
-	if s.Policy.Origin == throttle.Set {
-		fmt.Fprintf(&t.lines, "  set to %s\n", Limit(s.Policy))
-	}
-	if !s.PausedUntil.IsZero() {
-		fmt.Fprintf(&t.lines, "  paused until %s\n", text.Clock(s.PausedUntil))
-	}
+	t.write(title + ": " + strings.Join(parts, ", ") + "\n")
 }
 
-func (t *table) keys(s *throttle.Status) {
-	if len(s.Busiest) > 0 {
-		fmt.Fprintf(&t.lines, "  BUSIEST OF %s\t\t\t\t\n", strings.ToUpper(text.Count(s.Keys, "key")))
+func (t *table) keys() {
+	if slices.ContainsFunc(t.Busiest, hasWindows) && !t.OneKey {
+		t.cells(t.label("BUSIEST OF "+strings.ToUpper(text.Count(t.Keys, "key"))), "", "", "", "")
 	}
-	for _, k := range s.Busiest {
-		fullest := slices.MaxFunc(k.Windows, func(a, b throttle.WindowStatus) int {
-			return cmp.Compare(value(a.Spent)/value(a.Capacity), value(b.Spent)/value(b.Capacity))
-		})
-		fullest.NextAt = k.NextAt
-		t.row(text.Shorten(text.Printable(cmp.Or(k.Key, "(no key)")), 32), fullest)
-	}
-}
-
-func (t *table) open(grants []throttle.GrantStatus) {
-	for _, g := range grants[:min(len(grants), maxOpen)] {
-		var holds []string
-		if g.Place {
-			holds = append(holds, "a place")
+	for _, k := range t.Busiest {
+		windows := k.Windows
+		if len(windows) > 1 && !t.OneKey {
+			windows = []throttle.WindowStatus{slices.MaxFunc(windows, func(a, b throttle.WindowStatus) int { return cmp.Compare(load(a), load(b)) })}
 		}
-		for _, c := range g.Reserved {
-			if c.Unit == "" {
-				holds = append(holds, text.Count(c.Amount, "slot"))
-			} else {
-				holds = append(holds, c.String())
+		for _, w := range windows {
+			w.NextAt = k.NextAt
+			t.row(keyName(k.Key)+" "+w.Window.String(), w)
+		}
+	}
+}
+
+func keyName(label string) string { return text.Shorten(cmp.Or(label, "(no key)"), 32) }
+
+func (t *table) quotas() {
+	for _, h := range t.Hosts {
+		for _, q := range h.Quotas {
+			next, reset := cmp.Or(h.Until, t.At), t.At.Add(q.Reset)
+			if q.Refills && q.Limit > 0 {
+				q.Reset /= time.Duration(q.Limit) // the time for one to come back
 			}
+			if back := t.At.Add(q.Reset); q.Remaining == 0 && back.After(next) {
+				next = back
+			}
+			label := t.hostName(h)
+			if len(h.Quotas) > 1 {
+				label += " " + q.Name
+			}
+			t.row(label, throttle.WindowStatus{
+				Spent: throttle.Cost{Amount: max(q.Limit-q.Remaining, 0)}, Capacity: throttle.Cost{Amount: q.Limit},
+				Remaining: q.Remaining, NextAt: next, ResetAt: reset,
+			})
 		}
-		fmt.Fprintf(&t.lines, "  running for %s: %s holds %s\n", text.Duration(t.now.Sub(g.Since)),
-			text.Printable(cmp.Or(g.Holder, "a caller")), cmp.Or(strings.Join(holds, " and "), "nothing"))
 	}
-	if len(grants) > maxOpen {
-		fmt.Fprintf(&t.lines, "  and %s more\n", humanize.Comma(int64(len(grants)-maxOpen)))
+}
+
+// hostName adds hashes only to tell the rows of one host apart.
+func (t *table) hostName(h throttle.HostStatus) string {
+	name := text.Shorten(cmp.Or(h.Host, "server"), 32)
+	if h.Credential != "" && slices.ContainsFunc(t.Hosts, func(other throttle.HostStatus) bool { return other.Host == h.Host && other.Credential != h.Credential }) {
+		name += fmt.Sprintf(" credential %.6s", h.Credential)
 	}
+	if h.Key != "" {
+		name += fmt.Sprintf(" key %.6s", h.Key)
+	}
+	return name
+}
+
+func (t *table) label(s string) string {
+	if t.narrow() {
+		s = text.Shorten(s, max(t.Width-40, 12)) // the other columns take 40
+	}
+	return text.Printable(s)
+}
+
+func (t *table) row(label string, w throttle.WindowStatus) {
+	usage, left, bar := "not stated", remaining(w), 16
+	if t.narrow() {
+		bar = 6
+	}
+	if value(w.Capacity) > 0 {
+		// Any use shows, and only a window with nothing left looks full.
+		filled := int(math.Ceil(min(load(w), 1) * float64(bar)))
+		if value(left) > 0 {
+			filled = min(filled, bar-1)
+		}
+		usage = strings.Repeat("█", filled) + strings.Repeat("░", bar-filled) + " " + figure(w.Spent)
+	}
+	resets := "-"
+	if w.ResetAt.After(t.At) {
+		resets = t.when(w.ResetAt)
+	}
+	t.cells(t.label(label), usage, figure(left), t.when(w.NextAt), resets)
+}
+
+func (t *table) when(at time.Time) string {
+	switch {
+	case at.IsZero():
+		return "-"
+	case !at.After(t.At):
+		return "now"
+	}
+	return "in " + text.Duration(at.Sub(t.At))
 }
 
 func value(c throttle.Cost) float64 { return float64(c.Amount) + float64(c.Millionths)/1e6 }
+
+func load(w throttle.WindowStatus) float64 { return value(w.Spent) / value(w.Capacity) }
 
 // remaining is what is left of a window, exactly.
 func remaining(w throttle.WindowStatus) throttle.Cost {
@@ -159,95 +230,4 @@ func figure(c throttle.Cost) string {
 		return string(record.Number(c))
 	}
 	return humanize.Comma(c.Amount)
-}
-
-func (t *table) quotas(hosts []throttle.HostStatus) {
-	for _, h := range hosts {
-		for _, q := range h.Quotas {
-			next, reset := cmp.Or(h.Until, t.now), t.now.Add(q.Reset)
-			if q.Refills && q.Limit > 0 {
-				q.Reset /= time.Duration(q.Limit) // the time for one to come back
-			}
-			if back := t.now.Add(q.Reset); q.Remaining == 0 && back.After(next) {
-				next = back
-			}
-			label := hostLabel(h, hosts)
-			if len(h.Quotas) > 1 {
-				label += " " + text.Printable(q.Name)
-			}
-			t.row(label, throttle.WindowStatus{
-				Spent: throttle.Cost{Amount: max(q.Limit-q.Remaining, 0)}, Capacity: throttle.Cost{Amount: q.Limit},
-				Remaining: q.Remaining, NextAt: next, ResetAt: reset,
-			})
-		}
-	}
-}
-
-// learned says what servers have asked for, and what their refusals have shown.
-func (t *table) learned(hosts []throttle.HostStatus) {
-	for _, h := range hosts {
-		var parts []string
-		if h.Rate > 0 {
-			parts = append(parts, "learned "+rate(h.Rate))
-		}
-		if h.AtOnce > 0 {
-			parts = append(parts, fmt.Sprintf("learned %d at once", h.AtOnce))
-		}
-		if !h.Until.IsZero() {
-			parts = append(parts, strings.TrimSuffix(fmt.Sprintf("the wait ends %s: %s", t.when(h.Until), text.Printable(h.Reason)), ": "))
-		}
-		if len(parts) > 0 {
-			fmt.Fprintf(&t.lines, "  %s: %s\n", hostLabel(h, hosts), strings.Join(parts, "; "))
-		}
-	}
-}
-
-// hostLabel adds hashes only to tell the rows of one host apart.
-func hostLabel(h throttle.HostStatus, all []throttle.HostStatus) string {
-	label := text.Shorten(text.Printable(cmp.Or(h.Host, "server")), 32)
-	if h.Credential != "" && slices.ContainsFunc(all, func(other throttle.HostStatus) bool { return other.Host == h.Host && other.Credential != h.Credential }) {
-		label += " credential " + text.Printable(h.Credential[:min(len(h.Credential), 6)])
-	}
-	if h.Key != "" {
-		label += " key " + text.Printable(h.Key[:min(len(h.Key), 6)])
-	}
-	return label
-}
-
-// rate writes a number a second in the shortest period that holds one.
-func rate(perSecond float64) string {
-	period := time.Second
-	for _, longer := range [...]time.Duration{time.Minute, time.Hour, spec.Day} {
-		if perSecond*period.Seconds() < 1 {
-			period = longer
-		}
-	}
-	return humanize.FtoaWithDigits(perSecond*period.Seconds(), 1) + "/" + spec.FormatDuration(period)
-}
-
-func (t *table) row(label string, w throttle.WindowStatus) {
-	usage, left := "limit not stated", remaining(w)
-	if value(w.Capacity) > 0 {
-		// Any use shows, and only a window with nothing left looks full.
-		filled := int(math.Ceil(min(value(w.Spent)/value(w.Capacity), 1) * barWidth))
-		if value(left) > 0 {
-			filled = min(filled, barWidth-1)
-		}
-		usage = strings.Repeat("█", filled) + strings.Repeat("░", barWidth-filled) + " " + figure(w.Spent)
-	}
-	resets := "-"
-	if w.ResetAt.After(t.now) {
-		resets = t.when(w.ResetAt)
-	}
-	fmt.Fprintf(&t.lines, "  %s\t%s\t%s\t%s\t%s\n", label, usage, figure(left), t.when(w.NextAt), resets)
-}
-
-func (t *table) when(at time.Time) string {
-	switch {
-	case at.IsZero():
-		return "-"
-	case !at.After(t.now):
-		return "now"
-	}
-	return "in " + text.Duration(at.Sub(t.now))
 }

@@ -125,8 +125,16 @@ func (b *binding) check(costs []Cost, part bool) error {
 	return nil
 }
 
-// Check returns an ErrCost if a request with these costs could never be allowed.
-func (c *Caller) Check(costs []Cost) error { return c.bound.Load().check(costs, false) }
+// Check returns an ErrCost if a request with these costs could never be allowed, whatever its key.
+func (c *Caller) Check(costs []Cost) error {
+	b := c.bound.Load()
+	if len(b.limit.keyUnits) > 0 {
+		// The key's own limit may replace the budget's.
+		replaceable := func(t term) bool { return t.perKey && t.origin != Brought }
+		b = &binding{terms: slices.DeleteFunc(slices.Clone(b.terms), replaceable)}
+	}
+	return b.check(costs, false)
+}
 
 // NeedsKey reports whether the caller's operations are likely to need a key's record.
 func (c *Caller) NeedsKey() bool { return c.bound.Load().keyed }

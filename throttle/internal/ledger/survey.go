@@ -146,7 +146,7 @@ func (s *Survey) Status() Status {
 	return status
 }
 
-// KeyStatus describes one key, with all else that a Survey of no other key would say.
+// KeyStatus is the status as a caller with that key meets it. Its windows are in Busiest alone.
 func (l *Ledger) KeyStatus(name string) (Status, error) {
 	if err := cmp.Or(l.exists(), l.useKey(name)); err != nil {
 		return Status{}, err
@@ -154,8 +154,14 @@ func (l *Ledger) KeyStatus(name string) (Status, error) {
 	l.dropAbandoned(0, true)
 	k := l.key.clone()
 	k.label = l.labelOf(k)
-	ranked := rankedKey{key: k, id: KeyID(name)}
-	return (&Survey{ledger: l.Copy(true), busiest: []rankedKey{ranked}}).Status(), nil
+	s := (&Survey{ledger: l.Copy(true), busiest: []rankedKey{{key: k, id: KeyID(name)}}}).Status()
+	s.Next, s.Windows = s.Busiest[0].Next, slices.DeleteFunc(s.Windows, func(w WindowStatus) bool { return w.PerKey })
+	s.Waiting = slices.DeleteFunc(s.Waiting, func(w WaiterStatus) bool { return w.Key != k.label && w.Key != "" })
+	s.Waiters = len(s.Waiting)
+	if k.limit.origin == Set {
+		s.KeyLimits = []KeyLimit{k.describeLimit()}
+	}
+	return s, nil
 }
 
 func (l *Ledger) describeKey(k *key, id string) KeyStatus {
