@@ -49,9 +49,11 @@ func TestAnAbandonedTicketLapses(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := newLimiter(t, "1/1s", throttle.Options{Budget: &throttle.Budget{Store: newSteppingStore()}})
 		require.Equal(t, 1, drain(t, l, throttle.Request{Ticket: &throttle.Ticket{}}))
-		time.Sleep(time.Second)
+		// It lasts half a second past its turn, rounded up to a step of 2^24 ns.
+		lapses := time.Now().Add(1500 * time.Millisecond).UnixNano()
+		time.Sleep(time.Until(time.Unix(0, lapses|(1<<24-1))))
 		assert.Equal(t, throttle.Turn, take(t, l, throttle.Request{}).Cause)
-		time.Sleep(600 * time.Millisecond)
+		time.Sleep(time.Nanosecond)
 		assert.True(t, l.Allow())
 	})
 }
@@ -70,7 +72,7 @@ func TestANewWindowIsSeededFromTheLogThatKnowsBest(t *testing.T) {
 }
 
 func TestRecordsStaySmall(t *testing.T) {
-	for text, cost := range map[string]int64{"1M/1h": 977, "100M/1m": 1_000_000, "5/1h": 1} {
+	for text, c := range map[string]struct{ cost, bytes int64 }{"1M/1h": {977, 7879}, "100M/1m": {1_000_000, 0}, "5/1h": {1, 0}} {
 		synctest.Test(t, func(t *testing.T) {
 			store := newSteppingStore()
 			budget := &throttle.Budget{Store: store}
@@ -78,9 +80,9 @@ func TestRecordsStaySmall(t *testing.T) {
 			other := newLimiter(t, "unlimited", throttle.Options{Budget: budget})
 			for range 4000 {
 				time.Sleep(700 * time.Millisecond)
-				take(t, other, throttle.Request{Costs: events(cost)})
+				take(t, other, throttle.Request{Costs: events(c.cost)})
 			}
-			assert.Less(t, len(store.records["root"]), 10_000, text)
+			assert.EqualValues(t, c.bytes, len(store.records["root"]), text)
 		})
 	}
 }
@@ -111,13 +113,14 @@ func TestStaleGrantsAreForfeitedButNotWithoutEnd(t *testing.T) {
 }
 
 func TestALargeCostKeepsItsTurn(t *testing.T) {
-	for _, mode := range []throttle.Mode{throttle.Sliding, throttle.Burst} {
+	// The large cost waits a second in both modes. A bucket then needs another for the later caller.
+	for mode, later := range map[throttle.Mode]time.Duration{throttle.Sliding: time.Second, throttle.Burst: 2 * time.Second} {
 		synctest.Test(t, func(t *testing.T) {
 			l := newLimiter(t, "10/1s", throttle.Options{Mode: mode})
 			large := throttle.Request{Costs: events(3), Ticket: &throttle.Ticket{}}
 			take(t, l, throttle.Request{Costs: events(8)})
-			wait := take(t, l, large).Wait
-			assert.GreaterOrEqual(t, take(t, l, throttle.Request{}).Wait, wait, "a later caller goes no sooner")
+			assert.Equal(t, time.Second, take(t, l, large).Wait)
+			assert.Equal(t, later, take(t, l, throttle.Request{}).Wait, "a later caller is told the real wait")
 			drain(t, l, throttle.Request{Costs: events(2), Ticket: large.Ticket})
 			for i := 0; !take(t, l, large).Allowed; i++ {
 				require.Less(t, i, 40, mode)

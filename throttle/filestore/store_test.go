@@ -243,6 +243,15 @@ func TestAskingCreatesNothing(t *testing.T) {
 	assert.NoDirExists(t, dir)
 }
 
+func TestManyNamesKeepFewFilesOpen(t *testing.T) {
+	store := New(t.TempDir())
+	for i := range 3 * maxIdle {
+		require.NoError(t, (&throttle.Budget{Store: store, Name: strconv.Itoa(i)}).Pause(t.Context(), time.Hour))
+	}
+	assert.Len(t, store.idle, maxIdle)
+	require.NoError(t, store.Close())
+}
+
 func TestModes(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("setgid folders are tested on Linux")
@@ -283,18 +292,22 @@ func TestGoldenStoreVersion1(t *testing.T) {
 	})
 }
 
-func TestGoldenStoreVersion2(t *testing.T) {
-	const golden = "../../testdata/store-v2"
+func TestGoldenStoreVersion2(t *testing.T) { testGoldenStore(t, "../../testdata/store-v2", false) }
+func TestGoldenStoreVersion3(t *testing.T) { testGoldenStore(t, "../../testdata/store-v3", true) }
+
+func testGoldenStore(t *testing.T, golden string, latest bool) {
 	synctest.Test(t, func(t *testing.T) {
-		if *update {
+		if *update && latest {
 			l := limiter(t, golden, "golden", "unlimited", throttle.Options{Keyed: true, Margin: throttle.DefaultMargin})
-			limit := throttle.Limit{Spec: spec.MustParse("100/1h,0.5 usd/ever"), PerKey: spec.MustParse("5/day@UTC"), Burst: 20}
+			limit := throttle.Limit{Spec: spec.MustParse("100/1h,0.5 usd/ever"), PerKey: spec.MustParse("5/day@UTC"), Burst: 20, Prices: []string{"3,15"}}
 			require.NoError(t, l.Budget().Set(t.Context(), limit))
+			require.NoError(t, l.Budget().SetKey(t.Context(), "b", spec.MustParse("30/1m"), throttle.Sliding, 0))
 			for _, key := range []string{"a", "b", "a"} {
 				d, err := l.Take(t.Context(), throttle.Request{Key: key, Open: true, Costs: []throttle.Cost{{Unit: "usd", Millionths: 20_000}}})
 				require.NoError(t, err)
 				require.NoError(t, d.Grant.Settle(t.Context(), throttle.Cost{Unit: "usd", Millionths: 1500}))
 			}
+			require.NoError(t, l.NoteDropped(t.Context(), "a", 7))
 			quota := throttle.Quota{Name: "core", Limit: 60, Remaining: 41, Reset: time.Hour}
 			require.NoError(t, l.Budget().Observe(t.Context(), throttle.Answer{Host: "a.test", Feedback: throttle.Feedback{Quotas: []throttle.Quota{quota}}}))
 			require.NoError(t, l.Budget().Pause(t.Context(), 10*time.Minute))
@@ -314,6 +327,11 @@ func TestGoldenStoreVersion2(t *testing.T) {
 		assert.Equal(t, []string{"a", "b"}, []string{s.Busiest[0].Key, s.Busiest[1].Key})
 		assert.EqualValues(t, 41, s.Hosts[0].Quotas[0].Remaining)
 		assert.Equal(t, "2000-01-01T00:10:00Z", s.PausedUntil.UTC().Format(time.RFC3339))
+		if latest {
+			assert.Equal(t, []string{"3,15"}, s.Policy.Prices)
+			assert.Equal(t, "b 30/1m", s.KeyLimits[0].Key+" "+s.KeyLimits[0].Limit.PerKey.String())
+			assert.EqualValues(t, 7, s.Busiest[0].Dropped)
+		}
 	})
 }
 

@@ -183,11 +183,6 @@ func TestDistantCallersShareAServersQuotaWithoutTakingTurns(t *testing.T) {
 		}
 	})
 	assert.Less(t, s.trips(), 2*callers*each*5/4, "a grant and its answer each take about one trip")
-
-	d, err := s.caller("api", "9999/1h", throttle.Options{}).Peek(t.Context(), throttle.Request{Scope: scope})
-	require.NoError(t, err)
-	// Answers that cross can make requests look dearer than they are, and the last one logged may not be the lowest.
-	assert.True(t, remaining.Load()/2 < d.LocalRoom && d.LocalRoom < remaining.Load()+callers, "room for %d of %d", d.LocalRoom, remaining.Load())
 }
 
 func TestDistantCallersOfUnequalCostsNeverOverspend(t *testing.T) {

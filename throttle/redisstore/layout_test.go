@@ -55,7 +55,7 @@ func (s lasting) Update(ctx context.Context, name string, keys []string, decide 
 // Each golden copy holds 3 events of key a and 1 of key b, under 5 a key and 9 in all.
 func TestEveryLayoutOpensWhole(t *testing.T) {
 	t.Parallel()
-	for file, period := range map[string]string{"redis-v1.json": "1h", "redis-v2.json": "ever"} {
+	for file, period := range map[string]string{"redis-v1.json": "1h", "redis-v2.json": "ever", "redis-v3.json": "ever"} {
 		s := redistest.Start(t)
 		client := connect(t, s)
 		at := restore(t, client, file).Add(time.Second)

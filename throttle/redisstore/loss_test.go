@@ -1,14 +1,16 @@
 package redisstore_test
 
 import (
+	"strconv"
+	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
+	"github.com/thr/thr/throttle/redisstore"
 	"github.com/thr/thr/throttle/redisstore/redistest"
 )
 
@@ -29,14 +31,6 @@ func spend(t *testing.T, l *throttle.Limiter, n int) int {
 		}
 	}
 	return n
-}
-
-// spendSettled lets the first write's date pass. It errs late, and a copy that is
-// put back counts again whatever is dated after the part that the server has.
-func spendSettled(t *testing.T, l *throttle.Limiter, n int) {
-	spend(t, l, 1)
-	time.Sleep(100 * time.Millisecond)
-	spend(t, l, n-1)
 }
 
 func TestALostRecordIsPutBack(t *testing.T) {
@@ -66,19 +60,80 @@ func TestALostRecordIsPutBack(t *testing.T) {
 		assert.Equal(t, 2, spend(t, l, 9), "what a newcomer spent is added")
 
 		behind, ahead := open("two copies"), open("two copies")
-		spendSettled(t, behind, 2)
+		spend(t, behind, 2)
 		spend(t, ahead, 3)
 		flush()
 		assert.Equal(t, 1, spend(t, behind, 1))
-		assert.InDelta(t, 2, spend(t, ahead, 9), 1, "the later copy adds what the first did not know")
+		assert.Equal(t, 3, spend(t, ahead, 9), "the later copy adds what the first did not know")
 
 		l = open("restarted")
-		spendSettled(t, l, 2)
+		spend(t, l, 2)
 		require.NoError(t, client.Save(t.Context()).Err())
 		spend(t, l, 3)
 		s.Restart()
-		assert.InDelta(t, 3, spend(t, l, 9), 1, "an older record is brought up to date")
+		assert.Equal(t, 4, spend(t, l, 9), "an older record is brought up to date")
 	}
+}
+
+func TestCopiesOfALostCapAddUpExactly(t *testing.T) {
+	t.Parallel()
+	s := redistest.Start(t)
+	for _, text := range []string{"100/ever", "100/1year@UTC", "100/1d"} {
+		a, b := limiter(t, s.URL(), text, text), limiter(t, s.URL(), text, text)
+		spend(t, a, 10)
+		spend(t, b, 40)
+		require.NoError(t, connect(t, s).FlushAll(t.Context()).Err())
+		assert.Equal(t, []int{40, 10}, []int{spend(t, a, 40), spend(t, b, 50)}, text)
+	}
+}
+
+func TestANamedBudgetOutlastsAShortageOfMemory(t *testing.T) {
+	t.Parallel()
+	s := redistest.Start(t, "maxmemory 4mb", "maxmemory-policy volatile-lru")
+	client := connect(t, s)
+	open := func() *throttle.Limiter {
+		named := budget(t, s.URL(), "daily")
+		named.Keep = spec.Day
+		l, err := throttle.New(spec.MustParse("2/1d"), throttle.Options{Budget: named})
+		require.NoError(t, err)
+		return l
+	}
+	require.Equal(t, 2, spend(t, open(), 2))
+	for i := range 200 {
+		require.NoError(t, client.Set(t.Context(), strconv.Itoa(i), strings.Repeat("x", 100_000), spec.Day).Err())
+	}
+	assert.Zero(t, spend(t, open(), 1))
+	assert.Contains(t, open().Budget().Store.(*redisstore.Store).Risk(t.Context()), "evict")
+
+	require.NoError(t, client.ConfigSet(t.Context(), "maxmemory", "1").Err())
+	l, warned := warning(limiter(t, s.URL(), "api", "1/1h"))
+	done := make(chan error, 1)
+	go func() { done <- l.Wait(t.Context()) }()
+	assert.Contains(t, <-warned, "OOM", "a server that is out of memory is waited for")
+	require.NoError(t, client.ConfigSet(t.Context(), "maxmemory", "0").Err())
+	require.NoError(t, <-done)
+}
+
+func TestPassingKeysAreBoundedAndRemoved(t *testing.T) {
+	t.Parallel()
+	s := redistest.Start(t)
+	client, named := connect(t, s), budget(t, s.URL(), "api")
+	named.Keep = spec.Day
+	l, err := throttle.New(spec.MustParse("1/1ms"), throttle.Options{Keyed: true, MaxKeys: 20, Budget: named})
+	require.NoError(t, err)
+	for i := range 200 {
+		_, err := l.WaitFor(t.Context(), throttle.Request{Key: strconv.Itoa(i)})
+		require.NoError(t, err)
+	}
+	kept := 0
+	for _, key := range client.Keys(t.Context(), "*:key:*").Val() {
+		if client.TTL(t.Context(), key).Val().Minutes() > 1 {
+			kept++
+		}
+	}
+	assert.Equal(t, 20, kept)
+	require.NoError(t, named.Remove(t.Context()))
+	assert.Empty(t, client.Keys(t.Context(), "*:key:*").Val())
 }
 
 func TestAResetOrARemovalIsNoLoss(t *testing.T) {

@@ -71,20 +71,50 @@ func TestUnixSocket(t *testing.T) {
 	exercise(t, "unix://"+socket)
 }
 
+// withTLS returns a free port, and the configuration that serves TLS on it.
+func withTLS(t *testing.T, own, authorities string) (port string, config []string) {
+	port = strconv.Itoa(redistest.FreePort(t))
+	return port, []string{"tls-port " + port, "tls-cert-file " + own, "tls-key-file " + own, "tls-ca-cert-file " + authorities}
+}
+
 func TestTLS(t *testing.T) {
-	cert, key := selfSigned(t)
-	port := strconv.Itoa(redistest.FreePort(t))
-	redistest.Start(t, "tls-port "+port, "tls-cert-file "+cert, "tls-key-file "+key, "tls-auth-clients no")
+	t.Parallel()
+	server, client := selfSigned(t, "127.0.0.1"), selfSigned(t, "client")
+	port, config := withTLS(t, server, client)
+	redistest.Start(t, config...)
 	url := "rediss://127.0.0.1:" + port
 	require.Eventually(t, func() bool {
 		err := limiter(t, url, "a", "1/s").Wait(t.Context())
 		return err != nil && strings.Contains(err.Error(), "certificate")
 	}, 10*time.Second, 10*time.Millisecond, "an unknown certificate is refused")
-	exercise(t, url+"?skip_verify=true")
+	require.Error(t, limiter(t, url+"?tls_ca_file="+server, "a", "1/s").Wait(t.Context()), "the server wants the client's")
+	require.NoError(t, limiter(t, url+"?skip_verify=true&tls_cert_file="+client, "a", "9/1ms").Wait(t.Context()))
+	require.NoError(t, budget(t, url+"?tls_ca_file="+server+"&tls_cert_file="+client, "a").Remove(t.Context()))
+	exercise(t, url+"?tls_ca_file="+server+"&tls_cert_file="+client+"&tls_key_file="+client)
+}
+
+func TestSentinelWithACertificateForEachHost(t *testing.T) {
+	t.Parallel()
+	ofMaster, ofSentinel := selfSigned(t, "127.0.0.1"), selfSigned(t, "localhost")
+	var joined []byte
+	for _, path := range []string{ofMaster, ofSentinel} {
+		pem, err := os.ReadFile(path)
+		require.NoError(t, err)
+		joined = append(joined, pem...)
+	}
+	both := filepath.Join(t.TempDir(), "authorities.pem")
+	require.NoError(t, os.WriteFile(both, joined, 0o600))
+	masterPort, config := withTLS(t, ofMaster, both)
+	redistest.Start(t, append(config, "tls-auth-clients no")...)
+	port, config := withTLS(t, ofSentinel, both)
+	redistest.StartSentinel(t, masterPort, append(config, "tls-auth-clients no", "tls-replication yes")...)
+	url := "rediss://localhost:" + port + "?master_name=main&tls_ca_file=" + both
+	require.ErrorContains(t, limiter(t, url, "a", "1/s").Wait(t.Context()), "certificate")
+	require.NoError(t, limiter(t, url+"&tls_verify_node_host=true", "a", "1/s").Wait(t.Context()))
 }
 
 func TestSentinel(t *testing.T) {
-	exercise(t, redistest.StartSentinel(t, redistest.Start(t)).URL()+"?master_name=main")
+	exercise(t, redistest.StartSentinel(t, strconv.Itoa(redistest.Start(t).Port)).URL()+"?master_name=main")
 }
 
 func TestRecordsExpireOnceTheyNoLongerMatter(t *testing.T) {

@@ -30,10 +30,10 @@ func Start(t testing.TB, config ...string) *Server {
 	return start(t, config)
 }
 
-// StartSentinel runs a Sentinel that knows master by the name "main".
-func StartSentinel(t testing.TB, master *Server) *Server {
+// StartSentinel runs a Sentinel that knows the master on a port by the name "main".
+func StartSentinel(t testing.TB, masterPort string, config ...string) *Server {
 	t.Helper()
-	return start(t, []string{fmt.Sprintf("sentinel monitor main 127.0.0.1 %d 1", master.Port)}, "--sentinel")
+	return start(t, append(config, "sentinel monitor main 127.0.0.1 "+masterPort+" 1"), "--sentinel")
 }
 
 func start(t testing.TB, config []string, flags ...string) *Server {
