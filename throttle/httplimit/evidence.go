@@ -19,6 +19,8 @@ const (
 	// A limit is found in a few tries, and then seldom met. Failures that come back more than
 	// maxRelapses times, and once more for each passesPerRelapse, do not depend on the pace.
 	maxRelapses, passesPerRelapse = 8, 25
+	// longestAside is the longest that failed work waits for other work to be answered.
+	longestAside = 30 * time.Second
 	// maxHosts bounds the evidence that is kept.
 	maxHosts = 10_000
 )
@@ -126,7 +128,8 @@ func (e *evidence) failed(sign string, repeated bool, stored string) finding {
 	} else if afterPass {
 		e.repeats++
 	}
-	if !e.suspicious && e.everPassed && e.count >= float64(int64(manyFailures)<<e.wrongSuspicions) {
+	many := int64(manyFailures) << e.wrongSuspicions
+	if !e.suspicious && e.everPassed && e.count >= float64(many) {
 		e.suspicious, e.repeats, e.failingSince = true, 0, now
 	}
 	switch {
@@ -140,7 +143,7 @@ func (e *evidence) failed(sign string, repeated bool, stored string) finding {
 		// Just after a pass there may be no room for another, so failed work gets a second probe.
 		return finding{verdict: suspected, far: repeated && !afterPass}
 	case e.everPassed && !repeated:
-		return finding{verdict: unclear, usual: e.repeats >= enoughRepeats, wait: manyFailures * min(gap, proofTime/manyFailures)}
+		return finding{verdict: unclear, usual: e.repeats >= enoughRepeats, wait: min(time.Duration(many)*min(gap, longestAside), longestAside)}
 	}
 	return finding{verdict: ownFault}
 }

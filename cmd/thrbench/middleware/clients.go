@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"os"
 	"os/exec"
 	"strings"
 	"sync"
@@ -25,8 +26,13 @@ type client struct {
 
 func thrClient(binary, spec string) client {
 	return client{"thr", func(ctx context.Context, urls []string) string {
+		store, err := os.MkdirTemp("", "thr-store")
+		if err != nil {
+			return err.Error()
+		}
+		defer func() { _ = os.RemoveAll(store) }()
 		var said strings.Builder
-		thr := exec.CommandContext(ctx, binary, append([]string{"urls", "--private"}, strings.Fields(spec)...)...) //nolint:gosec // the user names it
+		thr := exec.CommandContext(ctx, binary, append([]string{"urls", "--name", "api", "--store", store}, strings.Fields(spec)...)...) //nolint:gosec // the user names it
 		thr.Stdin, thr.Stderr = strings.NewReader(strings.Join(urls, "\n")), &said
 		if err := thr.Run(); err != nil {
 			return err.Error()

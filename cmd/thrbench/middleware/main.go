@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"log/slog"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
@@ -37,6 +38,7 @@ type cell struct {
 	limiter limiter
 	job     job
 	client  client
+	trace   *slog.Logger
 
 	front          *httptest.Server
 	done, refusals atomic.Int64
@@ -49,7 +51,12 @@ func main() {
 	spec := flag.String("spec", "unlimited", "what thr is told: a spec, and perhaps flags")
 	only := flag.String("only", "", "run the rows whose limiter, limit and client match `regexp`")
 	timeout := flag.Duration("timeout", 10*time.Minute, "when to stop the jobs that are still running")
+	verbose := flag.Bool("v", false, "log each answer")
 	flag.Parse()
+	trace := slog.New(slog.DiscardHandler)
+	if *verbose {
+		trace = slog.New(slog.NewTextHandler(os.Stderr, nil))
+	}
 	chosen, err := regexp.Compile(*only)
 	if err != nil {
 		log.Fatal(err)
@@ -58,7 +65,7 @@ func main() {
 	for _, l := range limiters {
 		for _, j := range jobs {
 			for _, c := range []client{thrClient(*binary, *spec), {"AWS SDK", awsAdaptive}} {
-				if next := (&cell{limiter: l, job: j, client: c}); chosen.MatchString(next.String()) {
+				if next := (&cell{limiter: l, job: j, client: c, trace: trace}); chosen.MatchString(next.String()) {
 					cells = append(cells, next)
 				}
 			}
@@ -110,6 +117,7 @@ func (c *cell) distant(address string) http.Handler {
 			r.SetURL(&url.URL{Scheme: "http", Host: address})
 		},
 		ModifyResponse: func(resp *http.Response) error {
+			c.trace.Info(c.String(), "item", resp.Request.URL.Path, "status", resp.StatusCode)
 			time.Sleep(delay / 2)
 			if resp.StatusCode == http.StatusOK {
 				c.done.Add(1)
