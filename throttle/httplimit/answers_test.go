@@ -236,7 +236,6 @@ func TestWorkFailsOnlyIfItIsRefusedWhileOtherWorkPasses(t *testing.T) {
 	}, func(t *testing.T, r *rig) {
 		others := make(chan int)
 		go func() { others <- r.together(1, 30, "GET /good") }()
-		time.Sleep(3 * time.Millisecond) // at one instant, either could go first
 		assert.Equal(t, 429, r.must("GET /bad").status)
 		assert.Equal(t, 30, <-others)
 		assert.Less(t, r.elapsed(), 2*time.Minute)

@@ -8,11 +8,11 @@ import (
 )
 
 const (
-	// manyFailures alike, close together, may be refusals. It doubles each time that they were not.
+	// manyFailures alike, close together, may be refusals. It takes four times as many each time that they were not.
 	manyFailures = 5
 	// fading is what a pass leaves of the count of failures, so that a third of all requests is many, and a tenth is not.
 	fading = 15.0 / 16
-	// enoughRepeats is how often failed work fails again, just after other work has passed, before it is blamed.
+	// enoughRepeats is how often failed work fails again, after other work has passed, before it is blamed.
 	enoughRepeats = 3
 	// proofTime is how long a host may fail every request with no proof either way.
 	proofTime = 2 * time.Minute
@@ -46,8 +46,8 @@ type evidence struct {
 	mu sync.Mutex
 	// everPassed and lastPassed say whether any request has passed, and the latest one.
 	everPassed, lastPassed bool
-	// failingSince is when the present run of failures began, and answeredAt when the latest answer came.
-	failingSince, answeredAt time.Time
+	// failingSince is when the present run of failures began. answeredAt is the latest answer, and passedAt the latest pass.
+	failingSince, answeredAt, passedAt time.Time
 
 	// sign is how recent requests have failed, and count is how many have, faded by passes.
 	sign  string
@@ -55,8 +55,13 @@ type evidence struct {
 	// suspicious means that they are many, and wrongSuspicions counts those that came to nothing.
 	suspicious      bool
 	wrongSuspicions int
-	// repeats counts the work that has failed again just after other work passed.
-	repeats int
+	// repeats counts the passes after which failed work has failed again. untested means that the latest is yet to count.
+	repeats  int
+	untested bool
+	// spacing is the least time between two passes under suspicion. A limit may explain a failure that comes sooner.
+	spacing time.Duration
+	// secondProbe means that the first such pass is yet to be followed up. If that passes too, spacing is short.
+	secondProbe bool
 
 	// proven is the sign that the host refuses with, and disproven one that the budget wrongly has on record.
 	proven, disproven string
@@ -81,7 +86,13 @@ func (t *Transport) evidenceFor(scope throttle.Scope) *evidence {
 func (e *evidence) passed(failedWith string) (proves string) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.everPassed, e.lastPassed, e.answeredAt = true, true, time.Now()
+	now := time.Now()
+	if gap := now.Sub(e.passedAt); e.suspicious && (e.spacing == 0 || gap < e.spacing) {
+		e.secondProbe = e.spacing == 0
+		e.spacing = gap
+	}
+	e.everPassed, e.lastPassed, e.untested = true, true, true
+	e.answeredAt, e.passedAt = now, now
 	e.passes++
 	e.count *= fading
 	if e.suspicious && failedWith == e.sign {
@@ -125,12 +136,14 @@ func (e *evidence) failed(sign string, repeated bool, stored string) finding {
 	}
 	if !repeated {
 		e.count++
-	} else if afterPass {
+	} else if e.untested && (!e.suspicious || now.Sub(e.passedAt) >= e.spacing) {
 		e.repeats++
+		e.untested = false
 	}
-	many := int64(manyFailures) << e.wrongSuspicions
+	many := int64(manyFailures) << min(2*e.wrongSuspicions, 24)
 	if !e.suspicious && e.everPassed && e.count >= float64(many) {
-		e.suspicious, e.repeats, e.failingSince = true, 0, now
+		e.suspicious, e.failingSince = true, now
+		e.repeats, e.untested, e.spacing = 0, false, 0
 	}
 	switch {
 	case e.suspicious && e.repeats >= enoughRepeats:
@@ -140,12 +153,17 @@ func (e *evidence) failed(sign string, repeated bool, stored string) finding {
 		e.everPassed = false
 		return finding{verdict: unexplained}
 	case e.suspicious:
-		// Just after a pass there may be no room for another, so failed work gets a second probe.
-		return finding{verdict: suspected, far: repeated && !afterPass}
-	case e.everPassed && !repeated:
-		return finding{verdict: unclear, usual: e.repeats >= enoughRepeats, wait: min(time.Duration(many)*min(gap, longestAside), longestAside)}
+		far := repeated && !e.untested || e.secondProbe
+		e.secondProbe = false
+		return finding{verdict: suspected, far: far}
 	}
-	return finding{verdict: ownFault}
+	found := finding{verdict: ownFault, usual: e.repeats >= enoughRepeats}
+	// Work that comes just after a pass may have met a limit again.
+	if e.everPassed && (!repeated || afterPass && !found.usual) {
+		found.verdict = unclear
+		found.wait = min(time.Duration(many)*min(gap, longestAside), longestAside)
+	}
+	return found
 }
 
 // worthResending reports whether an unclear failure has since had company. If not, it was the work's own fault.
@@ -168,7 +186,6 @@ func (e *evidence) judgeKnown(sign string, relapse bool) verdict {
 	case e.relapses > maxRelapses+e.passes/passesPerRelapse:
 		e.proven, e.disproven = "", sign
 		e.dropSuspicion()
-		e.wrongSuspicions++ // a wrong proof costs far more than a wrong suspicion
 		return mistaken
 	case !e.everPassed && time.Since(e.failingSince) >= proofTime:
 		// The proof is an earlier run's, and the credential may have been revoked since.

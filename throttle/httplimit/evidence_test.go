@@ -119,6 +119,7 @@ func TestBareRefusalsAreProvedByTryingAgain(t *testing.T) {
 	for name, server := range map[string]func() handler{
 		"503 by a bucket": func() handler { return spaced(90*time.Millisecond, 503) },
 		"403 by a bucket": func() handler { return spaced(90*time.Millisecond, 403) },
+		"a slow bucket":   func() handler { return spaced(1300*time.Millisecond, 403) },
 		"403 by a ban":    func() handler { return banning(time.Minute, 403) },
 		"a ban of resets": func() handler { return banning(time.Minute, reset) },
 	} {
@@ -152,7 +153,6 @@ func TestItemsThatKeepFailingWhileOthersPassAreAtFault(t *testing.T) {
 			assert.Equal(t, tally{done: 120, failed: 60}, got, name)
 			assert.False(t, r.learned(), name)
 			assert.Less(t, r.elapsed(), time.Minute, name)
-			t.Log(name, r.elapsed(), r.count())
 		})
 	}
 }
@@ -209,7 +209,7 @@ func TestFailuresThatNoPaceCuresAreNoLimit(t *testing.T) {
 			got, _ := r.batch("GET", 16, 600)
 			assert.Equal(t, tally{done: 600}, got, share)
 			assert.Less(t, r.elapsed(), time.Minute, "one worker alone would take a minute; share %v", share)
-			t.Log(share, r.elapsed(), r.learned())
+			assert.False(t, r.learned(), share)
 		})
 	}
 }

@@ -81,7 +81,7 @@ func (a *attempt) unanswered(err error) Result {
 	if !errors.Is(err, ErrTimeout) {
 		found = a.weigh(signReset, &f)
 		// A connection that was refused took no slot, and only a grant can tell the budget.
-		if a.grant == nil && found.verdict >= suspected {
+		if a.grant == nil && found.verdict != ownFault && found.verdict != unclear {
 			a.settler = nil
 			_ = a.takeSlot()
 			defer func() { _ = a.grant.Refund(context.WithoutCancel(a.ctx)) }()
@@ -96,7 +96,11 @@ func (a *attempt) unanswered(err error) Result {
 func (a *attempt) weigh(sign string, f *throttle.Feedback) finding {
 	scope := a.call.Request.Scope
 	found := a.transport.evidenceFor(scope).failed(sign, a.call.failedWith == sign, a.grant.RefusesWith())
-	a.call.failedWith, f.Sign = sign, sign
+	a.call.failedWith = sign
+	// To the budget, a status that is known for the work's own fault is an ordinary answer.
+	if !found.usual || sign == signReset {
+		f.Sign = sign
+	}
 	switch found.verdict {
 	case suspected:
 		f.Overloaded = true
@@ -130,7 +134,7 @@ func (a *attempt) again(f *throttle.Feedback, found finding, transient bool) (ne
 	case f.Limited || f.Overloaded:
 		next.After, next.Again = retries.AfterRefusal(a.grant)
 	// Holding a 403 costs a batch nothing, but keeps a client waiting.
-	case transient || found.verdict == unclear && !(found.usual && a.call.passThrough):
+	case transient || found.verdict == mistaken || found.verdict == unclear && !(found.usual && a.call.passThrough):
 		next.After, next.Again = retries.AfterFailure()
 		if !a.call.passThrough {
 			next.After = max(next.After, found.wait)
