@@ -152,9 +152,13 @@ func (q *quota) testAt() int64 {
 	return max(q.at, q.testedAt) + cmp.Or(q.testAfter, longestRefusal) + margin
 }
 
-// rebuildTime is how long after its reset a sliding window takes to free the headroom.
+// rebuildTime is how long after its reset a sliding window takes to free the headroom, or one request.
 func (q *quota) rebuildTime() int64 {
 	short := min(math.Round(q.headroom), q.headroom+1-float64(q.remaining))
+	if short <= 0 && q.remaining == 0 && q.trusted && q.bucket.kind != undrained && q.window.least() > shortWindow {
+		// A window that drains is still full at its reset.
+		return min(q.window.longest/max(q.limit, 1), second-2*margin)
+	}
 	if q.limit <= 0 || short <= 0 || q.window.paced {
 		return 0
 	}
@@ -203,7 +207,7 @@ func (q *quota) update(now int64, report *Quota, f flight, flying int64, inTurn 
 	}
 	// A report that comes soon after a reset, and names the next, shows what the last window has left behind.
 	if reset := int64(report.Reset); q.resets && q.unit == "" && reset > shortWindow && now+reset-q.resetAt > shortWindow && at-q.resetAt < reset {
-		q.bucket.begin(report.Limit-remaining-flying-1, report.Reset)
+		q.bucket.begin(report.Limit-remaining-flying-1, report.Reset, q.remaining == 0)
 	}
 	if drop, n := float64(q.remaining-remaining), float64(f.number-q.number); q.at == 0 {
 		if q.unit != "" && report.Limit > 0 {

@@ -22,7 +22,7 @@ const (
 	refilling
 	resetting
 	draining  // a window that still counts part of the one before, ever less until its reset
-	undrained // a window that was taken for that, and refused
+	undrained // a window that has been shown not to
 )
 
 func (b *bucket) observe(report *Quota, afterReset bool) {
@@ -51,9 +51,13 @@ func (b *bucket) observe(report *Quota, afterReset bool) {
 }
 
 // begin takes in the first report of a long window, in which so much was in use before any request of its own.
-func (b *bucket) begin(carried int64, reset time.Duration) {
-	if b.kind == draining || b.kind != undrained && b.rate == 0 && carried > 0 {
+func (b *bucket) begin(carried int64, reset time.Duration, wasEmpty bool) {
+	switch {
+	case b.kind == undrained || b.kind != draining && b.rate > 0:
+	case b.kind == draining || carried > 0:
 		b.kind, b.rate = draining, float64(max(carried, 0))/reset.Seconds()
+	case wasEmpty:
+		b.kind = undrained
 	}
 }
 

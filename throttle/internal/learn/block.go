@@ -53,9 +53,10 @@ func (l *Limit) Refused(now int64, r Refusal) (probeAt int64) {
 		return now // it went at a pace that has been given up
 	}
 	if !l.Blocked() {
-		rare := l.surprisedAt == 0 || l.passes.between(l.surprisedAt, r.At) > int64(rarely*l.cost(1, r.Wait > 0))
+		passed := l.passes.between(l.surprisedAt, r.At)
+		rare := l.surprisedAt == 0 || passed > int64(rarely*l.cost(1, r.Wait > 0)) || r.Doubtful && passed > lifted
 		*b = block{first: r.At, openedAt: now, places: r.Crowd, pace: l.rate * l.gain()}
-		b.excused = (rare || r.Doubtful) && l.rate == 0 && l.places.limit == 0
+		b.excused = rare && l.rate == 0 && l.places.limit == 0
 		if l.rate > 0 {
 			l.progress = min(l.progress, l.calm)
 		}

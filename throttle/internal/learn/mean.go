@@ -56,7 +56,7 @@ func (l *Limit) estimate() (rate float64, burst int64) {
 	rate = max(rate, mean)
 	if b.pace > l.rate*agreement && !l.saves {
 		refused := l.rateBetween(b.first-max(l.memory, second, spanOf(enough/mean/lifted)), b.first)
-		rate = max(rate, (mean+refused)/2)
+		rate = max(rate, (mean+refused)/2, refused/agreement)
 	}
 	if b.pace == 0 {
 		return rate, burst
