@@ -28,7 +28,7 @@ func blocksOf(t *testing.T, page, language string) (blocks []string) {
 }
 
 func TestExamplesRun(t *testing.T) {
-	for _, page := range []string{"../README.md", "../docs/recipes.md", "../docs/jobs.md", "../docs/costs.md", "../docs/sharing.md"} {
+	for _, page := range []string{"../README.md", "../docs/recipes.md", "../docs/jobs.md", "../docs/costs.md", "../docs/proxy.md", "../docs/sharing.md"} {
 		t.Run(filepath.Base(page), func(t *testing.T) {
 			t.Parallel()
 			server := serve(t, func(w http.ResponseWriter, r *http.Request, _ int) {

@@ -107,3 +107,12 @@ func TestAWrappedCurlShowsOnlyTheServersHeaders(t *testing.T) {
 	got := s.shell(s.secure() + `CURL_HOME=$PWD thr proxy 9/s --to $U -- curl -sI --http1.1 $U`)
 	assert.Regexp(t, `(?s)^HTTP/1.1 200 OK.*own settings$`, got.stdout)
 }
+
+func TestEachEndpointOfAWrappedProgramHasItsOwnLimit(t *testing.T) {
+	t.Parallel()
+	server := serve(t, func(http.ResponseWriter, *http.Request, int) {})
+	got := newSite(t).shell(`U=` + server.URL + `; thr set shop 21/1h --per-key 20/1h && thr set shop 2/1h --key search &&
+		thr proxy --name shop --by 're:^/(search)' --no-wait --to $U -- curl -s "$U/search?[1-5]" "$U/items?[1-25]"`)
+	require.Zero(t, got.status, got.stderr)
+	assert.Equal(t, []int{2, 19}, []int{server.count("/search"), server.count("/items")})
+}
