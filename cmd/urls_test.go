@@ -89,7 +89,9 @@ func TestAnAdvertisedQuotaIsEnough(t *testing.T) {
 func TestASpecThatIsTooLooseLosesNothing(t *testing.T) {
 	t.Parallel()
 	server := (&strict{limit: 8, period: 500 * time.Millisecond}).start(t)
-	assert.Equal(t, result{numbers(40), "", 0}, newSite(t).thr(server.urls(40), "urls", "1000/s"))
+	r := newSite(t).thr(server.urls(40), "urls", "1000/s")
+	assert.Equal(t, result{numbers(40), r.stderr, 0}, r)
+	assert.Regexp(t, `^(thr: \S+ seems to allow .*\n)?$`, r.stderr)
 }
 
 func TestRetries(t *testing.T) {
