@@ -192,16 +192,18 @@ var serverUnits = []string{"", "tokens", "input-tokens", "output-tokens", "compl
 // checkCostsAreUsed refuses a --cost in a unit that nothing counts, which is usually a typo.
 func (f *budgetFlags) checkCostsAreUsed(ctx context.Context, limiter *throttle.Limiter) error {
 	for _, cost := range f.pricer.Costs {
-		counts := func(w spec.Window) bool { return w.Unit == cost.Unit }
 		if slices.Contains(serverUnits, cost.Unit) || slices.Contains(limiter.Units(), cost.Unit) {
 			continue
 		}
-		// Other callers' windows count it too.
-		stored, err := limiter.Budget().Policy(ctx)
-		if err != nil && !errors.Is(err, throttle.ErrNoBudget) {
+		// The budget's other windows count it too, and a limiter without a spec obeys them all.
+		others, err := throttle.New(spec.Spec{}, throttle.Options{Budget: limiter.Budget()})
+		if err == nil {
+			_, err = others.Remaining(ctx, "")
+		}
+		if err != nil && !errors.Is(err, throttle.ErrNoBudget) && !errors.Is(err, throttle.ErrNoLimit) {
 			return err
 		}
-		if !slices.ContainsFunc(slices.Concat(stored.Spec.Windows, stored.PerKey.Windows), counts) {
+		if !slices.Contains(others.Units(), cost.Unit) {
 			return text.WithHint(fmt.Errorf("--cost: no window counts %q", cost.Unit),
 				fmt.Sprintf("check its spelling, or add a window such as '100 %s/1d'", cost.Unit))
 		}

@@ -51,6 +51,7 @@ func commonFlags(command string) string {
 		"exec":     "name each jobs count resume retries limited-if max-wait skip",
 		"urls":     "header to jobs json pick next output-dir resume name dry-run",
 		"wait":     "name no-wait max-wait key cost mode",
+		"set":      "per-key key price mode burst",
 		"proxy":    "to listen name by max-wait cost actual retries",
 		"simulate": "count every arrivals by wait summary format mode name",
 	}[command]
