@@ -1,22 +1,26 @@
 package item
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"slices"
 )
 
 // An Input is the files named on a command line, or else standard input.
 type Input struct {
-	paths []string
-	stdin *os.File
-	// several means that items name their file.
-	several bool
+	files []file
 	// Size is their total length, or -1 if one is not a regular file.
 	Size int64
+}
+
+type file struct {
+	path      string
+	name      string   // empty if there is only one file
+	stdin     *os.File // set if the path is "-"
+	isRegular bool
 }
 
 // NewInput checks that every file is there, so that a typo stops a run before
@@ -25,12 +29,17 @@ func NewInput(paths []string, stdin *os.File) (*Input, error) {
 	if len(paths) == 0 {
 		paths = []string{"-"}
 	}
-	in := &Input{paths: paths, stdin: stdin, several: len(paths) > 1}
+	in := &Input{}
 	for _, path := range paths {
-		info, err := in.stat(path)
+		f := file{path: path}
+		info, err := os.Stat(path)
+		if path == "-" {
+			f.stdin = stdin
+			info, err = stdin.Stat()
+		}
 		switch {
 		case err != nil:
-			return nil, fmt.Errorf("read %s: %w", path, errors.Unwrap(err)) // without "stat PATH"
+			return nil, fmt.Errorf("read %s: %w", path, cmp.Or(errors.Unwrap(err), err)) // without "stat PATH"
 		case info.IsDir():
 			return nil, fmt.Errorf("read %s: it is a folder", path)
 		case !info.Mode().IsRegular():
@@ -38,90 +47,77 @@ func NewInput(paths []string, stdin *os.File) (*Input, error) {
 		case in.Size >= 0:
 			in.Size += info.Size()
 		}
+		if len(paths) > 1 {
+			f.name = path
+		}
+		f.isRegular = info.Mode().IsRegular()
+		in.files = append(in.files, f)
 	}
 	return in, nil
 }
 
-func (in *Input) stat(path string) (fs.FileInfo, error) {
-	if path == "-" {
-		return in.stdin.Stat()
-	}
-	return os.Stat(path)
-}
-
 // UsesStdin reports whether standard input is among the files.
-func (in *Input) UsesStdin() bool { return slices.Contains(in.paths, "-") }
+func (in *Input) UsesStdin() bool {
+	return slices.ContainsFunc(in.files, func(f file) bool { return f.stdin != nil })
+}
 
 // Apart returns an Input for each file.
 func (in *Input) Apart() (each []*Input) {
-	for _, path := range in.paths {
-		each = append(each, &Input{paths: []string{path}, stdin: in.stdin, several: in.several, Size: -1})
+	for _, f := range in.files {
+		each = append(each, &Input{files: []file{f}, Size: -1})
 	}
 	return each
 }
 
 // Each opens the files in turn. The name is empty if there is only one.
 func (in *Input) Each(read func(name string, r io.Reader) error) error {
-	return in.each(func(path string, file *os.File) error { return read(in.nameOf(path), file) })
-}
-
-func (in *Input) nameOf(path string) string {
-	if !in.several {
-		return ""
-	}
-	return path
-}
-
-func (in *Input) each(read func(path string, file *os.File) error) error {
-	for _, path := range in.paths {
-		if err := in.open(path, read); err != nil {
+	for _, f := range in.files {
+		if err := f.open(func(r *os.File) error { return read(f.name, r) }); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (in *Input) open(path string, read func(string, *os.File) error) error {
-	if path == "-" {
-		return read(path, in.stdin)
+func (f file) open(read func(*os.File) error) error {
+	if f.stdin != nil {
+		return read(f.stdin)
 	}
-	file, err := os.Open(path)
+	opened, err := os.Open(f.path)
 	if err != nil {
 		return err
 	}
-	return errors.Join(read(path, file), file.Close())
+	return errors.Join(read(opened), opened.Close())
 }
 
 // Read calls yield with each item, as soon as it is whole, until yield returns
 // an error. CSV files are first read through, so that one which cannot be
 // understood gives no item at all.
-func (in *Input) Read(f Format, yield func(Item) error) error {
-	if f.NUL && f.Kind > Lines {
+func (in *Input) Read(format Format, yield func(Item) error) (err error) {
+	if format.NUL && format.Kind > Lines {
 		return errors.New("-0 goes only with --input lines")
 	}
-	for _, path := range in.paths {
-		if info, err := in.stat(path); err != nil || !info.Mode().IsRegular() || !f.kindOf(path).isTable() {
-			continue
-		}
-		if err := in.open(path, f.readThrough); err != nil {
-			return err
+	for _, f := range in.files {
+		if err == nil && f.isRegular && format.kindOf(f.path).isTable() {
+			err = f.open((&reader{Format: format, file: f}).readThrough)
 		}
 	}
-	return in.each(func(path string, file *os.File) error {
-		r := reader{Format: f, path: path, name: in.nameOf(path), yield: yield}
-		return r.read(file)
-	})
+	for _, f := range in.files {
+		if err == nil {
+			err = f.open((&reader{Format: format, file: f, yield: yield}).read)
+		}
+	}
+	return err
 }
 
 // readThrough reads a regular file without using it up, and drops the items.
-func (f Format) readThrough(path string, file *os.File) error {
-	start, err := file.Seek(0, io.SeekCurrent)
+func (r *reader) readThrough(opened *os.File) error {
+	start, err := opened.Seek(0, io.SeekCurrent)
 	if err != nil {
 		return err
 	}
-	f.Note = nil
-	r := reader{Format: f, path: path, yield: func(Item) error { return nil }}
-	err = r.read(file)
-	_, seekErr := file.Seek(start, io.SeekStart)
+	r.Note, r.yield = nil, func(Item) error { return nil }
+	err = r.read(opened)
+	_, seekErr := opened.Seek(start, io.SeekStart)
 	return errors.Join(err, seekErr)
 }

@@ -25,8 +25,7 @@ const (
 // A reader divides one file into items.
 type reader struct {
 	Format
-	path  string
-	name  string // for Item.File
+	file
 	yield func(Item) error
 
 	in      *bufio.Reader
@@ -36,8 +35,8 @@ type reader struct {
 	scratch []byte
 }
 
-func (r *reader) read(file io.Reader) (err error) {
-	r.in = bufio.NewReaderSize(file, bufferSize)
+func (r *reader) read(opened *os.File) (err error) {
+	r.in = bufio.NewReaderSize(opened, bufferSize)
 	for start, advice := range binaryFormats {
 		if startsWith(r.in, start) {
 			return r.failure(1, "%s", advice)

@@ -14,29 +14,19 @@ const whiteSpace = " \t\r\n"
 // startsAsJSON looks at the first line that is not blank. Where items are URLs, a
 // string counts too, since no URL starts with a quote.
 func (r *reader) startsAsJSON() bool {
-	for n := 1; ; n++ {
-		start, err := r.in.Peek(n)
-		if err != nil {
-			return false
-		}
-		if c := start[n-1]; strings.IndexByte(whiteSpace, c) >= 0 {
-			continue
-		} else if c != '[' && c != '"' {
-			return c == '{'
-		}
-		blank, _, _ := bytes.Cut(start, start[n-1:])
-		r.line += int64(bytes.Count(blank, []byte("\n")))
-		_, _ = r.in.Discard(n - 1) // it is buffered
-		line := r.peekLine(longestPath)
-		return StartsAsJSON(line) || r.URLs && gjson.Valid(line)
+	c, _ := r.skip(whiteSpace) // the next read meets any error
+	if c != '[' && c != '"' {
+		return c == '{'
 	}
+	line := r.peekLine(longestPath)
+	return StartsAsJSON(line) || r.URLs && gjson.Valid(line)
 }
 
 // readValues sends values that follow one another, and an array's members one by one.
 func (r *reader) readValues() error {
 	var arrayLine int64 // of the open array, if any
 	for {
-		c, err := r.skipGap()
+		c, err := r.skip(whiteSpace + ",")
 		switch {
 		case errors.Is(err, errEnd) && arrayLine > 0:
 			return r.failure(arrayLine, "the JSON array is not closed; the input may be cut short")
@@ -59,8 +49,8 @@ func (r *reader) readValues() error {
 	}
 }
 
-// skipGap passes what stands between values, and returns the next byte unread.
-func (r *reader) skipGap() (byte, error) {
+// skip passes byte order marks and the given characters, and returns the next byte unread.
+func (r *reader) skip(characters string) (byte, error) {
 	for {
 		next, err := r.peek(1)
 		if err != nil {
@@ -72,7 +62,7 @@ func (r *reader) skipGap() (byte, error) {
 			r.line++
 		case startsWith(r.in, byteOrderMark):
 			width = len(byteOrderMark)
-		case c != ',' && strings.IndexByte(whiteSpace, c) < 0:
+		case strings.IndexByte(characters, c) < 0:
 			return c, nil
 		}
 		_, _ = r.in.Discard(width) // it is buffered
