@@ -1,6 +1,7 @@
 package meter
 
 import (
+	"cmp"
 	"encoding/binary"
 	"slices"
 
@@ -65,7 +66,9 @@ func (cs Counters) seed(r *Rule, now int64) Counter {
 		if spans && (dated == nil || dated.Rule().Kind == History || s.Kind == Sliding && s.Period < dated.Rule().Period) {
 			dated = source
 		}
-		if candidate := replay(r.NewCounter(), source, now); candidate.UsedAt(now) >= fullest.UsedAt(now) {
+		// Amounts round up, so of two that seem equal the fuller is the one that empties later.
+		candidate := replay(r.NewCounter(), source, now)
+		if cmp.Or(cmp.Compare(candidate.UsedAt(now), fullest.UsedAt(now)), cmp.Compare(candidate.IdleAt(), fullest.IdleAt())) >= 0 {
 			fullest = candidate
 		}
 	}

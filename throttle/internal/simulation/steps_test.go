@@ -348,7 +348,7 @@ func (p *process) agreesWithStatus() {
 	if !p.calm || !slices.ContainsFunc(p.of.limits, func(l *limit) bool { return l.key == nil }) {
 		return
 	}
-	next, err := throttle.New(spec.Spec{}, throttle.Options{Budget: p.handle, Margin: p.margin})
+	next, err := throttle.New(spec.Spec{}, throttle.Options{Budget: p.handle, Margin: p.margin, Keyed: true})
 	if err != nil {
 		p.failf("new limiter: %v", err)
 	}

@@ -64,19 +64,22 @@ func (w *Wire) Fail() { w.data, w.damaged = nil, true }
 
 // Ints encodes or decodes each field, depending on w.Reading. So do the methods below.
 func (w *Wire) Ints(fields ...*int64) {
-	for _, field := range fields {
-		if !w.Reading {
+	if !w.Reading {
+		for _, field := range fields {
 			w.data = binary.AppendVarint(w.data, *field)
-			continue
 		}
-		var n int
-		*field, n = binary.Varint(w.data)
-		if n <= 0 {
-			w.Fail()
-		} else {
-			w.data = w.data[n:]
-		}
+		return
 	}
+	read := 0
+	for _, field := range fields {
+		zigzag, n := binary.Uvarint(w.data[read:]) // it is inlined, and Varint is not
+		*field = int64(zigzag>>1) ^ -int64(zigzag&1)
+		if n <= 0 {
+			w.damaged, n = true, len(w.data)-read
+		}
+		read += n
+	}
+	w.data = w.data[read:]
 }
 
 // Small writes n, or returns the number that it reads, which must be from 0 to most.
