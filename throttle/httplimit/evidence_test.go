@@ -166,6 +166,15 @@ func TestALone403IsSentOnce(t *testing.T) {
 	})
 }
 
+func TestA403IsNotHeldForASlotThatIsFarOff(t *testing.T) {
+	t.Parallel()
+	withRig(t, "2/1d", bare(func(item, _ int) int { return []int{200, 403}[item] }), func(t *testing.T, r *rig) {
+		got, _ := r.batch("GET", 1, 2)
+		assert.Equal(t, tally{done: 1, failed: 1}, got)
+		assert.Equal(t, 200*time.Millisecond, r.elapsed())
+	})
+}
+
 func TestWithNoProofTheRestIsLeft(t *testing.T) {
 	t.Parallel()
 	withRig(t, "unlimited", banning(time.Hour, 403), func(t *testing.T, r *rig) {

@@ -54,12 +54,26 @@ func (t *Transport) try(req *http.Request, call *Call) Result {
 	case a.safe || f.Sign == "" && (f.Limited || f.Overloaded):
 		result.Next = a.again(&f, found, f.Failed || a.status == http.StatusRequestTimeout)
 	}
-	if b, ok := resp.Body.(*body); ok && result.Again && !f.Failed && found.verdict == unclear && errors.Is(b.err, io.EOF) {
-		kept := *resp
-		kept.Body = io.NopCloser(bytes.NewReader(b.ready))
-		call.held = &Result{Response: &kept, Reason: f.Reason}
+	if result.Again && !f.Failed && found.verdict == unclear {
+		result.Again = a.hold(result)
 	}
 	return result
+}
+
+// hold keeps a copy of a 403 for the call's next attempt, and reports whether it did.
+// It does not if the body is long, or if no other request can be answered soon.
+func (a *attempt) hold(result Result) bool {
+	next := a.call.Request
+	next.Ticket = nil
+	d, err := a.transport.Limiter.Peek(a.ctx, next)
+	b, ok := result.Response.Body.(*body)
+	if err != nil || d.Wait > longestAside || d.Misses(next.Deadline) || !ok || !errors.Is(b.err, io.EOF) {
+		return false
+	}
+	kept := *result.Response
+	kept.Body = io.NopCloser(bytes.NewReader(b.ready))
+	a.call.held = &Result{Response: &kept, Reason: result.Reason}
+	return true
 }
 
 // unanswered ends an attempt that got no response.

@@ -136,8 +136,8 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 func (t *Transport) tryWhenDue(req *http.Request, call *Call, first bool) Result {
-	// With Started, the caller has already waited for the first slot.
-	if !first || call.Started == nil {
+	// With Started, the caller has already waited for the first slot. A held answer may need none.
+	if (!first || call.Started == nil) && call.held == nil {
 		if _, err := t.Limiter.WaitDue(req.Context(), call.Request); err != nil {
 			if first {
 				closeBody(req)
