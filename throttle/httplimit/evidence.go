@@ -19,8 +19,8 @@ const (
 	// A limit is found in a few tries, and then seldom met. Failures that come back more than
 	// maxRelapses times, and once more for each passesPerRelapse, do not depend on the pace.
 	maxRelapses, passesPerRelapse = 8, 25
-	// longestAside is the longest that failed work waits for other work to be answered.
-	longestAside = 30 * time.Second
+	// Failed work waits so long for other work to be answered.
+	shortestAside, longestAside = 500 * time.Millisecond, 30 * time.Second
 	// maxHosts bounds the evidence that is kept.
 	maxHosts = 10_000
 )
@@ -114,12 +114,12 @@ type finding struct {
 	usual bool
 }
 
-// failed takes in a failure. repeated means that the same work has just failed alike,
-// and stored is the sign that the budget has on record.
-func (e *evidence) failed(sign string, repeated bool, stored string) finding {
+// failed takes in a call's failure. stored is the sign that the budget has on record.
+func (e *evidence) failed(call *Call, sign, stored string) finding {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	now := time.Now()
+	repeated := call.failedWith == sign
 	afterPass, gap := e.lastPassed, now.Sub(e.answeredAt)
 	if afterPass || e.answeredAt.IsZero() {
 		e.failingSince = now
@@ -158,8 +158,10 @@ func (e *evidence) failed(sign string, repeated bool, stored string) finding {
 		return finding{verdict: suspected, far: far}
 	}
 	found := finding{verdict: ownFault, usual: e.repeats >= enoughRepeats}
+	// Clients may start together, and a refusal comes sooner than a pass. A batch starts alone.
+	mayBeLimit := e.everPassed || call.passThrough
 	// Work that comes just after a pass may have met a limit again.
-	if e.everPassed && (!repeated || afterPass && !found.usual) {
+	if mayBeLimit && (!repeated || afterPass && !found.usual) {
 		found.verdict = unclear
 		found.wait = min(time.Duration(many)*min(gap, longestAside), longestAside)
 	}
@@ -170,7 +172,7 @@ func (e *evidence) failed(sign string, repeated bool, stored string) finding {
 func (e *evidence) worthResending(sign string) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if sign == e.proven || sign == e.sign && (e.suspicious || e.count > 1 && e.repeats < enoughRepeats) {
+	if sign == e.proven || sign == e.sign && e.everPassed && (e.suspicious || e.count > 1 && e.repeats < enoughRepeats) {
 		return true
 	}
 	e.repeats++

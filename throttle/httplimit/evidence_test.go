@@ -137,9 +137,24 @@ func TestRoundTripOutlastsABan(t *testing.T) {
 	t.Parallel()
 	for _, status := range []int{403, 503, reset} {
 		withRig(t, "unlimited", banning(time.Minute, status), func(t *testing.T, r *rig) {
+			r.Retries.Failed = 0 // as in thr proxy
 			assert.Equal(t, 80, r.together(8, 80, "GET /1"), status)
 		})
 	}
+}
+
+func TestClientsThatStartTogetherLoseNothing(t *testing.T) {
+	t.Parallel()
+	limit := spaced(time.Second, 503)
+	withRig(t, "unlimited", func(w http.ResponseWriter, r *http.Request, nth int) {
+		limit(w, r, nth)
+		if nth == 1 {
+			time.Sleep(100 * time.Millisecond) // real work takes longer than a refusal
+		}
+	}, func(t *testing.T, r *rig) {
+		r.Retries.Failed = 0
+		assert.Equal(t, 24, r.together(8, 24, "GET /1"))
+	})
 }
 
 func TestItemsThatKeepFailingWhileOthersPassAreAtFault(t *testing.T) {

@@ -52,28 +52,9 @@ func (t *Transport) try(req *http.Request, call *Call) Result {
 		result.Again = !call.passThrough
 	case shouldRetry(resp.Header) == "false":
 	case a.safe || f.Sign == "" && (f.Limited || f.Overloaded):
-		result.Next = a.again(&f, found, f.Failed || a.status == http.StatusRequestTimeout)
-	}
-	if result.Again && !f.Failed && found.verdict == unclear {
-		result.Again = a.hold(result)
+		result.Next = a.again(result, &f, found, f.Failed || a.status == http.StatusRequestTimeout)
 	}
 	return result
-}
-
-// hold keeps a copy of a 403 for the call's next attempt, and reports whether it did.
-// It does not if the body is long, or if no other request can be answered soon.
-func (a *attempt) hold(result Result) bool {
-	next := a.call.Request
-	next.Ticket = nil
-	d, err := a.transport.Limiter.Peek(a.ctx, next)
-	b, ok := result.Response.Body.(*body)
-	if err != nil || d.Wait > longestAside || d.Misses(next.Deadline) || !ok || !errors.Is(b.err, io.EOF) {
-		return false
-	}
-	kept := *result.Response
-	kept.Body = io.NopCloser(bytes.NewReader(b.ready))
-	a.call.held = &Result{Response: &kept, Reason: result.Reason}
-	return true
 }
 
 // unanswered ends an attempt that got no response.
@@ -102,14 +83,14 @@ func (a *attempt) unanswered(err error) Result {
 		}
 		_ = a.answer(f)
 	}
-	result.Next = a.again(&f, found, true)
+	result.Next = a.again(result, &f, found, true)
 	return result
 }
 
 // weigh decides whether a failure that explains nothing is a refusal, and marks f so.
 func (a *attempt) weigh(sign string, f *throttle.Feedback) finding {
 	scope := a.call.Request.Scope
-	found := a.transport.evidenceFor(scope).failed(sign, a.call.failedWith == sign, a.grant.RefusesWith())
+	found := a.transport.evidenceFor(scope).failed(a.call, sign, a.grant.RefusesWith())
 	a.call.failedWith = sign
 	// To the budget, a status that is known for the work's own fault is an ordinary answer.
 	if !found.usual || sign == signReset {
@@ -139,7 +120,7 @@ func (a *attempt) answer(f throttle.Feedback) error {
 
 // again says whether and when a request that may be sent again should be. transient
 // means that it ended in a failure which often passes by itself.
-func (a *attempt) again(f *throttle.Feedback, found finding, transient bool) (next pool.Next) {
+func (a *attempt) again(result Result, f *throttle.Feedback, found finding, transient bool) (next pool.Next) {
 	retries := &a.call.Retries
 	switch {
 	case found.verdict == suspected:
@@ -147,14 +128,41 @@ func (a *attempt) again(f *throttle.Feedback, found finding, transient bool) (ne
 	case found.verdict == unexplained:
 	case f.Limited || f.Overloaded:
 		next.After, next.Again = retries.AfterRefusal(a.grant)
-	// Holding a 403 costs a batch nothing, but keeps a client waiting.
-	case transient || found.verdict == mistaken || found.verdict == unclear && !(found.usual && a.call.passThrough):
+	case transient || found.verdict == mistaken:
 		next.After, next.Again = retries.AfterFailure()
-		if !a.call.passThrough {
-			next.After = max(next.After, found.wait)
-		}
+	}
+	if found.verdict != unclear {
+		return next
+	}
+	// Holding a failure costs a batch nothing, but keeps a client waiting.
+	if !next.Again && retries.Limited > 0 && !(found.usual && a.call.passThrough) {
+		next.After, next.Again = shortestAside, a.hold(result)
+	}
+	if !a.call.passThrough {
+		next.After = max(next.After, found.wait)
 	}
 	return next
+}
+
+// hold keeps a failure for the call's next attempt, and reports whether it did.
+// It does not if the body is long, or if no other request can be answered soon.
+func (a *attempt) hold(result Result) bool {
+	next := a.call.Request
+	next.Ticket = nil
+	d, err := a.transport.Limiter.Peek(a.request.Context(), next)
+	if err != nil || d.Wait > longestAside || d.Misses(next.Deadline) {
+		return false
+	}
+	if result.Response != nil {
+		b, ok := result.Response.Body.(*body)
+		if !ok || !errors.Is(b.err, io.EOF) {
+			return false
+		}
+		result.Response = new(*result.Response)
+		result.Response.Body = io.NopCloser(bytes.NewReader(b.ready))
+	}
+	a.call.held = &result
+	return true
 }
 
 // notProcessed reports whether no connection was made, or HTTP/2 promises that

@@ -74,7 +74,7 @@ type Call struct {
 	passThrough bool
 	// failedWith is the sign of the latest failure that may have been a refusal.
 	failedWith string
-	// held is a 403 that is kept back until more answers have shown whether it was one of many.
+	// held is a failure that is kept back until more answers have shown whether it was one of many.
 	held *Result
 	// pieceSize is how many bytes of a body are paid for at a time, or zero.
 	pieceSize int
