@@ -16,22 +16,22 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// spentOn returns what a budget's last window holds, once no grant is open.
-func (s *site) spentOn(name string) float64 {
+// billed returns what the last window of the budget "api" holds, once no grant is open.
+func (s *site) billed() float64 {
 	var status struct {
 		Windows []struct{ Used float64 }
 		Open    []any
 	}
 	s.await(func() bool {
 		status.Open = nil
-		return json.Unmarshal([]byte(s.thr("", "status", name, "--json").stdout), &status) == nil && len(status.Open) == 0
+		return json.Unmarshal([]byte(s.thr("", "status", "api", "--json").stdout), &status) == nil && len(status.Open) == 0
 	})
 	return status.Windows[len(status.Windows)-1].Used
 }
 
 // check holds a run that has met its cap to the provider's bill.
 func (use situation) check(t *testing.T, s *site, p *provider) {
-	spent := s.spentOn("api")
+	spent := s.billed()
 	calls, bill := p.total()
 	t.Logf("%d calls; cap %g, bill %.6f (%.0f%%), thr %.6f", calls, use.Cap, bill, 100*bill/use.Cap, spent)
 	assert.Positive(t, calls)
@@ -106,7 +106,7 @@ thr: hint: add --price 'MODEL=IN,OUT'
 thr: big-1: 2 calls, 8 input tokens, 200 output tokens, 0.02008 usd
 thr: big-mini: 1 call, 5 input tokens, 100 output tokens, 0.001005 usd
 `, 0}, got)
-	assert.InDelta(t, 0.021085, s.spentOn("api"), 1e-9)
+	assert.InDelta(t, 0.021085, s.billed(), 1e-9)
 }
 
 func TestACallOfUnknownShapeNeedsACost(t *testing.T) {
@@ -121,7 +121,7 @@ func TestACallOfUnknownShapeNeedsACost(t *testing.T) {
 	assert.Zero(t, calls)
 
 	assert.Equal(t, "200 ", s.shell("CALL=images/generations "+p.posts(flags+" --cost usd=0.04", "{}")).stdout)
-	assert.InDelta(t, 0.04, s.spentOn("api"), 1e-9)
+	assert.InDelta(t, 0.04, s.billed(), 1e-9)
 }
 
 func TestEveryCallerPaysTheBudgetsPrices(t *testing.T) {
@@ -142,7 +142,7 @@ func TestEveryCallerPaysTheBudgetsPrices(t *testing.T) {
 		assert.Equal(t, 200, send(t.Context(), base+"/v1/chat/completions", body).status)
 		require.Zero(t, s.thr("", "set", "api", "3 usd/ever").status)
 		assert.Equal(t, "200 ", s.shell(p.posts("--name api", body)).stdout)
-		assert.InDelta(t, 0.6, s.spentOn("api"), 1e-9)
+		assert.InDelta(t, 0.6, s.billed(), 1e-9)
 	})
 }
 
@@ -186,7 +186,7 @@ func TestRejectedCallsGiveTheirReservationsBack(t *testing.T) {
 	got := s.shell(p.posts(`'0.1 usd/ever' --name api --cost 'usd=json:max_tokens*0.001' --actual usd=json:cost`, `{"model":"retired","max_tokens":20}`, "{}"))
 	assert.Equal(t, "400 400 ", got.stdout)
 	assert.Contains(t, got.stderr, "no cost at json:max_tokens", "thr says why it did not send the second")
-	assert.Zero(t, s.spentOn("api"))
+	assert.Zero(t, s.billed())
 }
 
 func TestAWrappedRunSaysThatAPathLimitsTheWholeHost(t *testing.T) {

@@ -155,7 +155,7 @@ func (c *Caller) Windows() (windows []spec.Window) {
 // Units returns the units of those windows, and of the limits of single keys, once each.
 func (c *Caller) Units() []string {
 	b := c.bound.Load()
-	return b.limit.withKeyUnits(unitsOf(b.terms)...).keyUnits
+	return slices.Compact(slices.Sorted(slices.Values(append(unitsOf(b.terms), b.limit.keyUnits...))))
 }
 
 func unitsOf(terms []term) (units []string) {
