@@ -21,7 +21,7 @@ import (
 type tally struct{ done, failed, left int }
 
 // batch requests /0 to /n-1 from a pool, as thr urls does. It also returns why any were left.
-func (r *rig) batch(method string, workers, n int) (all tally, reason string) {
+func (r *rig) batch(workers, n int) (all tally, reason string) {
 	type work struct {
 		line string
 		call httplimit.Call
@@ -55,7 +55,7 @@ func (r *rig) batch(method string, workers, n int) (all tally, reason string) {
 		},
 	})
 	for i := range n {
-		line := fmt.Sprint(method, " /", i)
+		line := fmt.Sprint("GET /", i)
 		request := throttle.Request{Scope: httplimit.ScopeOf(r.request(line))}
 		require.NoError(r.t, p.Submit(&pool.Task[work]{Value: work{line, httplimit.Call{Retries: r.Retries}}, Request: request}))
 	}
@@ -125,7 +125,7 @@ func TestBareRefusalsAreProvedByTryingAgain(t *testing.T) {
 	} {
 		for _, workers := range []int{1, 16} {
 			withRig(t, "unlimited", server(), func(t *testing.T, r *rig) {
-				got, _ := r.batch("GET", workers, 150)
+				got, _ := r.batch(workers, 150)
 				assert.Equal(t, tally{done: 150}, got, "%s, %d workers", name, workers)
 				assert.LessOrEqual(t, r.count(), 150+25, "%s, %d workers", name, workers)
 			})
@@ -164,7 +164,7 @@ func TestItemsThatKeepFailingWhileOthersPassAreAtFault(t *testing.T) {
 		"every third": func(item int) bool { return item%3 == 2 },
 	} {
 		withRig(t, "unlimited", bare(func(item, _ int) int { return map[bool]int{true: 403, false: 200}[forbidden(item)] }), func(t *testing.T, r *rig) {
-			got, _ := r.batch("GET", 16, 180)
+			got, _ := r.batch(16, 180)
 			assert.Equal(t, tally{done: 120, failed: 60}, got, name)
 			assert.False(t, r.learned(), name)
 			assert.Less(t, r.elapsed(), time.Minute, name)
@@ -175,7 +175,7 @@ func TestItemsThatKeepFailingWhileOthersPassAreAtFault(t *testing.T) {
 func TestALone403IsSentOnce(t *testing.T) {
 	t.Parallel()
 	withRig(t, "unlimited", bare(func(item, _ int) int { return map[bool]int{true: 403, false: 200}[item == 5] }), func(t *testing.T, r *rig) {
-		got, _ := r.batch("GET", 4, 10)
+		got, _ := r.batch(4, 10)
 		assert.Equal(t, tally{done: 9, failed: 1}, got)
 		assert.Equal(t, 10, r.count())
 	})
@@ -184,7 +184,7 @@ func TestALone403IsSentOnce(t *testing.T) {
 func TestA403IsNotHeldForASlotThatIsFarOff(t *testing.T) {
 	t.Parallel()
 	withRig(t, "2/1d", bare(func(item, _ int) int { return []int{200, 403}[item] }), func(t *testing.T, r *rig) {
-		got, _ := r.batch("GET", 1, 2)
+		got, _ := r.batch(1, 2)
 		assert.Equal(t, tally{done: 1, failed: 1}, got)
 		assert.Equal(t, 200*time.Millisecond, r.elapsed())
 	})
@@ -193,7 +193,7 @@ func TestA403IsNotHeldForASlotThatIsFarOff(t *testing.T) {
 func TestWithNoProofTheRestIsLeft(t *testing.T) {
 	t.Parallel()
 	withRig(t, "unlimited", banning(time.Hour, 403), func(t *testing.T, r *rig) {
-		got, reason := r.batch("GET", 16, 200)
+		got, reason := r.batch(16, 200)
 		assert.Equal(t, tally{done: 40, failed: 1, left: 159}, got)
 		assert.Contains(t, reason, "api.test has failed every request for 2 minutes (403)")
 		assert.InDelta(t, 2.5, r.elapsed().Minutes(), 0.6)
@@ -204,7 +204,7 @@ func TestAnInferredRefusalNeverResendsAPost(t *testing.T) {
 	t.Parallel()
 	for _, status := range []int{403, 503, reset} {
 		withRig(t, "unlimited", spaced(90*time.Millisecond, status), func(t *testing.T, r *rig) {
-			r.batch("GET", 16, 60)
+			r.batch(16, 60)
 			time.Sleep(time.Minute)
 			before := r.count()
 			r.together(8, 40, "POST /1")
@@ -230,7 +230,7 @@ func TestFailuresThatNoPaceCuresAreNoLimit(t *testing.T) {
 		random := rand.New(rand.NewPCG(1, 2))
 		withRig(t, "unlimited", bare(func(int, int) int { return map[bool]int{true: 503, false: 200}[random.Float64() < share] }), func(t *testing.T, r *rig) {
 			r.Retries.Failed = 10
-			got, _ := r.batch("GET", 16, 600)
+			got, _ := r.batch(16, 600)
 			assert.Equal(t, tally{done: 600}, got, share)
 			assert.Less(t, r.elapsed(), time.Minute, "one worker alone would take a minute; share %v", share)
 			assert.False(t, r.learned(), share)

@@ -135,7 +135,7 @@ func (a *attempt) again(result Result, f *throttle.Feedback, found finding, tran
 		return next
 	}
 	// Holding a failure costs a batch nothing, but keeps a client waiting.
-	if !next.Again && retries.Limited > 0 && !(found.usual && a.call.passThrough) {
+	if !next.Again && retries.Limited > 0 && (!found.usual || !a.call.passThrough) {
 		next.After, next.Again = shortestAside, a.hold(result)
 	}
 	if !a.call.passThrough {

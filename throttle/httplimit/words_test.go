@@ -129,7 +129,7 @@ func TestAWaitInProseHoldsEveryItemOnlyThatLong(t *testing.T) {
 		}
 	}, func(t *testing.T, started *rig) {
 		r = started
-		got, _ := r.batch("GET", 16, 10)
+		got, _ := r.batch(16, 10)
 		assert.Equal(t, tally{done: 10}, got)
 		assert.InDelta(t, 7, r.elapsed().Seconds(), 1)
 	})

@@ -127,7 +127,7 @@ func (q *quota) check(v *Verdict, req *Request, answers bool, flying func(since 
 	case now < q.resetAt && q.window.paced:
 		v.holdBack(min(q.resetAt, q.window.refilledAt(q, now, -spare)), margin)
 	case now < q.resetAt:
-		v.holdBack(min(q.resetAt+q.rebuildTime(), q.testAt()), margin)
+		v.holdBack(min(q.resetAt+q.rebuildTime(), q.testAt()), margin+min(q.rebuildTime(), second)) // a deadline does not count so short a delay
 	case v.holdBack(q.resetAt+q.rebuildTime(), margin):
 	case answers:
 		// A quota need not be full after its reset, so one request finds out.
