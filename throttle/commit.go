@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -129,6 +130,8 @@ func (b *Budget) sendUnlessDone(own *operation) {
 		return
 	default:
 	}
+	// A transaction on files never blocks, so other goroutines would not otherwise get to join it.
+	runtime.Gosched()
 	var keys []string
 	batch := b.queue.take(func(op *operation) bool {
 		fits := len(keys) < maxBatch
