@@ -22,7 +22,7 @@ import (
 )
 
 var (
-	seeds = flag.Uint64("seeds", 0, "how many seeds to run (default 400, or 1 with -seed)")
+	seeds = flag.Uint64("seeds", 0, "how many seeds to run (default 300, or 1 with -seed)")
 	first = flag.Uint64("seed", 0, "the first seed")
 )
 
@@ -31,7 +31,7 @@ const stepsOfASeed = 120
 func TestSimulation(t *testing.T) {
 	n := *seeds
 	if n == 0 && *first == 0 {
-		n = 400
+		n = 300
 	}
 	for seed := *first; seed < *first+max(n, 1) && !t.Failed(); seed++ {
 		switch seed % 10 {

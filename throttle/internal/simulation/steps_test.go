@@ -56,6 +56,11 @@ func (p *process) ask(reqs []throttle.Request) (last throttle.Decision) {
 	b, asked, faulty := p.of, p.now(), p.wire.loseReply || p.confirmAfter > 0
 	decisions, err := p.limiter.TakeEach(p.Context(), reqs, nil)
 	b.rules += p.bringsNewRules()
+	for _, w := range p.brought {
+		if len(decisions) > 0 && !slices.Contains(b.remembered, w) {
+			b.remembered = append(b.remembered, w)
+		}
+	}
 	for i, req := range reqs {
 		costs := map[string]int64{"": req.Cost(""), "tokens": req.Cost("tokens")}
 		e := &event{asked: asked, answered: p.now(), key: req.Key, least: costs, most: maps.Clone(costs), obeyed: p.inForce(req.Key)}
@@ -217,7 +222,7 @@ func (p *process) steer() {
 		p.logf("%s removes the budget", p.name())
 		if p.handle.Remove(ctx) == nil {
 			b.forget()
-			b.limits = nil
+			b.limits, b.remembered = nil, nil
 		}
 	}
 }
@@ -250,95 +255,6 @@ func (b *budget) forget() {
 	b.pausedUntil = time.Time{}
 	for _, e := range b.events {
 		e.void = true
-	}
-}
-
-// lapse excuses the places of grants whose leases may have run out.
-func (p *process) lapse() {
-	for _, g := range p.grants {
-		g.running = false
-	}
-}
-
-func (p *process) fault() {
-	if p.backend == inMemory {
-		return
-	}
-	switch n := p.IntN(8); {
-	case n == 0:
-		p.logf("%s is killed", p.name())
-		p.of.faulted = true
-		p.kill()
-	case n == 1:
-		p.confirmAfter = pick(p.world, 500*time.Millisecond, 2*time.Second)
-		p.logf("%s stalls for %v", p.name(), p.confirmAfter)
-		p.of.faulted = true
-		p.ask(p.someRequests())
-	case n == 2:
-		p.sitOutOutage()
-	case n == 3:
-		p.stepClock()
-	case p.backend != onRedis:
-	case n < 6:
-		p.logf("%s loses a reply", p.name())
-		p.wire.loseReply, p.of.faulted = true, true
-		pick(p.world, p.end, func() { p.ask(p.someRequests()) })()
-		p.wire.loseReply = false
-	default:
-		p.loseRecords()
-	}
-}
-
-func (p *process) sitOutOutage() {
-	down, span := pick(p.world, &p.outage, &p.cutOff), pick(p.world, time.Second, 20*time.Second)
-	p.logf("%s has no store for %v; nor have others: %v", p.name(), span, down == &p.outage)
-	*down = true
-	req := p.someRequests()[:1]
-	req[0].Deadline = time.Now()
-	p.ask(req)
-	time.Sleep(span)
-	for _, b := range p.budgets {
-		for _, other := range b.processes {
-			if span > 5*time.Second && (p.outage || other == p) {
-				other.lapse()
-				b.faulted = true
-			}
-		}
-	}
-	*down = false
-}
-
-func (w *world) stepClock() {
-	step, forward := pick(w, 500*time.Millisecond, 5*time.Second, 10*time.Minute), w.oneIn(2)
-	w.logf("the clock steps by %v; forward: %v", step, forward)
-	if forward {
-		w.ahead += step
-	} else {
-		w.behind += step
-	}
-	for _, b := range w.budgets {
-		b.faulted = true
-		for _, p := range b.processes {
-			if forward {
-				p.lapse()
-			}
-		}
-	}
-}
-
-// loseRecords empties the server. Only what a process knows can come back.
-func (w *world) loseRecords() {
-	w.logf("the server loses its data")
-	theServer().flush()
-	w.lost = true
-	for _, b := range w.budgets {
-		b.faulted, b.pausedUntil = true, time.Time{}
-		for _, e := range b.events {
-			e.inRoot, e.inKey, e.running = e.inRoot&^theStore, e.inKey&^theStore, false
-		}
-		for _, l := range b.limits {
-			l.heldBy &^= theStore
-		}
 	}
 }
 

@@ -52,6 +52,8 @@ type budget struct {
 	processes []*process
 	events    []*event
 	limits    []*limit // oldest first
+	// remembered lists the windows that callers have brought.
+	remembered []window
 	// rules counts the times that a new window may have come. One gives nothing back to earlier grants.
 	rules int
 	// commands counts set, pause, reset and rm.
@@ -292,6 +294,9 @@ func (p *process) inForce(key string) []window {
 	replaced := own != nil && len(own.windows) > 0
 	if replaced {
 		windows = append(windows, own.windows...)
+	}
+	if all == nil && len(p.brought) == 0 && !p.lost {
+		all = &limit{windows: p.of.remembered}
 	}
 	if all != nil {
 		windows = append(windows, slices.DeleteFunc(slices.Clone(all.windows), func(w window) bool { return w.perKey && replaced })...)

@@ -99,21 +99,28 @@ func (w *Wire) Flag(field *bool) {
 	if *field {
 		n = 1
 	}
-	*field = w.Small(n, 1) == 1
+	read := w.Small(n, 1)
+	if w.Reading {
+		*field = read == 1
+	}
 }
 
 // ID encodes or decodes 64 bits.
 func (w *Wire) ID(field *uint64) {
 	wide := int64(*field)
 	w.Ints(&wide)
-	*field = uint64(wide)
+	if w.Reading {
+		*field = uint64(wide)
+	}
 }
 
 // Float encodes or decodes a float by its bits.
 func (w *Wire) Float(field *float64) {
 	bits := math.Float64bits(*field)
 	w.ID(&bits)
-	*field = math.Float64frombits(bits)
+	if w.Reading {
+		*field = math.Float64frombits(bits)
+	}
 }
 
 // Bytes writes a byte string, or returns the one that it reads. That is part of the record, not a copy.
@@ -149,7 +156,9 @@ func List[S ~[]E, E any](w *Wire, field *S) S {
 	if n > cap(*field) {
 		*field = make(S, n)
 	}
-	*field = (*field)[:n]
+	if w.Reading {
+		*field = (*field)[:n]
+	}
 	return *field
 }
 
