@@ -63,7 +63,8 @@ func (s *scanner) countDigits() (string, *Error) {
 	}
 	for ahead, joined := *s, digits; ahead.accept(","); {
 		group := ahead.digits()
-		if joined += group; len(group) != 3 {
+		joined += group
+		if len(group) != 3 {
 			break
 		}
 		if next := ahead; next.take(unicode.IsSpace) != "" && next.word() != "" {
@@ -142,7 +143,8 @@ func (a *amount) setSize(digits, word string) (isSize bool, err *Error) {
 	default:
 		return false, nil
 	}
-	if a.count, a.unit = times(a.count, int64(size)), Bytes; bits {
+	a.count, a.unit = times(a.count, int64(size)), Bytes
+	if bits {
 		a.count.Quo(a.count, big.NewRat(8, 1))
 	}
 	if (size > 1 || bits) && a.count.Cmp(big.NewRat(1, 1)) > 0 {
@@ -163,7 +165,8 @@ func (a *amount) setUnit(digits, word string, hasPeriod bool) *Error {
 			return nil
 		}
 	}
-	if a.unit = Unit(word); len(a.unit) == 1 || a.unit == "per" || len(a.unit) > 1 && isDigit(rune(a.unit[1])) {
+	a.unit = Unit(word)
+	if len(a.unit) == 1 || a.unit == "per" || len(a.unit) > 1 && isDigit(rune(a.unit[1])) {
 		return refuse(fmt.Sprintf("unknown multiplier or unit %q", word), "write 5k, 1.5M, 2MB or '500 tokens'")
 	}
 	return nil

@@ -113,7 +113,8 @@ func (s *scanner) atOnce() bool {
 // setCount never rounds up. A fraction of an event or a byte becomes one per longer period.
 func (w *Window) setCount(count *big.Rat) *Error {
 	var fits bool
-	if w.Count, fits = ceil(count, MaxCount); !fits {
+	w.Count, fits = ceil(count, MaxCount)
+	if !fits {
 		return errCountTooLarge()
 	}
 	switch {

@@ -116,7 +116,8 @@ func (s *scanner) periodGoesOn() bool {
 	if lengthOf(ahead.letters()) == 0 {
 		return false
 	}
-	if ahead.unitWord(); ahead.divider() {
+	ahead.unitWord()
+	if ahead.divider() {
 		return false
 	}
 	*s = next

@@ -44,7 +44,8 @@ func (s *scanner) word() string {
 func (s *scanner) phrase(words ...string) bool {
 	ahead := *s
 	for _, word := range words {
-		if ahead.spaces(); !strings.EqualFold(ahead.letters(), word) {
+		ahead.spaces()
+		if !strings.EqualFold(ahead.letters(), word) {
 			return false
 		}
 	}
@@ -105,7 +106,7 @@ func ceil(r *big.Rat, limit int64) (int64, bool) {
 // Split returns n as a whole number and millionths, rounded up, and whether it
 // is at most MaxCount. n must not be negative.
 func Split(n *big.Rat) (whole, millionths int64, fits bool) {
-	if _, fits = ceil(n, MaxCount); !fits {
+	if _, fits := ceil(n, MaxCount); !fits {
 		return 0, 0, false
 	}
 	whole = floor(n).Int64()
