@@ -34,6 +34,7 @@ func TestALoopAroundExecIsThrottled(t *testing.T) {
 }
 
 func TestItemsAsPeopleSaveThem(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	for _, input := range []string{"a b\nc", "\xef\xbb\xbfa b\r\n\r\n\tc \r\n", "a b\rc\r", "\xff\xfea\x00 \x00b\x00\r\x00\n\x00c\x00"} {
 		assert.Equal(t, result{"[a b][c]", "", 0}, s.thr(input, "exec", "99/s", "--each", "--", "printf", "[%s]"), "%q", input)
@@ -42,6 +43,7 @@ func TestItemsAsPeopleSaveThem(t *testing.T) {
 }
 
 func TestAnItemTooLargeForAnArgument(t *testing.T) {
+	t.Parallel()
 	s, input := newSite(t), strings.Repeat("x", 300_000)+"\nsmall\n"
 	r := s.thr(input, "exec", "99/s", "--each", "--", "echo")
 	assert.Equal(t, result{"small\n", r.stderr, 123}, r)
@@ -50,6 +52,7 @@ func TestAnItemTooLargeForAnArgument(t *testing.T) {
 }
 
 func TestParallelOutputNeverInterleaves(t *testing.T) {
+	t.Parallel()
 	r := newSite(t).thr(numbers(6), "exec", "99/s", "--each", "-j", "6", "-k", "--", "sh", "-c", `yes "$THR_ITEM" | head -n 400000`)
 	var want strings.Builder
 	for i := range 6 {
@@ -136,6 +139,7 @@ func TestASignalEndsARunWhoseOutputIsBlocked(t *testing.T) {
 }
 
 func TestResumeAfterAKillLosesNothing(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	const items, jobs, kills = 300, 4, 3
 	args := []string{"exec", "unlimited", "--each", "-j", strconv.Itoa(jobs), "--resume", "journal", "--", "echo"}
@@ -156,6 +160,7 @@ func TestResumeAfterAKillLosesNothing(t *testing.T) {
 }
 
 func TestTwoRunsOnOneJournalNeverBothDoAnItem(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	var results [2]result
 	var wg sync.WaitGroup

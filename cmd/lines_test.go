@@ -20,6 +20,7 @@ import (
 )
 
 func TestLinesPassEveryByte(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	noise := make([]byte, 700_000)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
@@ -35,6 +36,7 @@ func TestLinesPassEveryByte(t *testing.T) {
 }
 
 func TestABareMultiplierIsRefusedOnBinaryInput(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	r := s.thr("name\x00\x00data\n", "1M/s")
 	assert.Equal(t, 125, r.status)
@@ -54,6 +56,7 @@ func TestABareMultiplierIsRefusedOnBinaryInput(t *testing.T) {
 }
 
 func TestDropsAreToldOnASignal(t *testing.T) {
+	t.Parallel()
 	r := newSite(t).shell(`mkfifo in out; thr 1/1h --by line --drop <in >out & pid=$!
 		exec 3>in 4<out; printf 'a\na\na\nb\n' >&3; read -r <&4; read -r <&4; kill $pid; wait $pid; echo $?`)
 	assert.Equal(t, "143\n", r.stdout)
@@ -90,6 +93,7 @@ func TestPipeToPipePassesEveryByte(t *testing.T) {
 }
 
 func TestAnOverlongLineIsOneLine(t *testing.T) {
+	t.Parallel()
 	long := strings.Repeat("x", 900_000) + "\n"
 	r := newSite(t).thr(long+"a\n"+long+"b\n", "2/1h", "--drop")
 	assert.True(t, r.stdout == long+"a\n", "got %d bytes", len(r.stdout))
@@ -97,10 +101,12 @@ func TestAnOverlongLineIsOneLine(t *testing.T) {
 }
 
 func TestAnOvertakenLastLineDoesNotJoinTheNext(t *testing.T) {
+	t.Parallel()
 	assert.Equal(t, "a 1\nb 1\na 2\n", newSite(t).thr("a 1\na 2\nb 1", "1/300ms", "--by", "field:1").stdout)
 }
 
 func TestEachLineIsWrittenWhenReleased(t *testing.T) {
+	t.Parallel()
 	for _, args := range [][]string{{"9/s"}, {"9/s", "--by", "line"}, {"exec", "9/s", "--each", "--", "echo"}} {
 		r, w, err := os.Pipe()
 		require.NoError(t, err)
@@ -115,6 +121,7 @@ func TestEachLineIsWrittenWhenReleased(t *testing.T) {
 }
 
 func TestAQuietEndWhenTheReaderLeaves(t *testing.T) {
+	t.Parallel()
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux tells a waiting writer")
 	}

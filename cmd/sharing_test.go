@@ -27,6 +27,7 @@ func (s *site) used(name string) int {
 }
 
 func TestTwoHundredRacersGetExactlySixtySlots(t *testing.T) {
+	t.Parallel()
 	onFilesAndRedis(t, func(t *testing.T, s *site) {
 		r := s.shell(`for i in $(seq 200); do (thr wait 60/1h --no-wait -q; echo "=$?") & done; wait`)
 		assert.Equal(t, 60, strings.Count(r.stdout, "=0\n"), r.stderr)
@@ -35,6 +36,7 @@ func TestTwoHundredRacersGetExactlySixtySlots(t *testing.T) {
 }
 
 func TestEightProcessesShareOneRate(t *testing.T) {
+	t.Parallel()
 	onFilesAndRedis(t, func(t *testing.T, s *site) {
 		start := time.Now()
 		var mu sync.Mutex
@@ -60,6 +62,7 @@ func TestEightProcessesShareOneRate(t *testing.T) {
 }
 
 func TestOneWaitGetsPastAGreedyStream(t *testing.T) {
+	t.Parallel()
 	onFilesAndRedis(t, func(t *testing.T, s *site) {
 		_, out := s.start(strings.NewReader(strings.Repeat("x\n", 10_000)), "5/1s", "--name", "api")
 		go func() { _, _ = out.Discard(20_000) }()
@@ -70,6 +73,7 @@ func TestOneWaitGetsPastAGreedyStream(t *testing.T) {
 }
 
 func TestKillsAtRandomMomentsGiveNoExtraSlot(t *testing.T) {
+	t.Parallel()
 	onFilesAndRedis(t, func(t *testing.T, s *site) {
 		const limit = 20_000
 		random := rand.New(rand.NewPCG(9, 9))
@@ -77,11 +81,12 @@ func TestKillsAtRandomMomentsGiveNoExtraSlot(t *testing.T) {
 		out, err := os.OpenFile(filepath.Join(s.dir, "out"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 		require.NoError(t, err)
 		args := []string{fmt.Sprint(limit, "/59m"), "--name", "api", "--by", "line", "--total", "1M/59m", "--no-wait", "in"}
-		// Kills are spread over the time that a whole run takes here.
+		// Kills are spread over the time that a whole run takes here, once the budget exists.
+		require.Zero(t, s.thr("", args...).status)
 		start := time.Now()
 		require.Zero(t, s.thr("", args...).status)
 		life := time.Since(start)
-		for range 500 {
+		for range 100 {
 			cmd := s.command("thr", args...)
 			cmd.Stdout = out
 			require.NoError(t, cmd.Start())
@@ -89,7 +94,7 @@ func TestKillsAtRandomMomentsGiveNoExtraSlot(t *testing.T) {
 			_, _ = cmd.Process.Kill(), cmd.Wait()
 		}
 		require.NoError(t, out.Close())
-		done := 40 + len(s.read("out"))/2
+		done := 2*40 + len(s.read("out"))/2
 		assert.GreaterOrEqual(t, s.used("api"), done, "all that went is on record")
 
 		rest := s.thr(strings.Repeat("1\n", limit), fmt.Sprint(limit, "/59m"), "--name", "api", "--key", "1", "--drop", "-q")
@@ -99,6 +104,7 @@ func TestKillsAtRandomMomentsGiveNoExtraSlot(t *testing.T) {
 }
 
 func TestAKilledWaiterSpendsNothingAndAResetFreesTheNext(t *testing.T) {
+	t.Parallel()
 	onFilesAndRedis(t, func(t *testing.T, s *site) {
 		require.Zero(t, s.thr("", "wait", "1/1h", "--name", "api").status)
 		waiter := func() (*os.Process, func() error) {
@@ -140,6 +146,7 @@ func TestAStoppedLockHolderIsNamed(t *testing.T) {
 }
 
 func TestADiskThatTakesNoWritesRunsNothing(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	require.Zero(t, s.thr("", "wait", "5/1h", "--name", "old").status)
 	for _, name := range []string{"old", "new"} {

@@ -61,6 +61,7 @@ func say(w io.Writer, parts ...string) { _, _ = fmt.Fprintln(w, strings.Join(par
 func TestAStrictServerRefusesNothing(t *testing.T) {
 	for name, server := range map[string]*strict{"sliding": {}, "fixed": {fixed: true}, "slow first connection": {firstHandshake: 700 * time.Millisecond}} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			server.limit, server.period, server.jitter, server.latency = 20, time.Second, 30*time.Millisecond, 200*time.Millisecond
 			server.start(t)
 			r := newSite(t).thr(server.urls(50), "urls", "20/1s", "--insecure", "-q", "--margin", "250ms")
