@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -13,8 +14,13 @@ import (
 	"github.com/thr/thr/throttle/pool"
 )
 
-// quietInput is how long a run that has stopped goes on counting its input.
-const quietInput = 300 * time.Millisecond
+const (
+	// quietInput is how long a run that has stopped goes on counting its input.
+	quietInput = 300 * time.Millisecond
+	// ballast is how much garbage may gather beyond the collector's own allowance. Each
+	// collection scans the whole queue, so frequent ones slow a run of quick items.
+	ballast = 32 << 20
+)
 
 type run[W any] struct {
 	account
@@ -68,6 +74,7 @@ func (r *run[W]) openJournal(ctx context.Context) (*journal.Journal, error) {
 }
 
 func (r *run[W]) work(ctx context.Context) (unread bool, err error) {
+	defer runtime.KeepAlive(make([]byte, ballast)) // it is never touched, so it takes no memory itself
 	config := pool.Config[Job[W]]{Settings: r.Pool, Run: r.attempt, NotRun: r.notRun}
 	r.action.Configure(&config)
 	r.pool = pool.New(ctx, config)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 )
@@ -24,8 +25,18 @@ func lazy(pattern string) func() *regexp.Regexp {
 var secretName = lazy(`(?:auth(?:oriz\w*|entic\w*|[_-]?code|_\w+)?|bearer|cookie|pass(?:w\w*|phrase|code)?|pwd|secret|token|key|` +
 	`sig|signature|session(?:_?id)?|credentials?|app_?id|jwt|(?:^|[_-]|^5b)(?:pw|pin|otp))$`)
 
+// stems has a part of every secret name. Looking for them is far quicker than any pattern.
+var stems = strings.Fields("auth bearer cookie pass pw secret token key sig session credential app jwt pin otp")
+
+func hasStem(s string) bool {
+	lower := strings.ToLower(s)
+	return slices.ContainsFunc(stems, func(stem string) bool { return strings.Contains(lower, stem) })
+}
+
 // IsSecretName reports whether a parameter, field, header or option of this name holds a credential.
-func IsSecretName(name string) bool { return secretName().MatchString(strings.ToLower(name)) }
+func IsSecretName(name string) bool {
+	return hasStem(name) && secretName().MatchString(strings.ToLower(name))
+}
 
 // forms are the ways in which text holds a secret. A lead's group, if it has one, must
 // be a secret name. The secret is then the last group that matches right after the lead.
@@ -54,6 +65,9 @@ func lastGroup(match []int) (start, end int) {
 
 // extract returns s with its secrets hidden, and the secrets.
 func extract(s string) (public string, secrets []string) {
+	if !hasStem(s) && !strings.Contains(s, "@") {
+		return s, nil // every form needs a secret name or a user part
+	}
 	for _, form := range forms {
 		var out strings.Builder
 		copied := 0
