@@ -98,7 +98,7 @@ func (b *body) peek(limit int, patience time.Duration) (start []byte) {
 	if patience > 0 {
 		timeUp = time.After(patience)
 	}
-	buffer := make([]byte, smallBody)
+	buffer := make([]byte, min(limit, smallBody))
 	for max(len(start), len(b.ready)) < limit && b.err == nil && b.pending == nil {
 		p := b.next(buffer, timeUp)
 		start = append(start, p.plain...)

@@ -119,7 +119,7 @@ func (f *Fetcher) Configure(c *pool.Config[batch.Job[Work]]) {
 			return
 		}
 		if prog := cmp.Or(job.Work.progress, &progress{}); prog.redirects == 0 && f.open(job, prog) == nil {
-			t.Request.Scope = prog.request.scope()
+			t.Request.Scope = httplimit.ScopeOf(prog.request.build(f.Context, false))
 		}
 	}
 }
@@ -195,7 +195,7 @@ func (f *Fetcher) price(t *task, prog *progress) error {
 	if err == nil && f.Meter != nil {
 		priced.Costs, err = f.Meter(r.method, r.url, r.body, priced.Costs)
 	}
-	scope := r.scope()
+	scope := httplimit.ScopeOf(r.build(f.Context, false))
 	t.Request.Key, t.Request.Costs, t.Request.Scope = priced.Key, priced.Costs, scope
 	t.Lane = priced.Key
 	if f.Pricer.By == nil {

@@ -16,8 +16,6 @@ import (
 
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/text"
-	"github.com/thr/thr/throttle"
-	"github.com/thr/thr/throttle/httplimit"
 )
 
 // A request is what an attempt sends. Its URL and header may be shared, so they
@@ -110,13 +108,6 @@ func (r request) build(ctx context.Context, packed bool) *http.Request {
 		req.ContentLength = int64(len(r.body))
 	}
 	return req
-}
-
-// scope says whose limits at the server the request counts against.
-func (r *request) scope() throttle.Scope {
-	u := *r.url
-	u.User = nil // it has become a header
-	return httplimit.ScopeOf(&http.Request{Method: r.method, URL: &u, Header: r.header})
 }
 
 // onWire returns the URL with which net/http sends the path exactly as it is.
