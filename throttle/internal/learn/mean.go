@@ -54,7 +54,8 @@ func (l *Limit) estimate() (rate float64, burst int64) {
 	mean, from := l.mean()
 	rate, burst = l.fitBucket(mean, l.refusals[from:])
 	rate = max(rate, mean)
-	if b.pace > l.rate*agreement && !l.saves {
+	// What a server has saved up from a pace just under its rate does not last until that pace has doubled.
+	if b.pace > l.rate*agreement && !l.saves || b.pace > 2*l.rate && l.calm > 0 {
 		refused := l.rateBetween(b.first-max(l.memory, second, spanOf(enough/mean/lifted)), b.first)
 		rate = max(rate, (mean+refused)/2, refused/agreement)
 	}
@@ -65,6 +66,9 @@ func (l *Limit) estimate() (rate float64, burst int64) {
 	passed := float64(l.passes.between(l.surprisedAt, b.first))
 	if b.last < b.openedAt && l.calm > 0 && passed >= enough {
 		rate = max(rate, l.rate*(1-1/math.Sqrt(passed)))
+	}
+	if b.last < b.openedAt {
+		rate = max(rate, l.rate/2)
 	}
 	passed = max(passed, enough)
 	return min(rate, b.pace*under*passed/(passed+1)), burst
