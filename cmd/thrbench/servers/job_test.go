@@ -61,3 +61,11 @@ func TestACorrectSpecIsNeverRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestARateThatDropsIsNotTakenForNoise(t *testing.T) {
+	j := shortJob(waits, "60/1m,600/1h", bucket)
+	j.items = 1000
+	r, err := j.run()
+	require.NoError(t, err)
+	assert.True(t, r.good(), r)
+}

@@ -33,7 +33,10 @@ type Refusal struct {
 func (l *Limit) Blocked() bool { return l.block.openedAt != 0 }
 
 // Probing reports whether requests must go one at a time. One refusal does not interrupt a pace.
-func (l *Limit) Probing() bool { return l.Blocked() && (l.rate == 0 || l.block.refusals != 1) }
+func (l *Limit) Probing() bool {
+	b := &l.block
+	return l.Blocked() && (l.rate == 0 || b.refusals != 1 || b.first != b.last)
+}
 
 // BlockedFor returns for how long every request has been refused.
 func (l *Limit) BlockedFor() int64 { return l.block.last - l.block.first }
@@ -54,7 +57,7 @@ func (l *Limit) Refused(now int64, r Refusal) (probeAt int64) {
 	}
 	if !l.Blocked() {
 		passed := l.passes.between(l.surprisedAt, r.At)
-		rare := l.surprisedAt == 0 || passed > int64(rarely*l.cost(1, r.Wait > 0)) || r.Doubtful && passed > lifted
+		rare := l.surprisedAt == 0 || passed > int64(rarely*l.cost(1, r.Wait > 0)) || r.Doubtful && passed > farOff
 		*b = block{first: r.At, openedAt: now, places: r.Crowd, pace: l.rate * l.gain()}
 		b.excused = rare && l.rate == 0 && l.places.limit == 0
 		if l.rate > 0 {
@@ -102,6 +105,7 @@ func (b *block) stray() bool {
 // nextProbe lets the waits grow, but stops where a window of a round period would have room.
 func (l *Limit) nextProbe(now int64) int64 {
 	b := &l.block
+	// The first wait is a share of the usual time between passes, as far as that is known.
 	least := max(b.openedAt-b.first, jitter)
 	if i := l.passes.after(b.first); i == 0 {
 		least = second / 2

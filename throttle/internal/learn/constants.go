@@ -18,6 +18,7 @@ const (
 	// drift is the share of a period by which a server's count of it may be off, as after a slow first connection.
 	drift = 0.005
 	// waitGrowth multiplies the waits between probes. A dozen such waits span a day.
+	// It multiplies the passes between tests too.
 	waitGrowth = 3
 	// enough passes give a mean that one more or less changes by only 5%.
 	enough = 20
@@ -32,9 +33,9 @@ const (
 	longestCalm = 500
 	// early is the share of its period by which a request tests a window. An error that is smaller costs little.
 	early = 0.125
-	// lifted is how many times its pace a server must take before the limit is forgotten.
-	// It is more than waitGrowth, by which a first mean can be too low.
-	lifted = 4
+	// farOff is a ratio that a wait which ran too long cannot explain, since it is above waitGrowth.
+	// A pace that is so far above its rate has no limit, and a pause so far above the usual is a rest.
+	farOff = 4
 	// maxPoints bounds a history, since every request rewrites the record.
 	maxPoints = 256
 )

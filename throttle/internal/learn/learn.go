@@ -33,14 +33,16 @@ type Limit struct {
 	// saves means that the server saves up unused room, since a rate above the mean has been refused early.
 	saves bool
 	// The rate has fallen from peak so many times in quick succession.
-	peak   float64
-	falls  int64
+	peak  float64
+	falls int64
+
 	places places
 
 	// progress counts the requests since the limit was last set or tested. After calm of them it is tested.
 	progress, calm int64
 	// testedAt is when a request last went ahead of the windows.
-	testedAt    int64
+	testedAt int64
+	// countTested means that the next test of the windows is of their period.
 	countTested bool
 }
 
@@ -138,7 +140,7 @@ func (l *Limit) rested(now int64) bool {
 	for _, w := range l.windows {
 		usual = max(usual, w.period)
 	}
-	return now-last > lifted*usual
+	return now-last > farOff*usual
 }
 
 // Passed takes in that the request which went at a time, in a crowd, has passed.

@@ -56,7 +56,7 @@ func (l *Limit) estimate() (rate float64, burst int64) {
 	rate = max(rate, mean)
 	// What a server has saved up from a pace just under its rate does not last until that pace has doubled.
 	if b.pace > l.rate*agreement && !l.saves || b.pace > 2*l.rate && l.calm > 0 {
-		refused := l.rateBetween(b.first-max(l.memory, second, spanOf(enough/mean/lifted)), b.first)
+		refused := l.rateBetween(b.first-max(l.memory, second, spanOf(enough/mean/farOff)), b.first)
 		rate = max(rate, (mean+refused)/2, refused/agreement)
 	}
 	if b.pace == 0 {
@@ -96,7 +96,7 @@ func (l *Limit) fitBucket(mean float64, refusals history) (rate float64, burst i
 // gain is the factor by which the pace has been raised to test the rate. It
 // grows with the square of the passes, so that a rate which is far too low is soon left behind.
 func (l *Limit) gain() float64 {
-	x := float64(max(l.progress-l.calm, 0)) / (enough + float64(min(l.calm, longestCalm))/lifted + min(l.rate*seconds(max(l.memory, second)), longestCalm))
+	x := float64(max(l.progress-l.calm, 0)) / (enough + float64(min(l.calm, longestCalm))/farOff + min(l.rate*seconds(max(l.memory, second)), longestCalm))
 	return 1 + x*x
 }
 
@@ -123,7 +123,7 @@ func (l *Limit) slot(now int64) int64 {
 // pace counts a request against the pace. Only demand near the rate raises the pace,
 // and a pace that has been raised past all demand is no limit.
 func (l *Limit) pace(now int64) {
-	if l.gain() >= lifted && now-l.next > max(l.gap(), jitter) {
+	if l.gain() >= farOff && now-l.next > max(l.gap(), jitter) {
 		l.Forget()
 		return
 	}

@@ -6,7 +6,7 @@ import "slices"
 func (l *Limit) revise(now int64) {
 	b := &l.block
 	lasted := b.last - b.first
-	unheardOf := lasted > lifted*max(l.memory, second)
+	unheardOf := lasted > farOff*max(l.memory, second)
 	l.memory, l.places.limit = max(l.memory, lasted), 0
 	if l.rate == 0 || l.calm == 0 || lasted == l.memory {
 		if windows := l.fitWindows(); windows != nil {
@@ -18,7 +18,7 @@ func (l *Limit) revise(now int64) {
 	rate, burst := l.estimate()
 	switch {
 	case l.Rate() == 0 && from == len(l.refusals)-1: // a mean takes two blocks
-	case unheardOf && rate*lifted < l.Rate():
+	case unheardOf && rate*farOff < l.Rate():
 		l.startedAt = l.passedAt // it may have been an outage, so it takes a second one to be believed
 	default:
 		l.setRate(rate)
@@ -31,17 +31,7 @@ func (l *Limit) revise(now int64) {
 // setRate changes the pace after a block, and decides when to test it.
 func (l *Limit) setRate(rate float64) {
 	b := &l.block
-	if l.passes.between(l.surprisedAt, b.first) >= enough || rate > l.peak {
-		l.peak, l.falls = rate, 0
-	}
-	l.falls++
-	if l.falls == enough/2 {
-		l.startedAt = l.passedAt // slowing down has not helped, so the refusals come at any pace
-		rate = l.peak
-	} else if l.falls > enough/2 {
-		l.peak = min(l.peak, lifted*rate)
-		rate = l.peak
-	}
+	rate = l.checkFall(rate)
 	if b.last < b.openedAt && b.pace < l.rate*agreement && rate*agreement < l.rate {
 		l.saves = true
 	}
@@ -53,6 +43,28 @@ func (l *Limit) setRate(rate float64) {
 		l.calmDown(b.refusals, b.statedEnd != 0)
 	}
 	l.rate = rate
+}
+
+// checkFall watches a rate that falls again and again, and returns the rate to use.
+// At first the limit is taken to have dropped, so the mean starts afresh. If the
+// falls go on, slowing down does not help, and the rate goes back to where they began.
+func (l *Limit) checkFall(rate float64) float64 {
+	const afresh, useless = farOff, farOff * waitGrowth
+	if l.passes.between(l.surprisedAt, l.block.first) >= enough || rate >= l.rate*under {
+		l.peak, l.falls = rate, 0
+		return rate
+	}
+	l.falls++
+	if l.falls == afresh || l.falls == useless {
+		l.startedAt = l.block.first
+	}
+	if l.falls > useless {
+		l.peak = min(l.peak, farOff*rate)
+	}
+	if l.falls >= useless {
+		return l.peak
+	}
+	return rate
 }
 
 func (l *Limit) adopt(windows []window) {

@@ -70,9 +70,11 @@ func (l *Limit) due(w window, now int64) int64 {
 // each pass raises the least.
 func (l *Limit) fit(k kind, period int64, refusals history, since int64) (w window, fits bool) {
 	w = window{kind: k, period: period}
-	least, most := int64(1), int64(math.MaxInt64)
-	for _, r := range refusals {
-		_, held := l.load(w, r.at, r.at+jitter)
+	least, _ := l.load(w, l.passedAt, l.passedAt)
+	least = max(least, 1)
+	most := int64(math.MaxInt64)
+	for i := len(refusals) - 1; i >= 0 && least <= most; i-- {
+		_, held := l.load(w, refusals[i].at, refusals[i].at+jitter)
 		most = min(most, held)
 	}
 	from, to := l.passes.after(min(since, refusals[0].at-period)), l.passes.after(max(l.passedAt, l.block.first-1))
@@ -113,7 +115,7 @@ func (l *Limit) fitRound(refusals history) []window {
 // It errs on the short side, since a refusal costs less than waiting too long.
 func (l *Limit) fitAny() []window {
 	var fitting []window
-	for period := second; period <= min(lifted*l.memory, day); period += period / rarely {
+	for period := second; period <= min(farOff*l.memory, day); period += period / rarely {
 		if w, fits := l.fit(sliding, period, l.refusals, l.startedAt); fits && w.count > 1 {
 			fitting = append(fitting, w)
 		}
