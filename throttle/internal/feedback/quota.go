@@ -155,7 +155,7 @@ func (q *quota) testAt() int64 {
 // rebuildTime is how long after its reset a sliding window takes to free the headroom, or one request.
 func (q *quota) rebuildTime() int64 {
 	short := min(math.Round(q.headroom), q.headroom+1-float64(q.remaining))
-	if short <= 0 && q.remaining == 0 && q.trusted && q.bucket.kind != undrained && q.window.least() > shortWindow {
+	if short <= 0 && q.remaining == 0 && (q.bucket.kind == resetting || q.bucket.kind == draining) && q.window.least() > shortWindow {
 		// A window that drains is still full at its reset.
 		return min(q.window.longest/max(q.limit, 1), second-2*margin)
 	}
