@@ -78,6 +78,18 @@ func TestTranscriptsAreTrue(t *testing.T) {
 	assert.Positive(t, checked)
 }
 
+func TestTheGuideShowsWhoWaits(t *testing.T) {
+	t.Parallel()
+	command, want, _ := strings.Cut(strings.TrimPrefix(blocksOf(t, "../docs/sharing.md", "text")[0], "$ "), "\n")
+	s := newSite(t)
+	require.Zero(t, s.shell("thr set api 5/1h,100/1d && thr wait --name api --cost 3").status)
+	s.start(nil, "wait", "--name", "api", "--cost", "3")
+	s.await(func() bool { return s.shell(command).status == 0 })
+
+	varying := regexp.MustCompile(`for \S+:|pid \d+ on \S+`)
+	assert.Equal(t, varying.ReplaceAllString(want, ""), varying.ReplaceAllString(s.shell(command).stdout, ""))
+}
+
 func TestLinksLeadSomewhere(t *testing.T) {
 	link, notInAnchor := regexp.MustCompile(`\]\(([^):#]*)(#[^)]*)?\)`), regexp.MustCompile(`[^\w -]`)
 	for _, page := range pages(t) {
