@@ -17,9 +17,9 @@ import (
 const (
 	// quietInput is how long a run that has stopped goes on counting its input.
 	quietInput = 300 * time.Millisecond
-	// ballast is how much garbage may gather beyond the collector's own allowance. Each
-	// collection scans the whole queue, so frequent ones slow a run of quick items.
-	ballast = 32 << 20
+	// ballast is how much garbage may gather beyond the collector's own allowance. With a
+	// small heap it would run all the time, and slow a run of quick items.
+	ballast = 16 << 20
 )
 
 type run[W any] struct {
@@ -28,6 +28,7 @@ type run[W any] struct {
 	pool   *pool.Pool[Job[W]]
 	spool  *spool.Spool
 	fed    atomic.Int64
+	lead   lead
 	noRoom atomic.Int64 // the items since the last result whose output could not be held
 	fatal  atomic.Pointer[error]
 }

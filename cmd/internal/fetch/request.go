@@ -88,7 +88,7 @@ func (r request) build(ctx context.Context, packed bool) *http.Request {
 			delete(r.header, encoding)
 		}
 	}
-	req := (&http.Request{Method: r.method, URL: onWire(*r.url), Header: r.header, Host: r.header.Get("Host")}).WithContext(ctx)
+	req := (&http.Request{Method: r.method, URL: onWire(r.url), Header: r.header, Host: r.header.Get("Host")}).WithContext(ctx)
 	if r.cookies != nil {
 		set := r.cookies.Cookies(r.url)
 		given := slices.DeleteFunc(req.Cookies(), func(old *http.Cookie) bool {
@@ -111,11 +111,12 @@ func (r request) build(ctx context.Context, packed bool) *http.Request {
 }
 
 // onWire returns the URL with which net/http sends the path exactly as it is.
-func onWire(u url.URL) *url.URL {
-	u.User = nil
-	if u.EscapedPath() == u.RawPath {
-		return &u
+func onWire(given *url.URL) *url.URL {
+	if given.User == nil && given.EscapedPath() == given.RawPath {
+		return given
 	}
+	u := *given
+	u.User = nil
 	// net/url would escape a lone % or a |. An opaque path goes as it is, but needs
 	// its host in front if it starts with two slashes or goes to a proxy.
 	u.Opaque = u.RawPath
