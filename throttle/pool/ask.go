@@ -99,7 +99,7 @@ func (p *Pool[T]) claimLocked(now int64) {
 	}
 }
 
-// adopt makes the request that was asked the task's own, so that its deadline stands from now on.
+// adopt stores the request that was asked about in the task, so that MaxWait does not start again.
 func (t *Task[T]) adopt(req throttle.Request) {
 	t.poolDeadline = t.poolDeadline || t.Request.Deadline.IsZero()
 	t.Request = req
@@ -145,10 +145,10 @@ func (p *Pool[T]) mayStart(c claim[T], d *throttle.Decision, now int64) bool {
 	return d.Allowed && (p.config.Start != Due || c.room(d) > 0 || now-p.startedAt >= int64(startTimeout))
 }
 
-// obeyLocked acts on a decision that keeps a task from starting. stale means that
-// another ended or took its slot during the question, so it is worth asking again at once.
+// obeyLocked acts on a decision that keeps a task from starting. stale means that another
+// task ended or took its slot while the limiter decided, so it is worth asking again at once.
 func (p *Pool[T]) obeyLocked(c claim[T], d *throttle.Decision, now int64, stale bool) {
-	// What a server is about to say is waited for even under DropRefused.
+	// A hold that lasts only until requests in flight are answered drops nothing.
 	awaitsAnswers := d.Cause == throttle.Server && d.Wait <= d.Slack && !d.Final
 	switch t := c.task; {
 	case d.Routed && p.moveToRouteLocked(t):
@@ -158,7 +158,7 @@ func (p *Pool[T]) obeyLocked(c claim[T], d *throttle.Decision, now int64, stale 
 		p.giveUpLocked(t, *d)
 	case stale:
 	case d.Allowed:
-		// The room is for tasks that are still connecting.
+		// There is room, but the tasks that are still connecting will take it.
 		d.Wait, d.Local = time.Duration(p.startedAt-now)+startTimeout, d.Room > c.ahead
 		fallthrough
 	default:

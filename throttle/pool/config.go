@@ -73,7 +73,7 @@ type Settings struct {
 	// deadline of its own in its Request ends only itself.
 	MaxWait  *time.Duration
 	Deadline time.Time
-	// Waiting, if set, is called with each refusal that is waited out.
+	// Waiting, if set, is called with each refusal that is waited out, and again while one lasts.
 	Waiting func(throttle.Decision)
 }
 

@@ -94,9 +94,9 @@ func (p *Pool[T]) wakeAtLocked(now int64) int64 {
 	return wake
 }
 
-// recheckLocked finds out, now and then, whether the lanes that were set aside
-// must still wait as long as they were told to. One question serves them all.
-// It reports whether it was time to.
+// recheckLocked asks, every throttle.Recheck, about one of the lanes that were set
+// aside. If the budget's revision has changed, as by a reset or a new limit, all of
+// them ask again. It reports false if no check was due.
 func (p *Pool[T]) recheckLocked(now int64) bool {
 	if now < p.recheckAt-int64(throttle.Recheck) {
 		p.queue.RetryAll() // the clock was set back
@@ -111,10 +111,13 @@ func (p *Pool[T]) recheckLocked(now int64) bool {
 	req := e.Value.Request
 	req.Ticket = nil
 	if now > p.heldUntil {
-		req.Ticket = p.ticket
+		req.Ticket = p.ticket // no task at the front needs it
 	}
 	p.mu.Unlock()
 	d, err := p.config.Limiter.Peek(p.ctx, req)
+	if err == nil && !d.Allowed && p.config.Waiting != nil {
+		p.config.Waiting(d)
+	}
 	p.mu.Lock()
 	if err != nil || d.Revision != p.revision {
 		p.revision = d.Revision

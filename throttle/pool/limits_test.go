@@ -142,3 +142,23 @@ func TestOtherRoutesPassOneWhoseQuotaIsSpent(t *testing.T) {
 		assert.Equal(t, []string{"c1@0", "s1@0", "c2@0", "s2@1", "s3@1"}, seen)
 	})
 }
+
+func TestALongWaitIsReportedAgainAfterAShorterOneEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var lastWait atomic.Int64
+		limiter := newLimiter(t, "1/1s,2/1h", throttle.Options{Keyed: true})
+		p := pool.New(t.Context(), pool.Config[string]{
+			Settings: pool.Settings{Limiter: limiter, Queue: 9, Waiting: func(d throttle.Decision) { lastWait.Store(int64(d.Wait)) }},
+			Run:      func(*task) pool.Next { return pool.Next{} },
+		})
+		for _, key := range []string{"a", "a", "a", "b", "b"} {
+			if key == "b" {
+				time.Sleep(2 * time.Second)
+			}
+			require.NoError(t, p.Submit(&task{Lane: key, Request: throttle.Request{Key: key}}))
+		}
+		time.Sleep(time.Minute)
+		assert.InDelta(t, time.Hour-time.Minute-4*time.Second, lastWait.Load(), float64(throttle.Recheck))
+		require.NoError(t, p.Wait())
+	})
+}

@@ -59,8 +59,8 @@ type Pool[T any] struct {
 	// handoff passes a task to an idle worker.
 	handoff chan *Task[T]
 
-	// The dispatcher alone uses these. ticket keeps the turn of the task that was
-	// last refused, or else of the lane that wakes first.
+	// Only the dispatcher changes these. ticket keeps the pool's turn among the budget's
+	// waiters: for the task that was last refused, or else for the lane that wakes first.
 	ticket    *throttle.Ticket
 	batchSize int
 	claims    []claim[T]         // of the question under way
@@ -68,7 +68,7 @@ type Pool[T any] struct {
 	decisions []throttle.Decision
 	spare     spare
 	heldUntil int64 // when the last refusal that holds back every lane ends
-	revision  int64 // the oldest under which a lane may have been set aside
+	revision  int64 // the budget's, when the first sleeping lane was set aside
 	recheckAt int64
 
 	mu       sync.Mutex
@@ -124,7 +124,7 @@ func (p *Pool[T]) Submit(t *Task[T]) error {
 	if err != nil && !p.failLocked(err) {
 		return err
 	}
-	// Under Latest, the task that this one would replace has its chance first.
+	// Under Latest, wait until the task that t would replace has started or been refused.
 	for p.newest[t.Lane] != nil && !p.stuckLocked() {
 		p.changed.Wait()
 	}

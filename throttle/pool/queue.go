@@ -132,7 +132,8 @@ func (p *Pool[T]) replaceLocked(t *Task[T]) bool {
 	return true
 }
 
-// makeRoomLocked returns once t's first wait is over, or the queue is not overfull.
+// makeRoomLocked blocks or drops, as Overflow says, until the queue is within its
+// caps or the new task t has left it.
 func (p *Pool[T]) makeRoomLocked(t *Task[T]) {
 	if p.pastCapsLocked() && t.entry.Waiting() {
 		p.queue.Retry(t.entry)

@@ -18,8 +18,12 @@ import (
 	"github.com/thr/thr/throttle/pool"
 )
 
-// briefWait is too short a wait to show on the progress line.
-const briefWait = 100 * time.Millisecond
+const (
+	// briefWait is too short a wait to show on the progress line.
+	briefWait = 100 * time.Millisecond
+	// forecastLife is how long a finish time is shown before it is worked out again.
+	forecastLife = 2 * time.Second
+)
 
 // A Progress counts a run's items. It is safe for concurrent use.
 type Progress struct {
@@ -32,19 +36,23 @@ type Progress struct {
 
 	drops   drops
 	window  atomic.Pointer[spec.Window] // the rate is shown in its terms
-	spent   atomic.Int64
+	spent   atomic.Int64                // in the unit of window
 	started time.Time
 	line    atomic.Pointer[func(width int) string] // what Report was given
 
-	mu         sync.Mutex
-	refusal    throttle.Decision
-	retryAt    time.Time // when refusal ends
+	mu sync.Mutex
+	// refusal is what the run waits for, until retryAt.
+	refusal throttle.Decision
+	retryAt time.Time
+	// backOffEnd is when the last item that backs off goes again.
 	backOffEnd time.Time
-	leftFor    *throttle.Decision
-	leftAt     time.Time
-	samples    []sample
-	endsAt     time.Time
-	forecastAt time.Time
+	// leftFor is a refusal that left work undone, at leftAt.
+	leftFor *throttle.Decision
+	leftAt  time.Time
+	// samples are readings of spent over the last period, oldest first.
+	samples []sample
+	// endsAt is the finish time, as worked out at forecastAt.
+	endsAt, forecastAt time.Time
 }
 
 type sample struct {
@@ -136,18 +144,17 @@ func (p *Progress) Waiting(d throttle.Decision) {
 func (p *Progress) Line(forecast func() (time.Duration, bool)) func(width int) string {
 	return func(width int) string {
 		now := time.Now()
-		var endsAt time.Time
-		due := p.Total.Load() > 0 && p.needsForecast(now)
-		if due {
-			// The mutex is not held for this, since it may wait for a store.
-			if left, known := forecast(); known {
-				endsAt = now.Add(left)
-			}
-		}
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if due {
-			p.endsAt = endsAt
+		if p.Total.Load() > 0 && now.Sub(p.forecastAt) > forecastLife {
+			p.forecastAt = now
+			p.mu.Unlock() // the forecast may wait for a store
+			left, known := forecast()
+			p.mu.Lock()
+			p.endsAt = time.Time{}
+			if known {
+				p.endsAt = now.Add(left)
+			}
 		}
 		counts, rate := p.counts(), p.rateLocked(now)
 		var line string
@@ -161,16 +168,6 @@ func (p *Progress) Line(forecast func() (time.Duration, bool)) func(width int) s
 		}
 		return line
 	}
-}
-
-func (p *Progress) needsForecast(now time.Time) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if now.Sub(p.forecastAt) <= 2*time.Second {
-		return false
-	}
-	p.forecastAt = now
-	return true
 }
 
 // done returns how much is done, and how much there is to do if that is known.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/thr/thr/cmd/internal/pipe"
+	"github.com/thr/thr/throttle"
 )
 
 // AnswerSignal has each SIGUSR1 print the progress line and what holds the run,
@@ -38,7 +39,8 @@ func (p *Progress) obstacle(c *Console) string {
 	switch now, out := time.Now(), pipe.Of(c.Out); {
 	case p.waitLocked(now, false) != "":
 		return ""
-	case now.Sub(p.retryAt) < briefWait:
+	// A wait that goes on is reported again within throttle.Recheck.
+	case now.Sub(p.retryAt) < briefWait+throttle.Recheck:
 		return " | paced by " + Reason(p.refusal)
 	case out != nil && out.Unread() > 0:
 		return " | waiting for the reader of standard output"
