@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"time"
 
@@ -30,9 +31,9 @@ type budgetFlags struct {
 	private, noWait bool
 	maxWait         *time.Duration
 	deadline        *time.Duration
-	// settle is bound where work runs, and so has an end.
+	// settle has flags only in the commands that see their work end.
 	settle settle.Rules
-	// isFilter means private unless named, and no margin.
+	// isFilter is set by lines, whose budget is private unless named, and has no margin.
 	isFilter bool
 }
 
@@ -49,13 +50,13 @@ func (f *budgetFlags) bind(cmd *cobra.Command, hasItems bool) {
 		margin = "none"
 	}
 	f.limitFlags.bind(cmd, hasItems, margin)
-	flags.Var(parsed(&f.options.YieldAt, parseYieldLevel, ""), "yield-at", "wait while pressure is `LEVEL` or worse: good, concerning, warning or critical (THR_YIELD_AT)")
+	flags.Var(parsed(&f.options.YieldAt, yieldLevels.parse, ""), "yield-at", "wait while pressure is `LEVEL` or worse: good, concerning, warning or critical (THR_YIELD_AT)")
 	if hasItems && !f.isFilter {
 		flags.Var(repeated(&f.settle.Actual, item.ParseCost), "actual", "settle at the real cost, read from the output: `[UNIT=]SELECTOR`")
 		flags.Var(parsed(&f.settle.Refund, f.settle.Refund.Parse, ""), "refund", "give the slot back on these `STATUSES`, such as 404,5xx, or if it \"failed\"")
 		completeFlag(cmd, "refund", "failed")
 	}
-	completeFlag(cmd, "yield-at", levels.names()[1:]...)
+	completeFlag(cmd, "yield-at", yieldLevels.names()...)
 	completeNameFlag(cmd, &f.store)
 }
 
@@ -63,15 +64,8 @@ func (f *budgetFlags) bindDeadline(cmd *cobra.Command) {
 	cmd.Flags().Var(optional(&f.deadline, positiveDuration), "deadline", "start nothing new after `D`")
 }
 
-var levels = choice[throttle.Level]{"level", []throttle.Level{throttle.OK, throttle.Good, throttle.Concerning, throttle.Warning, throttle.Critical}}
-
-func parseYieldLevel(name string) (throttle.Level, error) {
-	level, err := levels.parse(name)
-	if err == nil && level == throttle.OK {
-		return 0, errors.New("pressure is always ok or worse, so nothing would ever go; use good, concerning, warning or critical")
-	}
-	return level, err
-}
+// yieldLevels lacks OK: pressure is never better than that, so nothing would go.
+var yieldLevels = choice[throttle.Level]{"level", []throttle.Level{throttle.Good, throttle.Concerning, throttle.Warning, throttle.Critical}}
 
 // isNamed reports whether the budget has a name, and so may have a limit of its own.
 func (f *budgetFlags) isNamed() bool {
@@ -105,6 +99,7 @@ func (f *budgetFlags) open(cmd *cobra.Command, c *console.Console, words, comman
 		return nil, err
 	}
 	sp := &spender{console: c, pricer: &f.pricer, settle: &f.settle, unnamed: !f.isNamed()}
+	sp.notices.explainedUntil = map[string]time.Time{}
 	if sp.budget, err = f.budget(cmd, c, s, command); err != nil {
 		return nil, err
 	}
@@ -176,9 +171,7 @@ func (f *budgetFlags) budget(cmd *cobra.Command, c *console.Console, s spec.Spec
 // holder is how thr status names this process. It is stored, so the command line stops
 // at an option that often brings a secret with no telling name, as in mysql -pSECRET.
 func holder(command []string) string {
-	end := slices.IndexFunc(command, func(arg string) bool {
-		return arg == "--header" || slices.Contains([]string{"-H", "-p", "-P", "-a", "-w"}, arg[:min(len(arg), 2)])
-	})
+	end := slices.IndexFunc(command, regexp.MustCompile(`^(-[HpPaw]|--header$)`).MatchString)
 	if end > 0 {
 		command = command[:end]
 	}

@@ -71,6 +71,7 @@ var flagHints = map[string]string{
 	"urls s":              "use -q",
 	"urls k":              "write --insecure",
 	"proxy k":             "write --insecure",
+	"wait skip":           "it would exit 0 without a slot; use thr exec --skip -- COMMAND, or thr wait --no-wait -q",
 	"exec P":              "use -j",
 	"simulate json":       "use --format json",
 	"simulate compare":    "-m sliding,bucket compares modes; to compare specs, run thr simulate --summary for each",

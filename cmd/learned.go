@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/thr/thr/cmd/internal/status"
 	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/throttle"
 )
@@ -28,11 +29,8 @@ func (sp *spender) noteLearned(ctx context.Context) {
 
 // howToState says how to give thr a learned limit.
 func (sp *spender) howToState(h throttle.HostStatus) string {
-	words := text.Quote(h.Learned)
-	if h.LearnedBurst > 0 {
-		words += fmt.Sprintf(" --burst %d", h.LearnedBurst)
-	}
-	if sp.unnamed || sp.budget == nil {
+	words := status.Learned(h)
+	if sp.unnamed {
 		return ", give the spec " + words
 	}
 	return fmt.Sprintf(": thr set %s %s", text.Quote(sp.budget.Name), words)

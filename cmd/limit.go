@@ -69,7 +69,7 @@ func (f *limitFlags) bind(cmd *cobra.Command, hasItems bool, defaultMargin strin
 	flags.Var(parsed(&f.options.Total, spec.Parse, ""), "total", "a `SPEC` for all keys together")
 	flags.Var(parsed(&f.options.MaxKeys, between(1, math.MaxInt32), strconv.Itoa(throttle.DefaultMaxKeys)), "max-keys", "at most `N` live keys; a new one past that waits")
 	flags.Var(parsed(&f.options.Reserve, parseReserve, ""), "reserve", "leave `N|P%` of each quota to others (THR_RESERVE)")
-	completeFlag(cmd, "total", sampleSpecs()...)
+	completeFlag(cmd, "total", sampleSpecs...)
 	if hasItems {
 		flags.Var(parsed(&f.pricer.By, f.pricer.ParseBy, ""), "by", "apply SPEC to each key: the `SELECTOR` is "+item.SelectorHelp)
 		completeFlag(cmd, "by", "host", "path", "line", "field:1", "json:", "re:")

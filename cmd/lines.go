@@ -2,6 +2,8 @@ package cmd
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -10,6 +12,7 @@ import (
 	"github.com/thr/thr/cmd/internal/filter"
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/pipe"
+	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/throttle/pool"
 )
 
@@ -48,6 +51,9 @@ The budget is private to this process unless it has a --name.`,
 
 func (o *linesOptions) run(cmd *cobra.Command, c *console.Console, args []string) error {
 	sp, in, err := o.openWithInput(cmd, c, args)
+	if errors.Is(err, fs.ErrNotExist) && hintFor(err) == "" {
+		err = text.WithHint(err, "thr SPEC copies files; to run a command, use thr exec SPEC -- COMMAND")
+	}
 	if err != nil {
 		return err
 	}

@@ -26,25 +26,24 @@ const (
 
 // notices remembers which waits have been explained.
 type notices struct {
-	mu      sync.Mutex
-	reasons map[string]time.Time // until when
+	// logged means that waits are explained off a terminal too.
+	logged bool
+
+	mu sync.Mutex
+	// explainedUntil holds, for each reason, the end of the last wait that was explained.
+	explainedUntil map[string]time.Time
 	// The waits for running work have been unbroken from busySince to busyAt.
 	busySince, busyAt time.Time
-	// logged means that they are explained off a terminal too.
-	logged bool
 }
 
 // waiting is told of every wait, again and again while it lasts.
 func (sp *spender) waiting(d throttle.Decision) {
 	sp.progress.Waiting(d)
 	c, n := sp.console, &sp.notices
-	onWork := d.Cause == throttle.Busy || d.Cause == throttle.Reserved
-	if !onWork && (!c.Verbose && d.Wait < noticeAfter || d.Wait < 10*time.Millisecond) {
-		return
-	}
+	always := c.Verbose || d.Cause == throttle.Server && d.Wait > noticeLogged && !c.Quiet
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if onWork {
+	if d.Cause == throttle.Busy || d.Cause == throttle.Reserved {
 		// Nobody knows when running work will end, so it is the time so far that counts.
 		if d.At.Sub(n.busyAt) > time.Second {
 			n.busySince = d.At
@@ -53,38 +52,31 @@ func (sp *spender) waiting(d throttle.Decision) {
 		if d.At.Sub(n.busySince) < noticeAfter {
 			return
 		}
-		d.Wait = spec.Day
+		d.Wait = spec.Day // so that it is explained once
 	}
-	reason := console.Reason(d)
-	until, told := n.reasons[reason]
-	imposed := d.Cause == throttle.Server && d.Wait > noticeLogged && !c.Quiet
-	if told && (d.At.Before(until) || !c.Verbose && !imposed && d.Wait < noticeAlways) {
+	if d.Wait < noticeAfter && !c.Verbose || d.Wait < 10*time.Millisecond || !always && !n.logged && !c.Watched() {
 		return
 	}
-	first := n.reasons == nil
-	if first {
-		n.reasons = map[string]time.Time{}
-	}
-	n.reasons[reason] = d.RetryAt()
-	if !c.Verbose && !c.Watched() && !n.logged && !imposed {
+	reason := console.Reason(d)
+	if until, told := n.explainedUntil[reason]; told && (d.At.Before(until) || !always && d.Wait < noticeAlways) {
 		return
 	}
 	c.Say(sp.describe(d))
-	if hint := sp.hint(d); first && hint != "" {
+	if hint := sp.hint(d); len(n.explainedUntil) == 0 && hint != "" {
 		c.Say("hint: " + hint)
 	}
+	n.explainedUntil[reason] = d.RetryAt()
 }
 
+// hint says what the user can do about a refusal, if anything.
 func (sp *spender) hint(d throttle.Decision) string {
-	if sp.budget == nil {
+	if sp.budget == nil || d.Cause == throttle.Server && d.Final {
 		return ""
 	}
 	name := text.Quote(sp.budget.Name)
 	switch {
-	case d.Cause == throttle.Server && !d.Final:
-		return "thr status shows what the server said"
 	case d.Cause == throttle.Server:
-		return ""
+		return "thr status shows what the server said"
 	case d.Cause == throttle.Busy:
 		return fmt.Sprintf("thr status %s shows who holds the places", name)
 	case d.Final && d.Cause == throttle.Spent && d.Origin == throttle.Brought:

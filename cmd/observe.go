@@ -20,7 +20,6 @@ import (
 const maxDump = 4 << 20
 
 func newObserve(c *console.Console) *cobra.Command {
-	var store storeFlag
 	cmd := &cobra.Command{
 		Use:   "observe NAME",
 		Short: "Teach a budget what a server's response headers say",
@@ -30,14 +29,9 @@ refusals teach it the server's rate. A body after the headers is searched for
 a well-known refusal, and not kept.`,
 		Example: `  thr wait 5000/1h --name github &&
     curl -sD - -o out.json "$url" | thr observe github`,
-		Args:              needs(1, 1, "NAME"),
-		ValidArgsFunction: store.completeName,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return store.withBudget(cmd, c, args[0], func(ctx context.Context, b *throttle.Budget) error { return observe(ctx, c, b) })
-		},
+		Args: needs(1, 1, "NAME"),
 	}
-	store.bind(cmd)
-	return cmd
+	return onBudget(cmd, c, func(ctx context.Context, b *throttle.Budget) error { return observe(ctx, c, b) })
 }
 
 func observe(ctx context.Context, c *console.Console, b *throttle.Budget) error {

@@ -48,7 +48,8 @@ forwards requests until it is stopped. Each path then has its own workers.
 SPEC covers all requests together, unless --by host or --by path is given. One
 that finds the queue full, or cannot go within --max-wait, gets 429.`,
 		Example: `  thr proxy 60/1m --to https://api.example.com -- ./script.sh
-  thr proxy '5 usd/ever' --name agent --price 3,15 --to https://api.anthropic.com -- ./agent
+  thr proxy '5 usd/ever' --name agent --price 3,15 \
+    --to https://api.anthropic.com -- ./agent
   thr proxy 10/s --to https://api.example.com --listen 127.0.0.1:8080`,
 		ValidArgsFunction: completeSpec(cobra.ShellCompDirectiveDefault),
 		RunE:              func(cmd *cobra.Command, args []string) error { return o.run(cmd, c, args) },

@@ -22,12 +22,8 @@ var overflows = choice[pool.Overflow]{"way", []pool.Overflow{pool.Block, pool.Dr
 // poolFlags size the queue and the workers.
 type poolFlags struct {
 	settings pool.Settings
-	perKey   []keyJobs
-}
-
-type keyJobs struct {
-	key  *string
-	jobs int
+	// perKey is the N of --jobs-per-key, which replaces the command's default.
+	perKey int
 }
 
 func (f *poolFlags) bindQueue(cmd *cobra.Command, size int, overflow pool.Overflow) {
@@ -50,29 +46,23 @@ func (f *poolFlags) bindLatest(cmd *cobra.Command) {
 func (f *poolFlags) bindJobs(cmd *cobra.Command, jobs int, perKeyDefault string) {
 	flags := cmd.Flags()
 	flags.VarP(parsed(&f.settings.Jobs, between(1, pool.MaxJobs), strconv.Itoa(jobs)), "jobs", "j", "run at most `N` at once")
-	flags.Var(repeated(&f.perKey, parseKeyJobs), "jobs-per-key", "run at most `[KEY=]N` of each key, or of one, at once (default "+perKeyDefault+")")
-}
-
-func parseKeyJobs(text string) (k keyJobs, err error) {
-	i := strings.LastIndexByte(text, '=')
-	if i >= 0 {
-		k.key = new(text[:i])
-	}
-	k.jobs, err = between(1, pool.MaxJobs)(text[i+1:])
-	return k, err
-}
-
-// apply adds the flags to the spender's settings.
-func (f *poolFlags) apply(s *pool.Settings) {
-	given := &f.settings
-	s.Jobs, s.JobsPerLane, s.LaneJobs = given.Jobs, given.JobsPerLane, map[string]int{}
-	s.Queue, s.QueueBytes, s.Overflow, s.DropRefused = given.Queue, maxQueueBytes, given.Overflow, given.DropRefused
-	s.Latest = given.Latest
-	for _, k := range f.perKey {
-		if k.key == nil {
-			s.JobsPerLane = k.jobs
+	f.settings.LaneJobs = map[string]int{}
+	flags.Func("jobs-per-key", "run at most `[KEY=]N` of each key, or of one, at once (default "+perKeyDefault+")", func(given string) error {
+		i := strings.LastIndexByte(given, '=')
+		n, err := between(1, pool.MaxJobs)(given[i+1:])
+		if i < 0 {
+			f.perKey = n
 		} else {
-			s.LaneJobs[*k.key] = k.jobs
+			f.settings.LaneJobs[given[:i]] = n
 		}
-	}
+		return err
+	})
+}
+
+// apply adds the flags to s, which holds the spender's limiter and deadlines.
+func (f *poolFlags) apply(s *pool.Settings) {
+	all := f.settings
+	all.Limiter, all.MaxWait, all.Deadline, all.Waiting = s.Limiter, s.MaxWait, s.Deadline, s.Waiting
+	all.QueueBytes, all.JobsPerLane = maxQueueBytes, cmp.Or(f.perKey, all.JobsPerLane)
+	*s = all
 }

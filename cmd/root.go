@@ -3,9 +3,8 @@
 package cmd
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
-	"io/fs"
 	"os"
 	"runtime/debug"
 	"slices"
@@ -16,7 +15,6 @@ import (
 
 	"github.com/thr/thr/cmd/internal/console"
 	"github.com/thr/thr/cmd/internal/help"
-	"github.com/thr/thr/cmd/internal/process"
 	"github.com/thr/thr/cmd/internal/text"
 )
 
@@ -36,6 +34,17 @@ A SPEC is one or more windows:
   5 usd/ever              never refills
   4 at once               caps the work that is running
   unlimited               only what thr learns from the server
+
+With no slot, thr waits. To do otherwise:
+
+  --no-wait               stop now, with status 75
+  --max-wait D            stop, with status 75, if the slot is over D away
+  --deadline D            stop, with status 75, once the run has lasted D
+  --skip                  run nothing, and exit 0 in silence, as cron jobs want
+  --drop                  throw the item away, and go on
+  --latest                wait with only the newest item of each key
+
+thr COMMAND -h shows a command's common flags, and --help all of them.
 
 Exit status: 0 done; 75 no slot in time, so work is left; 123 some items failed;
 124 timed out; 125 thr's own error; 126 or 127 the command cannot be run.`
@@ -57,30 +66,12 @@ func Main(args []string) int {
 		root.SetArgs(args)
 		err = root.Execute()
 	}
-	return conclude(c, suggestExec(root, args, err))
-}
-
-// suggestExec recognises a command that was given to lines as a file.
-func suggestExec(root *cobra.Command, args []string, err error) error {
-	if !errors.Is(err, fs.ErrNotExist) || args[0] != "lines" || hintFor(err) != "" {
-		return err
-	}
-	if missing, ok := errors.AsType[*fs.PathError](err); ok {
-		if found, _, _ := root.Find([]string{missing.Path}); found.HasParent() {
-			return text.WithHint(err, fmt.Sprintf("flags go after the command: thr %s --FLAG", missing.Path))
-		}
-	}
-	for i, arg := range args[1:] {
-		if _, notFound := process.Find(arg); args[i] == "--" || notFound == nil && !strings.HasPrefix(args[i], "-") {
-			return text.WithHint(err, "to run a command, use thr exec SPEC -- COMMAND")
-		}
-	}
-	return err
+	return conclude(c, err)
 }
 
 // NewRoot returns all the commands, for writing manuals and completions.
 func NewRoot() *cobra.Command {
-	return newRoot(&console.Console{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}, nil)
+	return newRoot(&console.Console{}, nil)
 }
 
 func newRoot(c *console.Console, args []string) *cobra.Command {
@@ -96,10 +87,7 @@ func newRoot(c *console.Console, args []string) *cobra.Command {
 		Args:              cobra.ArbitraryArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			cmd.SetOut(c.Err)
-			if err := cmd.Help(); err != nil {
-				return err
-			}
-			return quietStatus(statusError)
+			return cmp.Or(cmd.Help(), quietStatus(statusError))
 		},
 	}
 	root.PersistentFlags().BoolVarP(&c.Quiet, "quiet", "q", false, "report only errors and failed items")
@@ -107,9 +95,7 @@ func newRoot(c *console.Console, args []string) *cobra.Command {
 	root.SetFlagErrorFunc(flagError)
 	root.SetHelpFunc(func(cmd *cobra.Command, _ []string) {
 		full := slices.Contains(args, "--help") || slices.Index(args, "help") == 0
-		if err := help.Write(cmd.OutOrStdout(), cmd, full, min(console.Width(c.Out), maxHelpWidth)); err != nil {
-			c.Say(err.Error())
-		}
+		_, _ = fmt.Fprint(cmd.OutOrStdout(), help.Text(cmd, full, min(console.Width(c.Out), maxHelpWidth)))
 	})
 	exec, completing := newExec(c), len(args) > 0 && isCompletion(args[0])
 	// Completion cannot parse in two steps, as exec does.
@@ -142,13 +128,10 @@ func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
 }
 
 func versionText() string {
-	if version != "" {
-		return version
-	}
 	if info, ok := debug.ReadBuildInfo(); ok && strings.HasPrefix(info.Main.Version, "v") {
-		return info.Main.Version
+		return cmp.Or(version, info.Main.Version)
 	}
-	return "devel"
+	return cmp.Or(version, "devel")
 }
 
 func isCompletion(arg string) bool {

@@ -5,10 +5,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/thr/thr/cmd/internal/console"
 	"github.com/thr/thr/cmd/internal/status"
@@ -18,7 +18,6 @@ import (
 )
 
 type setOptions struct {
-	store storeFlag
 	limit throttle.Limit
 	key   string
 }
@@ -32,47 +31,34 @@ func newSet(c *console.Console) *cobra.Command {
 caller brings. It reaches running callers within a second, refunds nothing, and
 stays until the next thr set or thr rm.
 
-With --key, SPEC is for that key alone, in place of --per-key.`,
+With --key, SPEC is for that key alone, in place of --per-key. Write the key as
+thr status shows it: exactly what --by picks, such as /search for --by path.`,
 		Example: `  thr set api 600/1m,10000/day@UTC
   thr set api '600/1m,4 at once' --per-key 10/s
-  thr set api 30/1m --key search
+  thr set api 30/1m --key /search
   thr set team '50 usd/1d' --price 3,15
   thr set backup 5MB/s`,
-		Args:              needs(2, spec.MaxLength, "a NAME and a SPEC"),
-		ValidArgsFunction: o.store.completeNameThenSpec,
-		RunE:              func(cmd *cobra.Command, args []string) error { return o.run(cmd, c, args) },
+		Args: needs(2, spec.MaxLength, "a NAME and a SPEC"),
 	}
 	flags := cmd.Flags()
 	flags.Var(parsed(&o.limit.PerKey, spec.Parse, ""), "per-key", "a `SPEC` for each key of --by or --key")
-	completeFlag(cmd, "per-key", sampleSpecs()...)
+	completeFlag(cmd, "per-key", sampleSpecs...)
 	bindKey(cmd, &o.key, "set the limit of the key `VALUE` alone")
 	bindPrices(cmd, &o.limit.Prices)
 	bindMode(cmd, &o.limit.Mode)
 	bindBurst(cmd, &o.limit.Burst)
 	flags.Var(parsed(&o.limit.Pressure.Thresholds, parseThresholds, ""), "pressure-thresholds", "the four `RATIOS` between pressure levels (default 0.5,0.7,0.9,1.2)")
 	flags.Var(parsed(&o.limit.Pressure.Sample, positiveDuration, ""), "pressure-sample", "measure pressure over `D` (default: the time of ten events)")
-	o.store.bind(cmd)
-	return cmd
-}
-
-func (o *setOptions) run(cmd *cobra.Command, c *console.Console, args []string) (err error) {
-	if _, nameErr := spec.Parse(args[0]); nameErr == nil && !looksLikeSpec(args[1]) {
-		return text.WithHint(fmt.Errorf("%q is not a spec", args[1]), "the name comes first: thr set NAME SPEC")
-	}
-	o.limit.Spec, err = parseSpec(args[1:], false)
-	for _, forAll := range [...]string{"per-key", "price", "pressure-thresholds", "pressure-sample"} {
-		err = cmp.Or(err, exclusive(cmd.Flags(), "key", forAll))
-	}
-	if err = cmp.Or(err, checkBurst(cmd.Flags())); err != nil {
-		return err
-	}
-	return o.store.withBudget(cmd, c, args[0], func(ctx context.Context, b *throttle.Budget) error {
-		subject := fmt.Sprintf("budget %q", b.Name)
-		if o.key != "" {
-			subject = fmt.Sprintf("key %q of %s", text.Label(o.key), subject)
+	return onBudget(cmd, c, func(ctx context.Context, b *throttle.Budget) error {
+		if err := o.parse(flags); err != nil {
+			return err
 		}
 		if err := o.set(ctx, b); err != nil {
 			return err
+		}
+		subject := fmt.Sprintf("budget %q", b.Name)
+		if o.key != "" {
+			subject = fmt.Sprintf("key %q of %s", text.Label(o.key), subject)
 		}
 		if c.Watched() {
 			c.Note(subject + " is set to " + status.Limit(o.limit))
@@ -82,6 +68,19 @@ func (o *setOptions) run(cmd *cobra.Command, c *console.Console, args []string) 
 		}
 		return nil
 	})
+}
+
+// parse reads SPEC, and checks that the flags go together.
+func (o *setOptions) parse(flags *pflag.FlagSet) (err error) {
+	args := flags.Args()
+	o.limit.Spec, err = parseSpec(args[1:], false)
+	if err != nil && !looksLikeSpec(args[1]) {
+		return text.WithHint(err, "write thr set NAME SPEC, as in thr set api 60/1m")
+	}
+	for _, ofBudget := range []string{"per-key", "price", "pressure-thresholds", "pressure-sample"} {
+		err = cmp.Or(err, exclusive(flags, "key", ofBudget))
+	}
+	return cmp.Or(err, checkBurst(flags))
 }
 
 func (o *setOptions) set(ctx context.Context, b *throttle.Budget) (err error) {
@@ -97,15 +96,11 @@ func (o *setOptions) set(ctx context.Context, b *throttle.Budget) (err error) {
 	return b.Set(ctx, o.limit)
 }
 
-func parseThresholds(list string) (thresholds [4]float64, err error) {
-	parts := strings.Split(list, ",")
-	for i := 0; err == nil && i < min(len(parts), len(thresholds)); i++ {
-		thresholds[i], err = strconv.ParseFloat(strings.TrimSpace(parts[i]), 64)
+func parseThresholds(list string) (t [4]float64, err error) {
+	if _, err := fmt.Sscanf(strings.ReplaceAll(list, " ", ""), "%g,%g,%g,%g\n", &t[0], &t[1], &t[2], &t[3]); err != nil {
+		return t, fmt.Errorf("%q is not four ratios, such as 0.5,0.7,0.9,1.2", list)
 	}
-	if err != nil || len(parts) != len(thresholds) {
-		return thresholds, fmt.Errorf("%q is not four ratios, such as 0.5,0.7,0.9,1.2", list)
-	}
-	return thresholds, nil
+	return t, nil
 }
 
 // checkBytesKept refuses 100k/s in place of 1MB/s, which would lift the limit on a running copy.
@@ -115,7 +110,7 @@ func checkBytesKept(ctx context.Context, b *throttle.Budget, next spec.Spec) err
 	if i < 0 || slices.ContainsFunc(next.Windows, inBytes) {
 		return nil
 	}
-	// Set meets any failure of the store.
+	// If the store fails, Set reports it.
 	if p, _ := b.Policy(ctx); slices.ContainsFunc(p.Spec.Windows, inBytes) {
 		return text.WithHint(fmt.Errorf("budget %q limits bytes, and %s counts lines", b.Name, next.Windows[i]), text.BytesOrLines(next.Windows[i]))
 	}

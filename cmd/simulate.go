@@ -68,7 +68,7 @@ func newSimulate(c *console.Console) *cobra.Command {
 	flags.Var(parsed(&f.name, parseName, ""), "name", "start from the stored budget `NAME` and its limit, without spending it (THR_NAME)")
 	f.store.bind(cmd)
 	f.bind(cmd, true, "none")
-	register(cmd, "mode", completeModes)
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("mode", completeModes))
 	completeNameFlag(cmd, &f.store)
 	return cmd
 }
@@ -95,7 +95,7 @@ func completeModes(_ *cobra.Command, _ []string, typed string) ([]string, cobra.
 			choices = append(choices, before+name)
 		}
 	}
-	return matching(choices, typed), cobra.ShellCompDirectiveNoFileComp
+	return offer(choices, typed)
 }
 
 func (f *simulateFlags) run(cmd *cobra.Command, c *console.Console, args []string) (err error) {

@@ -43,7 +43,7 @@ func (f *storeFlag) open() (throttle.Store, error) {
 	var err error
 	switch {
 	case hasScheme && !strings.ContainsAny(scheme, `/\`):
-		logging.Disable() // its errors come back to us
+		logging.Disable() // the client returns its errors too
 		return redisstore.Open(location)
 	case location == "":
 		location, err = stateFolder()
@@ -58,17 +58,24 @@ func (f *storeFlag) open() (throttle.Store, error) {
 	return filestore.New(location), nil
 }
 
-// withBudget runs a command that is about one named budget.
-func (f *storeFlag) withBudget(cmd *cobra.Command, c *console.Console, name string, use func(context.Context, *throttle.Budget) error) error {
-	if _, err := parseName(name); err != nil {
-		return fmt.Errorf("NAME: %w", err)
+// onBudget makes cmd call use with the budget that its first argument names.
+func onBudget(cmd *cobra.Command, c *console.Console, use func(context.Context, *throttle.Budget) error) *cobra.Command {
+	var flag storeFlag
+	flag.bind(cmd)
+	cmd.ValidArgsFunction = flag.completeName
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		name, err := parseName(args[0])
+		if err != nil {
+			return fmt.Errorf("NAME: %w", err)
+		}
+		store, err := flag.open()
+		if err != nil {
+			return err
+		}
+		b := newBudget(store, name, c)
+		return errors.Join(explainBudget(b, use(cmd.Context(), b)), store.Close())
 	}
-	store, err := f.open()
-	if err != nil {
-		return err
-	}
-	b := newBudget(store, name, c)
-	return errors.Join(explainBudget(b, use(cmd.Context(), b)), store.Close())
+	return cmd
 }
 
 func newBudget(store throttle.Store, name string, c *console.Console) *throttle.Budget {

@@ -46,9 +46,11 @@ retry and every redirect spends a slot.`,
 		Example: `  thr urls 60/1m,600/1h < urls.txt
   thr urls unlimited -H @token.txt --json urls.txt
   thr urls 1/2s --by host --output-dir pages --resume pages.log urls.txt
-  thr urls 1/s --to 'https://geo.example/find?q={address}' --pick lat=json:0.lat --csv rows.csv
+  thr urls 1/s --to 'https://geo.example/find?q={address}' \
+    --pick lat=json:0.lat --csv rows.csv
   thr urls 50/1m --next link --pick json:@this --resume export.log < repos.txt
-  thr urls '200k tokens/1m,20 usd/1d' --name llm --price 2.5,10 --to https://api.openai.com batch.jsonl`,
+  thr urls '200k tokens/1m,20 usd/1d' --name llm --price 2.5,10 \
+    --to https://api.openai.com batch.jsonl`,
 		ValidArgsFunction: completeSpec(cobra.ShellCompDirectiveDefault),
 		RunE:              func(cmd *cobra.Command, args []string) error { return o.run(cmd, c, args) },
 	}

@@ -1,18 +1,14 @@
 package cmd
 
 import (
-	"errors"
-
 	"github.com/spf13/cobra"
 
 	"github.com/thr/thr/cmd/internal/console"
-	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/throttle"
 )
 
 func newWait(c *console.Console) *cobra.Command {
 	var f budgetFlags
-	var skip bool
 	cmd := &cobra.Command{
 		Use:   "wait SPEC",
 		Short: "Take one slot, and exit",
@@ -24,10 +20,6 @@ within --max-wait, and that nothing was spent.`,
   thr wait '90k tokens/1m' --name llm --cost tokens=1200`,
 		ValidArgsFunction: completeSpec(cobra.ShellCompDirectiveNoFileComp),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if skip {
-				return text.WithHint(errors.New("wait --skip would exit 0 without a slot, and what follows would run"),
-					"use thr exec --skip -- COMMAND, or thr wait --no-wait -q")
-			}
 			sp, err := f.open(cmd, c, args, nil)
 			if err == nil {
 				_, err = sp.takeSlot(cmd.Context(), throttle.Request{})
@@ -38,7 +30,5 @@ within --max-wait, and that nothing was spent.`,
 	}
 	f.bind(cmd, false)
 	f.bindDeadline(cmd)
-	cmd.Flags().BoolVar(&skip, "skip", false, "")
-	cmd.Flags().Lookup("skip").Hidden = true
 	return cmd
 }

@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// maxBatch is few enough lines that the first has not waited long for the last.
+	// maxBatch is small, so that the first line of a batch never waits long for the last.
 	maxBatch = 128
 	// maxSkipped is how many lines are dropped between looks at the clock.
 	maxSkipped = 4096

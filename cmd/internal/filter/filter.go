@@ -67,7 +67,7 @@ type filter struct {
 	revision int64 // the budget's, at the latest decision
 
 	buffer []byte
-	binary bool // the current file
+	binary bool // the current file starts as binary data
 	tail   tail
 	// where is the file and number of the last line that was decided on its own.
 	where item.Item
@@ -187,7 +187,7 @@ func (f *filter) pass(data []byte, searched int, atEOF bool) (rest []byte, err e
 // release lets data go or drops it, by the method that suits the limit at each moment.
 func (f *filter) release(data []byte) error {
 	for len(data) > 0 {
-		// A queue counts what is left once it has stopped.
+		// With a queue, reading goes on after the stop, so that it counts the lines that are left.
 		if err := f.ctx.Err(); err != nil && f.queue == nil {
 			return err
 		}

@@ -75,7 +75,7 @@ func (o *output) quietFor() time.Duration {
 }
 
 // send writes lines that have their slots, and adds their weight to the backlog.
-// Only single lines that no backlog bounds are left to gather.
+// It flushes them, except under byLine with no backlog, where lines gather into larger writes.
 func (f *filter) send(lines, weight int64, texts ...[]byte) error {
 	size, err := f.out.write(lines, texts...)
 	if f.method == byLine && f.backlog == nil {

@@ -27,8 +27,9 @@ const (
 // someone sets the budget's limit.
 type plan struct {
 	windows []spec.Window
-	// units are those of any window, other keys' too. capacity is the least that one of windows holds.
-	units    []string
+	// units are those of all the budget's windows, including other keys' own.
+	units []string
+	// capacity is the least that any of windows holds.
 	capacity int64
 
 	method method

@@ -83,7 +83,8 @@ type lockstep struct {
 	counted chan error
 }
 
-// watchRead counts the line just written once it is read. The filter may be blocked on its input by then.
+// watchRead counts the line just written once it is read. It does so in a goroutine,
+// since the filter may be blocked on its input by then.
 func (f *filter) watchRead() {
 	if f.lockstep == nil {
 		return
@@ -117,7 +118,7 @@ func (f *filter) countRead(p *plan, at time.Time) error {
 	}
 	d, err := l.reads.TakeAt(f.ctx, at, p.each)
 	if err == nil && !d.Allowed {
-		// The line a period before was noted a few microseconds later after its slot than this one.
+		// Lines are written a varying few microseconds after their slots, so at may be just too early.
 		_, err = l.reads.TakeAt(f.ctx, now, p.each)
 	}
 	return err

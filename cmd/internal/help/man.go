@@ -16,19 +16,15 @@ func Man(cmd *cobra.Command) string {
 	var b strings.Builder
 	fmt.Fprintf(&b, ".TH %s 1 \"\" thr \"User Commands\"\n.ad l\n.nh\n", strings.ToUpper(ManName(cmd)))
 	fmt.Fprintf(&b, ".SH NAME\n%s \\- %s\n.SH SYNOPSIS\n%s\n.SH DESCRIPTION\n", roff(ManName(cmd)), roff(cmd.Short), roff(p.usage))
-	for paragraph := range strings.SplitSeq(p.about, "\n\n") {
+	for _, paragraph := range p.paragraphs {
 		if isVerbatim(paragraph) {
 			fmt.Fprintf(&b, ".PP\n.nf\n%s\n.fi\n", roff(paragraph))
 		} else {
 			fmt.Fprintf(&b, ".PP\n%s\n", roff(paragraph))
 		}
 	}
-	if len(p.examples) > 0 {
-		b.WriteString(".SH EXAMPLES\n.nf\n")
-		for _, example := range p.examples {
-			b.WriteString(roff(wrapCommand(example, 72)) + "\n")
-		}
-		b.WriteString(".fi\n")
+	if cmd.Example != "" {
+		fmt.Fprintf(&b, ".SH EXAMPLES\n.nf\n%s\n.fi\n", roff(cmd.Example))
 	}
 	for _, s := range p.sections {
 		fmt.Fprintf(&b, ".SH %s\n", roff(strings.ToUpper(s.title)))

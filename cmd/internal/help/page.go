@@ -2,6 +2,7 @@
 package help
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -11,13 +12,14 @@ import (
 
 // A page is a command's help, before it is laid out.
 type page struct {
-	// about is paragraphs to wrap. Those that are indented are kept as they are.
-	about    string
-	usage    string
-	examples []string
-	sections []section
-	footer   string
+	paragraphs []string
+	usage      string
+	sections   []section
+	footer     string
 }
+
+// isVerbatim reports whether a paragraph is indented or a script's comment, and so is not wrapped.
+func isVerbatim(paragraph string) bool { return strings.IndexAny(paragraph, " \t#") == 0 }
 
 // A section is a titled list of terms, each with its meaning.
 type section struct {
@@ -29,9 +31,8 @@ type row struct{ term, meaning string }
 
 // flagGroups puts every flag in a named group, the most needed first.
 var flagGroups = []struct{ title, names string }{
-	{"Jobs", "each count forever mark stdin keep-order"},
+	{"Work", "each count forever mark stdin keep-order every for poisson seed edge arrivals time start wait takes"},
 	{"Requests", "to listen header request data user-agent next cacert insecure"},
-	{"Arrivals", "every for poisson seed edge arrivals time start wait takes"},
 	{"Budget", "name per-key mode burst margin private store"},
 	{"Input and output", "input null pick json csv output-dir resume resume-anyway dry-run format summary group progress"},
 	{"Keys", "by key total max-keys"},
@@ -44,61 +45,30 @@ var flagGroups = []struct{ title, names string }{
 }
 
 // commonFlags are those that -h shows. A command that has few shows them all.
-func commonFlags(command string) string {
-	return map[string]string{
-		"thr":      "version",
-		"lines":    "by drop latest total mode name max-wait progress null",
-		"exec":     "name each jobs count resume retries limited-if max-wait skip",
-		"urls":     "header to jobs json pick next output-dir resume name dry-run",
-		"wait":     "name no-wait max-wait key cost mode",
-		"set":      "per-key key price mode burst",
-		"proxy":    "to listen name by max-wait cost actual retries",
-		"simulate": "count every arrivals by wait summary format mode name",
-	}[command]
+var commonFlags = map[string]string{
+	"lines":    "by drop latest total mode name max-wait progress null",
+	"exec":     "name each jobs count resume retries limited-if max-wait skip",
+	"urls":     "header to jobs json pick next output-dir resume name dry-run",
+	"wait":     "name no-wait max-wait key cost mode",
+	"set":      "per-key key price mode burst",
+	"proxy":    "to listen name by max-wait cost actual retries",
+	"simulate": "count every arrivals by wait summary format mode name",
 }
-
-// whenFull says which flag to choose when there is no slot.
-var whenFull = []row{
-	{"--no-wait", "stop now, with status 75"},
-	{"--max-wait D", "stop, with status 75, if the next slot is more than D away"},
-	{"--deadline D", "stop, with status 75, once the run has lasted D"},
-	{"--skip", "run nothing, and exit 0 in silence, as cron jobs want"},
-	{"--drop", "throw the item away, and go on"},
-	{"--latest", "wait with only the newest item of each key"},
-}
-
-const briefExamples = 5
 
 func pageOf(cmd *cobra.Command, full bool) page {
 	cmd.InitDefaultHelpFlag()
-	p := page{about: cmd.Long, usage: strings.TrimSuffix(cmd.UseLine(), " [flags]"), sections: commandSections(cmd)}
-	if p.about == "" {
-		p.about = cmd.Short + "."
+	p := page{
+		paragraphs: strings.Split(cmp.Or(cmd.Long, cmd.Short+"."), "\n\n"),
+		usage:      strings.TrimSuffix(cmd.UseLine(), " [flags]"),
+		sections:   commandSections(cmd),
 	}
-	if cmd.Example != "" {
-		p.examples = strings.Split(cmd.Example, "\n")
-	}
-	if common := commonFlags(cmd.Name()); !full && common != "" {
-		p.about, _, _ = strings.Cut(p.about, "\n\n")
-		p.examples, p.footer = p.examples[:min(len(p.examples), briefExamples)], cmd.CommandPath()+" --help has the rest."
-		if cmd.HasParent() {
-			p.sections = append(p.sections, flagSection(cmd, "Common flags", common))
-		} else {
-			p.footer = "thr --help explains SPEC, and thr COMMAND -h a command."
+	if common := commonFlags[cmd.Name()]; !full && (common != "" || !cmd.HasParent()) {
+		p.paragraphs, p.footer = p.paragraphs[:1], "\n"+cmd.CommandPath()+" --help has the rest.\n"
+		p.sections = append(p.sections, flagSection(cmd, "Common flags", common))
+	} else {
+		for _, group := range flagGroups {
+			p.sections = append(p.sections, flagSection(cmd, group.title, group.names))
 		}
-		return p
-	}
-	for _, group := range flagGroups {
-		if group.title == "Arrivals" && cmd.Flags().Lookup("every") != nil {
-			group.names = "count " + group.names
-		} else if group.title == "Jobs" && cmd.Flags().Lookup("each") == nil {
-			continue
-		}
-		p.sections = append(p.sections, flagSection(cmd, group.title, group.names))
-	}
-	if !cmd.HasParent() {
-		p.sections = slices.Insert(p.sections, len(cmd.Groups()), section{"With no slot, thr waits. To do otherwise", whenFull})
-		p.footer = "thr COMMAND -h shows its common flags, and --help all of them."
 	}
 	p.sections = slices.DeleteFunc(p.sections, func(s section) bool { return len(s.rows) == 0 })
 	return p
@@ -106,7 +76,7 @@ func pageOf(cmd *cobra.Command, full bool) page {
 
 func commandSections(cmd *cobra.Command) (sections []section) {
 	groups := cmd.Groups()
-	if len(groups) == 0 && cmd.HasAvailableSubCommands() {
+	if len(groups) == 0 {
 		groups = []*cobra.Group{{Title: "Commands"}}
 	}
 	for _, group := range groups {
@@ -124,7 +94,7 @@ func commandSections(cmd *cobra.Command) (sections []section) {
 func flagSection(cmd *cobra.Command, title, names string) section {
 	s := section{title: title}
 	for name := range strings.FieldsSeq(names) {
-		if f := cmd.Flag(name); f != nil && !f.Hidden {
+		if f := cmd.Flag(name); f != nil {
 			s.rows = append(s.rows, flagRow(f))
 		}
 	}

@@ -42,7 +42,8 @@ type Jobs struct {
 
 // StartUpTime returns the StartUp that suits the windows. Programs that start
 // together fight for the processors, and their requests then leave later than a
-// short window's margin allows for. Half a slot's share never lowers the rate.
+// short window's margin allows for. The time is at most half the gap between slots,
+// so it never lowers the rate.
 func StartUpTime(windows []spec.Window) time.Duration {
 	var most time.Duration
 	for _, w := range windows {

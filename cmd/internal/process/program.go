@@ -39,14 +39,12 @@ func (e *StartError) Hint() string {
 }
 
 func startError(name string, err error) *StartError {
-	if failed, ok := errors.AsType[*fs.PathError](err); ok {
-		err = failed.Err
-	}
 	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
 		return &StartError{name, errors.New("command not found"), true}
 	}
-	if lookup, ok := errors.AsType[*exec.Error](err); ok {
-		err = lookup.Err
+	// The wrappers would only repeat the name.
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
 	}
 	return &StartError{Name: name, Err: err}
 }
@@ -55,19 +53,19 @@ func startError(name string, err error) *StartError {
 // known before a slot is spent on it.
 func Find(name string) (string, error) {
 	path, err := exec.LookPath(name)
-	if _, hasPath := os.LookupEnv("PATH"); !hasPath && runtime.GOOS != "windows" && !strings.Contains(name, "/") {
-		// As execvp does, and so timeout and env.
+	if _, hasPath := os.LookupEnv("PATH"); !hasPath && !strings.Contains(name, "/") {
+		// With no PATH, look where execvp does, as timeout and env do.
 		for _, dir := range [...]string{"/bin/", "/usr/bin/"} {
-			if path, err = exec.LookPath(dir + name); err == nil {
-				break
+			if err != nil {
+				path, err = exec.LookPath(dir + name)
 			}
 		}
 	}
+	if err == nil && runtime.GOOS != "windows" {
+		err = checkScript(path)
+	}
 	if err != nil {
 		return "", startError(name, err)
-	}
-	if err := checkScript(path); err != nil {
-		return "", &StartError{Name: name, Err: err}
 	}
 	return path, nil
 }
@@ -80,7 +78,7 @@ func checkScript(path string) error {
 	}
 	start := make([]byte, 256)
 	n, _ := f.Read(start)
-	if err := f.Close(); err != nil || runtime.GOOS == "windows" || bytes.IndexByte(start[:n], 0) >= 0 && !bytes.HasPrefix(start, []byte("#!")) {
+	if err := f.Close(); err != nil || bytes.IndexByte(start[:n], 0) >= 0 && !bytes.HasPrefix(start, []byte("#!")) {
 		return err
 	}
 	line, _, _ := strings.Cut(string(start[:n]), "\n")

@@ -14,8 +14,8 @@ import (
 // A Template is a command with marks for an item or its parts.
 type Template struct {
 	args []*item.Template
-	// append means that there are no marks, so the item is the last argument.
-	append bool
+	// itemIsLast means that there are no marks, so the item is the last argument.
+	itemIsLast bool
 	// written is the command as it was given.
 	written []string
 }
@@ -26,13 +26,14 @@ func ParseTemplate(argv []string, marks item.Marks, appendItem bool) (*Template,
 	if marks.Whole == "" {
 		return nil, errors.New("the mark of -I must not be empty")
 	}
-	t := &Template{append: appendItem, written: argv}
+	t := &Template{itemIsLast: appendItem, written: argv}
 	for _, arg := range argv {
 		parsed, err := item.ParseTemplate(arg, item.Argument, marks)
 		if err != nil {
 			return nil, err
 		}
-		t.args, t.append = append(t.args, parsed), t.append && !parsed.Marked()
+		t.args = append(t.args, parsed)
+		t.itemIsLast = t.itemIsLast && !parsed.Marked()
 	}
 	return t, t.checkCode()
 }
@@ -40,7 +41,7 @@ func ParseTemplate(argv []string, marks item.Marks, appendItem bool) (*Template,
 // marked reports whether argument i holds a mark. The appended item does.
 func (t *Template) marked(i int) bool {
 	if i >= len(t.args) {
-		return t.append
+		return t.itemIsLast
 	}
 	return t.args[i].Marked()
 }
@@ -87,7 +88,7 @@ func (t *Template) Fill(it *item.Item) ([]string, error) {
 			return nil, err
 		}
 	}
-	if t.append {
+	if t.itemIsLast {
 		argv = append(argv, it.Text)
 	}
 	for _, arg := range argv {

@@ -2,7 +2,6 @@ package status
 
 import (
 	"cmp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -106,18 +105,20 @@ func Learned(h throttle.HostStatus) string {
 
 func (t *table) running() {
 	list(t, t.Open, func(g throttle.GrantStatus) {
-		holds := []string{"holds a place", amounts(g.Reserved)}
-		if !g.Place {
-			holds[0], holds[1] = "holds "+cmp.Or(holds[1], "nothing"), ""
+		var holds []string
+		if g.Place {
+			holds = append(holds, "a place")
 		}
-		holds = slices.DeleteFunc(holds, func(part string) bool { return part == "" })
-		t.sayf("running for %s: %s %s", text.Duration(t.At.Sub(g.Since)), cmp.Or(g.Holder, "a caller"), strings.Join(holds, " and "))
+		if len(g.Reserved) > 0 {
+			holds = append(holds, amounts(g.Reserved))
+		}
+		t.sayf("running for %s: %s holds %s", text.Duration(t.At.Sub(g.Since)), cmp.Or(g.Holder, "a caller"), cmp.Or(strings.Join(holds, " and "), "nothing"))
 	})
 }
 
 func (t *table) waiting() {
 	list(t, t.Waiting, func(w throttle.WaiterStatus) {
-		wants, held := amounts(w.Costs), cmp.Or(w.Window, holders[w.HeldBy].phrase)
+		wants, held := amounts(w.Costs), cmp.Or(w.Window, causes[w.HeldBy].phrase)
 		if w.Key != "" {
 			wants += " of key " + keyName(w.Key)
 		}
@@ -128,8 +129,8 @@ func (t *table) waiting() {
 	})
 }
 
-// holders names each cause of a refusal: in JSON, and in a sentence if no window stands for it.
-var holders = map[throttle.Cause]struct{ name, phrase string }{
+// causes names each cause of a refusal: in JSON, and in a sentence if no window stands for it.
+var causes = map[throttle.Cause]struct{ name, phrase string }{
 	throttle.Spent:       {name: "window"},
 	throttle.Reserved:    {name: "reservations"},
 	throttle.Busy:        {name: "places"},

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
 
@@ -80,22 +79,14 @@ func (t *table) cells(cells ...string) {
 
 // sayf writes a sentence, wrapped to the terminal.
 func (t *table) sayf(format string, args ...any) {
-	line := " "
-	for word := range strings.SplitSeq(text.Printable(fmt.Sprintf(format, args...)), " ") {
-		if t.Width > 0 && utf8.RuneCountInString(line+word) >= t.Width && strings.TrimSpace(line) != "" {
-			t.write(line + "\n")
-			line = "   "
-		}
-		line += " " + word
-	}
-	t.write(line + "\n")
+	sentence := text.Printable(fmt.Sprintf(format, args...))
+	t.write("  " + text.Wrap(sentence, 4, cmp.Or(t.Width, math.MaxInt)) + "\n")
 }
 
 func (t *table) heading(name string) {
-	title, level := text.Printable(name), t.Pressure.String()
+	title := text.Printable(name)
 	if t.Colour {
 		title = "\x1b[1m" + title + "\x1b[0m"
-		level = [...]string{"\x1b[32m", "\x1b[32m", "\x1b[33m", "\x1b[33m", "\x1b[31m"}[t.Pressure] + level + "\x1b[0m"
 	}
 	parts := []string{"next slot " + t.when(t.NextAt)}
 	keyIsHeld := slices.ContainsFunc(t.Busiest, func(k throttle.KeyStatus) bool { return !k.NextAt.Equal(t.NextAt) })
@@ -108,7 +99,7 @@ func (t *table) heading(name string) {
 	// Pressure warns that slots will run out. That is no news once they have, and no cause for alarm while most are left.
 	pressed := t.Pressure > throttle.Good && t.HeldBy == 0 && !keyIsHeld && slices.ContainsFunc(t.Windows, func(w throttle.WindowStatus) bool { return load(w) >= 0.5 })
 	if pressed || slices.ContainsFunc(t.Waiting, func(w throttle.WaiterStatus) bool { return w.HeldBy == throttle.Pressured }) {
-		parts = append(parts, "pressure "+level)
+		parts = append(parts, "pressure "+t.Pressure.String())
 	}
 	if t.Waiters > 0 {
 		parts = append(parts, humanize.Comma(int64(t.Waiters))+" waiting")

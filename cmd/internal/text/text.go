@@ -39,6 +39,22 @@ func Shorten(s string, width int) string {
 	return string([]rune(s)[:max(width-1, 0)]) + "…"
 }
 
+// Wrap breaks s at spaces into lines of width columns. Each line starts at the
+// column indent, where the caller has already put the first.
+func Wrap(s string, indent, width int) string {
+	words := strings.Split(s, " ")
+	wrapped, column := words[0], indent+utf8.RuneCountInString(words[0])
+	for _, word := range words[1:] {
+		space, length := " ", utf8.RuneCountInString(word)
+		column += 1 + length
+		if column > width {
+			space, column = "\n"+strings.Repeat(" ", indent), indent+length
+		}
+		wrapped += space + word
+	}
+	return wrapped
+}
+
 // Quote writes one word as a shell would read it.
 func Quote(word string) string {
 	word = Printable(word)
@@ -97,6 +113,13 @@ func Count(n int64, noun string) string {
 		noun += "s"
 	}
 	return humanize.Comma(n) + " " + noun
+}
+
+// BytesOrLines is the hint for a window such as 1M/s, where bytes were probably meant.
+func BytesOrLines(w spec.Window) string {
+	count := strings.ReplaceAll(humanize.SI(float64(w.Count), ""), " ", "")
+	_, period, _ := strings.Cut(strings.Replace(w.String(), "/1s", "/s", 1), "/")
+	return fmt.Sprintf("write %[1]sB/%[2]s for bytes, or '%[1]s lines/%[2]s'", count, period)
 }
 
 // Sustained says what a window in burst mode allows in the long run.
