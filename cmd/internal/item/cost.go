@@ -76,9 +76,6 @@ func (c *Cost) Of(it *Item) (cost throttle.Cost, found bool, err error) {
 	if c.Selector == nil {
 		return c.fixed, true, nil
 	}
-	if c.bySize() && c.factor == nil {
-		return throttle.Cost{Unit: c.Unit, Amount: c.Selector.size(int64(len(c.Selector.source(it))))}, true, nil
-	}
 	number, found := c.Selector.Of(it)
 	if !found {
 		return cost, false, c.Selector.checkDepth(it)

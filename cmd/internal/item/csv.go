@@ -1,7 +1,6 @@
 package item
 
 import (
-	"bufio"
 	"cmp"
 	"encoding/csv"
 	"errors"
@@ -40,8 +39,6 @@ type rowReader struct {
 	keys []string
 	// held are the rows that were read in search of the header, and come after it.
 	held []row
-	// buffer saves csv.NewReader from allocating one for every row.
-	buffer bufio.Reader
 }
 
 // A row is text of one or more lines, and its cells when split at a separator.
@@ -67,7 +64,7 @@ func (r *rowReader) sendRow(separator rune) error {
 	if err != nil {
 		return err
 	}
-	row, problem := r.split(row, separator)
+	row, problem := row.split(separator)
 	isList := r.URLs && !r.table.HasHeader
 	switch {
 	case problem != nil && strings.ContainsAny(row.text, lineEnds):
@@ -100,16 +97,14 @@ func (row row) splitsQuery(cell int) bool {
 func (r *rowReader) object(row row) string {
 	cells := make([]string, max(len(row.cells), min(strings.Count(row.text, string(row.separator))+1, len(r.keys))))
 	copy(cells, row.cells)
-	var members []byte
 	for i, cell := range cells {
 		key := numbered(i)
 		if i < len(r.keys) {
 			key = r.keys[i]
 		}
-		members = append(AppendJSONString(append(members, ','), key), ':')
-		members = AppendJSONString(members, cell)
+		cells[i] = `"` + EscapeJSON(key) + `":"` + EscapeJSON(cell) + `"`
 	}
-	return "{" + string(members[1:]) + "}"
+	return "{" + strings.Join(cells, ",") + "}"
 }
 
 // numbered names a column by its index.
@@ -177,27 +172,23 @@ func (q *quoteScanner) scan(line string) {
 }
 
 // split returns the row with its cells. Spaces around a cell count only inside quotes.
-func (r *rowReader) split(row row, separator rune) (row, error) {
+func (row row) split(separator rune) (row, error) {
 	row.separator, row.cells = separator, nil
 	// csv.Reader drops one CR before each LF, also inside a cell.
 	written := strings.ReplaceAll(strings.TrimRight(row.text, " "), "\r\n", "\r\r\n")
 	if written == "" {
 		return row, nil
 	}
-	parser, cells, err := r.parse(written, separator, false)
+	parser, cells, err := parseRow(written, separator, false)
 	if errors.Is(err, csv.ErrBareQuote) {
-		parser, cells, err = r.parse(written, separator, true)
+		parser, cells, err = parseRow(written, separator, true)
 	}
 	if err != nil || parser.InputOffset() < int64(len(written)) {
 		return row, errors.New(`text stands beside a quoted cell; write a quote inside one as ""`)
 	}
-	rest, restLine := written, 1
+	lines := strings.Split(written, "\n")
 	for i, cell := range cells {
-		line, column := parser.FieldPos(i)
-		for ; restLine < line; restLine++ {
-			_, rest, _ = strings.Cut(rest, "\n")
-		}
-		if !strings.HasPrefix(rest[column-1:], `"`) {
+		if line, column := parser.FieldPos(i); !strings.HasPrefix(lines[line-1][column-1:], `"`) {
 			cells[i] = strings.TrimSpace(cell)
 		}
 		if cells[i] != "" {
@@ -208,9 +199,8 @@ func (r *rowReader) split(row row, separator rune) (row, error) {
 	return row, nil
 }
 
-func (r *rowReader) parse(written string, separator rune, bareQuotes bool) (*csv.Reader, []string, error) {
-	r.buffer.Reset(strings.NewReader(written))
-	parser := csv.NewReader(&r.buffer)
+func parseRow(written string, separator rune, bareQuotes bool) (*csv.Reader, []string, error) {
+	parser := csv.NewReader(strings.NewReader(written))
 	parser.Comma, parser.LazyQuotes, parser.TrimLeadingSpace = separator, bareQuotes, separator != '\t'
 	cells, err := parser.Read()
 	return parser, cells, err

@@ -26,16 +26,6 @@ const (
 	Multipart // marks stand in a part's headers or its content
 )
 
-var errMissing = errors.New("the item has no such value")
-
-// A value is what a mark stands for.
-type value struct {
-	text string
-	json string // empty if the value came from text, and so has no type
-}
-
-type escape func(value) (string, error)
-
 // IsJSON reports whether text is a JSON object or array once its marks are filled.
 // It is also JSON if a mark is wrong, so that parsing it as JSON reports the mark.
 func IsJSON(text string, marks Marks) bool {
@@ -50,36 +40,51 @@ func IsJSON(text string, marks Marks) bool {
 	return StartsAsJSON(sample) && CheckJSON(sample) == nil
 }
 
-// chooseEscape gives the mark at an offset the escape for the text around it.
+// place notes in the mark at an offset what the text around it asks of a value.
 // scanner has seen the literal text before it.
-func (t *Template) chooseEscape(m *mark, text string, at int, scanner jsonScanner) error {
-	syntax := t.syntax
-	if syntax == Multipart {
-		syntax, scanner = syntaxInPart(text[:at], t.boundary)
+func (t *Template) place(m *mark, text string, at int, scanner jsonScanner) error {
+	m.syntax = t.syntax
+	if t.syntax == Multipart {
+		m.syntax, scanner = syntaxInPart(text[:at], t.boundary)
 	}
 	switch {
-	case syntax == URL && at == 0 && m.keepsSlashes:
-		m.escape = asIs
-	case syntax == URL && !t.reachesPath(text[:at]):
+	case m.syntax == URL && at == 0 && m.keepsSlashes:
+		m.syntax = Argument // it gives the whole URL
+	case m.syntax == URL && !t.reachesPath(text[:at]):
 		return errors.New(m.text + " could change the server; a mark may stand in the path or the query, or give the whole URL, as in {+name}")
-	case syntax == URL:
-		m.escape = inURL(m.keepsSlashes)
-	case syntax == JSON && scanner.escaped:
+	case m.syntax == JSON && scanner.escaped:
 		return errors.New(m.text + " follows a backslash")
-	case syntax == JSON && scanner.inString:
-		m.escape = inString
-	case syntax == JSON:
-		m.escape, m.isBare = asJSON, true
-	case syntax == Header && scanner.inString && t.syntax == Multipart:
-		m.escape = inHeader(`"\`)
-	case syntax == Header && scanner.inString:
-		m.escape = inHeader(`"\;`) // quotes do not protect a cookie
-	case syntax == Header && (strings.Contains(text, "=") || t.syntax == Multipart):
-		m.escape = inHeader("\";, \t")
-	default:
-		m.escape = map[Syntax]escape{Argument: asIs, Header: inHeader(""), Form: inForm, XML: inXML}[syntax]
+	case m.syntax == JSON:
+		m.isBare = !scanner.inString
+	case m.syntax != Header:
+	case scanner.inString && t.syntax == Multipart:
+		m.ends = `"\`
+	case scanner.inString:
+		m.ends = `"\;` // quotes do not protect a cookie
+	case strings.Contains(text, "=") || t.syntax == Multipart:
+		m.ends = "\";, \t"
 	}
 	return nil
+}
+
+// escape returns text as it may stand in the mark's place.
+func (m mark) escape(text string) (string, error) {
+	switch m.syntax {
+	case URL:
+		return inURL(text, m.keepsSlashes), nil
+	case Header:
+		return text, checkInHeader(text, m.ends)
+	case Form:
+		return url.QueryEscape(text), nil
+	case XML:
+		return html.EscapeString(text), nil
+	case JSON:
+		if m.isBare {
+			return asJSON(text)
+		}
+		return EscapeJSON(text), nil
+	}
+	return text, nil
 }
 
 // reachesPath reports whether the start of a URL has left its server behind.
@@ -125,10 +130,6 @@ func SyntaxOfType(contentType string) Syntax {
 	return Argument
 }
 
-func asIs(v value) (string, error)   { return v.text, nil }
-func inForm(v value) (string, error) { return url.QueryEscape(v.text), nil }
-func inXML(v value) (string, error)  { return html.EscapeString(v.text), nil }
-
 // reserved matches what {+name} keeps, as RFC 6570 does. "#" is left out, since
 // what follows it would never be sent.
 var reserved = sync.OnceValue(func() *regexp.Regexp {
@@ -136,44 +137,32 @@ var reserved = sync.OnceValue(func() *regexp.Regexp {
 })
 
 // inURL leaves only what has no meaning in either a path or a query, unless it keeps slashes.
-func inURL(keepsSlashes bool) escape {
-	return func(v value) (string, error) {
-		escaped := strings.ReplaceAll(url.QueryEscape(v.text), "+", "%20")
-		if keepsSlashes {
-			escaped = reserved().ReplaceAllStringFunc(escaped, func(code string) string {
-				plain, _ := url.PathUnescape(code) // it is valid
-				return plain
-			})
-		}
-		return escaped, nil
+func inURL(text string, keepsSlashes bool) string {
+	escaped := strings.ReplaceAll(url.QueryEscape(text), "+", "%20")
+	if !keepsSlashes {
+		return escaped
 	}
+	return reserved().ReplaceAllStringFunc(escaped, func(code string) string {
+		plain, _ := url.PathUnescape(code) // it is valid
+		return plain
+	})
 }
 
-// inHeader refuses the characters that would end the value, since headers share no way to escape them.
-func inHeader(ends string) escape {
-	return func(v value) (string, error) {
-		if !httpguts.ValidHeaderFieldValue(v.text) {
-			return "", errors.New("a header cannot hold a line break or another control character")
-		}
-		if at := strings.IndexAny(v.text, ends); at >= 0 {
-			return "", fmt.Errorf("the value holds %q, which would end it in this header", v.text[at])
-		}
-		return v.text, nil
+// checkInHeader refuses the characters that would end the value, since headers share no way to escape them.
+func checkInHeader(text, ends string) error {
+	if !httpguts.ValidHeaderFieldValue(text) {
+		return errors.New("a header cannot hold a line break or another control character")
 	}
+	if at := strings.IndexAny(text, ends); at >= 0 {
+		return fmt.Errorf("the value holds %q, which would end it in this header", text[at])
+	}
+	return nil
 }
 
-func inString(v value) (string, error) {
-	quoted := AppendJSONString(nil, v.text)
-	return string(quoted[1 : len(quoted)-1]), nil
-}
-
-// asJSON keeps a value's type. Text has none, and must spell a number, a boolean or null.
-func asJSON(v value) (string, error) {
-	if v.json != "" {
-		return v.json, CheckJSON(v.json)
-	}
+// asJSON returns the number, boolean or null that text spells.
+func asJSON(text string) (string, error) {
 	const quoteIt = "; put the mark in quotes to send it as a string"
-	text := strings.TrimSpace(v.text)
+	text = strings.TrimSpace(text)
 	switch lower := strings.ToLower(text); {
 	case lower == "":
 		return "null", nil

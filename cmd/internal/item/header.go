@@ -1,6 +1,7 @@
 package item
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strconv"
@@ -71,7 +72,7 @@ func (r *rowReader) findFirstRow() (row, error) {
 			continue
 		}
 		next, ambiguous := r.splitAtBest(next, candidates)
-		isHeader := len(columns) > 0 && lacks(next.cells, columns) == "" || len(columns) == 0 && len(next.cells) > 1
+		isHeader := len(columns) > 0 && hasAll(next.cells, columns) || len(columns) == 0 && len(next.cells) > 1
 		isNote := strings.HasPrefix(next.text, "# ") && (len(columns) == 0 || !isHeader) && r.Kind != Rows
 		isData := r.Kind == Rows || r.URLs && len(seen) == 0 && slices.ContainsFunc(next.cells, isLink)
 		switch {
@@ -111,16 +112,16 @@ func isLink(cell string) bool {
 // splitAtBest splits a row at the separator that gives the columns which are asked
 // for, or else the most cells. ambiguous means that two do equally well.
 func (r *rowReader) splitAtBest(whole row, candidates string) (best row, ambiguous bool) {
-	best, err := r.split(whole, oneColumn)
+	best, err := whole.split(oneColumn)
 	if err != nil {
 		best.cells, best.width = []string{whole.text}, 1
 	}
 	most := -1
 	for _, separator := range candidates {
-		split, err := r.split(whole, separator)
+		split, err := whole.split(separator)
 		score := len(split.cells)
-		if lacks(split.cells, r.columns()) == "" {
-			score += len(whole.text)
+		if hasAll(split.cells, r.columns()) {
+			score += maxCells
 		}
 		switch {
 		case err != nil || split.width < 2:
@@ -133,14 +134,8 @@ func (r *rowReader) splitAtBest(whole row, candidates string) (best row, ambiguo
 	return best, ambiguous
 }
 
-// lacks returns the first of the columns that is not among the names.
-func lacks(names, columns []string) string {
-	for _, column := range columns {
-		if count(names, column) == 0 {
-			return column
-		}
-	}
-	return ""
+func hasAll(names, columns []string) bool {
+	return !slices.ContainsFunc(columns, func(column string) bool { return count(names, column) == 0 })
 }
 
 // count returns how many of the names are exactly column or, if none is, how many
@@ -154,10 +149,7 @@ func count(names []string, column string) int {
 			folded++
 		}
 	}
-	if exact > 0 {
-		return exact
-	}
-	return folded
+	return cmp.Or(exact, folded)
 }
 
 // checkHeader refuses a column that is missing or doubled, and a header that may be data.

@@ -108,9 +108,10 @@ func (it *Item) Subject() string {
 	}
 	for _, name := range []string{"custom_id", "url", "id"} {
 		switch value := object.Field(name); {
-		case name == "url" && value.Str != "":
-			return value.Str
-		case name != "url" && (value.Str != "" || value.Type == gjson.Number):
+		case value.Str == "" && value.Type != gjson.Number:
+		case name == "url":
+			return value.String()
+		default:
 			return "id " + value.String()
 		}
 	}
@@ -139,7 +140,8 @@ func (it *Item) ReleasedText() string {
 // cellBreaks passes over escaped backslashes, which start no escape.
 var cellBreaks = strings.NewReplacer(`\\`, `\\`, `\u000d\n`, `\n`, `\u000d`, `\n`)
 
-// content is a raw line without what surrounds its text.
+// content is a raw line without its ending or a byte order mark. The loop is
+// quicker than strings.TrimRight, which shows in a keyed filter.
 func content(line string) string {
 	for line != "" && (line[len(line)-1] == '\n' || line[len(line)-1] == '\r' || line[len(line)-1] == 0) {
 		line = line[:len(line)-1]

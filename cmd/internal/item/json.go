@@ -132,10 +132,15 @@ func canonical(value gjson.Result, omit string) string {
 	return "{" + strings.Join(members, ",") + "}"
 }
 
-// AppendJSONString adds text to out as a JSON string. Bytes that are not UTF-8
-// stay as they are. Journals know rows by this spelling, so it must not change.
+// AppendJSONString adds text to out as a JSON string.
 func AppendJSONString(out []byte, text string) []byte {
-	out = append(out, '"')
+	return append(out, `"`+EscapeJSON(text)+`"`...)
+}
+
+// EscapeJSON returns text as it stands inside a JSON string. Bytes that are not
+// UTF-8 stay as they are. Journals know rows by this spelling, so it must not change.
+func EscapeJSON(text string) string {
+	out := make([]byte, 0, len(text))
 	for _, c := range []byte(text) {
 		switch {
 		case c == '"' || c == '\\':
@@ -148,5 +153,5 @@ func AppendJSONString(out []byte, text string) []byte {
 			out = append(out, c)
 		}
 	}
-	return append(out, '"')
+	return string(out)
 }

@@ -1,6 +1,7 @@
 package item
 
 import (
+	"cmp"
 	"net/netip"
 	"net/url"
 	"strings"
@@ -38,19 +39,12 @@ func (it *Item) locate() (host, path string) {
 
 func locateInObject(object string) (host, path string) {
 	address := (&Item{Text: object}).Field("url").Str
-	if !strings.Contains(address, "://") {
-		if client := firstOf(object, clientFields); client != "" {
-			if ip, ok := addressIn(client); ok {
-				client = ip
-			}
-			path = firstOf(object, pathFields)
-			if path == "" {
-				path, _ = word(gjson.Get(object, "request").Str, 2)
-			}
-			return client, path
-		}
+	client := firstOf(object, clientFields)
+	if client == "" || strings.Contains(address, "://") {
+		return locateInURL(address)
 	}
-	return locateInURL(address)
+	target, _ := word(gjson.Get(object, "request").Str, 2)
+	return cmp.Or(addressIn(client), client), cmp.Or(firstOf(object, pathFields), target)
 }
 
 func firstOf(object string, paths []string) string {
@@ -108,43 +102,36 @@ func cutRequest(line string) (head, target string, isLog bool) {
 // stands before " - ", perhaps after a virtual host or the prefix of syslog,
 // docker or grep. Other formats give it as their first address.
 func clientOf(head string) string {
+	// A forwarded list, such as "a, b, c", starts with the client.
+	before, _, isCommon := strings.Cut(strings.ReplaceAll(head, ", ", ","), " - ")
 	var name string
-	if before, _, common := strings.Cut(head, " - "); common {
-		// A forwarded list starts with the client.
-		words := strings.Fields(strings.ReplaceAll(before, ", ", ","))
-		if len(words) > 0 {
-			name, _, _ = strings.Cut(words[len(words)-1], ",")
-		}
+	if isCommon {
+		name, _, _ = strings.Cut(before[strings.LastIndexByte(before, ' ')+1:], ",")
 	}
-	if ip, ok := addressIn(name); ok {
-		return ip
-	}
+	ip := addressIn(name)
 	for text := range strings.FieldsSeq(head) {
-		if ip, ok := addressIn(text); ok {
-			return ip
+		if ip == "" {
+			ip = addressIn(text)
 		}
 	}
-	if first, _ := word(head, 1); (name == "" || name == "-") && isHost(first) {
-		return first
-	}
-	return name
+	return cmp.Or(ip, name)
 }
 
 // longestAddress is more than an IP address takes, with its zone and port.
 const longestAddress = 100
 
-// addressIn returns the IP address in a word, without a port or a file's name before it.
-func addressIn(text string) (string, bool) {
+// addressIn returns the IP address in a word, if any, without a port or a file's name before it.
+func addressIn(text string) string {
 	text = strings.Trim(text, `",`)
 	text = text[max(len(text)-longestAddress, 0):]
 	for strings.Count(text, ".") >= 3 || strings.Count(text, ":") >= 2 {
 		if _, err := netip.ParseAddr(text); err == nil {
-			return text, true
+			return text
 		}
 		if withPort, err := netip.ParseAddrPort(text); err == nil {
-			return withPort.Addr().String(), true
+			return withPort.Addr().String()
 		}
 		_, text, _ = strings.Cut(text, ":")
 	}
-	return "", false
+	return ""
 }

@@ -221,7 +221,7 @@ func (s *Selector) size(length int64) int64 {
 }
 
 func stringValue(text string) gjson.Result {
-	return gjson.Result{Type: gjson.String, Str: text, Raw: string(AppendJSONString(nil, text))}
+	return gjson.Result{Type: gjson.String, Str: text, Raw: `"` + EscapeJSON(text) + `"`}
 }
 
 // textOf returns a string's content, or any other value as it is written.

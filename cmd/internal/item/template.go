@@ -1,7 +1,6 @@
 package item
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -39,9 +38,12 @@ type mark struct {
 	selector *Selector // nil for the whole item
 	// keepsSlashes is set by a plus, as in {+name}.
 	keepsSlashes bool
+	// syntax is that of the mark's own place, which in a Multipart differs by part.
+	syntax Syntax
 	// isBare means that the mark stands outside quotes in JSON.
 	isBare bool
-	escape escape
+	// ends are the characters that would end the value in a header.
+	ends string
 }
 
 var patterns = sync.OnceValue(func() (p struct{ braces, selector, name *regexp.Regexp }) {
@@ -70,7 +72,7 @@ func ParseTemplate(text string, syntax Syntax, marks Marks) (*Template, error) {
 			at++
 			continue
 		}
-		if err := t.chooseEscape(&m, text, at, scanner); err != nil {
+		if err := t.place(&m, text, at, scanner); err != nil {
 			return nil, err
 		}
 		if !m.isBare || m.text != "{}" { // which is JSON's own empty object
@@ -146,8 +148,9 @@ func (t *Template) Uses(name string) bool {
 // Values returns what the marks stand for in an item, before it is escaped.
 func (t *Template) Values(it *Item) (values []string) {
 	for _, m := range t.marks {
-		if v, err := m.valueIn(it, t.syntax); err == nil {
-			values = append(values, v.text)
+		if value := m.valueIn(it); value.Exists() {
+			text, _ := textOf(value)
+			values = append(values, text)
 		}
 	}
 	return values
@@ -167,10 +170,8 @@ func (t *Template) Fill(it *Item) (string, error) {
 	var spans [][2]int // of the values
 	for i, m := range t.marks {
 		escaped, err := m.fill(it, t.syntax)
-		if errors.Is(err, errMissing) {
-			return "", fmt.Errorf("nothing at %s", m.text)
-		} else if err != nil {
-			return "", fmt.Errorf("%s: %w", m.text, err)
+		if err != nil {
+			return "", err
 		}
 		spans = append(spans, [2]int{len(out), len(out) + len(escaped)})
 		out = append(append(out, escaped...), t.texts[i+1]...)
@@ -185,36 +186,37 @@ func (t *Template) Fill(it *Item) (string, error) {
 	return filled, nil
 }
 
-func (m mark) fill(it *Item, syntax Syntax) (string, error) {
-	v, err := m.valueIn(it, syntax)
-	switch {
-	case err != nil:
-		return "", err
-	case syntax != Argument && !utf8.ValidString(v.text):
-		return "", ErrNotText
-	case v.json == "null" && !m.isBare:
-		return "", errMissing
-	}
-	return m.escape(v)
-}
-
-func (m mark) valueIn(it *Item, syntax Syntax) (value, error) {
-	s := m.selector
+// fill returns the mark's value, escaped. syntax is that of the whole template.
+func (m mark) fill(it *Item, syntax Syntax) (escaped string, err error) {
+	s, value := m.selector, m.valueIn(it)
+	text, found := textOf(value)
+	// JSON's values have a type to keep. Lines, words and cells are only text.
+	isTyped := s != nil && s.kind != selectField && (it.Table == nil || value.Type != gjson.String)
 	switch {
 	case s == nil && it.Table != nil && syntax != Argument:
-		return value{}, errors.New("the item is a whole CSV row; name a column in the mark, or use --input lines")
-	case s == nil:
-		return value{text: it.Text}, nil
-	case s.kind == selectName && !it.IsObject():
-		return value{}, errors.New("the item is a plain line; read rows or objects with --input csv or --input json")
+		err = errors.New("the item is a whole CSV row; name a column in the mark, or use --input lines")
+	case s != nil && s.kind == selectName && !it.IsObject():
+		err = errors.New("the item is a plain line; read rows or objects with --input csv or --input json")
+	case syntax != Argument && !utf8.ValidString(text):
+		err = ErrNotText
+	case m.isBare && isTyped && value.Exists():
+		escaped, err = value.Raw, CheckJSON(value.Raw)
+	case found:
+		escaped, err = m.escape(text)
+	case s.checkDepth(it) != nil:
+		err = ErrTooDeep
+	default:
+		return "", fmt.Errorf("nothing at %s", m.text)
 	}
-	picked := s.Value(it)
-	text, _ := textOf(picked)
-	switch {
-	case !picked.Exists():
-		return value{}, cmp.Or(s.checkDepth(it), errMissing)
-	case s.kind == selectField, it.Table != nil && picked.Type == gjson.String:
-		return value{text: text}, nil
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", m.text, err)
 	}
-	return value{text: text, json: picked.Raw}, nil
+	return escaped, nil
+}
+
+func (m mark) valueIn(it *Item) gjson.Result {
+	if m.selector == nil {
+		return gjson.Result{Type: gjson.String, Str: it.Text}
+	}
+	return m.selector.Value(it)
 }
