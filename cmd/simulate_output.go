@@ -3,10 +3,10 @@ package cmd
 import (
 	"bufio"
 	"cmp"
-	"encoding/csv"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -23,7 +23,7 @@ type outputFlags struct {
 	group, summary bool
 
 	buffer *bufio.Writer
-	events transcript.Writer // nil if they are not listed
+	lines  transcript.Text
 }
 
 var formats = choice[string]{"format", []string{"text", "chart", "svg", "json", "csv"}}
@@ -56,15 +56,14 @@ func (f *outputFlags) open(c *console.Console, s *simulation.Settings, compared 
 	s.Peaks = s.Peaks || f.summary || compared && s.Charted
 	switch {
 	case f.summary || s.Charted:
-		return
 	case f.format == "json":
-		f.events = transcript.JSON{Out: json.NewEncoder(f.buffer), Queued: s.Wait}
+		s.Emit = transcript.JSON(f.buffer, s.Wait)
 	case f.format == "csv":
-		f.events = &transcript.CSV{Out: csv.NewWriter(f.buffer)}
+		s.Emit = transcript.CSV(f.buffer)
 	default:
-		f.events = &transcript.Text{Out: f.buffer, Grouped: f.group, Keyed: s.ManyKeys}
+		f.lines = transcript.Text{Out: f.buffer, Grouped: f.group, Keyed: s.ManyKeys}
+		s.Emit = f.lines.Write
 	}
-	s.Emit = f.events.Write
 }
 
 func (f *outputFlags) finish(c *console.Console, sc *scenario) error {
@@ -82,25 +81,28 @@ func (f *outputFlags) finish(c *console.Console, sc *scenario) error {
 	return nil
 }
 
+// write adds what follows the events, or stands in their place.
 func (f *outputFlags) write(c *console.Console, sc *scenario) (err error) {
+	var parts []string
 	switch {
-	case f.events != nil:
-		return f.events.Close()
+	case sc.runs[0].Emit != nil:
+		return f.lines.Close()
 	case f.format == "json":
 		for _, r := range sc.runs {
 			err = cmp.Or(err, json.NewEncoder(f.buffer).Encode(r.Summary))
 		}
 		return err
 	case f.format == "text":
-		return transcript.Summary(f.buffer, sc.title, sc.runs)
 	case sc.runs[0].Arrivals == 0:
 		return text.WithHint(errors.New("there are no arrivals to draw"), "check the input of --arrivals")
 	case f.format == "svg":
-		return chart.SVG(f.buffer, sc.title, sc.runs)
+		parts = append(parts, chart.SVG(sc.title, sc.runs))
+	default:
+		parts = append(parts, chart.Terminal{Width: console.Width(c.Out), Colour: console.Colour(c.Out)}.Draw(sc.title, sc.runs))
 	}
-	err = chart.Terminal{Width: console.Width(c.Out), Colour: console.Colour(c.Out)}.Draw(f.buffer, sc.title, sc.runs)
-	if err != nil || !f.summary {
-		return err
+	if f.summary {
+		parts = append(parts, transcript.Summary(sc.title, sc.runs))
 	}
-	return cmp.Or(f.buffer.WriteByte('\n'), transcript.Summary(f.buffer, sc.title, sc.runs))
+	_, err = f.buffer.WriteString(strings.Join(parts, "\n"))
+	return err
 }

@@ -1,9 +1,11 @@
 package arrival
 
 import (
+	"cmp"
 	"errors"
-	"slices"
+	"regexp"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/thr/thr/spec"
@@ -36,39 +38,60 @@ var (
 	errInvalidDate = errors.New("not a valid date and time")
 )
 
-// parseDate reads a date, and the time and the zone that may follow it.
-func (p *Parser) parseDate(line string) (time.Time, error) {
-	date, rest := strings.TrimSuffix(line, `"`), ""
-	if before, _, timed := strings.Cut(line, ":"); timed {
-		before = strings.TrimRight(before, "0123456789")
-		date, rest = strings.TrimSuffix(strings.TrimRight(strings.TrimSuffix(before, ", "), "Tt \t"), " at"), line[len(before):]
+// datePattern divides the start of a line into a date, hours and minutes, seconds,
+// AM or PM, and a zone. Package time then checks each part.
+var datePattern = sync.OnceValue(func() *regexp.Regexp {
+	const (
+		month = `[A-Za-z]{3}`
+		date  = `(\d+[-/.](?:\d+|` + month + `)[-/.]\d+|\d\d? ` + month + ` \d{4}|` + month + ` +\d\d?(?:,? \d{4})?)`
+		clock = `(?:[Tt]|,? at |,?\s+)(\d+:\d+)(:\d+(?:[.,]\d+)?)?(?:\p{Zs}*([AaPp][Mm]))?`
+		zone  = ` *(?:(?:([Zz]|UTC|GMT):?)?([+-]\d[^` + wordEnds + `]*)?|(` + zoneNames + `):?)`
+	)
+	return regexp.MustCompile(`^` + date + `(?:` + clock + zone + `)?(?:$|[` + wordEnds + `])`)
+})
+
+// zoneNames are refused, since they would pass for the text after a time.
+// Abbreviations are not unique, so they cannot be obeyed.
+const zoneNames = `[ECMP][SD]T|AK[SD]T|HST|BRT|BST|[WCE]ES?T|MSK|IST|SGT|HKT|JST|KST|A[WC]ST|AE[SD]T|NZ[SD]T|` +
+	`(?:Africa|America|Asia|Atlantic|Australia|Europe|Pacific|US)/\S*`
+
+// parseDate reads the parts that datePattern found in a line.
+func (p *Parser) parseDate(line string, parts []string) (time.Time, error) {
+	date, clock, seconds, half, utc, offset, zoneName := parts[1], parts[2], parts[3], parts[4], parts[5], parts[6], parts[7]
+	_, fraction, hasComma := strings.Cut(seconds, ",")
+	switch {
+	case zoneName != "":
+		return time.Time{}, refuse(dateHint, `"%s" after a time is not understood`, zoneName)
+	case hasComma && len(fraction)%3 != 0: // Python and Java log milliseconds after a comma
+		return time.Time{}, errComma(clock + seconds)
+	case clock == "" && date != strings.TrimSuffix(line, `"`): // what follows may be a time in another form
+		return time.Time{}, errInvalidDate
 	}
-	clock, rest, err := parseClock(rest)
+	layout := time.TimeOnly
+	if half != "" {
+		layout = "3:04:05PM"
+	}
+	timeOfDay, err := time.Parse(layout, cmp.Or(clock, "0:00")+cmp.Or(seconds, ":00")+strings.ToUpper(half))
 	if err != nil {
-		return time.Time{}, err
+		return time.Time{}, errInvalidDate
 	}
 	day, err := p.parseDay(date)
-	if err != nil {
-		return day, err
-	}
-	shown := day.Add(clock)
-	word, _ := cutWord(strings.TrimLeft(rest, " "))
-	offset, zoned, err := parseZone(word)
+	shown := day.Add(timeOfDay.Sub(time.Date(0, 1, 1, 0, 0, 0, 0, time.UTC)))
 	switch {
 	case err != nil:
 		return shown, err
-	case !zoned:
-		return onClockOf(p.Near.Location(), shown)
-	case offset == 0:
+	case offset != "":
+		return atOffset(offset, shown)
+	case utc != "":
 		return shown, nil
 	}
-	return shown.Add(-time.Duration(offset) * time.Second).In(time.FixedZone("", offset)), nil
+	return onClockOf(p.Near.Location(), shown)
 }
 
 // parseDay returns the date's midnight in UTC. A date such as 24/9/2024 settles
 // the order for the rest of the file.
 func (p *Parser) parseDay(date string) (time.Time, error) {
-	if date == p.lastDate && date != "" {
+	if date == p.lastDate {
 		return p.lastDay, nil
 	}
 	readings := map[order]time.Time{}
@@ -87,7 +110,11 @@ func (p *Parser) parseDay(date string) (time.Time, error) {
 			p.order = max(p.order, o)
 		}
 		if day.Year() == 0 {
-			return p.inNearYear(day, date)
+			yearless := day
+			day = yearless.AddDate(p.yearOf(yearless), 0, 0)
+			if day.Day() != yearless.Day() {
+				return day, refuse("give --start, with a date in the log's year", `"%s" is not a day of the year that the log seems to be from`, date)
+			}
 		}
 		p.lastDate, p.lastDay = date, day
 		return day, nil
@@ -95,89 +122,29 @@ func (p *Parser) parseDay(date string) (time.Time, error) {
 	return time.Time{}, errInvalidDate
 }
 
-// inNearYear returns the first such day that is not long before Near.
-func (p *Parser) inNearYear(yearless time.Time, date string) (time.Time, error) {
-	earliest := p.Near.Add(-yearlessSlack)
-	year := earliest.Year()
-	if yearless.Month() < earliest.Month() || yearless.Month() == earliest.Month() && yearless.Day() < earliest.Day() {
-		year++
+// yearOf returns the first year in which a day is not long before Near.
+func (p *Parser) yearOf(yearless time.Time) int {
+	year, month, day := p.Near.Add(-yearlessSlack).Date()
+	if yearless.Before(time.Date(0, month, day, 0, 0, 0, 0, time.UTC)) {
+		return year + 1
 	}
-	day := yearless.AddDate(year, 0, 0)
-	if day.Day() != yearless.Day() {
-		return day, refuse("give --start, with a date in the log's year", `"%s" is not a day of the year that the log seems to be from`, date)
-	}
-	p.lastDate, p.lastDay = date, day
-	return day, nil
+	return year
 }
 
-// parseClock reads a time of day as the time since midnight. rest starts with the zone, if there is one.
-func parseClock(text string) (since time.Duration, rest string, err error) {
-	if text == "" {
-		return 0, "", nil
-	}
-	rest = strings.TrimLeft(text, "0123456789:.")
-	clock, layout := text[:len(text)-len(rest)], "15:04"
-	if strings.Count(clock, ":") > 1 {
-		layout = time.TimeOnly
-		// Python and Java log milliseconds after a comma.
-		if after, comma := strings.CutPrefix(rest, ","); comma && digits(after) > 0 && !strings.Contains(clock, ".") {
-			clock, rest = clock+rest[:1+digits(after)], after[digits(after):]
-			if digits(after)%3 != 0 {
-				return 0, "", errComma(clock)
-			}
-		}
-	}
-	if half, after := cutWord(strings.TrimLeft(rest, " \u00a0\u202f")); strings.EqualFold(half, "AM") || strings.EqualFold(half, "PM") {
-		clock, layout, rest = clock+strings.ToUpper(half), "3"+layout[len("15"):]+"PM", after
-	}
-	t, err := time.Parse(layout, clock)
-	if stray, _ := cutWord(rest); err != nil || stray != "" && !strings.ContainsAny(stray[:1], "Zz+-UG") {
-		return 0, "", errInvalidDate
-	}
-	return t.Sub(time.Date(0, 1, 1, 0, 0, 0, 0, time.UTC)), rest, nil
-}
+// offsetLayouts holds the layout for an offset of each length.
+var offsetLayouts = map[int]string{3: "-07", 5: "-0700", 6: "-07:00"}
 
-// zoneLayouts holds the layout for an offset of each length.
-var zoneLayouts = map[int]string{3: "-07", 5: "-0700", 6: "-07:00"}
-
-// parseZone reads the word after a time as an offset from UTC in seconds, if it is one.
-func parseZone(word string) (offset int, found bool, err error) {
-	if word == "Z" || word == "z" || word == "UTC" || word == "GMT" {
-		return 0, true, nil
+// atOffset returns the instant at which a clock at an offset from UTC reads as shown does in UTC.
+func atOffset(offset string, shown time.Time) (time.Time, error) {
+	if digits(offset[1:]) == 1 {
+		offset = offset[:1] + "0" + offset[1:]
 	}
-	if namesZone(word) {
-		return 0, false, refuse(dateHint, `"%s" after a time is not understood`, word)
-	}
-	word = strings.TrimPrefix(strings.TrimPrefix(word, "UTC"), "GMT")
-	number := skipOne(word, "+-")
-	if number == word || digits(number) == 0 {
-		return 0, false, nil
-	}
-	if digits(number) == 1 {
-		word = word[:1] + "0" + number
-	}
-	t, err := time.ParseInLocation(zoneLayouts[len(word)], word, time.UTC)
+	t, err := time.ParseInLocation(offsetLayouts[len(offset)], offset, time.UTC)
 	if err != nil {
-		return 0, false, errInvalidDate
+		return t, errInvalidDate
 	}
-	_, offset = t.Zone()
-	return offset, true, nil
+	return onClockOf(t.Location(), shown)
 }
-
-// namesZone spots words that would be misread as the text after a time.
-// Abbreviations of zones are not unique, so they cannot be obeyed.
-func namesZone(word string) bool {
-	if area, _, named := strings.Cut(word, "/"); named {
-		return slices.Contains(areas, area)
-	}
-	return slices.Contains(abbreviations, word)
-}
-
-var (
-	areas         = strings.Fields("Africa America Asia Atlantic Australia Europe Pacific US")
-	abbreviations = strings.Fields(`EST EDT CST CDT MST MDT PST PDT AKST AKDT HST BRT BST WET WEST CET CEST
-		EET EEST MSK IST SGT HKT JST KST AWST ACST AEST AEDT NZST NZDT`)
-)
 
 // onClockOf returns the one instant at which zone's clock reads as shown does in UTC.
 func onClockOf(zone *time.Location, shown time.Time) (time.Time, error) {

@@ -20,7 +20,7 @@ const (
 	// maxUnsettled is how many dates such as 1/2/2024 may wait for one that shows their order.
 	maxUnsettled = 1_000_000
 	// longestDate is more than a date takes, with its time and zone.
-	longestDate = 64
+	longestDate = 80
 )
 
 // Files are arrivals written one to an item. Selectors see the whole item.

@@ -58,33 +58,30 @@ func ParseStart(value string) (time.Time, error) {
 }
 
 func (p *Parser) parse(line string) (s Stamp, err error) {
-	word, rest := cutWord(line)
-	after := word[digits(word):]
-	isNumber := word != after && strings.Trim(after, ".0123456789") == "" && strings.Count(after, ".") < 2
-	startsWithMonth := len(word) == len("Jan") && isMonth(word)
-	switch logged, isLog := logStamp(line); {
-	case isLog && !startsWithMonth:
-		s.Time, err = parseLog(logged)
-	case startsWithMonth, isNumber && isMonth(strings.TrimPrefix(rest, " ")):
-		s.Time, err = p.parseDate(line)
-	case isNumber:
-		return parseNumber(word, rest, p.Near.Location())
-	case word != after && strings.HasPrefix(after, ":"):
-		err = refuse("add the date, as in 2024-09-24 10:00:00, or write an offset such as 1m30s", `"%s" may be a time of day or an offset`, word)
-	case word != after && strings.ContainsAny(after[:1], "/-"), strings.Count(after, ".") == 2 && strings.Trim(after, ".0123456789") == "":
-		s.Time, err = p.parseDate(line)
-	default:
-		return parseOffset(word, rest)
+	logged, isLog := logStamp(line)
+	// A line that starts with a word may be syslog's, whose own time comes first.
+	var parts []string
+	if !isLog || digits(line) == 0 {
+		parts = datePattern().FindStringSubmatch(line[:min(len(line), longestDate)])
 	}
-	return s, err
-}
-
-var months = strings.Fields("jan feb mar apr may jun jul aug sep oct nov dec")
-
-// isMonth reports whether text starts with a word such as Sep.
-func isMonth(text string) bool {
-	word, _ := cutWord(text)
-	return slices.Contains(months, strings.ToLower(word))
+	if parts != nil {
+		s.Time, err = p.parseDate(line, parts)
+	}
+	switch {
+	case isLog && (parts == nil || err != nil):
+		return parseLog(logged)
+	case parts != nil:
+		return s, err
+	}
+	word, rest := cutWord(line)
+	switch after := word[digits(word):]; {
+	case after == word:
+	case strings.HasPrefix(after, ":"):
+		return s, refuse("add the date, as in 2024-09-24 10:00:00, or write an offset such as 1m30s", `"%s" may be a time of day or an offset`, word)
+	case strings.Trim(skipOne(after, "."), "0123456789") == "":
+		return parseNumber(word, rest, p.Near.Location())
+	}
+	return parseOffset(word, rest)
 }
 
 // skipPriority drops the "<34>" or "<34>1 " that syslog sends ahead of the time.
@@ -106,12 +103,12 @@ func logStamp(line string) (string, bool) {
 	return "", false
 }
 
-func parseLog(stamp string) (time.Time, error) {
+func parseLog(stamp string) (Stamp, error) {
 	t, err := time.ParseInLocation("02/Jan/2006:15:04:05 -0700", stamp, time.UTC)
 	if err != nil {
-		return t, refuse("an access log writes [24/Sep/2024:10:00:00 +0000]", `"%s" is not a valid log time`, stamp)
+		return Stamp{}, refuse("an access log writes [24/Sep/2024:10:00:00 +0000]", `"%s" is not a valid log time`, stamp)
 	}
-	return t, nil
+	return Stamp{Time: t}, nil
 }
 
 func parseOffset(word, rest string) (Stamp, error) {
@@ -178,9 +175,11 @@ func skipOne(s, among string) string {
 // digits counts those at the start of s.
 func digits(s string) int { return len(s) - len(strings.TrimLeft(s, "0123456789")) }
 
-// cutWord splits s at the first character that may end the time on a line.
+// wordEnds are the characters that may end the time on a line. They also make a class in datePattern.
+const wordEnds = "] \t\u00a0,;|\"'"
+
 func cutWord(s string) (word, rest string) {
-	end := strings.IndexFunc(s, func(r rune) bool { return r == '\u00a0' || strings.ContainsRune(" \t,;|\"']", r) })
+	end := strings.IndexAny(s, wordEnds)
 	if end < 0 {
 		return s, ""
 	}

@@ -21,7 +21,7 @@ func newAxis(runs []*simulation.Run, maxColumns int) axis {
 		span = max(span, r.Length())
 	}
 	grain, beat := simulation.Spacing(runs)
-	steps := slices.DeleteFunc(lengths(1, 1.5, 2, 2.5, 3, 4, 5, 6, 8), func(step time.Duration) bool {
+	steps := slices.DeleteFunc(simulation.RoundLengths(1, 1.5, 2, 2.5, 3, 4, 5, 6, 8), func(step time.Duration) bool {
 		return step%grain != 0 || span/step >= time.Duration(maxColumns)
 	})
 	a := axis{start: runs[0].Start, step: steps[0]}
@@ -36,25 +36,6 @@ func newAxis(runs []*simulation.Run, maxColumns int) axis {
 	return a
 }
 
-// lengths lists round lengths of time in rising order, with the given leading
-// digits where the clock has no round numbers of its own.
-func lengths(leads ...float64) (all []time.Duration) {
-	decades := func(from, to time.Duration) {
-		for unit := from; unit < to; unit *= 10 {
-			for _, lead := range leads {
-				all = append(all, time.Duration(lead*float64(unit)))
-			}
-		}
-	}
-	decades(1, 10*time.Second)
-	all = append(all, 10*time.Second, 15*time.Second, 20*time.Second, 30*time.Second)
-	decades(time.Minute, 10*time.Minute)
-	all = append(all, 10*time.Minute, 15*time.Minute, 20*time.Minute, 30*time.Minute,
-		time.Hour, 2*time.Hour, 3*time.Hour, 6*time.Hour, 12*time.Hour)
-	decades(spec.Day, 10_000*spec.Day)
-	return append(all, 20_000*spec.Day, 50_000*spec.Day)
-}
-
 // A tick is a labelled instant, at a position in columns.
 type tick struct {
 	column float64
@@ -65,7 +46,7 @@ type tick struct {
 // many columns one character of a label takes.
 func (a axis) ticks(perCharacter float64) []tick {
 	span := time.Duration(a.columns) * a.step
-	for _, gap := range lengths(1, 2, 5) {
+	for _, gap := range simulation.RoundLengths(1, 2, 5) {
 		layout := tickLayout(gap, span)
 		if gap < a.step || float64(gap)/float64(a.step) < float64(len(layout)+2)*perCharacter {
 			continue

@@ -130,7 +130,7 @@ func heading(r *simulation.Run) string {
 		line += ", " + humanize.Comma(r.Denied) + " left"
 	}
 	if len(r.Obstacles) > 0 && r.Obstacles[0].Peak != nil && r.Obstacles[0].Window.Timed() {
-		line += fmt.Sprintf("; most in any %s: %s", spec.FormatDuration(r.Obstacles[0].Window.Period), r.Obstacles[0].Most)
+		line += fmt.Sprintf("; most in any %s: %s", spec.FormatDuration(r.Obstacles[0].Window.Period), humanize.Commaf(r.Obstacles[0].Most))
 	}
 	return line
 }

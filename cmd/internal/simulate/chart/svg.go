@@ -3,7 +3,6 @@ package chart
 import (
 	"fmt"
 	"html"
-	"io"
 	"strings"
 
 	"github.com/thr/thr/cmd/internal/simulate/simulation"
@@ -41,22 +40,21 @@ type canvas struct {
 	column float64 // the width of one
 }
 
-// SVG writes runs of the same arrivals, which must have timelines.
-func SVG(out io.Writer, title string, runs []*simulation.Run) error {
+// SVG draws runs of the same arrivals, which must have timelines.
+func SVG(title string, runs []*simulation.Run) string {
 	c := &canvas{layout: newLayout(runs, plotWidth/4), y: 36}
 	c.column = float64(plotWidth) / float64(c.columns)
 	c.text(inset, c.y, `class="title"`, text.Shorten(title, 80))
 	for _, p := range c.panels {
 		c.panel(p)
 	}
-	c.key()
+	c.drawLegend()
 	height := c.y + inset - 4
-	_, err := fmt.Fprintf(out, `<svg xmlns="http://www.w3.org/2000/svg" width="%[1]d" height="%[2]g" viewBox="0 0 %[1]d %[2]g" role="img">
+	return fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" width="%[1]d" height="%[2]g" viewBox="0 0 %[1]d %[2]g" role="img">
 <title>%[3]s</title>
 %[4]s<rect class="card" x=".5" y=".5" width="%[5]d" height="%[6]g" rx="8"/>
 %[7]s</svg>
 `, svgWidth, height, escape(title), svgStyle, svgWidth-1, height-1, c.body.String())
-	return err
 }
 
 func escape(s string) string { return html.EscapeString(text.Printable(s)) }
@@ -118,7 +116,7 @@ func (c *canvas) level(k kind, line string, left, base float64) {
 	fmt.Fprintf(&c.body, "<path class=\"k%[1]d area\" d=\"%[2]sV%[3]gH%[4]gz\"/>\n<path class=\"k%[1]d level\" d=\"%[2]s\"/>\n", k, line, base, left)
 }
 
-func (c *canvas) key() {
+func (c *canvas) drawLegend() {
 	c.y += 26
 	x := float64(inset)
 	for _, s := range c.legend {

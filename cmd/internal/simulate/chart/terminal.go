@@ -2,7 +2,6 @@ package chart
 
 import (
 	"fmt"
-	"io"
 	"math"
 	"strings"
 	"unicode/utf8"
@@ -18,11 +17,12 @@ type texture struct {
 	colour string
 }
 
-func textureOf(k kind) texture {
-	blocks := texture{[]rune(" ▁▂▃▄▅▆▇█"), "32"}
-	return [...]texture{
-		allowed: blocks, done: blocks, denied: {[]rune(" .xX"), "31"}, remaining: {[]rune(" ⣀⣤⣶⣿"), "36"}, waiting: {[]rune(" .:░"), "35"},
-	}[k]
+var textures = [...]texture{
+	allowed:   {[]rune(" ▁▂▃▄▅▆▇█"), "32"},
+	denied:    {[]rune(" .xX"), "31"},
+	remaining: {[]rune(" ⣀⣤⣶⣿"), "36"},
+	waiting:   {[]rune(" .:░"), "35"},
+	done:      {[]rune(" ▁▂▃▄▅▆▇█"), "32"},
 }
 
 // A Terminal draws with characters.
@@ -33,11 +33,11 @@ type Terminal struct {
 
 const scaleWidth = 6
 
-// Draw writes runs of the same arrivals, which must have timelines.
-func (t Terminal) Draw(out io.Writer, title string, runs []*simulation.Run) error {
+// Draw returns a chart of runs of the same arrivals, which must have timelines.
+func (t Terminal) Draw(title string, runs []*simulation.Run) string {
 	labelWidth := len("allowed")
-	for _, h := range runs[0].Obstacles {
-		labelWidth = max(labelWidth, min(utf8.RuneCountInString(h.Name), t.Width/3))
+	for _, o := range runs[0].Obstacles {
+		labelWidth = max(labelWidth, min(utf8.RuneCountInString(o.Name), t.Width/3))
 	}
 	margin := labelWidth + scaleWidth + 2
 	room := min(max(t.Width-margin-2, 10), 240)
@@ -54,16 +54,15 @@ func (t Terminal) Draw(out io.Writer, title string, runs []*simulation.Run) erro
 	}
 	var keys []string
 	for _, s := range l.legend {
-		levels := textureOf(s.kind).levels
+		levels := textures[s.kind].levels
 		keys = append(keys, t.paint(s.kind, string(levels[len(levels)-1]))+" "+s.label)
 	}
 	fmt.Fprintf(&b, "\n%s\n%s\n", strings.Join(keys, "   "), l.caption())
-	_, err := io.WriteString(out, b.String())
-	return err
+	return b.String()
 }
 
 func (t Terminal) strip(b *strings.Builder, s strip, labelWidth int, compact bool) {
-	rows, levels := 3, textureOf(s.kind).levels
+	rows, levels := 3, textures[s.kind].levels
 	switch {
 	case s.top == 0 || s.top == 1:
 		rows = 1
@@ -102,5 +101,5 @@ func (t Terminal) paint(k kind, s string) string {
 	if !t.Colour || s == "" {
 		return s
 	}
-	return "\x1b[" + textureOf(k).colour + "m" + s + "\x1b[0m"
+	return "\x1b[" + textures[k].colour + "m" + s + "\x1b[0m"
 }

@@ -3,12 +3,9 @@ package simulation
 import (
 	"cmp"
 	"maps"
-	"strings"
+	"math"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
-	"github.com/thr/thr/cmd/internal/record"
 	"github.com/thr/thr/cmd/internal/simulate/arrival"
 	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
@@ -25,9 +22,9 @@ type Peak struct {
 	Period Seconds `json:"period_seconds,omitempty"` // zero is the whole run
 	Unit   string  `json:"unit,omitempty"`
 	// PerKey means that each key is measured apart, and Key is the one that reached Most.
-	PerKey bool   `json:"per_key,omitempty"`
-	Key    string `json:"key,omitempty"`
-	Most   Amount `json:"peak"`
+	PerKey bool    `json:"per_key,omitempty"`
+	Key    string  `json:"key,omitempty"`
+	Most   float64 `json:"peak"`
 	// Rough means that close events were merged to bound memory, so that the
 	// true figure may be slightly higher.
 	Rough bool `json:"peak_is_rough,omitempty"`
@@ -38,46 +35,39 @@ type Peak struct {
 	sweepAt int
 }
 
-// An Amount is exact. In a sum, its millionths may add up past a whole one.
-type Amount struct{ Whole, Millionths int64 }
-
-func (a *Amount) add(other Amount, sign int64) {
-	a.Whole += sign * other.Whole
-	a.Millionths += sign * other.Millionths
+// exact rounds an amount to millionths, as costs are, so that the errors of floats
+// never build up. Past a billion a float holds no millionths, but whole numbers stay exact.
+func exact(amount float64) float64 {
+	if amount > 1e9 {
+		return amount
+	}
+	return math.Round(amount*million) / million
 }
 
-// Float returns the amount roughly.
-func (a Amount) Float() float64 { return float64(a.Whole) + float64(a.Millionths)/million }
-
-func (a Amount) String() string {
-	return humanize.Comma(a.Whole) + strings.TrimPrefix(throttle.Cost{Millionths: a.Millionths}.String(), "0")
-}
-
-// MarshalJSON writes a number.
-func (a Amount) MarshalJSON() ([]byte, error) {
-	return []byte(record.Number(throttle.Cost{Amount: a.Whole, Millionths: a.Millionths})), nil
+func amountOf(whole, millionths int64) float64 {
+	return exact(float64(whole) + float64(millionths)/million)
 }
 
 // charged returns what the limiter charges for costs in a unit.
-func charged(costs []throttle.Cost, unit string) Amount {
+func charged(costs []throttle.Cost, unit string) float64 {
 	for _, c := range costs {
 		if c.Unit == unit && c.Millionths > 0 && spec.Fractional(unit) {
-			return Amount{c.Amount, c.Millionths}
+			return amountOf(c.Amount, c.Millionths)
 		}
 	}
-	return Amount{Whole: throttle.Request{Costs: costs}.Cost(unit)}
+	return float64(throttle.Request{Costs: costs}.Cost(unit))
 }
 
 // An entry is what went at one instant.
 type entry struct {
 	at     int64
-	amount Amount
+	amount float64
 }
 
 // A span holds what went within the last period.
 type span struct {
 	entries []entry
-	sum     Amount
+	sum     float64
 }
 
 func newPeak(unit string, period time.Duration, perKey bool) *Peak {
@@ -90,24 +80,23 @@ func (p *Peak) add(e *Event) {
 		key = e.Key
 	}
 	if p.ofItems {
-		spent = Amount{Whole: 1}
+		spent = 1
 	}
 	s := p.spanOf(key, now)
 	for len(s.entries) > 0 && s.entries[0].at <= now-p.length {
-		s.sum.add(s.entries[0].amount, -1)
+		s.sum = exact(s.sum - s.entries[0].amount)
 		s.entries = s.entries[1:]
 	}
 	// Merging dates an event early, so it can never show an excess that was not there.
 	if last := len(s.entries) - 1; last >= 0 && (s.entries[last].at == now || last >= exactEntries && now-s.entries[last].at < p.length/exactEntries) {
 		p.Rough = p.Rough || s.entries[last].at != now && p.length != arrival.End
-		s.entries[last].amount.add(spent, 1)
+		s.entries[last].amount = exact(s.entries[last].amount + spent)
 	} else {
 		s.entries = append(s.entries, entry{now, spent})
 	}
-	s.sum.add(spent, 1)
-	sum := Amount{s.sum.Whole + s.sum.Millionths/million, s.sum.Millionths % million}
-	if sum.Whole > p.Most.Whole || sum.Whole == p.Most.Whole && sum.Millionths > p.Most.Millionths {
-		p.Most, p.Key = sum, key
+	s.sum = exact(s.sum + spent)
+	if s.sum > p.Most {
+		p.Most, p.Key = s.sum, key
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 func Shortest(runs []*Run, req throttle.Request) (w spec.Window, fit int64) {
 	for _, r := range runs {
 		for _, o := range r.Obstacles {
-			if cost := charged(req.Costs, o.Window.Unit).Float(); cost > 0 && o.Window.Timed() {
+			if cost := charged(req.Costs, o.Window.Unit); cost > 0 && o.Window.Timed() {
 				// Half a millionth makes up for the rounding of floats.
 				w, fit = *o.Window, max(fit, int64(min((o.Capacity+0.5/million)/cost, spec.MaxCount)), 1)
 				break

@@ -128,7 +128,7 @@ func TestPeakMatchesCounting(t *testing.T) {
 			}
 			most = max(most, sum)
 		}
-		require.Equal(t, most, r.Obstacles[0].Most.Whole, "seed %d", seed)
+		require.InDelta(t, most, r.Obstacles[0].Most, 0, "seed %d", seed)
 	}
 }
 

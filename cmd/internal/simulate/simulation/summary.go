@@ -7,14 +7,13 @@ import (
 	"time"
 
 	"github.com/thr/thr/cmd/internal/busiest"
-	"github.com/thr/thr/cmd/internal/record"
 	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
 )
 
-// NamedKeys is how many of the keys that were denied most a summary names.
-const NamedKeys = 5
+// namedKeys is how many of the keys that were denied most a summary names.
+const namedKeys = 5
 
 // A Summary is what came of a run, for text and for JSON. It is complete once Play returns.
 type Summary struct {
@@ -62,7 +61,7 @@ func (s Seconds) MarshalJSON() ([]byte, error) {
 type Obstacle struct {
 	Name   string       `json:"window"`
 	Window *spec.Window `json:"-"` // nil for another cause
-	Limit  json.Number  `json:"limit,omitempty"`
+	Limit  float64      `json:"limit,omitempty"`
 	// Capacity is what the window holds when nothing is spent. For a bucket it is the burst.
 	Capacity float64 `json:"-"`
 	*Peak            // nil unless it is measured
@@ -86,7 +85,7 @@ func (r *Run) window(w *spec.Window, perKey bool) *Obstacle {
 			return o
 		}
 	}
-	o := &Obstacle{Name: w.String(), Window: w, perKey: perKey, Limit: record.Number(throttle.Cost{Amount: w.Count, Millionths: w.Millionths})}
+	o := &Obstacle{Name: w.String(), Window: w, perKey: perKey, Limit: amountOf(w.Count, w.Millionths)}
 	if perKey {
 		o.Name += " per key"
 	} else if r.keyed {
@@ -169,7 +168,7 @@ func (r *Run) sumUp() {
 		r.Finish = r.event.Time(r.finish)
 	}
 	r.MeanWait = Seconds(r.waited / float64(max(r.Allowed, 1)))
-	r.DeniedKeys, r.DeniedMost = int64(r.denials.Len()), r.denials.Top(NamedKeys)
+	r.DeniedKeys, r.DeniedMost = int64(r.denials.Len()), r.denials.Top(namedKeys)
 	var most int64
 	for _, o := range r.Obstacles {
 		weight := o.Refusals

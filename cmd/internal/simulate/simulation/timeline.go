@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	"github.com/thr/thr/spec"
 )
 
 // maxBins is far more than a chart has columns, so that a column of a round
@@ -78,28 +80,23 @@ func (t *Timeline) Columns(width time.Duration) (columns []Bin) {
 	return columns
 }
 
-// wider returns the next round length that is a multiple of width.
-func wider(width time.Duration) time.Duration {
-	switch width {
-	case 10 * time.Second, 10 * time.Minute, time.Hour:
-		return 3 * width
-	case 3 * time.Hour, 6 * time.Hour, 12 * time.Hour, 30 * time.Second, 30 * time.Minute:
-		return 2 * width
-	}
-	lead := width
-	for _, unit := range []time.Duration{24 * time.Hour, time.Minute} {
-		if lead%unit == 0 {
-			lead /= unit
-			break
+// RoundLengths lists round lengths of time in rising order, with the given leading
+// digits where the clock has no round numbers of its own.
+func RoundLengths(leads ...float64) (all []time.Duration) {
+	decades := func(from, to time.Duration) {
+		for unit := from; unit < to; unit *= 10 {
+			for _, lead := range leads {
+				all = append(all, time.Duration(lead*float64(unit)))
+			}
 		}
 	}
-	for lead%10 == 0 {
-		lead /= 10
-	}
-	if lead == 1 {
-		return 5 * width
-	}
-	return 2 * width
+	decades(1, 10*time.Second)
+	all = append(all, 10*time.Second, 15*time.Second, 20*time.Second, 30*time.Second)
+	decades(time.Minute, 10*time.Minute)
+	all = append(all, 10*time.Minute, 15*time.Minute, 20*time.Minute, 30*time.Minute,
+		time.Hour, 2*time.Hour, 3*time.Hour, 6*time.Hour, 12*time.Hour)
+	decades(spec.Day, 10_000*spec.Day)
+	return append(all, 20_000*spec.Day, 50_000*spec.Day)
 }
 
 // reach opens the bins up to now. Each starts with what the limiter has left
@@ -112,7 +109,8 @@ func (t *Timeline) reach(ctx context.Context, now int64) error {
 		t.origin = now
 	}
 	for (now-t.origin)/t.width >= maxBins {
-		width := wider(time.Duration(t.width))
+		round := RoundLengths(1, 5)
+		width := round[slices.IndexFunc(round, func(d time.Duration) bool { return int64(d) > t.width && int64(d)%t.width == 0 })]
 		t.bins, t.width = t.Columns(width), int64(width)
 	}
 	for at := t.origin + int64(len(t.bins))*t.width; at <= now; at += t.width {
@@ -128,7 +126,7 @@ func (t *Timeline) reach(ctx context.Context, now int64) error {
 func (t *Timeline) look(ctx context.Context, at int64) error {
 	windows, err := t.run.Limiter.RemainingAt(ctx, time.Unix(0, at), t.key)
 	for _, w := range windows {
-		t.bins[len(t.bins)-1].lower(t.run.window(w.Window, w.PerKey), Amount{w.Remaining, w.Millionths}.Float())
+		t.bins[len(t.bins)-1].lower(t.run.window(w.Window, w.PerKey), amountOf(w.Remaining, w.Millionths))
 	}
 	return err
 }

@@ -2,23 +2,18 @@
 package transcript
 
 import (
+	"bufio"
 	"encoding/csv"
-	"encoding/json"
 	"fmt"
 	"io"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/simulate/simulation"
 	"github.com/thr/thr/cmd/internal/text"
 )
-
-// A Writer writes events. Close writes what it has held back.
-type Writer interface {
-	Write(*simulation.Event) error
-	Close() error
-}
 
 // Text writes a line for each event.
 type Text struct {
@@ -52,7 +47,7 @@ func (t *Text) line(e *simulation.Event, end string) error {
 	return err
 }
 
-// Close ends the run at hand.
+// Close writes the line of a group that is still open.
 func (t *Text) Close() error {
 	if t.run == 0 {
 		return nil
@@ -62,77 +57,66 @@ func (t *Text) Close() error {
 	return t.line(&t.last, end)
 }
 
-// A record is an event as JSON and CSV show it.
-type record struct {
-	At      string      `json:"at"`
-	Allowed bool        `json:"allowed"`
-	Item    int64       `json:"item"`
-	Mode    string      `json:"mode"`
-	Line    json.Number `json:"line,omitempty"`
-	Key     string      `json:"key,omitempty"`
-	Arrived string      `json:"arrived,omitempty"`
-	Wait    json.Number `json:"wait_seconds,omitempty"`
-	HeldBy  string      `json:"held_by,omitempty"`
-	RetryAt string      `json:"retry_at,omitempty"`
+// columns are the fields of an event, each with what JSON puts around its value.
+var columns = [...]struct{ name, quote string }{
+	{"at", `"`}, {"allowed", ""}, {"item", ""}, {"mode", `"`}, {"line", ""},
+	{"key", `"`}, {"arrived", `"`}, {"wait_seconds", ""}, {"held_by", `"`}, {"retry_at", `"`},
 }
 
-func recordOf(e *simulation.Event, withWait bool) record {
-	format := func(nanos int64) string { return e.Time(nanos).Format(time.RFC3339Nano) }
-	r := record{At: format(e.Decided), Allowed: e.Allowed, Item: e.Number, Mode: e.Mode.String(), Key: e.Key}
+// fields returns an event's value for each column, which is empty where it has
+// none. Only the key is a user's text, so the caller gives it escaped.
+func fields(e *simulation.Event, key string, withWait bool) [len(columns)]string {
+	instant := func(nanos int64) string { return e.Time(nanos).Format(time.RFC3339Nano) }
+	var line, arrived, wait, heldBy, retryAt string
 	if e.Line > 0 {
-		r.Line = json.Number(strconv.FormatInt(e.Line, 10))
+		line = strconv.FormatInt(e.Line, 10)
 	}
 	if withWait {
-		r.Arrived, r.Wait = format(e.At), json.Number(strconv.FormatFloat(float64(e.Wait())/float64(time.Second), 'f', -1, 64))
+		arrived, wait = instant(e.At), strconv.FormatFloat(float64(e.Wait())/float64(time.Second), 'f', -1, 64)
 	}
 	if e.Obstacle != nil {
-		r.HeldBy = e.Obstacle.Name
+		heldBy = e.Obstacle.Name
 	}
-	if !e.Allowed && e.Retry != 0 {
-		r.RetryAt = format(e.Retry)
+	if e.Retry != 0 {
+		retryAt = instant(e.Retry)
 	}
-	return r
-}
-
-// JSON writes an object for each event, a line each.
-type JSON struct {
-	Out *json.Encoder
-	// Queued adds when each event arrived, and how long it waited.
-	Queued bool
-}
-
-func (j JSON) Write(e *simulation.Event) error { return j.Out.Encode(recordOf(e, j.Queued)) }
-
-// Close does nothing.
-func (JSON) Close() error { return nil }
-
-// CSV writes a header, and a row for each event.
-type CSV struct {
-	Out     *csv.Writer
-	started bool
-}
-
-// start holds the header back until there is no error to report instead.
-func (c *CSV) start() {
-	if !c.started {
-		c.started = true
-		_ = c.Out.Write(strings.Fields("at allowed item mode line key arrived wait_seconds held_by retry_at")) // an error sticks
+	return [...]string{
+		instant(e.Decided), strconv.FormatBool(e.Allowed), strconv.FormatInt(e.Number, 10), e.Mode.String(), line,
+		key, arrived, wait, heldBy, retryAt,
 	}
 }
 
-func (c *CSV) Write(e *simulation.Event) error {
-	c.start()
-	r := recordOf(e, true)
-	return c.Out.Write([]string{
-		r.At, strconv.FormatBool(r.Allowed), strconv.FormatInt(r.Item, 10), r.Mode, string(r.Line), cell(r.Key), r.Arrived, string(r.Wait), r.HeldBy, r.RetryAt,
-	})
+// JSON returns a function that writes an event as an object on a line. queued adds
+// when it arrived, and how long it waited.
+func JSON(out *bufio.Writer, queued bool) func(*simulation.Event) error {
+	return func(e *simulation.Event) error {
+		object := out.AvailableBuffer()
+		for i, value := range fields(e, item.EscapeJSON(strings.ToValidUTF8(e.Key, "\uFFFD")), queued) {
+			if value != "" {
+				object = append(append(object, `,"`...), columns[i].name...)
+				object = append(append(object, `":`...), columns[i].quote...)
+				object = append(append(object, value...), columns[i].quote...)
+			}
+		}
+		object[0] = '{' // in place of the first comma
+		_, err := out.Write(append(object, "}\n"...))
+		return err
+	}
 }
 
-// Close writes the header, if no event has.
-func (c *CSV) Close() error {
-	c.start()
-	c.Out.Flush()
-	return c.Out.Error()
+// CSV writes a header, and returns a function that writes an event as a row.
+func CSV(out *bufio.Writer) func(*simulation.Event) error {
+	// The rows go straight into out, which also keeps any error until it is flushed.
+	rows := csv.NewWriter(out)
+	var header []string
+	for _, column := range columns {
+		header = append(header, column.name)
+	}
+	_ = rows.Write(header)
+	return func(e *simulation.Event) error {
+		row := fields(e, cell(e.Key), true)
+		return rows.Write(row[:])
+	}
 }
 
 // cell keeps a spreadsheet from running a user's text as a formula.

@@ -3,7 +3,6 @@ package transcript
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -23,8 +22,8 @@ const instantLayout = "2006-01-02 15:04:05.999"
 // label that starts with a space only tells rows apart.
 type fact struct{ label, value string }
 
-// Summary writes runs of the same arrivals side by side.
-func Summary(out io.Writer, title string, runs []*simulation.Run) error {
+// Summary returns runs of the same arrivals side by side.
+func Summary(title string, runs []*simulation.Run) string {
 	var labels []string
 	values := map[string][]string{}
 	for i, r := range runs {
@@ -35,22 +34,20 @@ func Summary(out io.Writer, title string, runs []*simulation.Run) error {
 			values[f.label][i] = cmp.Or(f.value, values[f.label][i])
 		}
 	}
-	// The table holds all that it is given until Flush, which reports any error.
-	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
-	_, _ = fmt.Fprintf(table, "%s: %s\n\n", text.Printable(title), arrivals(runs[0]))
+	var out strings.Builder // which never fails
+	table := tabwriter.NewWriter(&out, 0, 0, 3, ' ', 0)
+	fmt.Fprintf(&out, "%s: %s\n\n", text.Printable(title), arrivals(runs[0]))
 	for _, label := range labels {
 		row := strings.Join(values[label], "\t")
-		if label[0] == ' ' {
-			label = ""
-		}
 		if strings.Trim(row, "-\t") != "" {
-			_, _ = fmt.Fprintf(table, "%s\t%s\n", label, row)
+			_, _ = fmt.Fprintf(table, "%s\t%s\n", when(label[0] != ' ', label), row)
 		}
 	}
+	_ = table.Flush()
 	if sustained := Notes(runs, false); len(sustained) > 0 {
-		_, _ = fmt.Fprintf(table, "\n%s\n", strings.Join(sustained, "\n"))
+		fmt.Fprintf(&out, "\n%s\n", strings.Join(sustained, "\n"))
 	}
-	return table.Flush()
+	return out.String()
 }
 
 // Notes returns what the events of runs do not show, as messages. withFindings
@@ -105,7 +102,7 @@ func findings(r *simulation.Run, alone bool) (facts []fact) {
 		if slices.ContainsFunc(facts, func(f fact) bool { return f.label == label }) {
 			label += ", under " + o.Window.String() // two windows have one period
 		}
-		times := o.Most.Float() / simulation.Amount{Whole: o.Window.Count, Millionths: o.Window.Millionths}.Float()
+		times := o.Most / o.Limit
 		add(label, peak(o.Peak, when(times > 1, fmt.Sprintf(" (%.2fx)", times)), alone))
 	}
 	for _, p := range r.Demand {
@@ -167,5 +164,5 @@ func spanLabel(p *simulation.Peak) string {
 }
 
 func peak(p *simulation.Peak, excess string, withKey bool) string {
-	return when(p.Rough, "~") + p.Most.String() + excess + when(withKey && p.Key != "", ", key "+busiest.Key{Key: p.Key}.Name())
+	return when(p.Rough, "~") + humanize.Commaf(p.Most) + excess + when(withKey && p.Key != "", ", key "+busiest.Key{Key: p.Key}.Name())
 }
