@@ -93,7 +93,7 @@ func (row row) splitsQuery(cell int) bool {
 		strings.Contains(row.cells[cell], "?") && strings.Contains(row.text, row.cells[cell]+string(row.separator))
 }
 
-// object returns a row as JSON. It has the empty cells that the row's separators stand for.
+// object returns a row as JSON. An empty cell at the end is kept if the row has a separator for it.
 func (r *rowReader) object(row row) string {
 	cells := make([]string, max(len(row.cells), min(strings.Count(row.text, string(row.separator))+1, len(r.keys))))
 	copy(cells, row.cells)

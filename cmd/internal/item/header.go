@@ -119,7 +119,7 @@ func (r *rowReader) splitAtBest(whole row, candidates string) (best row, ambiguo
 	most := -1
 	for _, separator := range candidates {
 		split, err := whole.split(separator)
-		score := len(split.cells)
+		score := len(split.cells) // having the columns outranks any number of cells
 		if hasAll(split.cells, r.columns()) {
 			score += maxCells
 		}
@@ -138,8 +138,8 @@ func hasAll(names, columns []string) bool {
 	return !slices.ContainsFunc(columns, func(column string) bool { return count(names, column) == 0 })
 }
 
-// count returns how many of the names are exactly column or, if none is, how many
-// are in another letter case.
+// count returns how many of the names are column. Another letter case counts only
+// if no name matches exactly.
 func count(names []string, column string) int {
 	exact, folded := 0, 0
 	for _, name := range names {

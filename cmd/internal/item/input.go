@@ -97,6 +97,9 @@ func (in *Input) Read(format Format, yield func(Item) error) (err error) {
 	if format.NUL && format.Kind > Lines {
 		return errors.New("-0 goes only with --input lines")
 	}
+	if format.NUL {
+		format.Kind = Lines
+	}
 	for _, f := range in.files {
 		if err == nil && f.isRegular && format.kindOf(f.path).isTable() {
 			err = f.open((&reader{Format: format, file: f}).readThrough)

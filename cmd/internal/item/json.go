@@ -105,7 +105,7 @@ func Canonical(text string) string {
 // exactDigits is the length up to which a float64 tells all decimals apart.
 const exactDigits = 15
 
-// canonical leaves out the members that are spelled as omit.
+// canonical leaves out the fields whose raw JSON is omit.
 func canonical(value gjson.Result, omit string) string {
 	switch {
 	case value.Type == gjson.String:

@@ -30,8 +30,8 @@ type reader struct {
 
 	in      *bufio.Reader
 	line    int64 // how many lines have been read to their end
-	started bool  // an item has been sent
-	ended   bool  // the end of the input has been met
+	sentAny bool
+	atEnd   bool // the end of the input has been met
 	scratch []byte
 }
 
@@ -49,7 +49,7 @@ func (r *reader) read(opened *os.File) (err error) {
 	switch kind := r.kindOf(r.path); {
 	case kind.isTable():
 		err = (&rowReader{reader: r, table: table}).read()
-	case kind == JSONValues || kind == ByExtension && r.Detect && !r.NUL && r.startsAsJSON():
+	case kind == JSONValues || kind == ByExtension && r.Detect && r.startsAsJSON():
 		err = r.readValues()
 	default:
 		for err == nil {
@@ -69,7 +69,7 @@ var errEnd = errors.New("end of input")
 func (r *reader) peek(n int) ([]byte, error) {
 	buffered, err := r.in.Peek(max(r.in.Buffered(), n))
 	if errors.Is(err, io.EOF) {
-		r.ended = len(buffered) == 0
+		r.atEnd = len(buffered) == 0
 		return buffered, errEnd
 	}
 	return buffered, err
@@ -106,7 +106,7 @@ func (r *reader) readLine(ends string) (line, ending string, err error) {
 		ending = "\r\n"
 		_, _ = r.in.Discard(1)
 	}
-	if errors.Is(err, errEnd) && len(r.scratch) > 0 {
+	if errors.Is(err, errEnd) && len(r.scratch) > 0 { // the last line has no ending
 		err = nil
 	}
 	r.line++
@@ -119,6 +119,7 @@ func (r *reader) sendLine() error {
 	if r.NUL {
 		ends = "\x00"
 	} else if r.Files {
+		// A lone CR ends a line, unless it is part of a file's name.
 		if name := r.peekLine(longestPath); strings.Contains(name, "\r") && Exists(name) {
 			ends = "\n"
 		}
@@ -157,14 +158,14 @@ func (r *reader) sendPlain(it Item) error {
 	if it.IsObject() || it.Err != nil {
 		return r.send(it)
 	}
-	if s := r.selectorOf(selectName); s != nil && !r.started {
+	if s := r.selectorOf(selectName); s != nil && !r.sentAny {
 		return text.WithHint(fmt.Errorf("{%s} names a column or a field, and the input is plain lines", s),
 			fmt.Sprintf("add --input csv or --input json; or, if the braces are text, write { %s }", s))
 	}
-	if !r.URLs || r.Kind != ByExtension || r.NUL {
+	if !r.URLs || r.Kind != ByExtension {
 		return r.send(it)
 	}
-	if !r.started && urlHeader().MatchString(it.Text) {
+	if !r.sentAny && urlHeader().MatchString(it.Text) {
 		return text.WithHint(errors.New("the input starts with a header, not a URL"), "for CSV, add --input csv")
 	}
 	// A comma may well belong to a URL, so this is only a note.
@@ -177,7 +178,7 @@ func (r *reader) sendPlain(it Item) error {
 }
 
 func (r *reader) send(it Item) error {
-	it.File, it.Unended, r.started = r.name, r.ended, true
+	it.File, it.Unended, r.sentAny = r.name, r.atEnd, true
 	return r.yield(it)
 }
 

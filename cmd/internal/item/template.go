@@ -27,8 +27,8 @@ type Template struct {
 	texts  []string
 	marks  []mark
 	syntax Syntax
-	// braced holds what stands in the braces that were taken for text.
-	braced []string
+	// takenForCode holds what stands in braces that are no mark, as in {a,b}.
+	takenForCode []string
 	// boundary divides the parts of a Multipart.
 	boundary string
 }
@@ -119,7 +119,7 @@ func (t *Template) markAt(before, rest string, marks Marks) (m mark, err error) 
 		m.selector = &Selector{text: inner, kind: selectName, path: inner}
 		return m, nil
 	default:
-		t.braced = append(t.braced, found[1]+inner)
+		t.takenForCode = append(t.takenForCode, found[1]+inner)
 	}
 	return mark{}, nil
 }
@@ -158,7 +158,7 @@ func (t *Template) Values(it *Item) (values []string) {
 
 // Fill returns the text for an item. Its errors quote no value.
 func (t *Template) Fill(it *Item) (string, error) {
-	for _, name := range t.braced {
+	for _, name := range t.takenForCode {
 		if it.IsObject() && gjson.Get(it.Text, gjson.Escape(name)).Exists() {
 			return "", fmt.Errorf("{%s} looks like code, and names a field too; write {json:%[1]s} for the field, or { %[1]s } for text", name)
 		}

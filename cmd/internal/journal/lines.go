@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/spool"
 	"github.com/thr/thr/throttle"
 )
@@ -108,7 +109,7 @@ func (j *Journal) load() error {
 	r := bufio.NewReaderSize(j.file, 64<<10)
 	first, err := r.ReadSlice('\n')
 	// An editor may have added a byte order mark. UTF-16 could not be appended to.
-	found, isJournal := strings.CutPrefix(strings.TrimSpace(strings.TrimPrefix(string(first), "\uFEFF")), title)
+	found, isJournal := strings.CutPrefix(strings.TrimSpace(item.TrimBOM(string(first))), title)
 	switch {
 	case errors.Is(err, io.EOF) && strings.HasPrefix(title, string(first)):
 		j.missing = []byte(title + version + "\n")
