@@ -94,7 +94,7 @@ type Settings struct {
 	// Identity, if set, returns the values of an item that the job uses. By default all count.
 	Identity func(*item.Item) string
 	// Header, if set, is given the first item, and returns what goes before all output.
-	Header func(first *item.Item) []byte
+	Header func(first *item.Item) ([]byte, error)
 	// Noun, if set, replaces "line" for items that were not read from input.
 	Noun string
 	// Count is the number of items, if that is known beforehand.

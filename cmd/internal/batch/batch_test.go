@@ -208,7 +208,7 @@ func TestAnItemThatHasBegunIsNotDropped(t *testing.T) {
 func TestTheHeaderIsWrittenOnceInEachFile(t *testing.T) {
 	dir := t.TempDir()
 	header := func(text string) func(*batch.Settings) {
-		return func(s *batch.Settings) { s.Header = func(*item.Item) []byte { return []byte(text) } }
+		return func(s *batch.Settings) { s.Header = func(*item.Item) ([]byte, error) { return []byte(text), nil } }
 	}
 	resume(t, dir, "a", echo, header("id "))
 	assert.Equal(t, "id a b", resume(t, dir, "a b", echo, header("id ")).output)

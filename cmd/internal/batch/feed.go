@@ -86,7 +86,7 @@ func (r *run[W]) feed() error {
 	var putOffSize int
 	err := f.Source(func(it item.Item) error {
 		if f.read.Add(1) == 1 && f.Header != nil {
-			err := f.writeHeader(f.Header(new(it)))
+			err := f.writeHeader(it)
 			if err != nil {
 				return err
 			}
@@ -109,7 +109,11 @@ func (r *run[W]) feed() error {
 }
 
 // writeHeader writes the header once for a journal, and at the start of each new file.
-func (f *feeder[W]) writeHeader(header []byte) error {
+func (f *feeder[W]) writeHeader(first item.Item) error {
+	header, err := f.Header(&first)
+	if err != nil {
+		return err
+	}
 	var earlier journal.History
 	if f.journal != nil {
 		earlier, _ = f.journal.Take(journal.Key{})
@@ -126,7 +130,7 @@ func (f *feeder[W]) writeHeader(header []byte) error {
 		return text.WithHint(errors.New("the output's columns are not those of earlier runs"), "write to a new file, or add --resume-anyway")
 	}
 	step := &journal.Step{Position: journal.Position{Next: digest}, Output: Output{Stdout: f.spool.NewBuffer()}}
-	_, err := step.Output.Stdout.Write(header)
+	_, err = step.Output.Stdout.Write(header)
 	if err == nil {
 		f.now(entry{step: step, kept: f.keep(step)})
 	}

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/csv"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,17 +19,24 @@ import (
 
 // Header returns the start of the output under CSV. The first item's table sets
 // the layout of all rows. An item that is no row has one column.
-func (f *Fetcher) Header(first *item.Item) []byte {
+func (f *Fetcher) Header(first *item.Item) ([]byte, error) {
 	f.table = *cmp.Or(first.Table, &item.Table{Names: []string{"item"}, Separator: ',', LineEnding: "\n"})
 	names := slices.Clone(f.table.Names)
 	for _, p := range f.Picks {
 		names = append(names, p.column())
 	}
+	names = append(names, "error")
+	for i := len(f.table.Names); i < len(names); i++ {
+		if slices.Contains(names[:i], names[i]) {
+			return nil, text.WithHint(fmt.Errorf("--csv would write two columns named %q", names[i]),
+				"name a pick as NAME=SELECTOR, or rename or remove the input's column")
+		}
+	}
 	header := []byte(f.table.BOM)
 	if f.table.HasSepLine {
 		header = append(header, f.encode("sep="+string(f.table.Separator))...)
 	}
-	return append(header, f.line(append(names, "error"))...)
+	return append(header, f.line(names)...), nil
 }
 
 // checkColumns refuses an item whose cells would stand under another file's header.

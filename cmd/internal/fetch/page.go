@@ -3,6 +3,7 @@ package fetch
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -20,8 +21,8 @@ type answer struct {
 	item.Item
 	// mayFail is false if --accept makes an error in the body count as data.
 	mayFail bool
-	// bare means that it holds no value at all, as in [] or {"data": []}.
-	bare bool
+	// noValues is set for a blank body, and for one such as [] or {"data": []}.
+	noValues bool
 	// lists are its outermost arrays, and pagingLists those of them that describe the page.
 	lists, pagingLists []gjson.Result
 	// saysMore and saysNoMore are set by the well-known fields that tell of further pages.
@@ -38,10 +39,13 @@ var (
 // survey notes what a JSON value says about the page. It does not look into arrays.
 func (a *answer) survey(value gjson.Result, aboutPaging bool) {
 	switch {
-	case value.IsArray() && aboutPaging:
-		a.pagingLists = append(a.pagingLists, value)
 	case value.IsArray():
-		a.lists = append(a.lists, value)
+		a.noValues = a.noValues && !hasMembers(value)
+		if aboutPaging {
+			a.pagingLists = append(a.pagingLists, value)
+		} else {
+			a.lists = append(a.lists, value)
+		}
 	case value.IsObject():
 		for key, member := range value.All() {
 			name := plainName.Replace(strings.ToLower(key.Str))
@@ -52,10 +56,7 @@ func (a *answer) survey(value gjson.Result, aboutPaging bool) {
 			a.survey(member, aboutPaging || slices.Contains(pagingFields, name))
 		}
 	default:
-		a.bare = false
-	}
-	if value.IsArray() && hasMembers(value) {
-		a.bare = false
+		a.noValues = false
 	}
 }
 
@@ -67,13 +68,16 @@ func (a *answer) statesError() bool { return a.mayFail && httplimit.StatesError(
 func (f *Fetcher) readPage(prog *progress, r *reply, body []byte) error {
 	a := &answer{Item: item.View(body), mayFail: !f.Accept.Has(r.status)}
 	a.Text, a.Header = strings.TrimSpace(item.TrimBOM(a.Text)), r.header
-	a.bare = a.Text == ""
-	if !a.bare && (f.readsJSON() || f.Next != nil) {
+	a.noValues = a.Text == ""
+	if promised := prog.seen != nil && !f.onlyCounts(); promised && a.noValues && r.status != http.StatusNoContent {
+		return errors.New("the page is blank, though the one before led to it")
+	}
+	if !a.noValues && (f.readsJSON() || f.Next != nil) {
 		switch err := item.CheckJSON(a.Text); {
 		case err != nil && f.readsJSON():
 			return fmt.Errorf("read the body: %w", err)
 		case err == nil && f.Next != nil:
-			a.bare = true // until survey finds a value
+			a.noValues = true // until survey finds a value
 			a.survey(gjson.Parse(a.Text), false)
 		}
 	}
@@ -84,7 +88,7 @@ func (f *Fetcher) readPage(prog *progress, r *reply, body []byte) error {
 		}
 		r.parts = append(r.parts, part)
 	}
-	if f.Next == nil || a.bare {
+	if f.Next == nil || a.noValues {
 		return nil
 	}
 	return f.findNext(prog, r, a)
@@ -95,9 +99,14 @@ func (f *Fetcher) readsJSON() bool {
 		slices.ContainsFunc(f.Next, func(n Next) bool { return n.selector != nil && n.selector.IsJSON() })
 }
 
+// onlyCounts reports whether every --next only counts, so that nothing but an empty page ends an item.
+func (f *Fetcher) onlyCounts() bool {
+	return !slices.ContainsFunc(f.Next, func(n Next) bool { return n.step == 0 })
+}
+
 // findNext sets r.next, unless the page is the last.
 func (f *Fetcher) findNext(prog *progress, r *reply, a *answer) error {
-	tokens, counting, err := f.tokens(prog, a)
+	tokens, err := f.tokens(prog, a)
 	if err != nil {
 		return err
 	}
@@ -116,14 +125,14 @@ func (f *Fetcher) findNext(prog *progress, r *reply, a *answer) error {
 	switch {
 	case empty && a.statesError():
 		return errStated
-	case empty && !promisesMore && (counting || !isNew):
+	case empty && !promisesMore && (f.onlyCounts() || !isNew):
 		return nil // only the server's word or a new token leads on from an empty page
 	case tokens == nil && promisesMore:
 		return errors.New("the page says that more follow, and --next finds none")
 	}
 	// Where the lists are the content, a time or a page number beside them must not hide a repeat.
 	content := []string{a.Text}
-	if len(filled) > 0 && (picksList || tokens != nil && !isNew || counting && len(filled) < len(lists)) {
+	if len(filled) > 0 && (picksList || tokens != nil && !isNew || f.onlyCounts() && len(filled) < len(lists)) {
 		content = nil
 		for _, list := range lists {
 			content = append(content, list.Raw)
@@ -139,36 +148,28 @@ func (f *Fetcher) findNext(prog *progress, r *reply, a *answer) error {
 	return nil
 }
 
-// tokens returns a token for each --next, or nil if the server gave none. counting
-// means that every rule only counts, so that only an empty page ends the item.
-func (f *Fetcher) tokens(prog *progress, a *answer) (tokens []string, counting bool, err error) {
-	counting, given := true, false
+// tokens returns a token for each --next, or nil if they lead to no further page.
+func (f *Fetcher) tokens(prog *progress, a *answer) (tokens []string, err error) {
+	leadsOn := f.onlyCounts()
 	for _, n := range f.Next {
 		token, found, err := n.token(prog, &a.Item)
 		if !found && !a.saysNoMore && a.statesError() {
 			err = errStated
 		}
 		if err != nil {
-			return nil, false, err
+			return nil, err
 		}
 		tokens = append(tokens, token)
-		counting = counting && n.step > 0
-		given = given || n.step == 0 && token != ""
+		leadsOn = leadsOn || n.step == 0 && token != ""
 		if found {
 			f.foundNext.Store(true)
 		}
 	}
 	f.soughtNext.Store(true)
-	if !counting && !given {
-		tokens = nil
+	if !leadsOn {
+		return nil, nil
 	}
-	return tokens, counting, nil
+	return tokens, nil
 }
 
-func sumOf(texts []string) uint64 {
-	sum := xxhash.New()
-	for _, text := range texts {
-		_, _ = sum.WriteString(text)
-	}
-	return sum.Sum64()
-}
+func sumOf(texts []string) uint64 { return xxhash.Sum64String(strings.Join(texts, "")) }

@@ -182,3 +182,20 @@ func TestABadNextIsRefused(t *testing.T) {
 	_, err = fetch.ParseNext("body.=json:next")
 	assert.ErrorContains(t, err, "name before = is missing")
 }
+
+func TestABlankPageEndsOnlyCountedPages(t *testing.T) {
+	t.Parallel()
+	for next, want := range map[string]string{"link": "page 2: the page is blank", "page=json:next": "page 2: the page is blank", "page=+1": "^$"} {
+		_, said := book(t, `{"data":[1],"next":2}`, " \n").run("$U/", options{next: next})
+		assert.Regexp(t, want, said, next)
+	}
+	s := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Query().Has("page") {
+			w.WriteHeader(http.StatusNoContent)
+			return
+		}
+		say(w, `{"data":[1],"next":2}`)
+	})
+	out, said := s.run("$U/", options{next: "page=json:next", pick: "json:data"})
+	assert.Equal(t, "1\n", out+said)
+}

@@ -56,7 +56,7 @@ func (p Pick) from(a *answer, paged bool) ([]byte, error) {
 		if a.statesError() {
 			return nil, errStated
 		}
-		if paged && (a.bare || value.Exists()) {
+		if paged && (a.noValues || value.Exists()) {
 			return []byte("[]"), nil
 		}
 		return nil, fmt.Errorf("nothing at %s", p.selector)

@@ -369,3 +369,12 @@ func TestARecordHidesSecretsAndKeepsIDs(t *testing.T) {
 	out, _ = s.run("demographics", options{json: true, pick: "re:GET", Flags: fetch.Flags{To: "$U/{}/" + hook + "?key=demo"}})
 	assert.Contains(t, out, `"item":"demographics","url":"$U/demographics/…?key=…"`)
 }
+
+func TestNoColumnIsAddedUnderANameThatIsTaken(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct{ column, pick, taken string }{{"lat", "json:lat", "lat"}, {"error", "json:lat", "error"}, {"q", "json:error", "error"}} {
+		f := must(fetch.New(fetch.Flags{CSV: true, Picks: []fetch.Pick{must(fetch.ParsePick(c.pick))}}, false))
+		_, err := f.Header(&item.Item{Table: &item.Table{Names: []string{c.column}, Separator: ','}})
+		assert.ErrorContains(t, err, `two columns named "`+c.taken+`"`)
+	}
+}
