@@ -178,7 +178,7 @@ func (b *Budget) KeyStatus(ctx context.Context, key string) (s Status, err error
 func (b *Budget) Snapshot(ctx context.Context) (copied *Budget, at time.Time, err error) {
 	copied = &Budget{Name: b.Name, origin: b}
 	err = b.update(ctx, access{}, func(l *ledger.Ledger) error {
-		copied.ledger, at = l.Copy(false), meter.Time(l.Now())
+		copied.ledger, at = l.Snapshot(), meter.Time(l.Now())
 		_, err := l.Policy()
 		return err
 	})

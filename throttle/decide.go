@@ -2,6 +2,7 @@ package throttle
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -137,6 +138,9 @@ func (r *round) run(book *ledger.Ledger) error {
 		err := book.Decide(&r.limiter.caller, &q.Ask, &q.verdict)
 		if err != nil && i == 0 {
 			return err
+		}
+		if errors.Is(err, ledger.ErrNeedsKey) {
+			break // the caller will ask again, and bring the key
 		}
 		if err != nil {
 			r.stoppedBy = err

@@ -5,7 +5,6 @@ import (
 	_ "embed"
 	"encoding/binary"
 	"errors"
-	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -18,13 +17,10 @@ import (
 var source string
 
 var (
-	script = sync.OnceValue(func() *redis.Script { return redis.NewScript(source) })
+	script = redis.NewScript(source)
 	// refusal stands where layout 1 kept the root, so that a thr which knows only
 	// that layout finds a newer record, and stops.
-	refusal = sync.OnceValue(func() []byte {
-		w := wire.NewWriter(2, 9)
-		return w.Sealed()
-	})
+	refusal     = new(wire.NewWriter(2)).Sealed()
 	errBadReply = errors.New("unexpected reply from the server")
 )
 
@@ -62,7 +58,7 @@ func (b *budget) run(ctx context.Context, records []*record, p *proposal, claim 
 	}
 	keys, args := make([]string, 0, len(records)+1), make([]any, 0, 1+3*len(records))
 	buffer := appendNumbers(nil, b.id, claim.Microseconds(), earliest, latest)
-	buffer = append(append(buffer, refusal()...), name...)
+	buffer = append(append(buffer, refusal...), name...)
 	args = append(args, buffer)
 	for i, r := range records {
 		start := len(buffer)
@@ -77,7 +73,7 @@ func (b *budget) run(ctx context.Context, records []*record, p *proposal, claim 
 
 	var text string
 	err := b.store.do(func(client redis.UniversalClient) (err error) {
-		text, err = script().Run(ctx, client, keys, args...).Text()
+		text, err = script.Run(ctx, client, keys, args...).Text()
 		return err
 	})
 	if err != nil {

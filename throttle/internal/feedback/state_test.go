@@ -71,7 +71,7 @@ func TestRandomAnswers(t *testing.T) {
 				}
 			}
 			now += random.Int64N(40 * millisecond)
-			w := wire.NewWriter(3, 0)
+			w := wire.NewWriter(3)
 			stored.Fields(&w)
 			r, err := wire.NewReader(w.Sealed())
 			require.NoError(t, err)
@@ -98,7 +98,7 @@ func TestQuietServersCrowdOutNoWait(t *testing.T) {
 }
 
 func TestVersion1KeepsItsWaitsAndQuotasForEveryCredential(t *testing.T) {
-	w := wire.NewWriter(1, 0)
+	w := wire.NewWriter(1)
 	ints := func(values ...int64) {
 		for _, n := range values {
 			w.Ints(&n)

@@ -32,8 +32,6 @@ type account struct {
 	lostAt  int64
 	lineage lineage
 	unknown []section
-	// size is about that of its record.
-	size int
 	// changes is nil in memory.
 	changes *changes
 }
@@ -105,9 +103,7 @@ func (k *key) void(r *root) {
 	if old.generation >= r.removedAt {
 		k.limit, k.rules = old.limit, old.rules
 	}
-	if k.changes != nil {
-		k.changes.replaces = true // but only if something else makes it worth saving
-	}
+	k.changes.skipLog()
 }
 
 // setBack returns by how much the clock was set back since last, if by over a second.
@@ -207,7 +203,8 @@ func (k *key) mattersUntil(r *root, keepsGrid bool) int64 {
 	case k.generation < r.generation:
 		return 0
 	}
-	until := max(k.liveUntil, k.keptUntil, k.gauge.end)
+	// Only a grant moves liveUntil, but a repair or a new window fills counters too.
+	until := max(k.liveUntil, k.keptUntil, k.gauge.end, k.counters.IdleAt())
 	if keepsGrid {
 		until = max(until, max(k.liveUntil, k.last)+gridGrace(r.keyRules.rules, keyGridPeriods))
 	}

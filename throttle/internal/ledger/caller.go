@@ -90,7 +90,7 @@ func (c *Caller) newBinding(budget limit, key *limit) (*binding, error) {
 func (b *binding) obey(c *Caller, terms []term, origin Origin) error {
 	for _, t := range terms {
 		if c.Margin != nil {
-			t.Rule = t.WithMargin(c.Margin(t.Window))
+			t.Rule = t.WithMargin(c.Margin)
 		}
 		if slices.ContainsFunc(b.terms, func(other term) bool { return other.ID == t.ID && other.perKey == t.perKey }) {
 			continue

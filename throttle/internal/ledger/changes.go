@@ -60,6 +60,13 @@ func (c *changes) forceSnapshot() {
 	}
 }
 
+// skipLog makes whatever is saved a snapshot, but gives no reason to save.
+func (c *changes) skipLog() {
+	if c != nil {
+		c.replaces = true
+	}
+}
+
 // needLatest makes whatever is saved a snapshot, decided on a copy that lacks no spending.
 func (c *changes) needLatest() {
 	if c != nil {
@@ -67,11 +74,17 @@ func (c *changes) needLatest() {
 	}
 }
 
-// leave lowers the room in one place of the tally.
-func (c *changes) leave(place int, room int64) { c.room[place] = min(c.room[place], room) }
+// rewrite saves a snapshot, decided on a copy that lacks no spending.
+func (c *changes) rewrite() {
+	c.needLatest()
+	c.forceSnapshot()
+}
+
+// limitRoom lowers the room in one place of the tally.
+func (c *changes) limitRoom(place int, room int64) { c.room[place] = min(c.room[place], room) }
 
 // logs reports whether the store keeps a log of facts.
-func (l *Ledger) logs() bool { return l.stored != nil && l.stored.logs }
+func (l *Ledger) logs() bool { return l.stored != nil && l.stored.tx.Logs }
 
 // tally notes for a store's log what the operation has spent.
 func (l *Ledger) tally(costs []Cost, grants int64) {

@@ -110,17 +110,17 @@ func (l *Ledger) noteRoom(c *Caller, b *binding, ask *Ask, isNewKey bool) {
 		a := l.accountOf(t.perKey)
 		free, _ := l.fit(a.counters.Of(t.ID), t.perKey, meter.Ask{Cost: 1, Limit: t.room, Most: math.MaxInt64})
 		if t.Kind == meter.Places {
-			a.changes.leave(tallyOfGrants, free)
+			a.changes.limitRoom(tallyOfGrants, free)
 		} else {
-			a.changes.leave(r.tallyOf(t.Window.Unit), costFrom(t.Rule, free).smallest())
+			a.changes.limitRoom(r.tallyOf(t.Window.Unit), costFrom(t.Rule, free).smallest())
 		}
 	}
 	if isNewKey {
-		r.changes.leave(tallyOfGrants, max(c.MaxKeys-l.Keys(), 0))
+		r.changes.limitRoom(tallyOfGrants, max(c.MaxKeys-l.Keys(), 0))
 	}
 	if l.meetsServers(ask) {
 		request := serverRequest(c.scopeOf(ask), ask.Open, ask.Costs, c.Reserve)
-		r.changes.leave(tallyOfGrants, r.servers.Check(l.at.Now, &request).Room)
+		r.changes.limitRoom(tallyOfGrants, r.servers.Check(l.at.Now, &request).Room)
 	}
 }
 
@@ -173,7 +173,7 @@ func (l *Ledger) look(c *Caller, name string) (*Ledger, *binding, error) {
 	if !slices.ContainsFunc(b.terms, lacks) {
 		return l, b, nil
 	}
-	copied := l.Copy(true)
+	copied := l.clone()
 	if l.key != nil {
 		copied.key = l.key.clone()
 	}

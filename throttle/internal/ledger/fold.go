@@ -52,7 +52,7 @@ func (f *Folder) Key(root, record []byte, log []Entry) ([]byte, error) {
 // fold applies entries to a key, or if that is nil to the root.
 func (f *Folder) fold(k *key, version byte, log []Entry) error {
 	l := &f.ledger
-	l.stored, f.stored.logs = &f.stored, true
+	l.stored, f.stored.tx = &f.stored, &Tx{Logs: true}
 	for _, e := range log {
 		at := meter.Instant(e.At)
 		l.begin(meter.Moment{Now: at, Late: at})

@@ -163,20 +163,26 @@ func (l *Ledger) dropAbandoned(id uint64, testLocks bool) {
 	if s == nil || len(r.open) == 0 {
 		return
 	}
-	testLocks = s.tx.Locks != nil && (testLocks || now-s.locksTestedAt > leaseLife)
+	testLocks = testLocks || now-s.locksTestedAt > leaseLife
 	if testLocks {
 		s.locksTestedAt = now
 	}
 	before := len(r.open)
 	r.open = slices.DeleteFunc(r.open, func(o openGrant) bool {
-		if o.lapses != 0 || o.id == id {
-			return o.lapses <= now || o.id == id
-		}
-		return testLocks && !s.tx.Locks.Locked(o.id)
+		return o.id == id || (testLocks || o.lapses != 0) && l.isAbandoned(o)
 	})
 	if len(r.open) < before {
 		r.changes.forceSnapshot()
 	}
+}
+
+// isAbandoned reports whether a grant's lease has lapsed, or its lock is free.
+func (l *Ledger) isAbandoned(o openGrant) bool {
+	if o.lapses != 0 {
+		return o.lapses <= l.at.Now
+	}
+	locks := l.Locks()
+	return locks != nil && !locks.Locked(o.id)
 }
 
 // openOf gives the root's open grants: all of them, or the key's.

@@ -130,16 +130,19 @@ func (l *Ledger) openKey(k *key) {
 // alignKey gives the key, if there is one, a counter for each of its rules.
 func (l *Ledger) alignKey() {
 	k := l.key
-	if k == nil || l.keyIsAligned() {
+	if k == nil {
 		return
 	}
+	rules := k.allRules(&l.root)
+	if k.counters.AreFor(rules) {
+		return
+	}
+	k.changes.skipLog() // a log's readers would not have the new counters
 	if len(k.counters) > 0 {
 		k.changes.forceSnapshot() // a new counter would start from other figures at another time
 	}
-	k.counters = k.counters.Aligned(k.allRules(&l.root), l.at.Now, max(l.root.lostAt, k.lostAt))
+	k.counters = k.counters.Aligned(rules, l.at.Now, max(l.root.lostAt, k.lostAt))
 }
-
-func (l *Ledger) keyIsAligned() bool { return l.key.counters.AreFor(l.key.allRules(&l.root)) }
 
 // keepKey sees that the key is kept for as long as it matters, and counted meanwhile.
 func (l *Ledger) keepKey(maxKeys int64) {
@@ -193,17 +196,19 @@ func (l *Ledger) listKey(k *key, maxKeys int64) {
 	l.keys[k.name] = k
 }
 
-// Copy returns a budget in memory that starts as this one, without its keys.
-// With others set, it keeps waiters and running work too.
-func (l *Ledger) Copy(others bool) *Ledger {
-	copied := &Ledger{Settings: l.Settings, root: l.root.clone(), keys: map[string]*key{}, at: l.at}
-	if !others {
-		copied.root.tickets, copied.root.open = nil, nil
-	}
+// clone returns a budget in memory that starts as this one, without its keys.
+func (l *Ledger) clone() *Ledger {
+	return &Ledger{Settings: l.Settings, root: l.root.clone(), keys: map[string]*key{}, at: l.at}
+}
+
+// Snapshot is a clone without waiters and running work.
+func (l *Ledger) Snapshot() *Ledger {
+	copied := l.clone()
+	copied.root.tickets, copied.root.open = nil, nil
 	return copied
 }
 
-// CopyKey copies a key into a budget that Copy made.
+// CopyKey copies a key into a budget that Snapshot made.
 func (l *Ledger) CopyKey(name string, to *Ledger) error {
 	if err := l.useKey(name); err != nil {
 		return err

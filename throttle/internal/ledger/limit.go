@@ -186,7 +186,8 @@ func (l limit) withKeyUnits(units ...string) limit {
 }
 
 func (l *limit) fields(w *wire.Wire, known meter.Rules) {
-	l.origin, l.mode = Origin(w.Small(int(l.origin), int(Set))), Mode(w.Small(int(l.mode), int(Bucket)))
+	wire.Enum(w, &l.origin, Set)
+	wire.Enum(w, &l.mode, Bucket)
 	for i := range wire.List(w, &l.terms) {
 		t := &l.terms[i]
 		known.Field(w, &t.Rule)

@@ -147,9 +147,11 @@ func (l *listing) clone() listing {
 }
 
 func (l *listing) fields(w *wire.Wire, known meter.Rules) {
-	n := len(wire.List(w, &l.rules))
-	l.usedAt = slices.Grow(l.usedAt[:0], n)[:n]
-	for i := range n {
+	rules := wire.List(w, &l.rules)
+	if w.Reading {
+		l.usedAt = make([]int64, len(rules))
+	}
+	for i := range rules {
 		known.Field(w, &l.rules[i])
 		w.Ints(&l.usedAt[i])
 	}

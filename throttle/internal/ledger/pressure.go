@@ -174,5 +174,5 @@ func (g *gauge) shift(step int64) { g.start, g.end = g.start-step, g.end-step }
 
 func (g *gauge) fields(w *wire.Wire) {
 	w.Ints(&g.start, &g.end, &g.spent)
-	g.level = Level(w.Small(int(g.level), int(Critical)))
+	wire.Enum(w, &g.level, Critical)
 }

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/thr/thr/throttle/internal/meter"
 	"github.com/thr/thr/throttle/internal/wire"
@@ -64,23 +65,16 @@ func encodeKey(k *key) []byte {
 
 // encode writes the given sections, and then those that any account may have.
 func (a *account) encode(given sections, write func(tag int, w *wire.Wire)) []byte {
-	w := wire.NewWriter(recordVersion, max(a.size+a.size/8, 256))
+	w := wire.NewWriter(recordVersion)
 	common := sections{{tagOpen, len(a.open) > 0}, {tagDropped, a.dropped > 0}, {tagLineage, a.lineage.origin != 0 || len(a.lineage.shares) > 0}}
-	for _, list := range [...]sections{given, common} {
-		for _, s := range list {
-			if s.present {
-				start := w.Begin(s.tag)
-				write(s.tag, &w)
-				w.End(start)
-			}
+	for _, s := range append(given, common...) {
+		if s.present {
+			w.WriteSection(s.tag, func() { write(s.tag, &w) })
 		}
 	}
 	for _, s := range a.unknown {
-		start := w.Begin(s.tag)
-		w.Append(s.data)
-		w.End(start)
+		w.WriteSection(s.tag, func() { w.Append(s.data) })
 	}
-	a.size = len(w.Written())
 	return w.Sealed()
 }
 
@@ -165,9 +159,6 @@ func (k *key) section(tag int, w *wire.Wire, d *decoder, r *root) bool {
 
 func (d *decoder) decodeLimit(w *wire.Wire) limit {
 	data := w.Rest()
-	if l, known := d.limits[string(data)]; known {
-		return l
-	}
 	l, err := cached(d.limits, string(data), func() (l limit, err error) {
 		fields := wire.Over(data)
 		l.fields(&fields, d.rules)
@@ -179,11 +170,9 @@ func (d *decoder) decodeLimit(w *wire.Wire) limit {
 	return l
 }
 
-// decodeRoot decodes a root, in the memory of the one that r holds. Without a record, there is no budget.
+// decodeRoot decodes a root into r. Without a record, there is no budget.
 func (d *decoder) decodeRoot(record []byte, r *root) error {
-	old := *r
 	*r = root{absent: record == nil}
-	r.counters, r.size = old.counters[:0], len(record)
 	err := d.decode(record, &r.account, func(w *wire.Wire) { r.fieldsV1(w, d.rules) }, func(tag int, w *wire.Wire) bool { return r.section(tag, w, d) })
 	if err == nil && !r.counters.AreFor(r.rules.rules) {
 		return wire.ErrDamaged
@@ -193,7 +182,7 @@ func (d *decoder) decodeRoot(record []byte, r *root) error {
 
 // decodeKey is decodeRoot for one of r's keys.
 func (d *decoder) decodeKey(record []byte, r *root, k *key) error {
-	*k = key{account: account{counters: k.counters[:0], size: len(record)}}
+	*k = key{}
 	return d.decode(record, &k.account, func(w *wire.Wire) { k.fieldsV1(w, r.keyRules.rules) }, func(tag int, w *wire.Wire) bool { return k.section(tag, w, d, r) })
 }
 
@@ -215,14 +204,14 @@ func (d *decoder) decode(record []byte, a *account, readV1 func(*wire.Wire), rea
 		return w.Finish()
 	}
 	for w.More() {
-		tag, rest := w.Enter()
-		if !read(tag, &w) {
-			if tag%2 == 1 {
-				return ErrNewerFormat
+		w.ReadSection(func(tag int) {
+			if !read(tag, &w) {
+				a.unknown = append(a.unknown, section{tag, bytes.Clone(w.Rest())})
 			}
-			a.unknown = append(a.unknown, section{tag, bytes.Clone(w.Rest())})
-		}
-		w.Leave(rest)
+		})
+	}
+	if slices.ContainsFunc(a.unknown, func(s section) bool { return s.tag%2 == 1 }) {
+		return ErrNewerFormat
 	}
 	return w.Finish()
 }

@@ -23,12 +23,11 @@ func DefaultMargin(w spec.Window) time.Duration {
 	return margin
 }
 
-// commanded follows a command.
+// commanded sees that a command is saved whole and durably, and that waiters ask again.
 func (l *Ledger) commanded() {
 	l.root.revision++
 	for a := range l.accounts {
-		a.changes.needLatest()
-		a.changes.forceSnapshot()
+		a.changes.rewrite()
 	}
 	if l.stored != nil {
 		l.stored.tx.Durable = true
@@ -42,6 +41,7 @@ func (l *Ledger) Policy() (Policy, error) {
 	return p, l.exists()
 }
 
+// exists returns ErrNoBudget if there is no budget.
 func (l *Ledger) exists() error {
 	if l.root.absent {
 		return ErrNoBudget
@@ -73,7 +73,7 @@ func (l *Ledger) Set(to Limit) error {
 	r.rules.supersede(now)
 	r.keyRules.supersede(now)
 	for _, t := range terms {
-		r.listingOf(t.perKey).use(t.WithMargin(DefaultMargin(t.Window)), now)
+		r.listingOf(t.perKey).use(t.WithMargin(DefaultMargin), now)
 	}
 	r.realign(now)
 	// Keys take their spending over as they are used, so their rules stay until they lapse.
@@ -111,7 +111,7 @@ func (l *Ledger) SetKey(name string, s spec.Spec, mode Mode, burst int64) error 
 	k.limit = limit{origin: Set, mode: to.mode(), terms: terms}.sealed()
 	k.rules.supersede(now)
 	for _, t := range terms {
-		k.rules.use(t.WithMargin(DefaultMargin(t.Window)), now)
+		k.rules.use(t.WithMargin(DefaultMargin), now)
 	}
 	l.alignKey()
 	k.dropTakenOver(&replaced, true)
@@ -171,7 +171,7 @@ func (l *Ledger) ResetKey(name string, remove bool) error {
 		return err
 	}
 	k := l.key
-	if k.hash == 0 && len(k.label) == 0 && k.liveUntil == 0 {
+	if k.hash == 0 && k.label == "" && k.liveUntil == 0 {
 		return ErrNoKey
 	}
 	if remove {

@@ -30,7 +30,6 @@ type stored struct {
 	// The rest belongs to the transaction at hand. names are those of its keys.
 	tx      *Tx
 	at      meter.Moment
-	logs    bool
 	names   []string
 	random  func() uint64
 	warning string
@@ -43,7 +42,7 @@ func (l *Ledger) Load(tx *Tx, names []string, random func() uint64) error {
 		l.stored, l.keys = &stored{}, map[string]*key{}
 	}
 	r, s, now := &l.root, l.stored, meter.Instant(tx.Now)
-	s.tx, s.logs, s.names, s.random, s.warning = tx, tx.Logs, names, random, ""
+	s.tx, s.names, s.random, s.warning = tx, names, random, ""
 	s.at = meter.Moment{Now: now, Late: meter.Instant(tx.Latest)}
 	clear(l.keys)
 	lostAt, err := whenLost(&tx.Root, now, s.decodeRootOnce(tx.Root.Data, r))
@@ -94,7 +93,8 @@ func (l *Ledger) loadKey(name string) (*key, error) {
 	}
 	// A reset since then, or time, clears what was lost.
 	if lostAt > r.generation && now-lostAt < r.keyRules.span() {
-		k.lostAt = lostAt
+		// A key's record does not hold lostAt, so its counters take the loss in at once.
+		k.lostAt, k.counters = lostAt, k.counters.Aligned(r.keyRules.rules, now, lostAt)
 		l.repaired(&k.account, "had a damaged key, which counts as fully spent when it was last written")
 	}
 	l.noteStep(&k.account, k.rewind(now))
@@ -125,8 +125,7 @@ func whenLost(r *Record, now int64, decodeErr error) (int64, error) {
 
 // repaired sees that an account is saved, even on a refusal. The warning says what became of the budget.
 func (l *Ledger) repaired(a *account, warning string) {
-	a.changes.needLatest()
-	a.changes.forceSnapshot()
+	a.changes.rewrite()
 	l.stored.warning = warning
 }
 
@@ -166,10 +165,11 @@ func (l *Ledger) Save() (warning string) {
 	switch {
 	case r.absent:
 		until = max(until, r.last+int64(RestoreWithin)) // so that running callers learn of the removal
-	case s.logs && r.keep > 0:
+	case tx.Logs && r.keep > 0:
 		until = meter.MaxInstant // a server that is short of memory may evict whatever has an expiry
 	}
 	s.saved, tx.Unlisted = encodeRoot(r), r.absent
+	tx.Removed = tx.Removed && r.absent // a later operation may have begun it again
 	l.save(&tx.Root, &r.account, s.saved, until, span)
 	tx.Durable = tx.Durable || r.changes.spends && span >= durableSpan
 	return s.warning

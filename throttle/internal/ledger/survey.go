@@ -19,7 +19,6 @@ type Survey struct {
 	busiest []rankedKey
 	// typical is the busiest key that has no limit of its own.
 	typical rankedKey
-	scratch key
 }
 
 // unusedHash stands for a key that no grant or ticket names.
@@ -39,16 +38,20 @@ func (a rankedKey) compare(b rankedKey) int {
 
 // Survey starts a status that lists so many keys. It takes in the keys of a budget in memory.
 func (l *Ledger) Survey(busiest int) (*Survey, error) {
-	l.dropAbandoned(0, true)
-	s := &Survey{ledger: l.Copy(true), most: busiest}
+	s := l.newSurvey(busiest)
 	if l.stored == nil {
 		for name, k := range l.keys {
-			copied := k.clone()
-			copied.label = l.labelOf(k)
-			s.add(KeyID(name), copied)
+			s.add(KeyID(name), l.labelled(k))
 		}
 	}
 	return s, l.exists()
+}
+
+// newSurvey leaves abandoned grants out of its own copy alone, so that it needs no write.
+func (l *Ledger) newSurvey(busiest int) *Survey {
+	copied := l.clone()
+	copied.root.open = slices.DeleteFunc(copied.root.open, l.isAbandoned)
+	return &Survey{ledger: copied, most: busiest}
 }
 
 // HasKeys reports whether the budget may have any.
@@ -56,12 +59,21 @@ func (s *Survey) HasKeys() bool { return s.ledger.root.mayHaveKeys() }
 
 // Visit takes in a key's stored record.
 func (s *Survey) Visit(id string, record []byte) {
-	if s.decoder.decodeKey(record, &s.ledger.root, &s.scratch) == nil {
-		s.scratch.rewind(s.ledger.at.Now)
-		s.add(id, &s.scratch)
+	var k key
+	if s.decoder.decodeKey(record, &s.ledger.root, &k) == nil {
+		k.rewind(s.ledger.at.Now)
+		s.add(id, &k)
 	}
 }
 
+// labelled returns a copy of a key, with its label.
+func (l *Ledger) labelled(k *key) *key {
+	copied := k.clone()
+	copied.label = l.labelOf(k)
+	return copied
+}
+
+// add takes in a key, and may keep it.
 func (s *Survey) add(id string, k *key) {
 	l, ranked := s.ledger, rankedKey{key: k, id: id}
 	l.inspect(k)
@@ -81,10 +93,9 @@ func (s *Survey) add(id string, k *key) {
 	if own {
 		s.status.KeyLimits = append(s.status.KeyLimits, k.describeLimit())
 	} else if s.typical.key == nil || ranked.compare(s.typical) < 0 {
-		s.typical, s.typical.key = ranked, k.clone()
+		s.typical = ranked
 	}
 	if i, _ := slices.BinarySearchFunc(s.busiest, ranked, rankedKey.compare); i < s.most {
-		ranked.key = k.clone()
 		s.busiest = slices.Insert(s.busiest[:min(len(s.busiest), s.most-1)], i, ranked)
 	}
 }
@@ -151,10 +162,9 @@ func (l *Ledger) KeyStatus(name string) (Status, error) {
 	if err := cmp.Or(l.exists(), l.useKey(name)); err != nil {
 		return Status{}, err
 	}
-	l.dropAbandoned(0, true)
-	k := l.key.clone()
-	k.label = l.labelOf(k)
-	s := (&Survey{ledger: l.Copy(true), busiest: []rankedKey{{key: k, id: KeyID(name)}}}).Status()
+	k, survey := l.labelled(l.key), l.newSurvey(1)
+	survey.busiest = []rankedKey{{key: k, id: KeyID(name)}}
+	s := survey.Status()
 	s.Next, s.Windows = s.Busiest[0].Next, slices.DeleteFunc(s.Windows, func(w WindowStatus) bool { return w.PerKey })
 	s.Waiting = slices.DeleteFunc(s.Waiting, func(w WaiterStatus) bool { return w.Key != k.label && w.Key != "" })
 	s.Waiters = len(s.Waiting)

@@ -229,7 +229,7 @@ func (d *demand) fields(w *wire.Wire, described bool) {
 	costFields(w, &d.costs)
 	if a := &d.about; described {
 		w.Text(&a.holder, &a.label, &a.window)
-		a.cause = Cause(w.Small(int(a.cause), int(Reserved)))
+		wire.Enum(w, &a.cause, Reserved)
 		w.Flag(&a.reserve)
 	}
 }

@@ -147,7 +147,7 @@ func (cs Counters) Clone() Counters {
 func (cs *Counters) Fields(w *wire.Wire, rules []*Rule) {
 	for i, c := range wire.List(w, cs) {
 		if w.Reading {
-			(*cs)[i] = decodeCounter(w, rules, c)
+			(*cs)[i] = decodeCounter(w, rules)
 			continue
 		}
 		w.ID(new(c.Rule().ID))
@@ -156,8 +156,8 @@ func (cs *Counters) Fields(w *wire.Wire, rules []*Rule) {
 	*cs = slices.DeleteFunc(*cs, func(c Counter) bool { return c == nil })
 }
 
-// decodeCounter reads into c, if that counts for the same rule.
-func decodeCounter(w *wire.Wire, rules []*Rule, c Counter) Counter {
+// decodeCounter reads a counter. It returns nil if that is for none of the rules.
+func decodeCounter(w *wire.Wire, rules []*Rule) Counter {
 	var id uint64
 	w.ID(&id)
 	i := slices.IndexFunc(rules, func(r *Rule) bool { return r.ID == id })
@@ -165,9 +165,7 @@ func decodeCounter(w *wire.Wire, rules []*Rule, c Counter) Counter {
 		new(sliding).fields(w)
 		return nil
 	}
-	if c == nil || c.Rule() != rules[i] {
-		c = rules[i].NewCounter()
-	}
+	c := rules[i].NewCounter()
 	if w.Version == 1 {
 		w = migrated(w, rules[i])
 	}

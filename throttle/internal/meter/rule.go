@@ -100,12 +100,17 @@ func NewHistory(unit string) *Rule {
 	return NewRule(spec.Window{Count: 1, Unit: unit, Period: spec.Day}, History, 0, 0)
 }
 
-// WithMargin returns r with another margin, if it can have one.
-func (r *Rule) WithMargin(margin time.Duration) *Rule {
-	if r.Kind == Spacing || !r.Window.Timed() {
-		margin = 0
+// WithMargin returns r with the margin that marginOf gives its window, if it can have one.
+func (r *Rule) WithMargin(marginOf func(spec.Window) time.Duration) *Rule {
+	w := r.Window
+	if r.Kind == Spacing || !w.Timed() {
+		return r
 	}
-	return NewRule(r.Window, r.Kind, int64(min(max(margin, 0), spec.MaxPeriod)), r.Burst)
+	if r.Burst > 0 {
+		// A small bucket pays its margin each time that it fills, so that time stands for its period.
+		w.Period, w.Written = min(w.Period, time.Duration(r.gap(r.Capacity))), max(w.Written, w.Period)
+	}
+	return NewRule(r.Window, r.Kind, int64(min(max(marginOf(w), 0), spec.MaxPeriod)), r.Burst)
 }
 
 // Amount returns a cost in ticks, rounded up.

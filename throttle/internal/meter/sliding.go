@@ -184,6 +184,6 @@ func (c *sliding) fields(w *wire.Wire) {
 	w.Ints(&c.used, &c.newest, &c.entries, &c.latest, &c.log.start, &c.log.end)
 	packed := w.Bytes(c.log.packed[c.log.offset:])
 	if w.Reading {
-		c.log.packed, c.log.offset, c.log.oldest = append(c.log.packed[:0], packed...), 0, 0
+		c.log.packed = slices.Clone(packed)
 	}
 }

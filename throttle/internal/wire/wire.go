@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
+	"slices"
 
 	"github.com/cespare/xxhash/v2"
 )
@@ -23,9 +24,9 @@ type Wire struct {
 	damaged bool
 }
 
-// NewWriter starts a record of about size bytes.
-func NewWriter(version byte, size int) Wire {
-	return Wire{Version: version, data: append(make([]byte, 0, size), version)}
+// NewWriter starts a record.
+func NewWriter(version byte) Wire {
+	return Wire{Version: version, data: append(make([]byte, 0, 512), version)}
 }
 
 // Sealed returns the record that was written, with its checksum.
@@ -64,22 +65,19 @@ func (w *Wire) Fail() { w.data, w.damaged = nil, true }
 
 // Ints encodes or decodes each field, depending on w.Reading. So do the methods below.
 func (w *Wire) Ints(fields ...*int64) {
-	if !w.Reading {
-		for _, field := range fields {
-			w.data = binary.AppendVarint(w.data, *field)
-		}
-		return
-	}
-	read := 0
 	for _, field := range fields {
-		zigzag, n := binary.Uvarint(w.data[read:]) // it is inlined, and Varint is not
-		*field = int64(zigzag>>1) ^ -int64(zigzag&1)
-		if n <= 0 {
-			w.damaged, n = true, len(w.data)-read
+		if !w.Reading {
+			w.data = binary.AppendVarint(w.data, *field)
+			continue
 		}
-		read += n
+		var n int
+		*field, n = binary.Varint(w.data)
+		if n <= 0 {
+			w.Fail()
+			continue
+		}
+		w.data = w.data[n:]
 	}
-	w.data = w.data[read:]
 }
 
 // Small writes n, or returns the number that it reads, which must be from 0 to most.
@@ -91,6 +89,14 @@ func (w *Wire) Small(n, most int) int {
 		return 0
 	}
 	return int(wide)
+}
+
+// Enum encodes or decodes one of the constants from 0 to last.
+func Enum[E ~uint8](w *Wire, field *E, last E) {
+	read := w.Small(int(*field), int(last))
+	if w.Reading {
+		*field = E(read)
+	}
 }
 
 // Flag encodes or decodes a boolean.
@@ -141,64 +147,51 @@ func (w *Wire) Bytes(field []byte) []byte {
 // Text encodes or decodes strings.
 func (w *Wire) Text(fields ...*string) {
 	for _, field := range fields {
-		if !w.Reading {
-			w.data = append(binary.AppendVarint(w.data, int64(len(*field))), *field...)
-		} else if read := w.Bytes(nil); string(read) != *field {
+		read := w.Bytes([]byte(*field))
+		if w.Reading {
 			*field = string(read)
 		}
 	}
 }
 
-// List encodes or decodes a slice's length, and returns the slice, whose elements come
-// next. Decoding reuses what the slice holds, so the caller must decode every field.
+// List encodes or decodes a slice's length, and returns the slice, whose elements come next.
 func List[S ~[]E, E any](w *Wire, field *S) S {
 	n := w.Small(len(*field), len(w.data))
-	if n > cap(*field) {
-		*field = make(S, n)
-	}
 	if w.Reading {
-		*field = (*field)[:n]
+		*field = slices.Grow(S(nil), n)[:n]
 	}
 	return *field
-}
-
-// A section is a tag, the length of its fields in four bytes, and the fields.
-
-// Begin starts to write a section. Pass what it returns to End.
-func (w *Wire) Begin(tag int) (start int) {
-	w.data = append(binary.AppendVarint(w.data, int64(tag)), 0, 0, 0, 0)
-	return len(w.data)
-}
-
-// End finishes the section that is being written.
-func (w *Wire) End(start int) {
-	binary.LittleEndian.PutUint32(w.data[start-4:], uint32(len(w.data)-start))
 }
 
 // Append writes bytes as they are.
 func (w *Wire) Append(data []byte) { w.data = append(w.data, data...) }
 
-// Enter starts to read a section, and hides what follows it. Pass rest to Leave.
-func (w *Wire) Enter() (tag int, rest []byte) {
-	tag = w.Small(0, math.MaxInt32)
-	if len(w.data) < 4 || int64(binary.LittleEndian.Uint32(w.data)) > int64(len(w.data)-4) {
-		w.Fail()
-		return 0, nil
-	}
-	end := 4 + int(binary.LittleEndian.Uint32(w.data))
-	w.data, rest = w.data[4:end], w.data[end:]
-	return tag, rest
-}
-
-// Rest reads what is left of the section.
+// Rest reads all that is left.
 func (w *Wire) Rest() (data []byte) {
 	data, w.data = w.data, nil
 	return data
 }
 
-// Leave finishes the section that is being read.
-func (w *Wire) Leave(rest []byte) {
-	if w.damaged || w.More() {
+// WriteSection writes a tag, a length in four bytes, and the fields that write adds.
+func (w *Wire) WriteSection(tag int, write func()) {
+	w.data = append(binary.AppendVarint(w.data, int64(tag)), 0, 0, 0, 0)
+	start := len(w.data)
+	write()
+	binary.LittleEndian.PutUint32(w.data[start-4:], uint32(len(w.data)-start))
+}
+
+// ReadSection calls read with a section's tag. Meanwhile w ends with that section, which must be read whole.
+func (w *Wire) ReadSection(read func(tag int)) {
+	tag := w.Small(0, math.MaxInt32)
+	if len(w.data) < 4 || int64(binary.LittleEndian.Uint32(w.data)) > int64(len(w.data)-4) {
+		w.Fail()
+		return
+	}
+	end := 4 + int(binary.LittleEndian.Uint32(w.data))
+	rest := w.data[end:]
+	w.data = w.data[4:end]
+	read(tag)
+	if w.Finish() != nil {
 		w.Fail()
 		return
 	}

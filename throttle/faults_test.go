@@ -1,0 +1,166 @@
+package throttle_test
+
+import (
+	"context"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/thr/thr/spec"
+	"github.com/thr/thr/throttle"
+	"github.com/thr/thr/throttle/internal/ledger"
+)
+
+func TestADamagedKeyRefundsNothingWhoeverComesFirst(t *testing.T) {
+	for name, first := range map[string]func(context.Context, *throttle.Limiter) error{
+		"status": func(ctx context.Context, l *throttle.Limiter) error {
+			_, err := l.Budget().KeyStatus(ctx, "k")
+			return err
+		},
+		"a drop": func(ctx context.Context, l *throttle.Limiter) error { return l.NoteDropped(ctx, "k", 1) },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			store := newSteppingStore()
+			l := newLimiter(t, "2/1h", throttle.Options{Keyed: true, Budget: &throttle.Budget{Store: store}})
+			require.Equal(t, 2, drain(t, l, throttle.Request{Key: "k"}))
+			time.Sleep(time.Second)
+			store.records[ledger.KeyID("k")] = []byte("junk")
+			require.NoError(t, first(t.Context(), l))
+			assert.False(t, l.AllowKey("k"), name)
+		})
+	}
+}
+
+// An expiringStore forgets a key when its record says that it may.
+type expiringStore struct {
+	*steppingStore
+	until map[string]time.Time
+}
+
+func (s expiringStore) Update(ctx context.Context, name string, keys []string, decide func(*throttle.Tx) error) error {
+	for key, until := range s.until {
+		if !until.After(time.Now()) {
+			delete(s.records, key)
+		}
+	}
+	return s.steppingStore.Update(ctx, name, keys, func(tx *throttle.Tx) error {
+		err := decide(tx)
+		for i, key := range keys {
+			if tx.Keys[i].Save {
+				s.until[key] = tx.Keys[i].Expires
+			}
+		}
+		return err
+	})
+}
+
+func TestAKeyThatIsOnlyRefusedIsKeptWhileItHoldsSpending(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := expiringStore{newSteppingStore(), map[string]time.Time{}}
+		l := newLimiter(t, "2/1h", throttle.Options{Keyed: true, Budget: &throttle.Budget{Store: store}})
+		require.Equal(t, 2, drain(t, l, throttle.Request{Key: "k"}))
+		time.Sleep(time.Second)
+		store.records[ledger.KeyID("k")] = []byte("junk")
+		for range 2 {
+			assert.False(t, l.AllowKey("k"), "a damaged key")
+			time.Sleep(time.Minute)
+		}
+	})
+	synctest.Test(t, func(t *testing.T) {
+		budget := &throttle.Budget{Store: expiringStore{newSteppingStore(), map[string]time.Time{}}, Keep: time.Hour}
+		l := newLimiter(t, "2/1m", throttle.Options{Keyed: true, Budget: budget})
+		require.Equal(t, 2, drain(t, l, throttle.Request{Key: "k"}))
+		require.NoError(t, budget.Set(t.Context(), throttle.Limit{Spec: spec.MustParse("unlimited"), PerKey: spec.MustParse("2/7d")}))
+		for range 2 {
+			assert.False(t, l.AllowKey("k"), "a longer window has taken its spending over")
+			time.Sleep(3 * spec.Day)
+		}
+	})
+}
+
+func TestStatusWritesNothingForALapsedGrant(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newSteppingStore()
+		l := newLimiter(t, "5/1h", throttle.Options{Budget: &throttle.Budget{Store: store}})
+		grant := take(t, l, throttle.Request{Open: true}).Grant
+		store.step(time.Minute)
+		writes := store.writes
+		assert.Empty(t, status(t, l.Budget()).Open)
+		s, err := l.Budget().KeyStatus(t.Context(), "k")
+		require.NoError(t, err)
+		assert.Empty(t, s.Open)
+		assert.Equal(t, writes, store.writes)
+		require.NoError(t, grant.End(t.Context()))
+		require.NoError(t, l.Budget().Flush(t.Context()))
+	})
+}
+
+// A gatedStore makes each transaction wait for its gate.
+type gatedStore struct {
+	throttle.Store
+	gate chan struct{}
+}
+
+func (s gatedStore) Update(ctx context.Context, name string, keys []string, decide func(*throttle.Tx) error) error {
+	<-s.gate
+	return s.Store.Update(ctx, name, keys, decide)
+}
+
+func TestTakeEachFindsItsKeysWhenATransactionHasOnlySome(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := gatedStore{newSteppingStore(), make(chan struct{})}
+		budget := &throttle.Budget{Store: store}
+		// The second limiter does not know yet that the budget has a limit for each key.
+		keyed := newLimiter(t, "5/1h", throttle.Options{Keyed: true, Budget: budget})
+		unaware := newLimiter(t, "5/1h", throttle.Options{Budget: budget})
+		var wg sync.WaitGroup
+		for _, call := range []func(){
+			func() {
+				assert.NoError(t, budget.Set(t.Context(), throttle.Limit{Spec: spec.MustParse("unlimited"), PerKey: spec.MustParse("5/1h")}))
+			},
+			func() { assert.True(t, keyed.AllowKey("a")) },
+			func() {
+				decisions, err := unaware.TakeEach(t.Context(), []throttle.Request{{Key: "a"}, {Key: "b"}}, nil)
+				assert.NoError(t, err)
+				assert.NotEmpty(t, decisions)
+			},
+		} {
+			wg.Go(call)
+			synctest.Wait()
+		}
+		close(store.gate)
+		wg.Wait()
+	})
+}
+
+func TestAStoreKeepsTheKeysOfABudgetThatIsBegunAgainAtOnce(t *testing.T) {
+	var book ledger.Ledger
+	tx := &throttle.Tx{Now: epoch, Latest: epoch}
+	require.NoError(t, book.Load(tx, nil, nil))
+	book.Begin(nil)
+	book.Pause(0)
+	require.NoError(t, book.Remove())
+	book.Pause(0)
+	book.Save()
+	assert.False(t, tx.Removed)
+}
+
+func TestASmallBucketsMarginComesFromTheTimeItTakesToFill(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		brought := newLimiter(t, "400/1m", throttle.Options{Burst: 1, Margin: throttle.DefaultMargin})
+		budget := &throttle.Budget{}
+		require.NoError(t, budget.Set(t.Context(), throttle.Limit{Spec: spec.MustParse("400/1m"), Burst: 1}))
+		set, err := throttle.New(spec.Spec{}, throttle.Options{Budget: budget, Margin: throttle.DefaultMargin})
+		require.NoError(t, err)
+		const gap, margin = 150 * time.Millisecond, 50 * time.Millisecond
+		for _, l := range []*throttle.Limiter{brought, set} {
+			require.True(t, l.Allow())
+			assert.Equal(t, gap+margin, take(t, l, throttle.Request{}).Wait)
+			assert.Equal(t, gap+margin, time.Until(status(t, l.Budget()).NextAt))
+		}
+	})
+}
