@@ -60,6 +60,8 @@ func (l *Limit) Refused(now int64, r Refusal) (probeAt int64) {
 		rare := l.surprisedAt == 0 || passed > int64(rarely*l.cost(1, r.Wait > 0)) || r.Doubtful && passed > farOff
 		*b = block{first: r.At, openedAt: now, places: r.Crowd, pace: l.rate * l.gain()}
 		b.excused = rare && l.rate == 0 && l.places.limit == 0
+		// Any test ends at once.
+		l.places.progress = 0
 		if l.rate > 0 {
 			l.progress = min(l.progress, l.calm)
 		}

@@ -40,6 +40,9 @@ func roundRate(mean float64) (best window) {
 		if odd := digits * int64(len(strconv.FormatInt(n, 10))); least <= most && odd < fewest {
 			best, fewest = window{count: n, period: period}, odd
 		}
+		if count >= rarely {
+			break // a longer period would only add zeros
+		}
 	}
 	if best.count == 0 {
 		return window{count: 1, period: spanOf(1 / mean)}
