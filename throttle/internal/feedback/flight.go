@@ -42,6 +42,16 @@ func (fs flights) count(since int64, stages ...stage) (n int64) {
 	return n
 }
 
+// justAfter counts the flights that set out so soon after f that they may have arrived first.
+func (fs flights) justAfter(f flight) (n int64) {
+	for _, other := range fs {
+		if other.number > f.number && other.at <= f.at+millisecond {
+			n++
+		}
+	}
+	return n
+}
+
 // find returns the index of the flight that an answer belongs to, or -1.
 func (fs flights) find(granted, route int64) int {
 	if granted == 0 {

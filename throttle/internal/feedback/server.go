@@ -184,7 +184,7 @@ func (s *server) observe(now int64, a *Answer, blamed bool) (e Effect) {
 		s.slowest = max(s.slowest-s.slowest/16, now-f.at)
 		e.Holds = s.limit.Places() > 0 && f.stage == awaited
 	case a.Outcome.refused() && blamed && !e.explained:
-		refusal := learn.Refusal{At: f.at, Crowd: f.crowd, Wait: a.Wait, Unsure: a.Outcome == Overloaded, Doubtful: a.Retried || s.showsRoom(now)}
+		refusal := learn.Refusal{At: f.at, Crowd: f.crowd + s.flights.justAfter(f), Wait: a.Wait, Unsure: a.Outcome == Overloaded, Doubtful: a.Retried || s.showsRoom(now)}
 		s.hold.refused(now, a, f, s.limit.Refused(now, refusal), s.everPassed())
 		if !s.limit.Blocked() {
 			s.hold.recovered()

@@ -27,7 +27,7 @@ func (p *places) explain(b *block, passes, now int64) bool {
 	switch {
 	case p.limit > 0 && b.places >= p.limit:
 		p.calm = min(waitGrowth*p.calm, longestCalm)
-	case b.places == 0 || b.places != p.suspected || p.wider*farOff >= passes:
+	case b.places == 0 || b.places != p.suspected || p.wider*farOff > passes:
 		*p = places{suspected: b.places}
 		return false
 	case p.repeats == 0 && p.wider > 0:
