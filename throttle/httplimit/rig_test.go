@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -126,11 +127,12 @@ func (r *rig) peek(line string, headers ...string) throttle.Decision {
 func (r *rig) together(workers, n int, line string) (done int) {
 	var wg sync.WaitGroup
 	var mu sync.Mutex
+	var taken atomic.Int64
 	for worker := range workers {
 		wg.Go(func() {
 			// Workers that start at one instant would reach the server in any order.
 			time.Sleep(time.Duration(worker) * time.Millisecond)
-			for i := worker; i < n; i += workers {
+			for taken.Add(1) <= int64(n) {
 				if got, _ := r.send(line); got.status == http.StatusOK {
 					mu.Lock()
 					done++

@@ -17,8 +17,10 @@ type Refusal struct {
 	// PassedAt is the latest grant that passed, and Missed counts those that did not.
 	PassedAt, Missed int64
 	// FollowedAt is the latest grant whose pass was followed by another.
-	FollowedAt   int64
-	Overloaded   bool
+	FollowedAt int64
+	Overloaded bool
+	// Crowded means that too many were running, which is no fault of the work.
+	Crowded      bool
 	LongestBlock int64
 }
 
@@ -43,6 +45,9 @@ func (p *Patience) Refused(r *Refusal) (blamed bool) {
 	if r == nil {
 		p.Counted++
 		return true
+	}
+	if r.Crowded {
+		return false
 	}
 	last := p.last
 	p.last, p.refusals = *r, p.refusals+1

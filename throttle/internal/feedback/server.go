@@ -216,6 +216,7 @@ func (s *server) observe(now int64, a *Answer, blamed bool) (e Effect) {
 	e.Refusal = Refusal{
 		Granted: f.at, Heard: now, Stated: a.Wait, Until: max(s.hold.until, due),
 		PassedAt: s.passedAt, Missed: s.missed, LongestBlock: s.limit.Memory(), Overloaded: a.Outcome == Overloaded,
+		Crowded: s.limit.Crowded(f.crowd),
 	}
 	return e
 }

@@ -40,6 +40,15 @@ func (p *places) explain(b *block, passes, now int64) bool {
 	return true
 }
 
+// Crowded reports whether a request went in a larger crowd than the server seems to take.
+func (l *Limit) Crowded(crowd int64) bool {
+	p := &l.places
+	if p.limit > 0 {
+		return crowd > p.limit
+	}
+	return p.suspected > 0 && p.wider == 0 && crowd > p.suspected
+}
+
 func (p *places) passed(at, crowd int64) {
 	switch {
 	case p.limit == 0 && crowd > p.suspected:
