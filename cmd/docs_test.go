@@ -69,7 +69,9 @@ func TestTranscriptsAreTrue(t *testing.T) {
 		for _, block := range blocksOf(t, page, "console") {
 			for _, step := range regexp.MustCompile(`(?m)^\$ `).Split(block, -1)[1:] {
 				command, want, _ := strings.Cut(step, "\n")
-				got := s.shell("exec 2>&1; export TZ=UTC; " + command).stdout
+				// A file takes output at once, as a terminal does. Under --latest, a slow pipe would get fewer lines.
+				s.shell("exec >.transcript 2>&1; export TZ=UTC; " + command)
+				got := s.read(".transcript")
 				assert.Equal(t, clock.ReplaceAllString(want, ""), clock.ReplaceAllString(got, ""), "%s: %s", page, command)
 				checked++
 			}

@@ -71,8 +71,8 @@ func TestAStrictServerRefusesNothing(t *testing.T) {
 	}
 }
 
+// This runs alone: a request that other tests hold up could reach the server in its next window.
 func TestAnAdvertisedQuotaIsEnough(t *testing.T) {
-	t.Parallel()
 	var wg sync.WaitGroup
 	for name, dialect := range dialects {
 		for _, fixed := range []bool{false, true} {

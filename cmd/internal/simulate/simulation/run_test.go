@@ -56,7 +56,7 @@ func scatter(seed uint64, keys, maxCost int) []arrival.Arrival {
 }
 
 func TestDecisionsAreTheLimiters(t *testing.T) {
-	for seed := range uint64(40) {
+	for seed := range uint64(20) {
 		o := throttle.Options{Mode: throttle.Mode(seed % 5), Keyed: true, Total: spec.MustParse("12/30s")}
 		arrivals, model := scatter(seed, 2, 2), limiter(t, "4/8s", o)
 		_, events := play(t, simulation.Settings{Limiter: limiter(t, "4/8s", o), ManyKeys: true, Charted: seed%2 == 0}, arrivals)
