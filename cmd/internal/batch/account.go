@@ -14,8 +14,7 @@ const maxAhead = 200_000
 // An entry is what remains to be written for an item, or for one page of it.
 type entry struct {
 	step *journal.Step // nil if there is no output
-	kept bool          // the journal has the step
-	// count, if set, counts the item once the entry is written.
+	// count, if set, counts the item once its last entry is written.
 	count   *atomic.Int64
 	failure string
 	more    bool // another entry of the item follows
@@ -46,11 +45,12 @@ func (a *account) awaitRoom(index int64) {
 	}
 }
 
-// keep makes a step fit to wait. If the journal cannot keep it the run stops, and the
-// finished work is still written and recorded in its turn.
+// keep makes a step fit to wait. It reports false if the journal cannot record it. The
+// run then stops, and the finished work is still written and recorded in its turn.
 func (a *account) keep(step *journal.Step) (kept bool) {
 	var err error
 	if a.journal == nil {
+		kept = true
 		_, err = step.Output.Seal()
 	} else {
 		kept, err = a.journal.Keep(step)
@@ -83,15 +83,15 @@ func (a *account) put(index int64, e entry) {
 	a.moved.Signal()
 }
 
-// now writes an entry that has no place in the order.
-func (a *account) now(e entry) {
+// writeNow writes an entry that has no place in the order.
+func (a *account) writeNow(e entry) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.writeLocked(e)
 }
 
-// aside writes output that is no result, such as the messages of a job that goes again.
-func (a *account) aside(out Output) {
+// writeAside writes output that is no result, such as the messages of a job that goes again.
+func (a *account) writeAside(out Output) {
 	defer out.Close()
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -103,10 +103,8 @@ func (a *account) aside(out Output) {
 func (a *account) writeLocked(e entry) {
 	switch {
 	case a.closed || e.step == nil:
-	case e.kept:
-		a.closeOnErrorLocked(a.journal.Write(e.step))
 	case a.journal != nil:
-		a.closeOnErrorLocked(a.journal.WriteUnkept(e.step))
+		a.closeOnErrorLocked(a.journal.Write(e.step))
 	default:
 		a.closeOnErrorLocked(a.sink.Write(e.step.Output))
 		e.step.Output.Close()
@@ -114,7 +112,7 @@ func (a *account) writeLocked(e entry) {
 	if e.failure != "" {
 		a.Console.Say(e.failure)
 		a.Progress.Failed.Add(1)
-	} else if e.count != nil && !a.closed {
+	} else if e.count != nil && !e.more && !a.closed {
 		e.count.Add(1)
 	}
 }

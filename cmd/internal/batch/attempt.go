@@ -46,7 +46,7 @@ func (r *run[W]) attempt(t *pool.Task[Job[W]]) pool.Next {
 		outcome.Fatal = pipe.ErrBroken // a job that wrote to it did not fail by its own fault
 	}
 	if outcome.Kind != "" && job.trial {
-		job.host.strike()
+		job.host.failedAttempts.Add(1)
 	}
 	return r.conclude(job, &outcome)
 }
@@ -57,18 +57,18 @@ func (r *run[W]) conclude(job *Job[W], o *Outcome) pool.Next {
 	case o.Fatal != nil || o.Left:
 		r.stop(o.Fatal)
 		r.checkpoint(job, o.Checkpoint)
-		r.aside(o.Output)
+		r.writeAside(o.Output)
 		r.put(job.index, entry{})
 	case o.NextPage != "" || o.Failure == nil && !o.Again:
 		kept := r.pass(job, o)
-		if o.Failure != nil && (kept || r.journal == nil) {
+		if o.Failure != nil && kept {
 			r.reject(job, o.Failure)
 			break
 		}
 		return pool.Next{Again: o.NextPage != ""}
 	case o.Again:
 		r.checkpoint(job, o.Checkpoint)
-		r.aside(o.Output)
+		r.writeAside(o.Output)
 		if o.Failure != nil && r.Console.Verbose {
 			r.Console.Say(describe(&r.Settings, job, o.Failure) + "; trying again")
 		}
@@ -85,22 +85,19 @@ func (r *run[W]) conclude(job *Job[W], o *Outcome) pool.Next {
 
 // pass enters a result, which is a page or the item's end.
 func (r *run[W]) pass(job *Job[W], o *Outcome) (kept bool) {
-	if job.host != nil && job.host.pass() && r.journal != nil {
+	if job.host != nil && !job.host.passed.Swap(true) && r.journal != nil {
 		_ = r.journal.Passed(job.host.name) // keep reports a journal that cannot be written
 	}
 	r.noRoom.Store(0)
 	step := job.step(o.Output)
 	step.Position = journal.Position{Pages: job.Pages + 1, Next: o.NextPage}
-	e := entry{step: step, kept: r.keep(step), more: o.NextPage != ""}
-	if !e.kept {
+	kept = r.keep(step)
+	if !kept {
 		r.checkpoint(job, o.Checkpoint)
 	}
-	if !e.more {
-		e.count = &r.Progress.Done
-	}
 	job.Pages, job.NextPage = step.Pages, step.Next
-	r.put(job.index, e)
-	return e.kept
+	r.put(job.index, entry{step: step, count: &r.Progress.Done, more: o.NextPage != ""})
+	return kept
 }
 
 func (r *run[W]) checkpoint(job *Job[W], checkpoint string) {
@@ -131,7 +128,8 @@ func (r *run[W]) fail(job *Job[W], o *Outcome) {
 	}
 	step := job.step(o.Output)
 	step.Failed = true
-	r.put(job.index, entry{step: step, kept: r.keep(step), failure: describe(&r.Settings, job, o.Failure)})
+	r.keep(step)
+	r.put(job.index, entry{step: step, failure: describe(&r.Settings, job, o.Failure)})
 }
 
 func (r *run[W]) notRun(t *pool.Task[Job[W]], reason pool.Reason, d throttle.Decision) {

@@ -15,7 +15,7 @@ type Job[W any] struct {
 	item.Item
 	Work W
 	// Occurrence counts from 1 among equal items, if Settings.Numbered is set.
-	Occurrence int32
+	Occurrence uint32
 	// Pages counts the item's pages that are done, also by earlier runs. NextPage is the
 	// last Outcome.NextPage or Outcome.Checkpoint.
 	Pages    int32

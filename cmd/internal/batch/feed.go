@@ -36,20 +36,18 @@ func newMatcher[W any](s *Settings, j *journal.Journal) matcher[W] {
 }
 
 // resume returns the job for an item, as far as earlier runs have taken it.
-func (m *matcher[W]) resume(it item.Item) *resumed[W] {
-	r := &resumed[W]{job: Job[W]{Item: it}}
+func (m *matcher[W]) resume(it item.Item) (r resumed[W]) {
+	r.job.Item = it
 	hasOld := m.journal != nil && m.journal.HasOldItems() && it.Err == nil
 	var oldKey journal.Key
 	if m.Numbered || hasOld {
-		var occurrence uint32
-		oldKey, occurrence = m.byText.Next(journal.KeyOf(it.ReleasedText()))
-		r.job.Occurrence = int32(occurrence)
+		oldKey, r.job.Occurrence = m.byText.Next(journal.KeyOf(it.ReleasedText()))
 	}
 	if m.journal == nil {
 		return r
 	}
 	var known bool
-	r.job.key, _ = m.byValues.Next(journal.KeyOf(m.identity(&r.job.Item)))
+	r.job.key, _ = m.byValues.Next(journal.KeyOf(m.identity(it)))
 	r.history, known = m.journal.Take(r.job.key)
 	if hasOld && !known {
 		r.history, known = m.journal.Take(oldKey)
@@ -62,12 +60,12 @@ func (m *matcher[W]) resume(it item.Item) *resumed[W] {
 }
 
 // identity starts with a NUL, which keeps it apart from the text of old entries.
-func (m *matcher[W]) identity(it *item.Item) string {
+func (m *matcher[W]) identity(it item.Item) string {
 	switch {
 	case it.Err != nil:
 		return "\x00unreadable " + it.Text
 	case m.Identity != nil:
-		return "\x00values " + m.Identity(it)
+		return "\x00values " + m.Identity(&it)
 	}
 	return "\x00values " + it.Canonical()
 }
@@ -82,7 +80,7 @@ type feeder[W any] struct {
 
 func (r *run[W]) feed() error {
 	f := feeder[W]{run: r, matcher: newMatcher[W](&r.Settings, r.journal), hosts: map[string]*host{}}
-	var putOff []*resumed[W]
+	var putOff []resumed[W]
 	var putOffSize int
 	err := f.Source(func(it item.Item) error {
 		if f.read.Add(1) == 1 && f.Header != nil {
@@ -100,7 +98,7 @@ func (r *run[W]) feed() error {
 		}
 		return f.queue(next)
 	})
-	slices.SortStableFunc(putOff, func(a, b *resumed[W]) int { return cmp.Compare(a.history.Failures, b.history.Failures) })
+	slices.SortStableFunc(putOff, func(a, b resumed[W]) int { return cmp.Compare(a.history.Failures, b.history.Failures) })
 	for _, next := range putOff {
 		err = cmp.Or(err, f.queue(next))
 	}
@@ -119,7 +117,7 @@ func (f *feeder[W]) writeHeader(first item.Item) error {
 		earlier, _ = f.journal.Take(journal.Key{})
 	}
 	for _, step := range earlier.Waiting {
-		f.now(entry{step: step, kept: true})
+		f.writeNow(entry{step: step})
 	}
 	digest := fmt.Sprintf("%x", journal.KeyOf(string(header)))
 	switch isEmpty := f.sink.File != nil && f.sink.End() == 0; {
@@ -132,18 +130,19 @@ func (f *feeder[W]) writeHeader(first item.Item) error {
 	step := &journal.Step{Position: journal.Position{Next: digest}, Output: Output{Stdout: f.spool.NewBuffer()}}
 	_, err = step.Output.Stdout.Write(header)
 	if err == nil {
-		f.now(entry{step: step, kept: f.keep(step)})
+		f.keep(step)
+		f.writeNow(entry{step: step})
 	}
 	return err
 }
 
-func (f *feeder[W]) queue(r *resumed[W]) error {
+func (f *feeder[W]) queue(r resumed[W]) error {
 	job := &r.job
 	job.index, job.spool = f.index, f.spool
 	f.index++
 	f.awaitRoom(job.index)
 	for _, step := range r.history.Waiting {
-		f.put(job.index, entry{step: step, kept: true, more: true})
+		f.put(job.index, entry{step: step, more: true})
 	}
 	switch {
 	case r.history.Finished():
@@ -183,7 +182,8 @@ func (f *feeder[W]) assignHost(job *Job[W], name string) {
 		return
 	}
 	if f.hosts[name] == nil {
-		f.hosts[name] = &host{name: name, passed: f.journal != nil && f.journal.HasPassed(name)}
+		f.hosts[name] = &host{name: name}
+		f.hosts[name].passed.Store(f.journal != nil && f.journal.HasPassed(name))
 	}
 	job.host = f.hosts[name]
 	job.host.items++

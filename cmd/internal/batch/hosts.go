@@ -2,7 +2,9 @@ package batch
 
 import (
 	"fmt"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -16,19 +18,16 @@ const (
 // A host is on trial until something passes there, so that a mistake in the job does
 // not spend the whole list. It is safe for concurrent use.
 type host struct {
-	name  string
-	items int // for the feeder alone
+	name   string
+	items  int // for the feeder alone
+	passed atomic.Bool
+	// failedAttempts counts those of the first items, also the ones that go again.
+	failedAttempts atomic.Int64
+	explained      sync.Once
 
-	mu     sync.Mutex
-	passed bool
-	// cleared means that the first items have not all failed alike.
-	cleared bool
-	// kind is how failed of the first items have failed.
-	kind   string
-	failed int
-	// strikes counts failed attempts, also those that go again.
-	strikes int
-	told    bool
+	mu sync.Mutex
+	// failures has the Outcome.Kind of each of the first items that has ended without passing.
+	failures []string
 }
 
 type verdict uint8
@@ -43,45 +42,27 @@ const (
 func (h *host) verdict() verdict {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	differs := func(kind string) bool { return kind == "" || kind != h.failures[0] }
 	switch {
-	case h.passed || h.cleared || h.strikes < trialItems:
+	case h.passed.Load() || h.failedAttempts.Load() < trialItems || slices.ContainsFunc(h.failures, differs):
 		return goOn
-	case h.failed < trialItems:
+	case len(h.failures) < trialItems:
 		return wait
 	}
 	return leave
-}
-
-// pass reports whether this is the first item to pass.
-func (h *host) pass() (first bool) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	first, h.passed = !h.passed, true
-	return first
-}
-
-func (h *host) strike() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.strikes++
 }
 
 // end notes that one of the first items has ended. kind is empty unless it failed in a telling way.
 func (h *host) end(kind string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.cleared = h.cleared || kind == "" || h.failed > 0 && kind != h.kind
-	h.kind = kind
-	h.failed++
+	h.failures = append(h.failures, kind)
 }
 
 // explain says why items are left, the first time that it is called.
 func (h *host) explain(say func(string)) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if !h.told {
-		h.told = true
+	h.explained.Do(func() {
 		say(fmt.Sprintf("the first %d items on %s all failed alike, so its others are left", trialItems, h.name))
 		say("hint: check the request; if those items are at fault, run again with --resume, which tries failed items last")
-	}
+	})
 }

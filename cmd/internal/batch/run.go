@@ -100,7 +100,7 @@ func (r *run[W]) work(ctx context.Context) (unread bool, err error) {
 	poolErr := r.pool.Wait()
 	if r.journal != nil && !unread && err == nil {
 		for _, step := range r.journal.Untaken() {
-			r.now(entry{step: step, kept: true})
+			r.writeNow(entry{step: step})
 		}
 	}
 	r.close()

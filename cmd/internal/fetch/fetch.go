@@ -133,14 +133,18 @@ func (f *Fetcher) Prepare(t *task) (err error) {
 	if job.Work.url, err = f.urlOf(&job.Item); err != nil {
 		return err
 	}
-	var prog progress
-	if err := f.open(job, &prog); err != nil {
-		return err
-	}
-	return f.price(t, &prog)
+	return f.ready(t, &progress{})
 }
 
-// Describe implements batch.Describer.
+// ready gives the task the request with which its job goes on, and that request's price.
+func (f *Fetcher) ready(t *task, prog *progress) error {
+	if err := f.open(&t.Value, prog); err != nil {
+		return err
+	}
+	return f.price(t, prog)
+}
+
+// Describe implements batch.Action.
 func (f *Fetcher) Describe(job *batch.Job[Work]) string {
 	var prog progress
 	_ = f.open(job, &prog) // Prepare has done the same
@@ -234,24 +238,14 @@ func (f *Fetcher) Run(t *task) batch.Outcome {
 	outcome.Output, err = f.outputOf(job, &r, outcome.Failure)
 	outcome.Failure = cmp.Or(outcome.Failure, err)
 	if outcome.Failure == nil && r.next != "" {
-		outcome.NextPage, outcome.Failure = r.next, f.turnPage(t, r.next)
+		job.NextPage, job.Work.progress.call = r.next, f.newCall()
+		outcome.NextPage, outcome.Failure = r.next, f.ready(t, job.Work.progress)
 	}
 	return outcome
 }
 
 func (f *Fetcher) newCall() httplimit.Call {
 	return httplimit.Call{Retries: f.Transport.Retries, Denies: f.denies}
-}
-
-// turnPage gets the task ready for the page at a bookmark.
-func (f *Fetcher) turnPage(t *task, bookmark string) error {
-	next, prog := t.Value, t.Value.Work.progress
-	next.NextPage, prog.call = bookmark, f.newCall()
-	if err := f.open(&next, prog); err != nil {
-		return err
-	}
-	t.Value.Work = next.Work
-	return f.price(t, prog)
 }
 
 // Rejected implements batch.Action.

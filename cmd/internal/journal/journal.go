@@ -71,6 +71,7 @@ type Step struct {
 	places  [2]spool.Place // of Output
 	at      int64          // where its writing began in the output file
 	written bool
+	unkept  bool // Keep could not record it
 }
 
 func (s *Step) hasOutput() bool { return s.places[0].Size+s.places[1].Size > 0 }

@@ -28,7 +28,8 @@ func (j *Journal) Keep(s *Step) (kept bool, err error) {
 	if os.Remove(j.reservePath()) == nil {
 		j.stopped.Store(&err) // or output would take the room
 	}
-	return j.keep(s) == nil, err
+	s.unkept = j.keep(s) != nil
+	return !s.unkept, err
 }
 
 func (j *Journal) keep(s *Step) (err error) {
@@ -39,8 +40,11 @@ func (j *Journal) keep(s *Step) (err error) {
 	return j.log(s.line())
 }
 
-// Write writes the output of a step that was kept, and closes it once it is synced.
+// Write writes the output of a step from Keep, Take or Untaken, and closes it once it is synced.
 func (j *Journal) Write(s *Step) error {
+	if s.unkept {
+		return j.writeUnkept(s)
+	}
 	if !s.hasOutput() {
 		s.Output.Close()
 		return nil
@@ -62,8 +66,8 @@ func (j *Journal) Write(s *Step) error {
 	return err
 }
 
-// WriteUnkept writes the output of a step that could not be kept, and then records it.
-func (j *Journal) WriteUnkept(s *Step) error {
+// writeUnkept writes the output of a step that could not be kept, and then records it.
+func (j *Journal) writeUnkept(s *Step) error {
 	defer s.Output.Close()
 	err := j.sink.Write(s.Output)
 	if err != nil {

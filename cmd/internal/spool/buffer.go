@@ -66,7 +66,7 @@ func (b *Buffer) Write(p []byte) (int, error) {
 	default:
 		err := b.spill()
 		if err == nil {
-			b.forget()
+			b.freeMemory()
 			err = AwaitRoom(size, func() error {
 				_, err := b.segment.WriteAt(p, b.place.Offset+size)
 				return err
@@ -176,8 +176,7 @@ func (b *Buffer) ReadFrom(r io.Reader) (int64, error) {
 	return io.CopyBuffer(struct{ io.Writer }{b}, struct{ io.Reader }{r}, scratch[:])
 }
 
-// forget frees the copy in memory.
-func (b *Buffer) forget() {
+func (b *Buffer) freeMemory() {
 	b.spool.memory.Add(-int64(len(b.data)))
 	b.data = nil
 }
@@ -187,7 +186,7 @@ func (b *Buffer) Close() {
 	if b == nil {
 		return
 	}
-	b.forget()
+	b.freeMemory()
 	if b.appending {
 		_ = b.segment.Truncate(b.place.Offset) // otherwise the space goes with the segment
 		b.spool.giveBack(b.segment)
