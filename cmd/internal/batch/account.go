@@ -61,7 +61,8 @@ func (a *account) keep(step *journal.Step) (kept bool) {
 	return kept
 }
 
-// put hands in an entry. Every index must get one without more, as its last.
+// put writes an entry when its item's turn has come. Every index must get a last entry,
+// or those after it would wait for ever.
 func (a *account) put(index int64, e entry) {
 	a.mu.Lock()
 	defer a.mu.Unlock()

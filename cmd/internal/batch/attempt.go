@@ -88,7 +88,7 @@ func (r *run[W]) pass(job *Job[W], o *Outcome) (kept bool) {
 	if job.host != nil && !job.host.passed.Swap(true) && r.journal != nil {
 		_ = r.journal.Passed(job.host.name) // keep reports a journal that cannot be written
 	}
-	r.noRoom.Store(0)
+	r.unheld.Store(0)
 	step := job.step(o.Output)
 	step.Position = journal.Position{Pages: job.Pages + 1, Next: o.NextPage}
 	kept = r.keep(step)
@@ -120,7 +120,7 @@ func (r *run[W]) fail(job *Job[W], o *Outcome) {
 	if r.FailFast {
 		r.pool.Stop()
 	}
-	if _, noRoom := errors.AsType[*spool.Error](o.Failure); noRoom && r.noRoom.Add(1) >= trialItems {
+	if _, noRoom := errors.AsType[*spool.Error](o.Failure); noRoom && r.unheld.Add(1) >= trialItems {
 		r.stop(o.Failure) // the fault is the disk's, and each further item would be spent for nothing
 	}
 	if job.trial {
@@ -154,6 +154,7 @@ func (r *run[W]) notRun(t *pool.Task[Job[W]], reason pool.Reason, d throttle.Dec
 	r.put(job.index, entry{})
 }
 
+// describe words an item's failure for standard error.
 func describe[W any](s *Settings, job *Job[W], err error) string {
 	if s.Noun != "" {
 		return fmt.Sprintf("%s %d: %v", s.Noun, job.Line, err)

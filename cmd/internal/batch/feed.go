@@ -13,10 +13,10 @@ import (
 	"github.com/thr/thr/throttle/pool"
 )
 
-// maxPutOff bounds the memory of the failed items that a rerun tries last. Any more keep their places.
-const maxPutOff = 64 << 20
+// maxFailedSize bounds the memory of the failed items that a rerun tries last. Any more keep their places.
+const maxFailedSize = 64 << 20
 
-// errEndless ends the counting of repeats that have no end.
+// errEndless stops a run that has been cut short from counting repeats that have no end.
 var errEndless = errors.New("endless")
 
 // A matcher finds what earlier runs did for each item.
@@ -26,7 +26,7 @@ type matcher[W any] struct {
 	byValues, byText journal.Counter
 }
 
-type resumed[W any] struct {
+type resumedJob[W any] struct {
 	job     Job[W]
 	history journal.History
 }
@@ -36,7 +36,7 @@ func newMatcher[W any](s *Settings, j *journal.Journal) matcher[W] {
 }
 
 // resume returns the job for an item, as far as earlier runs have taken it.
-func (m *matcher[W]) resume(it item.Item) (r resumed[W]) {
+func (m *matcher[W]) resume(it item.Item) (r resumedJob[W]) {
 	r.job.Item = it
 	hasOld := m.journal != nil && m.journal.HasOldItems() && it.Err == nil
 	var oldKey journal.Key
@@ -80,8 +80,8 @@ type feeder[W any] struct {
 
 func (r *run[W]) feed() error {
 	f := feeder[W]{run: r, matcher: newMatcher[W](&r.Settings, r.journal), hosts: map[string]*host{}}
-	var putOff []resumed[W]
-	var putOffSize int
+	var failedBefore []resumedJob[W]
+	var failedSize int
 	err := f.Source(func(it item.Item) error {
 		if f.read.Add(1) == 1 && f.Header != nil {
 			err := f.writeHeader(it)
@@ -91,15 +91,15 @@ func (r *run[W]) feed() error {
 		}
 		next := f.matcher.resume(it)
 		// Under Latest, an item that went last would replace newer ones.
-		if next.history.Failures > 0 && len(next.history.Waiting) == 0 && !f.Pool.Latest && putOffSize < maxPutOff {
-			putOff = append(putOff, next)
-			putOffSize += len(it.Text) + 256 // about the size of a job
+		if next.history.Failures > 0 && len(next.history.Waiting) == 0 && !f.Pool.Latest && failedSize < maxFailedSize {
+			failedBefore = append(failedBefore, next)
+			failedSize += len(it.Text) + 256 // about the size of a job
 			return nil
 		}
 		return f.queue(next)
 	})
-	slices.SortStableFunc(putOff, func(a, b resumed[W]) int { return cmp.Compare(a.history.Failures, b.history.Failures) })
-	for _, next := range putOff {
+	slices.SortStableFunc(failedBefore, func(a, b resumedJob[W]) int { return cmp.Compare(a.history.Failures, b.history.Failures) })
+	for _, next := range failedBefore {
 		err = cmp.Or(err, f.queue(next))
 	}
 	f.Progress.Total.Store(f.fed.Load())
@@ -136,7 +136,7 @@ func (f *feeder[W]) writeHeader(first item.Item) error {
 	return err
 }
 
-func (f *feeder[W]) queue(r resumed[W]) error {
+func (f *feeder[W]) queue(r resumedJob[W]) error {
 	job := &r.job
 	job.index, job.spool = f.index, f.spool
 	f.index++

@@ -29,7 +29,7 @@ type run[W any] struct {
 	spool  *spool.Spool
 	fed    atomic.Int64
 	lead   lead
-	noRoom atomic.Int64 // the items since the last result whose output could not be held
+	unheld atomic.Int64 // the items since the last result whose output could not be held
 	fatal  atomic.Pointer[error]
 }
 

@@ -30,13 +30,14 @@ type reply struct {
 	body      *spool.Buffer
 	file      string
 	errorBody []byte
-	// parts has what each --pick found, and next the bookmark of the following page.
-	parts [][]byte
+	// picks has what each --pick found, and next the bookmark of the following page.
+	picks [][]byte
 	next  string
-	// held is its share of Fetcher.memory.
+	// held is how many bytes of Fetcher.memory the body has taken.
 	held int64
 }
 
+// denies reports whether a status says that the credential is bad.
 func (f *Fetcher) denies(status int) bool {
 	return status == http.StatusUnauthorized && !f.Accept.Has(status)
 }
@@ -45,7 +46,7 @@ func (f *Fetcher) denies(status int) bool {
 func (f *Fetcher) attempt(t *task, r *reply) batch.Outcome {
 	job, prog := &t.Value, t.Value.Work.progress
 	packed := f.folder != nil && !f.readsPages() && isArchive(job.Work.url.Path)
-	req := prog.request.build(f.Context, packed)
+	req := prog.request.toHTTP(f.Context, packed)
 	prog.call.Request, prog.call.Started, prog.call.Packed = t.Request, t.Started, packed
 	attempts := prog.call.Attempts
 	result := f.Transport.Try(req, &prog.call)
@@ -73,7 +74,7 @@ func (f *Fetcher) receive(t *task, r *reply, req *http.Request, result httplimit
 	switch {
 	case f.denies(r.status) && f.headers.noOlderThan(0) != job.Work.headers:
 		// The token has been renewed, and the server did nothing with the old one.
-		outcome.Failure = f.open(job, prog)
+		outcome.Failure = f.makeRequest(job, prog)
 	case result.Limited || r.status >= http.StatusBadRequest && !accepted:
 		failure := strings.TrimSpace(fmt.Sprint(r.status, " ", http.StatusText(r.status)))
 		if result.Limited && r.status != http.StatusTooManyRequests {

@@ -125,12 +125,12 @@ func syntaxOf(body, contentType string, marks item.Marks) item.Syntax {
 	return item.Argument
 }
 
-// fills reports whether a plain item is a value for marks, rather than a URL.
-func (b *builder) fills() bool { return b.to != nil && len(b.marked) > 0 }
+// linesFillMarks reports whether a plain item is a value for marks, rather than a URL.
+func (b *builder) linesFillMarks() bool { return b.to != nil && len(b.marked) > 0 }
 
 // Format returns how the items are read.
 func (b *builder) Format() item.Format {
-	f := item.Format{Detect: true, Comments: !b.fills(), URLs: !b.fills() && !b.takesBody()}
+	f := item.Format{Detect: true, Comments: !b.linesFillMarks(), URLs: !b.linesFillMarks() && !b.itemIsBody()}
 	for _, t := range b.marked {
 		f.Selectors = append(f.Selectors, t.Selectors()...)
 	}
@@ -183,8 +183,8 @@ func (b *builder) relative(given string) (*url.URL, error) {
 	return u, nil
 }
 
-// build returns the item's first request.
-func (b *builder) build(it *item.Item, to *url.URL, set *headerSet) (r request, err error) {
+// firstRequest returns the item's first request.
+func (b *builder) firstRequest(it *item.Item, to *url.URL, set *headerSet) (r request, err error) {
 	own, _ := b.ownParts(it) // urlOf has reported any error
 	r.method, r.body = cmp.Or(own.method, b.Method), b.data
 	if r.header, err = set.fill(it); err != nil {

@@ -55,7 +55,7 @@ func (f *Fetcher) rowOf(job *batch.Job[Work], r *reply, failure error) []byte {
 	} else {
 		cells[0] = asCell(text.Mask(job.Text, f.secretsOf(job)...))
 	}
-	for i, part := range r.parts {
+	for i, part := range r.picks {
 		cells[columns+i] = string(part)
 		if part[0] == '"' {
 			cells[columns+i] = asCell(gjson.ParseBytes(part).Str)

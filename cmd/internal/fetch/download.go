@@ -23,15 +23,15 @@ const (
 	smallBody = 1 << 20
 )
 
-// A source is a body that notes how its reading went, which tells a failure of the
+// A trackedBody is a body that notes how its reading went, which tells a failure of the
 // network from one of the disk.
-type source struct {
+type trackedBody struct {
 	body io.Reader
 	size int64
 	err  error
 }
 
-func (s *source) Read(p []byte) (n int, err error) {
+func (s *trackedBody) Read(p []byte) (n int, err error) {
 	n, err = s.body.Read(p)
 	s.size += int64(n)
 	if err != nil && !errors.Is(err, io.EOF) {
@@ -42,8 +42,8 @@ func (s *source) Read(p []byte) (n int, err error) {
 
 // download keeps the body of a response that counts as done, and says what follows if it cannot.
 func (f *Fetcher) download(job *batch.Job[Work], r *reply, req *http.Request, body io.Reader) (outcome batch.Outcome) {
-	prog, from := job.Work.progress, &source{body: body}
-	unusable, unwritten := f.keep(job, r, from)
+	prog, from := job.Work.progress, &trackedBody{body: body}
+	unusable, unwritten := f.storeBody(job, r, from)
 	switch {
 	case from.err != nil:
 		outcome.Failure = from.err
@@ -52,8 +52,8 @@ func (f *Fetcher) download(job *batch.Job[Work], r *reply, req *http.Request, bo
 		outcome.Failure = f.explain(unusable, httplimit.Reason(r.errorBody, req), r, req)
 	case unwritten == nil:
 	case !prog.lackedRoom && f.Transport.SafeToRepeat(req):
-		// Another item's body may have filled the disk, and will soon be gone. The
-		// worker waits too, or a disk that stays full would spend the whole list meanwhile.
+		// Another item's body may have filled the disk, and will soon be gone. The worker
+		// sleeps, so that it spends no further items on a disk that stays full.
 		time.Sleep(time.Second)
 		prog.lackedRoom, outcome.Failure, outcome.Again = true, unwritten, true
 	case from.size < smallBody:
@@ -66,8 +66,9 @@ func (f *Fetcher) download(job *batch.Job[Work], r *reply, req *http.Request, bo
 
 func (f *Fetcher) readsPages() bool { return f.Picks != nil || f.Next != nil }
 
-// keep reads the whole body, so that a broken one never reaches the output.
-func (f *Fetcher) keep(job *batch.Job[Work], r *reply, body io.Reader) (unusable, unwritten error) {
+// storeBody reads the whole body, so that a broken one never reaches the output. unusable
+// is a fault of its content, and unwritten a failure to store it.
+func (f *Fetcher) storeBody(job *batch.Job[Work], r *reply, body io.Reader) (unusable, unwritten error) {
 	// Only a 2xx holds a page. Another status that counts as done ends the item.
 	isPage := r.status < http.StatusMultipleChoices
 	switch {
@@ -98,7 +99,7 @@ func (f *Fetcher) keep(job *batch.Job[Work], r *reply, body io.Reader) (unusable
 		r.body = nil
 		if f.folder != nil || !f.JSON && !f.CSV {
 			r.body = job.NewBuffer()
-			if _, err := r.body.Write(asLines(f.picked(r.parts))); err != nil {
+			if _, err := r.body.Write(asLines(f.joinPicks(r.picks))); err != nil {
 				return nil, err
 			}
 		}

@@ -118,8 +118,8 @@ func (f *Fetcher) Configure(c *pool.Config[batch.Job[Work]]) {
 		if job.Work.headers == f.headers.current() {
 			return
 		}
-		if prog := cmp.Or(job.Work.progress, &progress{}); prog.redirects == 0 && f.open(job, prog) == nil {
-			t.Request.Scope = httplimit.ScopeOf(prog.request.build(f.Context, false))
+		if prog := cmp.Or(job.Work.progress, &progress{}); prog.redirects == 0 && f.makeRequest(job, prog) == nil {
+			t.Request.Scope = httplimit.ScopeOf(prog.request.toHTTP(f.Context, false))
 		}
 	}
 }
@@ -133,12 +133,11 @@ func (f *Fetcher) Prepare(t *task) (err error) {
 	if job.Work.url, err = f.urlOf(&job.Item); err != nil {
 		return err
 	}
-	return f.ready(t, &progress{})
+	return f.makePricedRequest(t, &progress{})
 }
 
-// ready gives the task the request with which its job goes on, and that request's price.
-func (f *Fetcher) ready(t *task, prog *progress) error {
-	if err := f.open(&t.Value, prog); err != nil {
+func (f *Fetcher) makePricedRequest(t *task, prog *progress) error {
+	if err := f.makeRequest(&t.Value, prog); err != nil {
 		return err
 	}
 	return f.price(t, prog)
@@ -147,14 +146,14 @@ func (f *Fetcher) ready(t *task, prog *progress) error {
 // Describe implements batch.Action.
 func (f *Fetcher) Describe(job *batch.Job[Work]) string {
 	var prog progress
-	_ = f.open(job, &prog) // Prepare has done the same
+	_ = f.makeRequest(job, &prog) // Prepare has done the same
 	return prog.request.describe(job.Work.headers)
 }
 
-// open makes the request with which the job goes on, with the headers of the moment.
-func (f *Fetcher) open(job *batch.Job[Work], prog *progress) (err error) {
+// makeRequest makes the request with which the job goes on, with the headers of the moment.
+func (f *Fetcher) makeRequest(job *batch.Job[Work], prog *progress) (err error) {
 	job.Work.headers, prog.redirects = f.headers.current(), 0
-	if prog.first, err = f.build(&job.Item, job.Work.url, job.Work.headers); err != nil {
+	if prog.first, err = f.firstRequest(&job.Item, job.Work.url, job.Work.headers); err != nil {
 		return err
 	}
 	prog.page = prog.first
@@ -192,14 +191,14 @@ func (f *Fetcher) open(job *batch.Job[Work], prog *progress) (err error) {
 func (f *Fetcher) price(t *task, prog *progress) error {
 	r, it := &prog.request, t.Value.Item
 	it.URL, it.Sent = r.url, new(cmp.Or(r.body, href(r.url)))
-	if r.url != prog.page.url && !it.IsObject() && !f.fills() {
+	if r.url != prog.page.url && !it.IsObject() && !f.linesFillMarks() {
 		it.Text = href(r.url) // a redirect counts under its destination's key
 	}
 	priced, err := f.Pricer.Price(&it)
 	if err == nil && f.Meter != nil {
 		priced.Costs, err = f.Meter(r.method, r.url, r.body, priced.Costs)
 	}
-	scope := httplimit.ScopeOf(r.build(f.Context, false))
+	scope := httplimit.ScopeOf(r.toHTTP(f.Context, false))
 	t.Request.Key, t.Request.Costs, t.Request.Scope = priced.Key, priced.Costs, scope
 	t.Lane = priced.Key
 	if f.Pricer.By == nil {
@@ -213,7 +212,7 @@ func (f *Fetcher) Run(t *task) batch.Outcome {
 	job := &t.Value
 	if job.Work.progress == nil {
 		job.Work.progress = &progress{call: f.newCall()}
-		if err := f.open(job, job.Work.progress); err != nil {
+		if err := f.makeRequest(job, job.Work.progress); err != nil {
 			return batch.Outcome{Failure: err, Output: f.Rejected(job, err)}
 		}
 	}
@@ -239,7 +238,7 @@ func (f *Fetcher) Run(t *task) batch.Outcome {
 	outcome.Failure = cmp.Or(outcome.Failure, err)
 	if outcome.Failure == nil && r.next != "" {
 		job.NextPage, job.Work.progress.call = r.next, f.newCall()
-		outcome.NextPage, outcome.Failure = r.next, f.ready(t, job.Work.progress)
+		outcome.NextPage, outcome.Failure = r.next, f.makePricedRequest(t, job.Work.progress)
 	}
 	return outcome
 }

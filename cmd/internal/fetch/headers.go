@@ -81,7 +81,7 @@ func (s *headerSource) read() error {
 		}
 	}
 	s.lines, s.set = lines, set
-	return addHeader(http.Header{}, "User-Agent", s.Agent) // only to check it
+	return checkHeader("User-Agent", strings.TrimSpace(s.Agent))
 }
 
 func (s *headerSource) readFile(path string) (lines []string, err error) {
@@ -137,7 +137,7 @@ func (set *headerSet) add(line string, marks item.Marks) error {
 	}
 	// The name is now given, perhaps with no value, so no default takes its place.
 	set.fixed[name] = set.fixed.Values(name)
-	return addHeader(http.Header{}, name, value) // only to check it
+	return checkHeader(name, value)
 }
 
 // fill returns an item's headers, which may be shared with other items.
@@ -160,15 +160,19 @@ func (set *headerSet) fill(it *item.Item) (http.Header, error) {
 	return h, nil
 }
 
-// addHeader checks a header, and adds it. Its error never shows the value.
 func addHeader(h http.Header, name, value string) error {
 	name, value = strings.TrimSpace(name), strings.TrimSpace(value)
+	h.Add(name, value)
+	return checkHeader(name, value)
+}
+
+// checkHeader never shows the value in its error.
+func checkHeader(name, value string) error {
 	switch {
 	case !httpguts.ValidHeaderFieldName(name):
 		return errors.New("a header's name may hold only letters, digits and dashes")
 	case !httpguts.ValidHeaderFieldValue(value):
 		return fmt.Errorf("header %s holds a line break or another control character", name)
 	}
-	h.Add(name, value)
 	return nil
 }

@@ -33,7 +33,7 @@ type jsonRecord struct {
 func (f *Fetcher) outputOf(job *batch.Job[Work], r *reply, failure error) (out batch.Output, err error) {
 	if failure != nil || r.file != "" {
 		r.body.Close()
-		r.body, r.parts = nil, nil
+		r.body, r.picks = nil, nil
 	}
 	switch {
 	case f.JSON:
@@ -58,7 +58,7 @@ func (f *Fetcher) recordOf(job *batch.Job[Work], r *reply, failure error) *jsonR
 	if job.Err == nil && job.IsObject() && item.CheckJSON(job.Text) == nil {
 		j.ID = []byte(cmp.Or(job.Field("id").Raw, job.Field("custom_id").Raw))
 		j.Item = []byte(text.MaskJSON(withoutHeaders(job.Text), own...))
-	} else if job.Err == nil && !job.IsObject() && f.fills() {
+	} else if job.Err == nil && !job.IsObject() && f.linesFillMarks() {
 		j.Item = item.AppendJSONString(nil, text.Mask(job.Text, own...))
 	}
 	asked, sent := job.Work.url, []string(nil)
@@ -84,8 +84,8 @@ func (f *Fetcher) recordOf(job *batch.Job[Work], r *reply, failure error) *jsonR
 	if failure != nil {
 		j.Error = failure.Error()
 	}
-	if r.parts != nil {
-		j.Value = f.picked(r.parts)
+	if r.picks != nil {
+		j.Value = f.joinPicks(r.picks)
 	}
 	return j
 }

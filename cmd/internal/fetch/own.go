@@ -21,8 +21,8 @@ type parts struct {
 	isRequest bool
 }
 
-// takesBody reports whether a row or object with no URL is itself the body.
-func (b *builder) takesBody() bool {
+// itemIsBody reports whether a row or object with no URL is itself the body.
+func (b *builder) itemIsBody() bool {
 	return b.to != nil && !b.to.Marked() && b.Data == nil && slices.Contains([]string{"POST", "PUT", "PATCH"}, strings.ToUpper(b.Method))
 }
 
@@ -33,7 +33,7 @@ func (b *builder) uses(name string) bool {
 
 func (b *builder) ownParts(it *item.Item) (own parts, err error) {
 	if !it.IsObject() {
-		if !b.fills() {
+		if !b.linesFillMarks() {
 			own.url, err = b.urlInLine(it.Text)
 		}
 		return own, err
@@ -43,7 +43,7 @@ func (b *builder) ownParts(it *item.Item) (own parts, err error) {
 	}
 	given, body := it.Field("url"), it.Field("body")
 	hasURL := given.Exists() && !b.to.Marked() && (b.to == nil || !b.uses("url"))
-	if !hasURL && b.takesBody() {
+	if !hasURL && b.itemIsBody() {
 		return parts{body: it.Text, bodyType: jsonType}, nil
 	}
 	// In an item that only fills the URL or the body, a column named "method" must
@@ -70,7 +70,7 @@ func (b *builder) ownParts(it *item.Item) (own parts, err error) {
 	case own.url != "":
 	case hasURL || b.to == nil:
 		err = errors.New(`the item has no text in "url"`)
-	case !b.fills() && own.bodyType+own.method+own.headers.Raw == "":
+	case !b.linesFillMarks() && own.bodyType+own.method+own.headers.Raw == "":
 		err = errors.New(`the item has no "url"; to send it as the body, give -X POST and no -d`)
 	}
 	return own, err
@@ -82,7 +82,7 @@ func (b *builder) urlInLine(line string) (string, error) {
 	switch path, _, _ := strings.Cut(given, "?"); {
 	case strings.Contains(given, "\t"):
 		return "", errors.New("a URL cannot hold a tab; read columns with --input csv")
-	case b.takesBody() && strings.ContainsAny(path, ",;") && !strings.Contains(path, "://"):
+	case b.itemIsBody() && strings.ContainsAny(path, ",;") && !strings.Contains(path, "://"):
 		return "", errors.New("the line may be a row; add --input csv, or write it as a whole URL")
 	}
 	return given, nil

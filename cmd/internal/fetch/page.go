@@ -86,7 +86,7 @@ func (f *Fetcher) readPage(prog *progress, r *reply, body []byte) error {
 		if err != nil {
 			return err
 		}
-		r.parts = append(r.parts, part)
+		r.picks = append(r.picks, part)
 	}
 	if f.Next == nil || a.noValues {
 		return nil
@@ -114,25 +114,28 @@ func (f *Fetcher) findNext(prog *progress, r *reply, a *answer) error {
 	if lists == nil {
 		lists = a.pagingLists // they are the content after all
 	}
-	filled := slices.DeleteFunc(slices.Clone(lists), func(list gjson.Result) bool { return !hasMembers(list) })
-	empty, picksList := lists != nil && len(filled) == 0, false
+	someFilled := slices.ContainsFunc(lists, hasMembers)
+	someEmpty := slices.ContainsFunc(lists, func(list gjson.Result) bool { return !hasMembers(list) })
+	// With --pick, the page is empty if every pick is, unless a filter has emptied one.
+	empty, picksList := f.Picks != nil || someEmpty && !someFilled, false
 	for i, p := range f.Picks {
-		empty = (empty || i == 0) && string(r.parts[i]) == "[]" && !p.selector.LooksThroughMembers(&a.Item)
-		picksList = picksList || r.parts[i][0] == '['
+		empty = empty && string(r.picks[i]) == "[]" && !p.selector.LooksThroughMembers(&a.Item)
+		picksList = picksList || r.picks[i][0] == '['
 	}
-	isNew := tokens != nil && !prog.seen[sumOf(tokens)]
+	hasNewTokens := tokens != nil && !prog.seen[sumOf(tokens)]
 	promisesMore := a.saysMore && !a.saysNoMore
 	switch {
 	case empty && a.statesError():
 		return errStated
-	case empty && !promisesMore && (f.onlyCounts() || !isNew):
+	case empty && !promisesMore && (f.onlyCounts() || !hasNewTokens):
 		return nil // only the server's word or a new token leads on from an empty page
 	case tokens == nil && promisesMore:
 		return errors.New("the page says that more follow, and --next finds none")
 	}
-	// Where the lists are the content, a time or a page number beside them must not hide a repeat.
+	// Where the lists are the content, only they are compared, so that a time or a
+	// page number beside them does not hide a repeat.
 	content := []string{a.Text}
-	if len(filled) > 0 && (picksList || tokens != nil && !isNew || f.onlyCounts() && len(filled) < len(lists)) {
+	if someFilled && (picksList || tokens != nil && !hasNewTokens || f.onlyCounts() && someEmpty) {
 		content = nil
 		for _, list := range lists {
 			content = append(content, list.Raw)

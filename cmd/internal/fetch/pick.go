@@ -66,9 +66,9 @@ func (p Pick) from(a *answer, paged bool) ([]byte, error) {
 	return compact.Bytes(), err
 }
 
-// picked returns what the picks found as one JSON value. That is an object, unless
+// joinPicks returns what the picks found as one JSON value. That is an object, unless
 // there is one pick with no name.
-func (f *Fetcher) picked(parts [][]byte) []byte {
+func (f *Fetcher) joinPicks(parts [][]byte) []byte {
 	if len(parts) == 1 && f.Picks[0].name == "" {
 		return parts[0]
 	}

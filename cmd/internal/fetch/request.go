@@ -78,8 +78,8 @@ func (r *request) redirect(resp *http.Response) error {
 	return r.follow(method, resp.Header.Get("Location"))
 }
 
-// build returns the request for net/http. packed asks for the body as it is stored.
-func (r request) build(ctx context.Context, packed bool) *http.Request {
+// toHTTP returns the request for net/http. packed asks for the body as it is stored.
+func (r request) toHTTP(ctx context.Context, packed bool) *http.Request {
 	// net/http unpacks a body only if it chose the encoding itself.
 	const encoding = "Accept-Encoding"
 	if asked, given := r.header[encoding]; packed || given {

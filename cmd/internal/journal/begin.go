@@ -13,7 +13,7 @@ import (
 
 // CheckJob returns an error if the journal has results of another job.
 func (j *Journal) CheckJob(job string) error {
-	if !j.hasJob || !j.advanced || j.job == job {
+	if !j.hasJob || !j.hasResults || j.job == job {
 		return nil
 	}
 	return text.WithHint(fmt.Errorf("journal %s is for another job: it has %s, and this is %s", j.file.Name(), j.job, job),
@@ -23,7 +23,7 @@ func (j *Journal) CheckJob(job string) error {
 // CheckOutput returns an error if the shell has just erased output of earlier runs.
 func (j *Journal) CheckOutput(sink *spool.Sink) error {
 	id, appends := identify(sink.File)
-	if appends || !j.advanced || sink.End() >= j.ends[KeyOf(id)] || sink.File == nil {
+	if appends || !j.hasResults || sink.End() >= j.ends[KeyOf(id)] || sink.File == nil {
 		return nil
 	}
 	return text.WithHint(fmt.Errorf("> has erased the output of the items that journal %s has as done", j.file.Name()),
@@ -80,7 +80,7 @@ func (j *Journal) takeOver() error {
 			}
 		}
 	}
-	n, err := j.mend()
+	n, err := j.finishLastWrite()
 	if err != nil {
 		return err
 	}
@@ -108,9 +108,9 @@ func (j *Journal) takeOver() error {
 	return nil
 }
 
-// mend returns how many of the started steps are written. It finishes the one that a
-// kill or a power cut left half written, if the file ends with its beginning.
-func (j *Journal) mend() (int, error) {
+// finishLastWrite completes the step that a kill or a power cut left half written, if the
+// file ends with its beginning. It returns how many of the started steps are then written.
+func (j *Journal) finishLastWrite() (int, error) {
 	size, sameFile := j.sink.End(), j.sink.File != nil && j.lastOutput == j.output
 	n := slices.IndexFunc(j.started, func(s *Step) bool { return !s.written || sameFile && size < s.at+s.places[0].Size })
 	if n < 0 {

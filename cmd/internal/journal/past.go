@@ -10,10 +10,11 @@ type past struct {
 	// missing is what the file needs before its next line: a title, the end of a line that
 	// a crash cut short, or lines for the waiting output of version 2.
 	missing []byte
-	// advanced means that an item has got somewhere, so another job would skip work.
-	advanced, oldItems bool
+	// hasResults means that an item has got somewhere, so another job would skip work.
+	hasResults bool
+	oldItems   bool // versions 1 and 2 recorded some
 
-	finished map[Key]bool // most items need no more than this
+	finished map[Key]bool // the items that are done and written, which are most
 	// items holds the others. Until Take, Position is where an item's Waiting starts.
 	items  map[Key]*History
 	passed map[Key]bool // hosts
@@ -69,7 +70,7 @@ func (p *past) apply(l *parsedLine) bool {
 		h := p.item(l.key)
 		h.Waiting = h.Waiting[:min(l.numbers[0], int64(len(h.Waiting)))]
 	case dropped:
-		p.item(l.key).Dropped, p.advanced = true, true
+		p.item(l.key).Dropped, p.hasResults = true, true
 	case passed:
 		p.passed[l.key] = true
 	default:
@@ -79,7 +80,7 @@ func (p *past) apply(l *parsedLine) bool {
 }
 
 func (p *past) add(s *Step) {
-	p.advanced = p.advanced || s.Key != Key{} && s.Position != Position{}
+	p.hasResults = p.hasResults || s.Key != Key{} && s.Position != Position{}
 	h := p.item(s.Key)
 	h.Waiting = append(h.Waiting, s)
 	p.settle(s.Key)

@@ -26,7 +26,7 @@ func (j *Journal) Keep(s *Step) (kept bool, err error) {
 	}
 	err = fmt.Errorf("journal %s: %w", j.file.Name(), err)
 	if os.Remove(j.reservePath()) == nil {
-		j.stopped.Store(&err) // or output would take the room
+		j.stopped.Store(&err) // writing more output would use up the freed room
 	}
 	s.unkept = j.keep(s) != nil
 	return !s.unkept, err

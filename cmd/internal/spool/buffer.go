@@ -46,7 +46,7 @@ type Buffer struct {
 	err       error
 }
 
-// NewBuffer returns an empty buffer. That of a nil Spool shares no space.
+// NewBuffer returns an empty buffer. A nil Spool gives each buffer a spool of its own.
 func (s *Spool) NewBuffer() *Buffer {
 	if s == nil {
 		s = &Spool{}

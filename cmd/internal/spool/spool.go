@@ -32,8 +32,8 @@ type Spool struct {
 	last     int        // the highest number of a segment
 }
 
-// A segment is a file that buffers append to, one at a time. So any number of them
-// need few descriptors, and one that fails can give its space back at once.
+// A segment is a file that buffers append to, one at a time. So many buffers need
+// few descriptors, and a buffer that fails can give its space back at once.
 // A segment goes when its last buffer is closed.
 type segment struct {
 	*os.File
