@@ -25,7 +25,7 @@ func newAxis(runs []*simulation.Run, maxColumns int) axis {
 		return step%grain != 0 || span/step >= time.Duration(maxColumns)
 	})
 	a := axis{start: runs[0].Start, step: steps[0]}
-	// Columns that keep time with regular events show no false ripple.
+	// Prefer a step that is in time with regular events, or columns would show a ripple that is not there.
 	if i := slices.IndexFunc(steps, func(step time.Duration) bool { return beat%step == 0 || step%max(beat, 1) == 0 }); i >= 0 && steps[i] < 2*a.step {
 		a.step = steps[i]
 	}

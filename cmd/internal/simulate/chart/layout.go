@@ -78,28 +78,21 @@ func newLayout(runs []*simulation.Run, maxColumns int) layout {
 
 // events returns the two strips that say what became of the arrivals.
 func events(r *simulation.Run, columns []simulation.Bin) []strip {
-	series := func(k kind, label string, of func(simulation.Bin) int64) strip {
-		s := strip{kind: k, label: label}
-		for _, b := range columns {
-			s.values = append(s.values, float64(of(b)))
-		}
-		return s
+	first, second := strip{kind: allowed, label: "allowed"}, strip{kind: denied, label: "denied"}
+	if r.Wait {
+		first, second = strip{kind: done, label: "done"}, strip{kind: waiting, label: "waiting"}
 	}
-	if !r.Wait {
-		return []strip{
-			series(allowed, "allowed", func(b simulation.Bin) int64 { return b.Allowed }),
-			series(denied, "denied", func(b simulation.Bin) int64 { return b.Denied }),
-		}
+	if r.Wait && r.Takes > 0 {
+		first.label = "started"
 	}
-	var sum int64
-	total := series(done, "done", func(b simulation.Bin) int64 {
-		sum += b.Allowed
-		return sum
-	})
-	if r.Takes > 0 {
-		total.label = "started"
+	var total int64
+	for _, b := range columns {
+		total += b.Allowed
+		values := [...]int64{allowed: b.Allowed, denied: b.Denied, done: total, waiting: b.Waiting}
+		first.values = append(first.values, float64(values[first.kind]))
+		second.values = append(second.values, float64(values[second.kind]))
 	}
-	return []strip{total, series(waiting, "waiting", func(b simulation.Bin) int64 { return b.Waiting })}
+	return []strip{first, second}
 }
 
 // windows returns a strip for each window. One that applied to no key of a column keeps its level there.

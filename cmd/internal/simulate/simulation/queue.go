@@ -45,7 +45,7 @@ func (r *Run) serve(ctx context.Context, until int64) error {
 		if err := r.endWork(ctx); err != nil {
 			return err
 		}
-		due := r.work.nextEnd()
+		due := r.nextEnd()
 		if r.queue != nil {
 			if next := r.queue.Next(r.now); next != nil {
 				if err := r.offer(ctx, next); err != nil {

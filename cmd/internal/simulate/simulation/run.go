@@ -68,19 +68,21 @@ type Run struct {
 
 	now   int64                // never goes back
 	queue *lanes.Queue[waiter] // nil unless items with many keys wait
-	work  work
-	event Event
+	event Event                // the one being decided
 	// keyed means that some window is per key, and holdsPlaces that one caps running work.
 	keyed, holdsPlaces bool
 	// As in a real run, a refusal for good ends all waiting work, or that of its key.
 	stopped    *Obstacle
 	closedKeys map[string]*Obstacle
 
-	// binding holds the measured windows that apply to the last key.
-	binding []*Obstacle
-	finish  int64
-	waited  float64 // nanoseconds; the sum may pass an int64
-	denials busiest.Counts
+	running   []job
+	endsByKey map[string][]int64 // when each key's running jobs end
+
+	// measured holds the windows of the key at hand, if their peaks are wanted.
+	measured []*Obstacle
+	finish   int64   // Summary.Finish so far
+	waited   float64 // nanoseconds; the sum may pass an int64
+	denials  busiest.Counts
 }
 
 var (
@@ -90,14 +92,17 @@ var (
 
 // New returns a run that has seen no arrivals.
 func New(ctx context.Context, s Settings) (*Run, error) {
-	r := &Run{Settings: s, Summary: Summary{ModeName: s.Mode.String(), Obstacles: []*Obstacle{}}, closedKeys: map[string]*Obstacle{}}
+	r := &Run{
+		Settings: s, Summary: Summary{ModeName: s.Mode.String(), Obstacles: []*Obstacle{}},
+		closedKeys: map[string]*Obstacle{}, endsByKey: map[string][]int64{},
+	}
 	if s.Charted {
 		r.Timeline = &Timeline{run: r, width: 1, key: s.Key}
 	}
 	if s.Wait && s.ManyKeys {
 		r.queue = &lanes.Queue[waiter]{}
 	}
-	err := r.bind(ctx, s.Key)
+	err := r.findWindows(ctx, s.Key)
 	if len(r.Obstacles) > 0 {
 		return r, err
 	}
@@ -112,18 +117,18 @@ func New(ctx context.Context, s Settings) (*Run, error) {
 	return r, err
 }
 
-// bind finds the windows that apply to a key, which may have a limit of its own.
-func (r *Run) bind(ctx context.Context, key string) error {
+// findWindows notes the windows that apply to a key, which may have a limit of its own.
+func (r *Run) findWindows(ctx context.Context, key string) error {
 	// Before any arrival the time is zero, which leaves the limiter's clock where it is.
 	left, err := r.Limiter.RemainingAt(ctx, time.Unix(0, r.now), key)
 	r.keyed = r.keyed || slices.ContainsFunc(left, func(w throttle.Remainder) bool { return w.PerKey })
-	r.binding = r.binding[:0]
+	r.measured = r.measured[:0]
 	for _, w := range left {
 		r.holdsPlaces = r.holdsPlaces || w.Window.AtOnce
 		o := r.window(w.Window, w.PerKey)
 		o.Capacity = max(o.Capacity, w.Capacity)
-		if r.Peaks && !slices.Contains(r.binding, o) {
-			r.binding = append(r.binding, o)
+		if r.Peaks && !slices.Contains(r.measured, o) {
+			r.measured = append(r.measured, o)
 		}
 	}
 	if r.holdsPlaces && r.Takes == 0 {
@@ -185,7 +190,7 @@ func (r *Run) ask(ctx context.Context, e *Event, queued *lanes.Entry[waiter]) (w
 		return false, r.record(ctx, e, queued)
 	}
 	if r.KeyLimits {
-		if err := r.bind(ctx, e.Key); err != nil {
+		if err := r.findWindows(ctx, e.Key); err != nil {
 			return false, err
 		}
 	}
@@ -197,7 +202,8 @@ func (r *Run) ask(ctx context.Context, e *Event, queued *lanes.Entry[waiter]) (w
 	case int64(r.Takes) >= arrival.End-r.now:
 		return false, errTooLate
 	case d.Grant != nil:
-		r.work.begin(job{ends: r.now + int64(r.Takes), key: e.Key, grant: d.Grant, entry: queued})
+		j := job{ends: r.now + int64(r.Takes), key: e.Key, grant: d.Grant, entry: queued}
+		r.running, r.endsByKey[j.key] = append(r.running, j), append(r.endsByKey[j.key], j.ends)
 	case !d.Allowed:
 		if err := r.refused(e, &d); err != nil || r.Wait && !d.Final {
 			if queued != nil {
@@ -220,15 +226,18 @@ func inArrivals(a *arrival.Arrival, err error) error {
 // refused notes what holds e back, and until when.
 func (r *Run) refused(e *Event, d *throttle.Decision) error {
 	e.Obstacle = r.obstacleOf(d)
+	// The limiter cannot know when work will end, and would only say to look again soon.
+	needsPlace := d.Window != nil && d.Window.AtOnce
 	switch {
 	case d.Final && r.Wait && d.Local:
 		r.closedKeys[e.Key] = e.Obstacle
 	case d.Final && r.Wait:
 		r.stopped = e.Obstacle
 	case d.Final:
-	case d.Window != nil && d.Window.AtOnce:
-		// The limiter cannot know when work will end, and would only say to look again soon.
-		e.Retry = min(r.work.freedAt(e.Key, d), arrival.End)
+	case needsPlace && d.Local && len(r.endsByKey[e.Key]) > 0:
+		e.Retry = r.endsByKey[e.Key][0]
+	case needsPlace:
+		e.Retry = min(r.nextEnd(), arrival.End)
 	default:
 		e.Retry = d.At.UnixNano() + int64(d.Wait)
 	}
@@ -236,7 +245,7 @@ func (r *Run) refused(e *Event, d *throttle.Decision) error {
 		return errTooLate
 	}
 	d.Wait = time.Duration(e.Retry - r.now)
-	e.Obstacle.note(e)
+	e.Obstacle.noteRefusal(e)
 	return nil
 }
 

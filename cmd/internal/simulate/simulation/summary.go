@@ -124,7 +124,8 @@ func (r *Run) obstacleOf(d *throttle.Decision) *Obstacle {
 	return o
 }
 
-func (o *Obstacle) note(e *Event) {
+// noteRefusal counts one more. Waits that overlap add to held only once.
+func (o *Obstacle) noteRefusal(e *Event) {
 	if o.Refusals == 0 {
 		o.FirstItem, o.FirstAt = e.Number, e.Time(e.Decided)
 	}
@@ -154,7 +155,7 @@ func (r *Run) count(e *Event) {
 	if e.Wait() > r.LongestWait {
 		r.LongestWait, r.LongestItem = e.Wait(), e.Number
 	}
-	for _, o := range r.binding {
+	for _, o := range r.measured {
 		o.add(e)
 	}
 	for _, p := range r.Demand {

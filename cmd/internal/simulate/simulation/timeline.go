@@ -43,12 +43,11 @@ type Timeline struct {
 	origin int64
 	width  int64
 	bins   []Bin
-	beat   time.Duration // divides every event's offset from origin
-	key    string        // the last one used
+	beat   time.Duration // the greatest common divisor of the events' offsets from origin
+	key    string        // that of the last event
 }
 
-// Spacing returns the longest bin among the runs' timelines, and the longest time of
-// which every event's offset is a multiple.
+// Spacing returns the grain of the runs, which is their widest bin, and their common beat.
 func Spacing(runs []*Run) (grain, beat time.Duration) {
 	for _, r := range runs {
 		grain = max(grain, time.Duration(r.Timeline.width))
