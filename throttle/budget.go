@@ -41,7 +41,7 @@ type Budget struct {
 
 // An access says what an operation on a budget needs.
 type access struct {
-	// keys are those that it may use. keyed means that it is likely to.
+	// keys are those that it may use. A store reads their records only if keyed is set.
 	keys  []string
 	keyed bool
 	// at replaces the clock, unless it is nil.

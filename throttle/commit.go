@@ -88,7 +88,7 @@ func (b *Budget) await(op *operation) error {
 			b.sendUnlessDone(op)
 			<-q.sender
 		case <-cancelled:
-			// One that is on its way must see that through, since it may have been granted.
+			// An operation that has been sent may have been granted, so its outcome is waited for.
 			if len(q.take(func(other *operation) bool { return other == op })) > 0 {
 				return op.ctx.Err()
 			}
@@ -147,7 +147,7 @@ func (b *Budget) sendUnlessDone(own *operation) {
 	slices.Sort(keys)
 	err := b.transact(ctx, batch, slices.Compact(keys))
 	if errors.Is(err, ErrUnavailable) {
-		// Those behind have waited as long, and need not each find out in turn.
+		// The waiting operations fail too, so that each does not wait for a timeout of its own.
 		batch = append(batch, b.queue.take(func(*operation) bool { return true })...)
 	}
 	for _, op := range batch {

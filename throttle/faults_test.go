@@ -12,6 +12,7 @@ import (
 
 	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
+	"github.com/thr/thr/throttle/filestore"
 	"github.com/thr/thr/throttle/internal/ledger"
 )
 
@@ -33,6 +34,19 @@ func TestADamagedKeyRefundsNothingWhoeverComesFirst(t *testing.T) {
 			assert.False(t, l.AllowKey("k"), name)
 		})
 	}
+}
+
+// A watchedStore shows each transaction to a function, once it is decided.
+type watchedStore struct {
+	throttle.Store
+	watch func(*throttle.Tx)
+}
+
+func (s watchedStore) Update(ctx context.Context, name string, keys []string, decide func(*throttle.Tx) error) error {
+	return s.Store.Update(ctx, name, keys, func(tx *throttle.Tx) error {
+		defer s.watch(tx)
+		return decide(tx)
+	})
 }
 
 // An expiringStore forgets a key when its record says that it may.
@@ -163,4 +177,17 @@ func TestASmallBucketsMarginComesFromTheTimeItTakesToFill(t *testing.T) {
 			assert.Equal(t, gap+margin, time.Until(status(t, l.Budget()).NextAt))
 		}
 	})
+}
+
+func TestRemoveKeepsNoGrantWhoseHolderHasDied(t *testing.T) {
+	store := filestore.New(t.TempDir())
+	t.Cleanup(func() { assert.NoError(t, store.Close()) })
+	budget := &throttle.Budget{Store: store, Name: "a"}
+	grant := take(t, newLimiter(t, "1 at once", throttle.Options{Budget: budget}), throttle.Request{Open: true}).Grant
+	require.NoError(t, grant.Lock().Close())
+
+	var expires time.Time
+	budget.Store = watchedStore{store, func(tx *throttle.Tx) { expires = tx.Root.Expires }}
+	require.NoError(t, budget.Remove(t.Context()))
+	assert.WithinDuration(t, time.Now().Add(ledger.RestoreWithin), expires, time.Hour)
 }

@@ -61,7 +61,7 @@ func (g *Grant) Spend(ctx context.Context, c Cost) error {
 	if g == nil {
 		return nil
 	}
-	// A second entry for the empty unit says that it is no event.
+	// The zero Cost says that this spends no event.
 	_, err := g.limiter.await(ctx, Request{Key: g.entry.Key, Costs: []Cost{c, {}}}, way{part: true})
 	return err
 }
@@ -110,7 +110,7 @@ func (g *Grant) end(ctx context.Context, actual []Cost) error {
 	}
 	b := g.limiter.budget
 	if g.lock != nil {
-		// Last, or others would take the grant for abandoned, and its reservation would stand.
+		// The lock goes last. Others would otherwise take the grant for abandoned, and its reservation would stand.
 		defer g.locks.Unlock(g.lock)
 	}
 	release := b.contacts.Close(&g.entry.Scope, g.server)

@@ -32,7 +32,7 @@ type budget struct {
 	lock      lock
 	root      file
 	checkedAt time.Time // when the files were last known to be in place, and live
-	// shards are those of the transaction at hand. They and body are memory that each one uses again.
+	// shards are those of the transaction at hand. The next one reuses their buffers, and body.
 	shards []*file
 	body   []byte
 }
@@ -193,7 +193,7 @@ func splitRoot(body []byte) rootBody {
 	}
 	length, n := binary.Uvarint(body[min(16, len(body)):])
 	if n <= 0 || length > uint64(len(body)-16-n) {
-		return rootBody{record: []byte{}} // which the engine finds damaged
+		return rootBody{record: []byte{}} // which the ledger finds damaged
 	}
 	rest := body[16+n:]
 	return rootBody{

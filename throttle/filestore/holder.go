@@ -36,7 +36,7 @@ func (dir holders) Lock(id uint64) (*os.File, error) {
 	path := dir.pathOf(id)
 	f, err := createFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		if err = createBudget(filepath.Dir(path)); err == nil {
+		if err = createBudget(string(dir)); err == nil {
 			f, err = createFile(path)
 		}
 	}

@@ -17,7 +17,7 @@ func TestASweepLeavesTheLockOfAGrantOnItsWay(t *testing.T) {
 	lock, err := locks.Lock(7)
 	require.NoError(t, err)
 	s.sweep(time.Now().Add(time.Minute))
-	assert.False(t, exists(s.folderOf("a")+"/"+rootName), "the budget had expired")
+	assert.NoFileExists(t, s.folderOf("a")+"/"+rootName, "the budget had expired")
 	assert.True(t, locks.Locked(7))
 	locks.Unlock(lock)
 	assert.False(t, locks.Locked(7))

@@ -38,10 +38,8 @@ func (l *lock) acquire(ctx context.Context) error {
 	for pause := 50 * time.Microsecond; ; pause = min(2*pause, 4*time.Millisecond) {
 		locked, err := l.try()
 		switch {
-		case err != nil:
+		case locked || err != nil:
 			return err
-		case locked:
-			return nil
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case waited > lockTimeout:

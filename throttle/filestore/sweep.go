@@ -29,8 +29,10 @@ func (s *Store) sweep(now time.Time) {
 	}
 }
 
+// dead reports whether the budget in dir has expired. f lends its buffer.
 func dead(f *file, dir string, now time.Time) bool {
-	if f.peek(filepath.Join(dir, rootName)) != nil {
+	root := filepath.Join(dir, rootName)
+	if f.peek(root) != nil {
 		return false
 	}
 	if f.body != nil {
@@ -38,12 +40,8 @@ func dead(f *file, dir string, now time.Time) bool {
 	}
 	// A crash while creating leaves a folder with no root. A damaged root stays.
 	info, err := os.Stat(dir)
-	return f.size == 0 && err == nil && now.Sub(info.ModTime()) > time.Hour && !exists(filepath.Join(dir, rootName))
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
+	_, rootErr := os.Lstat(root)
+	return err == nil && rootErr != nil && now.Sub(info.ModTime()) > time.Hour
 }
 
 // remove takes the lock file last: once it is gone, others may start afresh.

@@ -72,7 +72,7 @@ func (b *budget) update(ctx context.Context, keys []string, decide func(*throttl
 		}
 		claimed := b.root.claimant == b.id && b.root.claimedUntil > b.root.seenAt.UnixMicro()
 		if extra := lostRaces - fairTries; extra > 1 && !claimed {
-			// In a crowd this leaves the server and the processors to a few, who then win.
+			// When many callers back off, the few that do not can win their races.
 			time.Sleep(chance.Below(min(b.clock.trip/8<<min(extra, 16), maxBackOff) + 1))
 		}
 	}

@@ -66,6 +66,7 @@ func (b *budget) propose(records []*record, decide func(*throttle.Tx) error) (*p
 	return p, nil
 }
 
+// restsOnRecent reports whether every copy is recent enough for an advisory transaction.
 func (p *proposal) restsOnRecent(records []*record) bool {
 	return !slices.ContainsFunc(records, func(r *record) bool { return p.Now.Sub(r.seenAt) > adviceLife })
 }

@@ -36,7 +36,7 @@ type Caller struct {
 	// inherits means that it brought no spec.
 	inherits bool
 	mode     Mode
-	// removedAt is the budget's, as of the latest operation, if it has had one.
+	// removedAt is the budget's as of the caller's latest operation. hasBound means that there has been one.
 	removedAt int64
 	hasBound  bool
 	// bound is its binding to the budget's limit, as of the latest operation.

@@ -185,7 +185,7 @@ func (l *Ledger) isAbandoned(o openGrant) bool {
 	return locks != nil && !locks.Locked(o.id)
 }
 
-// openOf gives the root's open grants: all of them, or the key's.
+// openOf visits the root's open grants: all of them, or the key's.
 func (l *Ledger) openOf(perKey bool, visit func(*openGrant)) {
 	var hash uint64
 	if perKey {

@@ -175,7 +175,7 @@ func (l *Ledger) moveKey(f keyMoved, until *int64) {
 	}
 }
 
-// listKey takes in a new key. In memory, idle keys go when the number of keys
+// listKey adds a new key to a budget in memory. Idle keys go when the number of keys
 // has doubled, so that each key pays a constant share.
 func (l *Ledger) listKey(k *key, maxKeys int64) {
 	if l.stored != nil {

@@ -41,7 +41,7 @@ func (g *lineage) add(costs []Cost) {
 }
 
 // include takes in another lineage, and returns how much of each unit was missing.
-// If it is a stranger, some of its spending may have no share, and all is missing.
+// stranger means that it has an unknown origin. Some of its spending may then have no share, so all counts as missing.
 func (g *lineage) include(other *lineage) (missing map[string]int64, stranger bool) {
 	missing = map[string]int64{}
 	other.shareOf(other.origin, "")

@@ -154,6 +154,7 @@ func (l *Ledger) clear() error {
 	if err := l.exists(); err != nil {
 		return err
 	}
+	l.dropAbandoned(0, true) // they would keep the record for a year
 	r, old := &l.root, l.root
 	*r = root{lastTicket: old.lastTicket, revision: old.revision, removedAt: old.removedAt}
 	r.last, r.generation, r.lineage = old.last, max(l.at.Now, old.generation+1), old.lineage
