@@ -172,8 +172,8 @@ func (l limit) remembering(brought []term, mode Mode) limit {
 	l.origin = Remembered
 	for _, b := range brought {
 		if !l.covers(b) {
-			kept := slices.DeleteFunc(slices.Clone(l.terms), func(t term) bool { return t.perKey == b.perKey && b.Covers(t.Rule) })
-			l.terms, l.mode = append(kept, b), mode
+			l.terms = slices.DeleteFunc(slices.Clone(l.terms), func(t term) bool { return t.perKey == b.perKey && b.Covers(t.Rule) })
+			l.terms, l.mode = append(l.terms, b), mode
 		}
 	}
 	return l.sealed()
