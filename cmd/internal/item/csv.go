@@ -1,6 +1,7 @@
 package item
 
 import (
+	"bufio"
 	"cmp"
 	"encoding/csv"
 	"errors"
@@ -39,6 +40,8 @@ type rowReader struct {
 	keys []string
 	// held are the rows that were read in search of the header, and come after it.
 	held []row
+	// buffer saves csv.NewReader from allocating one for every row, which doubles the time to read.
+	buffer bufio.Reader
 }
 
 // A row is text of one or more lines, and its cells when split at a separator.
@@ -64,7 +67,7 @@ func (r *rowReader) sendRow(separator rune) error {
 	if err != nil {
 		return err
 	}
-	row, problem := row.split(separator)
+	row, problem := r.split(row, separator)
 	isList := r.URLs && !r.table.HasHeader
 	switch {
 	case problem != nil && strings.ContainsAny(row.text, lineEnds):
@@ -172,16 +175,16 @@ func (q *quoteScanner) scan(line string) {
 }
 
 // split returns the row with its cells. Spaces around a cell count only inside quotes.
-func (row row) split(separator rune) (row, error) {
+func (r *rowReader) split(row row, separator rune) (row, error) {
 	row.separator, row.cells = separator, nil
 	// csv.Reader drops one CR before each LF, also inside a cell.
 	written := strings.ReplaceAll(strings.TrimRight(row.text, " "), "\r\n", "\r\r\n")
 	if written == "" {
 		return row, nil
 	}
-	parser, cells, err := parseRow(written, separator, false)
+	parser, cells, err := r.parse(written, separator, false)
 	if errors.Is(err, csv.ErrBareQuote) {
-		parser, cells, err = parseRow(written, separator, true)
+		parser, cells, err = r.parse(written, separator, true)
 	}
 	if err != nil || parser.InputOffset() < int64(len(written)) {
 		return row, errors.New(`text stands beside a quoted cell; write a quote inside one as ""`)
@@ -199,8 +202,9 @@ func (row row) split(separator rune) (row, error) {
 	return row, nil
 }
 
-func parseRow(written string, separator rune, bareQuotes bool) (*csv.Reader, []string, error) {
-	parser := csv.NewReader(strings.NewReader(written))
+func (r *rowReader) parse(written string, separator rune, bareQuotes bool) (*csv.Reader, []string, error) {
+	r.buffer.Reset(strings.NewReader(written))
+	parser := csv.NewReader(&r.buffer)
 	parser.Comma, parser.LazyQuotes, parser.TrimLeadingSpace = separator, bareQuotes, separator != '\t'
 	cells, err := parser.Read()
 	return parser, cells, err

@@ -112,13 +112,13 @@ func isLink(cell string) bool {
 // splitAtBest splits a row at the separator that gives the columns which are asked
 // for, or else the most cells. ambiguous means that two do equally well.
 func (r *rowReader) splitAtBest(whole row, candidates string) (best row, ambiguous bool) {
-	best, err := whole.split(oneColumn)
+	best, err := r.split(whole, oneColumn)
 	if err != nil {
 		best.cells, best.width = []string{whole.text}, 1
 	}
 	most := -1
 	for _, separator := range candidates {
-		split, err := whole.split(separator)
+		split, err := r.split(whole, separator)
 		score := len(split.cells) // having the columns outranks any number of cells
 		if hasAll(split.cells, r.columns()) {
 			score += maxCells

@@ -58,6 +58,13 @@ func ParseStart(value string) (time.Time, error) {
 }
 
 func (p *Parser) parse(line string) (s Stamp, err error) {
+	word, rest := cutWord(line)
+	// The commonest form is read far sooner without datePattern.
+	if strings.Contains(word, "T") {
+		if t, err := time.ParseInLocation(time.RFC3339, word, time.UTC); err == nil {
+			return Stamp{Time: t}, nil
+		}
+	}
 	logged, isLog := logStamp(line)
 	// A line that starts with a word may be syslog's, whose own time comes first.
 	var parts []string
@@ -73,7 +80,6 @@ func (p *Parser) parse(line string) (s Stamp, err error) {
 	case parts != nil:
 		return s, err
 	}
-	word, rest := cutWord(line)
 	switch after := word[digits(word):]; {
 	case after == word:
 	case strings.HasPrefix(after, ":"):
