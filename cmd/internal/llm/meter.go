@@ -162,7 +162,10 @@ func (m *Meter) Explain(err error) error {
 
 // coveredBy reports whether a --cost in the unit pays for a call of unknown shape.
 func (t tariff) coveredBy(unit string) bool {
-	return t.money == "" && unit != spec.Bytes || t.money != "" && unit == t.money
+	if t.money != "" {
+		return unit == t.money
+	}
+	return unit != spec.Bytes
 }
 
 func (m *Meter) record(model string, u usage, money throttle.Cost, estimated bool) {

@@ -86,6 +86,7 @@ func priceOf(model string, prices []string) (best price, err error) {
 	return best, err
 }
 
+// letters is how much of a model's name the glob states.
 func (p price) letters() int { return len(p.models) - strings.Count(p.models, "*") }
 
 // of returns the cost of the tokens, rounded up to a millionth.

@@ -95,7 +95,7 @@ func newUpload(c *client, body io.Reader) *upload {
 	go func() {
 		defer close(u.done)
 		for u.err == nil {
-			c.allow(c.control.SetReadDeadline)
+			c.extend(c.control.SetReadDeadline)
 			piece := make([]byte, pieceSize)
 			n, err := body.Read(piece)
 			if errors.Is(err, io.EOF) {

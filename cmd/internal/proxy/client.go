@@ -26,8 +26,8 @@ func newClient(w http.ResponseWriter, stall time.Duration) *client {
 
 func (c *client) Unwrap() http.ResponseWriter { return c.ResponseWriter }
 
-// allow sets the deadline for the next read or write.
-func (c *client) allow(setDeadline func(time.Time) error) {
+// extend sets the deadline for the next read or write.
+func (c *client) extend(setDeadline func(time.Time) error) {
 	if c.stall > 0 {
 		_ = setDeadline(time.Now().Add(c.stall))
 	}
@@ -43,7 +43,7 @@ func (c *client) WriteHeader(status int) {
 }
 
 func (c *client) Write(p []byte) (int, error) {
-	c.allow(c.control.SetWriteDeadline)
+	c.extend(c.control.SetWriteDeadline)
 	n, err := c.ResponseWriter.Write(p)
 	if err == nil {
 		err = c.control.Flush()

@@ -56,9 +56,9 @@ type handler struct {
 	pool  *pool.Pool[*visit]
 	// room counts the bytes of request bodies that are held.
 	room *semaphore.Weighted
-	// looks paces the looks for new prices.
-	looks    *rate.Limiter
-	lastNote atomic.Pointer[string]
+	// priceChecks paces the trips to the store that look for new prices.
+	priceChecks *rate.Limiter
+	lastNote    atomic.Pointer[string]
 }
 
 // A target is where one request goes.
@@ -71,13 +71,13 @@ type target struct {
 }
 
 func newHandler(ctx context.Context, c Config, stall time.Duration) *handler {
-	return &handler{Config: c, stall: stall, pool: newPool(ctx, c.Pool), room: semaphore.NewWeighted(maxBodies), looks: rate.NewLimiter(1, 1)}
+	return &handler{Config: c, stall: stall, pool: newPool(ctx, c.Pool), room: semaphore.NewWeighted(maxBodies), priceChecks: rate.NewLimiter(1, 1)}
 }
 
 // limit forwards the request once it has a slot.
 func (h *handler) limit(w http.ResponseWriter, r *http.Request, to target) {
 	c := newClient(w, h.stall)
-	defer c.allow(c.control.SetWriteDeadline) // for what net/http writes last
+	defer c.extend(c.control.SetWriteDeadline) // for what net/http writes last
 	r.URL = to.url
 	deadline := h.Pool.DeadlineFrom(time.Now())
 	metered := h.isMetered(r)
@@ -97,7 +97,7 @@ func (h *handler) limit(w http.ResponseWriter, r *http.Request, to target) {
 		t.Request, err = h.price(r, body)
 	}
 	if err != nil {
-		h.reject(c, r, err)
+		h.refuseUnpriced(c, r, err)
 		return
 	}
 	t.Request.Deadline, t.Lane = deadline, h.lane(r, t.Request)
@@ -114,7 +114,7 @@ func (h *handler) isMetered(r *http.Request) bool {
 		return false
 	}
 	// A proxy that has been idle has not heard of a new limit or new prices.
-	if h.looks.Allow() {
+	if h.priceChecks.Allow() {
 		ctx, cancel := context.WithTimeout(r.Context(), time.Second)
 		defer cancel()
 		_, _ = h.Pool.Limiter.Remaining(ctx, h.Pricer.Key) // the decision meets any failure of the store
@@ -179,10 +179,10 @@ func (h *handler) forward(c *client, r *http.Request, to target, t *task) {
 // relay returns a proxy that sends one request to its target, as the client wrote it.
 func (h *handler) relay(transport http.RoundTripper, to target) *httputil.ReverseProxy {
 	return &httputil.ReverseProxy{
-		Transport: transport, ErrorLog: silent(), ErrorHandler: h.fail,
+		Transport: transport, ErrorLog: discardLog(), ErrorHandler: h.fail,
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.Out.URL, r.Out.Host = to.url, to.host
-			if to.mount != nil && to.mount.shields {
+			if to.mount != nil && to.mount.listensBeyondLoopback {
 				r.SetXForwarded()
 				return
 			}
@@ -195,5 +195,5 @@ func (h *handler) relay(transport http.RoundTripper, to target) *httputil.Revers
 	}
 }
 
-// silent takes net/http's log, which would show what clients and servers sent.
-func silent() *log.Logger { return log.New(io.Discard, "", 0) }
+// discardLog takes net/http's log, which would show what clients and servers sent.
+func discardLog() *log.Logger { return log.New(io.Discard, "", 0) }

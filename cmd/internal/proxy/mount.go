@@ -27,12 +27,13 @@ type mount struct {
 	at string
 	// key signs passes.
 	key string
-	// shields means that clients are on other machines. They get no pass to leave the URL.
-	shields bool
+	// listensBeyondLoopback means that clients may be on other machines. They get no pass to leave the URL.
+	listensBeyondLoopback bool
 }
 
 func (m *mount) base() string { return strings.TrimSuffix(m.to.EscapedPath(), "/") }
 
+// pass returns the prefix that lets a client reach one path outside the URL.
 func (m *mount) pass(path string) string {
 	mac := hmac.New(sha256.New, []byte(m.key))
 	mac.Write([]byte(path))
@@ -42,7 +43,7 @@ func (m *mount) pass(path string) string {
 // targetOf returns where a request for the proxy's URL goes, if anywhere.
 func (m *mount) targetOf(asked *url.URL) (target, bool) {
 	rest := asked.EscapedPath()
-	if len(rest) < len(m.at) || !same(rest[:len(m.at)], m.at) || slices.Contains(strings.Split(asked.Path, "/"), "..") {
+	if len(rest) < len(m.at) || !sameSecret(rest[:len(m.at)], m.at) || slices.Contains(strings.Split(asked.Path, "/"), "..") {
 		return target{}, false
 	}
 	rest = rest[len(m.at):]
@@ -53,7 +54,7 @@ func (m *mount) targetOf(asked *url.URL) (target, bool) {
 	if signed, found := strings.CutPrefix(rest, passPrefix); found {
 		_, path, _ := strings.Cut(signed, "/")
 		to.RawPath = "/" + path
-		if !same(rest, m.pass(to.RawPath)+to.RawPath) {
+		if !sameSecret(rest, m.pass(to.RawPath)+to.RawPath) {
 			return target{}, false
 		}
 	} else if own := m.to.RawQuery; own != "" {
@@ -64,8 +65,8 @@ func (m *mount) targetOf(asked *url.URL) (target, bool) {
 	return target{url: to, mount: m}, err == nil
 }
 
-// same compares secrets in constant time.
-func same(a, b string) bool { return hmac.Equal([]byte(a), []byte(b)) }
+// sameSecret compares in constant time.
+func sameSecret(a, b string) bool { return hmac.Equal([]byte(a), []byte(b)) }
 
 // keepInside points redirects, links and cookies within the server back at the proxy,
 // so that the client's next request is counted too. from is the URL that was
@@ -109,7 +110,7 @@ func (m *mount) scopeInside(attribute string) string {
 		return name + "=" + cmp.Or(m.at, "/")
 	case strings.HasPrefix(path, m.base()+"/"):
 		return name + "=" + m.at + path[len(m.base()):]
-	case m.shields || strings.HasPrefix(path, "/"):
+	case m.listensBeyondLoopback || strings.HasPrefix(path, "/"):
 		return attribute
 	}
 	return "" // on loopback the proxy has neither the server's domain nor TLS
@@ -125,7 +126,7 @@ func (m *mount) inside(reference string, from *url.URL, origin string) string {
 	rest, under := strings.CutPrefix(path, m.base())
 	under = under && (rest == "" || rest[0] == '/')
 	switch {
-	case !under && m.shields:
+	case !under && m.listensBeyondLoopback:
 		return to.String()
 	case !under, rest == "", strings.HasPrefix(rest, "//"), strings.HasPrefix(rest, passPrefix):
 		rest = m.pass(path) + path

@@ -49,9 +49,11 @@ func newPool(ctx context.Context, settings pool.Settings) *pool.Pool[*visit] {
 // After a turn to run, the caller closes t.Value.done.
 func (h *handler) await(ctx context.Context, t *task) turn {
 	t.Value = &visit{make(chan turn, 1), make(chan struct{})}
-	if err := h.pool.Submit(t); errors.Is(err, pool.ErrStopped) {
+	err := h.pool.Submit(t)
+	if errors.Is(err, pool.ErrStopped) {
 		return turn{reason: pool.Stopped}
-	} else if err != nil {
+	}
+	if err != nil {
 		return turn{err: err}
 	}
 	select {

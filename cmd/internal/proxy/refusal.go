@@ -30,7 +30,7 @@ func (h *handler) respond(w http.ResponseWriter, r *http.Request, status int, re
 	_, _ = io.WriteString(w, body) // the client may have left
 }
 
-// deny answers a request that would fare no better if it came again, and tells the user why.
+// deny answers a request that no retry would help, and tells the user why.
 func (h *handler) deny(w http.ResponseWriter, r *http.Request, status int, why error) {
 	h.noteOnce(why)
 	// Some SDKs retry every 429 unless this header forbids it.
@@ -38,8 +38,8 @@ func (h *handler) deny(w http.ResponseWriter, r *http.Request, status int, why e
 	h.respond(w, r, status, why.Error())
 }
 
-// reject answers a request that could not be priced.
-func (h *handler) reject(w http.ResponseWriter, r *http.Request, err error) {
+// refuseUnpriced answers a request that could not be priced.
+func (h *handler) refuseUnpriced(w http.ResponseWriter, r *http.Request, err error) {
 	switch {
 	case r.Context().Err() != nil:
 	case errors.Is(err, errNoRoom):

@@ -31,7 +31,7 @@ func Serve(stop, abort context.Context, c Config, listener net.Listener) error {
 	defer cancel()
 	h := newHandler(ctx, c, clientTimeout)
 	address, _ := listener.Addr().(*net.TCPAddr)
-	m := &mount{to: c.To[0], key: rand.Text(), shields: address == nil || !address.IP.IsLoopback()}
+	m := &mount{to: c.To[0], key: rand.Text(), listensBeyondLoopback: address == nil || !address.IP.IsLoopback()}
 	var running requests
 	server := &http.Server{
 		Handler: running.count(func(w http.ResponseWriter, r *http.Request) {
@@ -41,7 +41,7 @@ func Serve(stop, abort context.Context, c Config, listener net.Listener) error {
 				http.Error(w, "thr: this proxy forwards only to paths under its --to URL", http.StatusBadRequest)
 			}
 		}),
-		MaxHeaderBytes: maxHeaderBytes, ErrorLog: silent(), ReadHeaderTimeout: headerTimeout, IdleTimeout: clientTimeout,
+		MaxHeaderBytes: maxHeaderBytes, ErrorLog: discardLog(), ReadHeaderTimeout: headerTimeout, IdleTimeout: clientTimeout,
 		BaseContext: func(net.Listener) context.Context { return ctx },
 	}
 	served := make(chan error, 1)

@@ -15,12 +15,13 @@ import (
 // escaped the limit. Each holds the latest host of its kind.
 type sightings struct {
 	requested atomic.Bool
-	// TLS was begun with the named host in connected, and broken off with an alert in rejected.
+	// connected is a named host with which TLS was begun, and rejected one where an alert broke it off.
 	connected, rejected atomic.Value
-	unnamed             atomic.Value
+	// unnamed is a host that --to does not name.
+	unnamed atomic.Value
 }
 
-func (s *sightings) handshake(host string, err error) {
+func (s *sightings) noteHandshake(host string, err error) {
 	s.connected.Store(host)
 	// crypto/tls gives an alert, sent or received, as one of these two operations.
 	if alert, ok := errors.AsType[*net.OpError](err); ok && (alert.Op == "remote error" || alert.Op == "local error") {
@@ -28,7 +29,7 @@ func (s *sightings) handshake(host string, err error) {
 	}
 }
 
-func (s *sightings) other(u *url.URL) { s.unnamed.Store(strings.TrimSuffix(u.Host, ":443")) }
+func (s *sightings) noteUnnamed(u *url.URL) { s.unnamed.Store(strings.TrimSuffix(u.Host, ":443")) }
 
 // NoteMissed tells the user if the command's requests did not come through. Call it after Close.
 func (w *Wrapper) NoteMissed() {

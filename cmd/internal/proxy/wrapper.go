@@ -54,7 +54,7 @@ type Wrapper struct {
 type server struct {
 	// mount shows the whole server under a secret path of the proxy.
 	mount
-	// security is what the client is offered, if the scheme is https.
+	// security is the TLS that the client is offered, if the scheme is https.
 	security *tls.Config
 }
 
@@ -148,9 +148,9 @@ func (w *Wrapper) removeFiles() error {
 func (w *Wrapper) serve(ctx context.Context, listener net.Listener) {
 	w.opened = handover{ctx, listener.Addr(), make(chan net.Conn)}
 	base := func(net.Listener) context.Context { return ctx }
-	w.outer = &http.Server{Handler: w.running.count(w.serveProxy), BaseContext: base, ErrorLog: silent(), ReadHeaderTimeout: clientTimeout}
+	w.outer = &http.Server{Handler: w.running.count(w.serveProxy), BaseContext: base, ErrorLog: discardLog(), ReadHeaderTimeout: clientTimeout}
 	w.inner = &http.Server{
-		Handler: w.running.count(w.serveOpened), BaseContext: base, ErrorLog: silent(),
+		Handler: w.running.count(w.serveOpened), BaseContext: base, ErrorLog: discardLog(),
 		// Bodies that wait unread must not use up the window that all of a connection's streams share.
 		HTTP2: &http.HTTP2Config{MaxConcurrentStreams: maxStreams, MaxReceiveBufferPerStream: streamWindow, MaxReceiveBufferPerConnection: 2 * maxStreams * streamWindow},
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
@@ -228,7 +228,7 @@ func (w *Wrapper) serveProxy(rw http.ResponseWriter, r *http.Request) {
 		return
 	}
 	scheme, given, _ := strings.Cut(r.Header.Get("Proxy-Authorization"), " ")
-	if !strings.EqualFold(scheme, "Basic") || !same(given, credentials(w.self.User)) {
+	if !strings.EqualFold(scheme, "Basic") || !sameSecret(given, credentials(w.self.User)) {
 		rw.Header().Set("Connection", "close")
 		rw.Header().Set("Proxy-Authenticate", `Basic realm="thr"`)
 		http.Error(rw, "thr: this proxy serves only the command that it runs", http.StatusProxyAuthRequired)
@@ -243,7 +243,7 @@ func (w *Wrapper) serveProxy(rw http.ResponseWriter, r *http.Request) {
 	case named != nil:
 		w.limitNamed(rw, r, target{url: r.URL, host: r.Host})
 	default:
-		w.seen.other(r.URL)
+		w.seen.noteUnnamed(r.URL)
 		w.relay(w.others, target{url: r.URL, host: r.Host}).ServeHTTP(newClient(rw, 0), r)
 	}
 }
@@ -263,7 +263,7 @@ func (w *Wrapper) open(rw http.ResponseWriter, s *server) {
 	// A command that rejects the certificate may end before its alert has been read.
 	defer context.AfterFunc(w.opened.ctx, func() { _ = t.SetDeadline(time.Now().Add(time.Second)) })()
 	err = secure.Handshake()
-	w.seen.handshake(s.to.Host, err)
+	w.seen.noteHandshake(s.to.Host, err)
 	if err != nil {
 		_ = t.Close()
 		return
@@ -290,7 +290,7 @@ func (w *Wrapper) passTunnel(rw http.ResponseWriter, r *http.Request) {
 	var far net.Conn
 	var err error
 	if r.URL.Host != w.self.Host {
-		w.seen.other(r.URL)
+		w.seen.noteUnnamed(r.URL)
 		via, err = w.upstream(&url.URL{Scheme: "https", Host: r.URL.Host})
 	}
 	if err == nil {

@@ -44,15 +44,16 @@ func (s *Statuses) Parse(list string) (Statuses, error) {
 	all := *s
 	for word := range strings.SplitSeq(strings.ToLower(list), ",") {
 		word = strings.TrimSpace(word)
+		if word == "failed" {
+			all.failed = true
+			continue
+		}
 		first, err := strconv.Atoi(strings.Replace(word, "xx", "00", 1))
 		last, _ := strconv.Atoi(strings.Replace(word, "xx", "99", 1))
-		switch {
-		case word == "failed":
-			all.failed = true
-		case err != nil || first < 0 || last < first || last > 599:
+		if err != nil || first < 0 || last < first || last > 599 {
 			return all, fmt.Errorf(`%q is not a status such as 404, 5xx or 1, nor "failed"`, word)
 		}
-		for code := first; code <= last && word != "failed"; code++ {
+		for code := first; code <= last; code++ {
 			all.codes = append(all.codes, code)
 		}
 	}
