@@ -180,22 +180,25 @@ func TestLatestHoldsLinesBackFromABusyReader(t *testing.T) {
 	assert.Regexp(t, `^1\n(\d\n){0,2}5\n$`, r.stdout)
 }
 
+// This runs alone, since other tests would slow the reader.
 func TestLinesTakeManySlotsInATripToADistantStore(t *testing.T) {
-	t.Parallel()
-	far, err := relay.Start(fmt.Sprint("127.0.0.1:", redistest.Start(t).Port), 10*time.Millisecond)
-	require.NoError(t, err)
-	defer func() { assert.NoError(t, far.Close()) }()
-	input := numbers(400)
+	server, input := fmt.Sprint("127.0.0.1:", redistest.Start(t).Port), numbers(400)
 	const tripForEachLine = 50_000 // bytes, at the least
 	for i, flags := range []string{"150/100ms", "600B/100ms", "150/100ms --by json:none"} {
-		// On a busy machine the reader can lag, and lines then rightly go one at a time.
-		sent := int64(tripForEachLine)
-		for try := 0; try < 4 && sent >= tripForEachLine; try++ {
-			before := far.Bytes()
-			r := newSite(t).thr(input, append(strings.Fields(flags), "--store", far.URL(), "--name", fmt.Sprint(i, try), "-q")...)
-			assert.Equal(t, result{input, "", 0}, r, flags)
-			sent = far.Bytes() - before
-		}
-		assert.Less(t, sent, int64(tripForEachLine), flags)
+		t.Run(flags, func(t *testing.T) {
+			t.Parallel()
+			far, err := relay.Start(server, 10*time.Millisecond)
+			require.NoError(t, err)
+			defer func() { assert.NoError(t, far.Close()) }()
+			// On a busy machine the reader can lag, and lines then rightly go one at a time.
+			sent := int64(tripForEachLine)
+			for try := 0; try < 4 && sent >= tripForEachLine; try++ {
+				before := far.Bytes()
+				r := newSite(t).thr(input, append(strings.Fields(flags), "--store", far.URL(), "--name", fmt.Sprint(i, try), "-q")...)
+				assert.Equal(t, result{input, "", 0}, r, flags)
+				sent = far.Bytes() - before
+			}
+			assert.Less(t, sent, int64(tripForEachLine), flags)
+		})
 	}
 }
