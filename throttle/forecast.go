@@ -19,9 +19,11 @@ func (l *Limiter) Forecast(ctx context.Context, req Request, n, ofKey int64) (ti
 	if err := l.Check(req); err != nil {
 		return 0, err
 	}
+	var q question
+	q.fill(&req, way{}) // with its ticket, so that a waiter does not wait behind itself
 	var drain func(costs []Cost, n, ofKey int64) int64
 	err := l.budget.update(ctx, l.accessTo(req.Key), func(book *ledger.Ledger) (err error) {
-		drain, err = book.Forecast(&l.caller, &ledger.Ask{Key: req.Key, Costs: req.Costs, Scope: req.Scope, Open: req.Open})
+		drain, err = book.Forecast(&l.caller, &q.Ask)
 		return err
 	})
 	if err != nil {

@@ -162,3 +162,25 @@ func TestALongWaitIsReportedAgainAfterAShorterOneEnds(t *testing.T) {
 		require.NoError(t, p.Wait())
 	})
 }
+
+func TestAPoolsForecastDoesNotWaitBehindItsOwnTicket(t *testing.T) {
+	for _, key := range []string{"", "a"} {
+		synctest.Test(t, func(t *testing.T) {
+			budget := &throttle.Budget{Store: filestore.New(t.TempDir()), Name: "api"}
+			p := pool.New(t.Context(), pool.Config[string]{
+				Settings: pool.Settings{Limiter: newLimiter(t, "1/1h", throttle.Options{Keyed: key != "", Budget: budget}), Queue: 9},
+				Run:      func(*task) pool.Next { return pool.Next{} },
+				NotRun:   func(*task, pool.Reason, throttle.Decision) {},
+			})
+			for range 2 {
+				require.NoError(t, p.Submit(&task{Lane: key, Request: throttle.Request{Key: key}}))
+			}
+			time.Sleep(10 * time.Second)
+			left, err := p.Forecast(0)
+			require.NoError(t, err)
+			assert.Equal(t, time.Hour-10*time.Second, left, "key %q", key)
+			p.Stop()
+			require.NoError(t, p.Wait())
+		})
+	}
+}

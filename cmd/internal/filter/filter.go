@@ -64,6 +64,8 @@ type filter struct {
 	queue    *queue // nil if a line that waits holds up the input
 	batch    batch
 	estimate estimate
+	// ticket is the turn of the line that waits, which a forecast must not wait behind.
+	ticket   throttle.Ticket
 	revision int64 // the budget's, at the latest decision
 
 	buffer []byte
@@ -254,7 +256,7 @@ func (f *filter) lineEnd(data []byte) int {
 
 // wait takes a slot, as soon as there is one and if that is in time.
 func (f *filter) wait(req throttle.Request) error {
-	req.Deadline = f.Pool.DeadlineFrom(time.Now())
+	req.Deadline, req.Ticket = f.Pool.DeadlineFrom(time.Now()), &f.ticket
 	_, err := f.limiter.WaitFor(f.ctx, req)
 	return err
 }

@@ -26,6 +26,7 @@ func (f *filter) measure(data []byte) {
 		return
 	}
 	t := &typical{f.each, f.method == byBytes}
+	t.Ticket = &f.ticket
 	if f.method == byLine {
 		// A line that cannot be priced is reported when its turn comes.
 		t.Costs, _ = f.prices.AddCosts(nil, new(item.View(data[:f.lineEnd(data)])))
