@@ -72,7 +72,7 @@ func TestAFullDiskLeavesNoFragment(t *testing.T) {
 func TestAMistakeInTheJobStopsEarly(t *testing.T) {
 	t.Parallel()
 	server := serve(t, func(w http.ResponseWriter, _ *http.Request, _ int) { say(w, `{"name":1}`) })
-	args := []string{"urls", "unlimited", "-j", "1", "--retries", "0", "--to", server.URL + "/{}", "--pick", "json:nmae"}
+	args := []string{"urls", "unlimited", "-j", "1", "--retries", "0", "--to", server.URL + "/{}", "--pick", "json:absent"}
 	items := newSite(t).shell("seq 200").stdout
 	check := func() {
 		r := newSite(t).thr(items, args...)

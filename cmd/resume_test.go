@@ -59,7 +59,7 @@ type ordeal struct {
 	work  string
 	story strings.Builder
 	// killed and messages say how each round ended.
-	killed      [ordealRounds + 1]bool
+	killed   [ordealRounds + 1]bool
 	messages [ordealRounds + 1]string
 
 	mu    sync.Mutex
