@@ -2,6 +2,7 @@ package redisstore_test
 
 import (
 	"context"
+	"net"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -67,7 +68,11 @@ func TestUnixSocket(t *testing.T) {
 	t.Cleanup(func() { assert.NoError(t, os.RemoveAll(dir)) })
 	socket := filepath.Join(dir, "s")
 	redistest.Start(t, "unixsocket "+socket)
-	require.Eventually(t, func() bool { _, err := os.Stat(socket); return err == nil }, 10*time.Second, time.Millisecond)
+	// The file appears before the server listens on it.
+	require.Eventually(t, func() bool {
+		conn, err := net.Dial("unix", socket)
+		return err == nil && conn.Close() == nil
+	}, 10*time.Second, time.Millisecond)
 	exercise(t, "unix://"+socket)
 }
 
