@@ -61,13 +61,10 @@ func (b *bucket) begin(carried int64, reset time.Duration, wasEmpty bool) {
 	}
 }
 
-// doubt follows a refusal: a refill that was only inferred is no longer counted on.
+// doubt follows a refusal: a bucket that was only inferred has to show itself again.
 func (b *bucket) doubt() {
-	switch {
-	case b.kind == refilling:
+	if b.kind == refilling {
 		*b = bucket{}
-	case b.kind == draining && b.rate > 0:
-		*b = bucket{kind: undrained}
 	}
 }
 
@@ -149,6 +146,10 @@ func (w *window) measure(least, most int64) {
 	}
 	if w.period == 0 || most < w.period || least > w.period+margin/2 {
 		w.period = max(most, w.least())
+	}
+	if w.longest > 0 {
+		// Weighted windows count a request for up to two periods, but never state a reset beyond one.
+		w.period = min(w.period, (w.longest+second-1)/second*second)
 	}
 }
 

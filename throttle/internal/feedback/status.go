@@ -16,8 +16,11 @@ func (st *State) Status(now int64) (hosts []HostStatus) {
 		}
 		h := HostStatus{Host: s.host, Credential: s.credential, Key: s.key, Rate: s.limit.Rate(), AtOnce: s.limit.AtOnce()}
 		h.Learned, h.LearnedBurst = s.limit.Spec()
-		if h.LearnedBurst > 0 {
+		switch {
+		case h.LearnedBurst > 1:
 			h.LearnedMode = "bucket"
+		case h.LearnedBurst == 1:
+			h.LearnedMode, h.LearnedBurst = "even", 0 // a bucket of one would lose a margin on each request
 		}
 		until := s.hold.until
 		for j := range s.quotas {

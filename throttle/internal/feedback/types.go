@@ -60,6 +60,7 @@ type HostStatus struct {
 	AtOnce int64
 	// Learned is the limit that the server seems to have, as a spec, or empty.
 	// For a bucket, LearnedMode is "bucket" and LearnedBurst is what it holds.
+	// For a server that may take no burst, LearnedMode is "even".
 	Learned, LearnedMode string
 	LearnedBurst         int64
 }

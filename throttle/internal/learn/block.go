@@ -144,11 +144,11 @@ func (l *Limit) stops(wait int64) (stops []int64) {
 				continue
 			}
 			due := l.due(w, b.first)
-			if k == fixed && due <= b.last && due+period > b.last+wait/waitGrowth {
-				due += period // where refusals count, it takes into the next window
-			}
 			if emptyAt := b.first + period + jitter; k == sliding && float64(emptyAt-due) < early*float64(period) {
 				due = max(due, emptyAt) // a first request may have been slow to connect
+			}
+			if due <= b.last && due+period/2 > b.last+wait/(2*waitGrowth) {
+				due += period / 2 // where refusals count, room comes during the next window
 			}
 			if due > b.last {
 				stops = append(stops, due)

@@ -92,7 +92,7 @@ func (l *Limit) outgrow(now int64) {
 		return least > w.count
 	})
 	if !exceeded {
-		l.endTest(0)
+		l.progress = l.calm // it showed nothing, so another follows
 		return
 	}
 	switch windows := l.fitWindows(); {

@@ -16,6 +16,7 @@ const (
 	fixed         // starts afresh on the clock
 	weighted      // fixed, plus the share of the window before that is within a period
 	counting      // weighted, and refusals count too
+	anchored // counting, from the first request and not on the clock
 )
 
 // A window is a limit that a server may have.
@@ -30,24 +31,40 @@ func (w window) rate() float64 { return float64(w.count) / seconds(w.period) }
 func (w window) doubt() int64 { return jitter + int64(drift*float64(w.period)) }
 
 // held returns how many of h's events up to end the window holds at now, if the server's clock is ahead by skew.
-func (w window) held(h history, now, end, skew int64) float64 {
+func (l *Limit) held(w window, h history, now, end, skew int64) float64 {
 	if w.kind == sliding {
 		return float64(h.between(now+skew-w.period, end))
 	}
 	start := now - (now+skew)%w.period
+	if w.kind == anchored {
+		start = now - (now+skew+w.period-l.startedAt%w.period)%w.period
+	}
+	// A clock that is ahead gives the window before less weight, so its doubtful events are left out too.
+	before, weight := start-w.period+2*skew, float64(start+w.period-now)/float64(w.period)
+	if w.kind == anchored {
+		start, before = l.keepWhole(w, start), l.keepWhole(w, before)
+	}
 	n := float64(h.between(start, end))
 	if w.kind != fixed {
-		n += float64(h.between(start-w.period, start)) * float64(start+w.period-now) / float64(w.period)
+		n += weight * float64(h.between(before, start))
 	}
 	return n
 }
 
+// keepWhole moves an edge to before the first request, if it is no later than doubt allows. That request opened the window.
+func (l *Limit) keepWhole(w window, edge int64) int64 {
+	if edge <= l.startedAt+w.doubt() {
+		return l.startedAt - 1
+	}
+	return edge
+}
+
 // load returns the least and the most that w may hold at now, of the passes up to end.
 func (l *Limit) load(w window, now, end int64) (least, most int64) {
-	a, b := w.held(l.passes, now, end, w.doubt()), w.held(l.passes, now, end, -w.doubt())
-	if w.kind == counting {
-		a += w.held(l.refusals, now, min(now, end)-1, w.doubt())
-		b += w.held(l.refusals, now, min(now, end)-1, -w.doubt())
+	a, b := l.held(w, l.passes, now, end, w.doubt()), l.held(w, l.passes, now, end, -w.doubt())
+	if w.kind >= counting {
+		a += l.held(w, l.refusals, now, min(now, end)-1, w.doubt())
+		b += l.held(w, l.refusals, now, min(now, end)-1, -w.doubt())
 	}
 	return int64(min(a, b)), int64(max(a, b))
 }
@@ -101,14 +118,23 @@ func roundest(least, most int64) int64 {
 // fitRound returns the shortest window of a round period that explains the refusals, if any does.
 func (l *Limit) fitRound(refusals history) []window {
 	for _, period := range roundPeriods {
-		for k := range counting + 1 {
+		for k := range anchored + 1 {
 			w, fits := l.fit(k, period, refusals, l.startedAt)
-			if fits && period <= max(enough*l.memory, second) && w.count > 1 {
+			if fits && w.count > 1 && l.plausible(w) {
 				return []window{w}
 			}
 		}
 	}
 	return nil
+}
+
+// plausible reports whether the server has been seen to refuse for long enough to have w. A window on the
+// clock may be met just before it ends, and any other refuses for most of its period.
+func (l *Limit) plausible(w window) bool {
+	if w.kind == sliding || w.kind == anchored {
+		return w.period <= max(farOff*l.memory, second)
+	}
+	return w.period <= max(enough*l.memory, second)
 }
 
 // fitAny returns a sliding window of any period that explains every refusal, if one does.
