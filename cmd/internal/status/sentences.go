@@ -100,6 +100,9 @@ func Learned(h throttle.HostStatus) string {
 	if h.LearnedBurst > 0 {
 		return text.Quote(h.Learned) + " --burst " + strconv.FormatInt(h.LearnedBurst, 10)
 	}
+	if h.LearnedMode != "" {
+		return text.Quote(h.Learned) + " --mode " + h.LearnedMode
+	}
 	return text.Quote(h.Learned)
 }
 

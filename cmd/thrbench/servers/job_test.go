@@ -69,3 +69,11 @@ func TestARateThatDropsIsNotTakenForNoise(t *testing.T) {
 	require.NoError(t, err)
 	assert.True(t, r.good(), r)
 }
+
+func TestWeightedWindowsOfASecondAreNotPacedAsTwo(t *testing.T) {
+	j := shortJob(quotas, "10/s", weighted)
+	j.items = 600
+	r, err := j.run()
+	require.NoError(t, err)
+	assert.True(t, r.good(), r)
+}
