@@ -67,7 +67,8 @@ func TestARateThatDropsIsNotTakenForNoise(t *testing.T) {
 	j.items = 1000
 	r, err := j.run()
 	require.NoError(t, err)
-	assert.True(t, r.good(), r)
+	assert.Equal(t, "10/1m", r.named)
+	assert.Less(t, r.refusals, 60, "it was refused after every pass")
 }
 
 func TestWeightedWindowsOfASecondAreNotPacedAsTwo(t *testing.T) {
@@ -75,5 +76,5 @@ func TestWeightedWindowsOfASecondAreNotPacedAsTwo(t *testing.T) {
 	j.items = 600
 	r, err := j.run()
 	require.NoError(t, err)
-	assert.True(t, r.good(), r)
+	assert.Greater(t, r.speed, 0.75, "two seconds would halve it")
 }

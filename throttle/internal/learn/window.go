@@ -128,10 +128,10 @@ func (l *Limit) fitRound(refusals history) []window {
 	return nil
 }
 
-// plausible reports whether the server has been seen to refuse for long enough to have w. A window on the
-// clock may be met just before it ends, and any other refuses for most of its period.
+// plausible reports whether the server has been seen to refuse for long enough to have w.
+// An anchored window refuses for a whole period, and any other may be met just before it has room.
 func (l *Limit) plausible(w window) bool {
-	if w.kind == sliding || w.kind == anchored {
+	if w.kind == anchored {
 		return w.period <= max(farOff*l.memory, second)
 	}
 	return w.period <= max(enough*l.memory, second)
