@@ -166,3 +166,22 @@ func TestADelayHoldsTheHostAndTeachesNothing(t *testing.T) {
 		assert.Equal(t, []string{""}, learnedSpecs(t, l))
 	})
 }
+
+func TestAQuotaWhoseResetIsRoundedDownIsPaced(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, start := newLimiter(t, "unlimited", throttle.Options{}), time.Now()
+		counts := map[time.Duration]int64{}
+		serve(t, l, toHost, 300, func() throttle.Feedback {
+			defer time.Sleep(50 * time.Millisecond)
+			// Two weighted windows of a second, whose ends are stated 600 ms too early.
+			n, left := time.Since(start)/time.Second, time.Second-time.Since(start)%time.Second
+			room := 10 - counts[n] - counts[n-1]*int64(left)/int64(time.Second)
+			if room > 0 {
+				counts[n]++
+			}
+			q := throttle.Quota{Limit: 10, Remaining: max(room-1, 0), Reset: max(left-600*time.Millisecond, 0)}
+			return throttle.Feedback{Limited: room <= 0, Quotas: []throttle.Quota{q}}
+		})
+		assert.Less(t, time.Since(start), 35*time.Second, "30 s is the least possible")
+	})
+}

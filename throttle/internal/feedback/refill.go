@@ -124,8 +124,10 @@ func (w *window) least() int64 { return max(w.longest-rounding, 0) }
 // pace starts or stops the pacing, after a request that was granted at a time.
 func (w *window) pace(q *quota, at int64) {
 	was := w.paced
-	// Resets that are all under a second are not rounded, and can simply be waited for.
-	short := w.period > 0 && max(w.period, w.least()) <= shortWindow && (w.longest == 0 || w.longest > 3*second/4)
+	// Resets that are all under a second can simply be waited for, unless they were
+	// rounded down. That shows when the quota is empty although its reset has passed.
+	rounded := was || w.longest == 0 || w.longest > 3*second/4 || q.span == 0 && q.remaining == 0
+	short := w.period > 0 && max(w.period, w.least()) <= shortWindow && rounded
 	w.paced = w.spent && q.bucket.rate == 0 && short
 	if w.paced && !was {
 		w.next = at + w.gap(q)

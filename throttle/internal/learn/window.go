@@ -16,7 +16,7 @@ const (
 	fixed         // starts afresh on the clock
 	weighted      // fixed, plus the share of the window before that is within a period
 	counting      // weighted, and refusals count too
-	anchored // counting, from the first request and not on the clock
+	anchored      // counting, from the first request and not on the clock
 )
 
 // A window is a limit that a server may have.
