@@ -87,6 +87,30 @@ func TestCopiesOfALostCapAddUpExactly(t *testing.T) {
 	}
 }
 
+func TestALossAfterAResetOrRemovalKeepsWhatWasMeant(t *testing.T) {
+	t.Parallel()
+	s := redistest.Start(t)
+	ctx, client := t.Context(), connect(t, s)
+
+	l := limiter(t, s.URL(), "reset", "9/1h")
+	require.NoError(t, l.Budget().Set(ctx, throttle.Limit{Spec: spec.MustParse("3/1h")}))
+	require.Equal(t, 2, spend(t, l, 2))
+	require.NoError(t, client.FlushAll(ctx).Err())
+	newcomer := limiter(t, s.URL(), "reset", "9/1h")
+	require.Equal(t, 1, spend(t, newcomer, 1))
+	require.NoError(t, newcomer.Budget().Reset(ctx))
+	assert.Equal(t, 3, spend(t, l, 9), "the limit comes back, and the spending does not")
+
+	named := budget(t, s.URL(), "removed")
+	l, err := throttle.New(spec.MustParse("2/1h"), throttle.Options{Keyed: true, Budget: named})
+	require.NoError(t, err)
+	require.Equal(t, 1, spend(t, l, 1))
+	require.NoError(t, named.SetKey(ctx, "", spec.MustParse("9/1h"), throttle.Sliding, 0))
+	require.NoError(t, named.Remove(ctx))
+	require.NoError(t, client.FlushAll(ctx).Err())
+	assert.Equal(t, 2, spend(t, l, 9), "neither the key's limit nor its spending comes back")
+}
+
 func TestANamedBudgetOutlastsAShortageOfMemory(t *testing.T) {
 	t.Parallel()
 	s := redistest.Start(t, "maxmemory 4mb", "maxmemory-policy volatile-lru")

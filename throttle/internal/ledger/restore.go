@@ -71,8 +71,17 @@ func (l *Ledger) restoreRoot(record *Record) {
 	var lost root
 	r, now, earlier := &l.root, l.stored.at.Now, record.Earlier
 	record.Earlier = nil
-	if earlier == nil || l.stored.decodeRoot(earlier, &lost) != nil || lost.absent || lost.generation < r.generation {
+	if earlier == nil || l.stored.decodeRoot(earlier, &lost) != nil {
 		return
+	}
+	l.stored.removedAt = max(l.stored.removedAt, lost.removedAt)
+	if lost.absent || lost.generation < r.removedAt {
+		return
+	}
+	if lost.generation < r.generation {
+		// A reset has voided all but its limits.
+		lost = root{account: account{limit: lost.limit, rules: lost.rules}, keyRules: lost.keyRules, keep: lost.keep, scale: lost.scale}
+		lost.lineage.origin = r.lineage.origin
 	}
 	lost.rewind(now)
 	missing, stranger := r.lineage.include(&lost.lineage)
@@ -107,6 +116,9 @@ func (l *Ledger) restoreKey(k *key, record *Record) {
 	r, earlier := &l.root, record.Earlier
 	record.Earlier = nil
 	if earlier == nil || l.stored.decodeKey(earlier, r, &lost) != nil {
+		return
+	}
+	if max(lost.generation, lost.last) < l.stored.removedAt {
 		return
 	}
 	if lost.generation < r.generation {

@@ -26,6 +26,8 @@ type stored struct {
 	saved []byte
 	// locksTestedAt is when the holders of open grants were last looked for.
 	locksTestedAt int64
+	// removedAt is the latest removal that this process has seen, even if the store has lost it since.
+	removedAt int64
 
 	// The rest belongs to the transaction at hand. names are those of its keys.
 	tx      *Tx
@@ -58,6 +60,7 @@ func (l *Ledger) Load(tx *Tx, names []string, random func() uint64) error {
 		l.repaired(&r.account, "was damaged, and counts as fully spent when it was last written")
 	}
 	l.noteStep(&r.account, r.rewind(now))
+	s.removedAt = max(s.removedAt, r.removedAt)
 	l.restoreRoot(&tx.Root)
 	return nil
 }

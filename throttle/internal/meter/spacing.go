@@ -42,10 +42,14 @@ func (c *spacing) Fit(now int64, a Ask) (n, due int64) {
 // expected returns what a reservation is likely to cost. Spacing by the
 // reservation itself would let only one grant be open at a time.
 func (c *spacing) expected(now, cost int64) int64 {
+	return Scale(cost, million-c.backAt(now), million)
+}
+
+func (c *spacing) backAt(now int64) int64 {
 	if now-c.settledAt > c.rule.Period {
-		c.back = 0 // nothing is being settled any more
+		return 0 // nothing is being settled any more
 	}
-	return Scale(cost, million-c.back, million)
+	return c.back
 }
 
 func (c *spacing) Spend(at Moment, cost int64) {
@@ -53,7 +57,9 @@ func (c *spacing) Spend(at Moment, cost int64) {
 	c.latest = c.dateOf(at)
 }
 
-func (c *spacing) Receipt(at Moment) Receipt { return Receipt{At: c.dateOf(at), mark: c.back} }
+func (c *spacing) Receipt(at Moment) Receipt {
+	return Receipt{At: c.dateOf(at), mark: c.backAt(at.Now)}
+}
 
 // Settle corrects the gap, and learns what share of a reservation comes back.
 func (c *spacing) Settle(at Moment, receipt Receipt, reserved, actual int64) {
@@ -64,8 +70,8 @@ func (c *spacing) Settle(at Moment, receipt Receipt, reserved, actual int64) {
 		c.next = max(c.next-r.gap(charged-actual), now)
 	}
 	if r.Ticks > 1 && reserved > 0 {
-		back := million - min(Scale(actual, million, reserved), million)
-		c.back, c.settledAt = min(c.back+(back-c.back)/8, million-1), now
+		before, back := c.backAt(now), million-min(Scale(actual, million, reserved), million)
+		c.back, c.settledAt = min(before+(back-before)/8, million-1), now
 	}
 }
 

@@ -131,7 +131,11 @@ func mayBeFull(w window, past []*event, next *event) bool {
 	used := next.least[w.unit]
 	for _, e := range past {
 		inWindow := w.period == 0 || next.asked.Sub(e.answered) < reach
-		if inWindow && !e.void && (!w.perKey || e.key == next.key && !e.voidInKey) {
+		switch {
+		case !inWindow || e.void || w.perKey && e.key != next.key:
+		case w.perKey && e.voidInKey:
+			used += e.most[w.unit] - e.least[w.unit] // an overrun that is settled after the key's reset is new spending
+		default:
 			used += e.most[w.unit]
 		}
 	}

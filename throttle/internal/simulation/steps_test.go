@@ -20,7 +20,9 @@ func (w *world) step() {
 	p := pick(w, b.processes...)
 	p.key = pick(w, "a", "b", "c")
 	if w.calm {
-		_, _ = p.limiter.Remaining(w.Context(), p.key) // it brings the process's copies up to date
+		// These bring the process's copies up to date.
+		_, _ = p.handle.Policy(w.Context())
+		_, _ = p.limiter.Remaining(w.Context(), p.key)
 	}
 	switch n := w.IntN(100); {
 	case n < 58:
@@ -74,7 +76,8 @@ func (p *process) ask(reqs []throttle.Request) (last throttle.Decision) {
 		p.logf("%s asks for %v of key %s, open %v: allowed %v, cause %d, window %v, wait %v", p.name(), req.Costs, req.Key, req.Open, last.Allowed, last.Cause, last.Window, last.Wait)
 		if last.Allowed {
 			p.granted(e, last.Grant)
-		} else {
+		} else if p.calm || p.backend != onRedis || req.Ticket == nil && len(reqs) == 1 {
+			// On Redis a waiter, or the rest of a batch, may be refused on the process's own copy.
 			p.refused(e, last)
 		}
 	}
@@ -222,6 +225,11 @@ func (p *process) steer() {
 		p.logf("%s removes the budget", p.name())
 		if p.handle.Remove(ctx) == nil {
 			b.forget()
+			for _, l := range b.limits {
+				if l.key != nil {
+					b.removedKeys = append(b.removedKeys, *l.key)
+				}
+			}
 			b.limits, b.remembered = nil, nil
 		}
 	}

@@ -54,6 +54,8 @@ type budget struct {
 	limits    []*limit // oldest first
 	// remembered lists the windows that callers have brought.
 	remembered []window
+	// removedKeys lists the keys whose own limits went with a removal of the budget.
+	removedKeys []string
 	// rules counts the times that a new window may have come. One gives nothing back to earlier grants.
 	rules int
 	// commands counts set, pause, reset and rm.
@@ -295,6 +297,8 @@ func (p *process) inForce(key string) []window {
 	if replaced {
 		windows = append(windows, own.windows...)
 	}
+	// If the store loses a removal, a process that never saw it puts the key's own limit back.
+	replaced = replaced || p.lost && slices.Contains(p.of.removedKeys, key)
 	if all == nil && len(p.brought) == 0 && !p.lost {
 		all = &limit{windows: p.of.remembered}
 	}
