@@ -111,6 +111,19 @@ func TestALossAfterAResetOrRemovalKeepsWhatWasMeant(t *testing.T) {
 	assert.Equal(t, 2, spend(t, l, 9), "neither the key's limit nor its spending comes back")
 }
 
+func TestALostKeyLimitIsPutBackForCallersWithoutKeys(t *testing.T) {
+	t.Parallel()
+	s := redistest.Start(t)
+	setter, other := limiter(t, s.URL(), "api", "90/1h"), limiter(t, s.URL(), "api", "90/1h")
+	spend(t, setter, 1)
+	spend(t, other, 1)
+	require.NoError(t, setter.Budget().SetKey(t.Context(), "", spec.MustParse("9/1h"), throttle.Sliding, 0))
+	require.NoError(t, connect(t, s).FlushAll(t.Context()).Err())
+	spend(t, other, 1) // its copy has all the spending, and not the key's limit
+	require.Equal(t, 1, spend(t, setter, 1))
+	assert.Less(t, spend(t, other, 20), 9)
+}
+
 func TestANamedBudgetOutlastsAShortageOfMemory(t *testing.T) {
 	t.Parallel()
 	s := redistest.Start(t, "maxmemory 4mb", "maxmemory-policy volatile-lru")

@@ -85,10 +85,11 @@ func (l *Ledger) restoreRoot(record *Record) {
 	}
 	lost.rewind(now)
 	missing, stranger := r.lineage.include(&lost.lineage)
-	if !stranger && len(missing) == 0 && lost.rules.setAt <= r.rules.setAt {
+	keyUnits := r.limit.withKeyUnits(lost.limit.keyUnits...).keyUnits
+	sameLimits := lost.rules.setAt <= r.rules.setAt && len(keyUnits) == len(r.limit.keyUnits)
+	if !stranger && len(missing) == 0 && sameLimits {
 		return
 	}
-	keyUnits := slices.Concat(r.limit.keyUnits, lost.limit.keyUnits)
 	if !r.adoptLimit(&lost.account) && lost.limit.origin == Remembered {
 		r.limit = r.limit.remembering(lost.limit.terms, lost.limit.mode)
 	}
