@@ -165,10 +165,10 @@ func (l *Ledger) Save() (warning string) {
 		return ""
 	}
 	until := r.mattersUntil()
-	switch {
-	case r.absent:
-		until = max(until, r.last+int64(RestoreWithin)) // so that running callers learn of the removal
-	case tx.Logs && r.keep > 0:
+	if r.removedAt > 0 {
+		until = max(until, r.removedAt+int64(RestoreWithin)) // so that running callers learn of the removal
+	}
+	if tx.Logs && r.keep > 0 && !r.absent {
 		until = meter.MaxInstant // a server that is short of memory may evict whatever has an expiry
 	}
 	s.saved, tx.Unlisted = encodeRoot(r), r.absent
