@@ -6,7 +6,6 @@ import (
 
 	"github.com/thr/thr/throttle"
 	"github.com/thr/thr/throttle/internal/chance"
-	"github.com/thr/thr/throttle/internal/ledger"
 )
 
 const (
@@ -90,7 +89,9 @@ func (p *proposal) arguments(request []byte, i int, r *record) (completed, snaps
 	case p.versions[i] != 0:
 		snapshot = w.Data
 		if p.Now.Sub(r.seenAt) > maxRedate {
-			room = ledger.Tally{}
+			for place := range room {
+				room[place] = min(room[place], 0)
+			}
 		}
 	case unfolded > 2*limit, unfolded > limit && chance.Below[int64](16) == 0:
 		// Only some send the folded snapshot, so that a crowd does not all send the same one.

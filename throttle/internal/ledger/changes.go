@@ -70,14 +70,19 @@ func (c *changes) skipLog() {
 // needLatest makes whatever is saved a snapshot, decided on a copy that lacks no spending.
 func (c *changes) needLatest() {
 	if c != nil {
-		c.replaces, c.room = true, Tally{}
+		c.replaces = true
+		for place := range c.room {
+			c.limitRoom(place, 0)
+		}
 	}
 }
 
-// rewrite saves a snapshot, decided on a copy that lacks no spending.
+// rewrite saves a snapshot, decided on a copy that lacks nothing. An entry that stayed
+// after it would be applied to counters and dates that it was not made for.
 func (c *changes) rewrite() {
-	c.needLatest()
-	c.forceSnapshot()
+	if c != nil {
+		c.made, c.replaces, c.room = true, true, Tally{-1, -1, -1, -1, -1}
+	}
 }
 
 // limitRoom lowers the room in one place of the tally.

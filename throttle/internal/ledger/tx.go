@@ -49,7 +49,7 @@ type Record struct {
 //
 // The transaction is decided on a copy that may lack the latest entries. The store saves it
 // only if the record has not been replaced meanwhile, and those entries have together
-// spent no more than Room. They stay, after the change.
+// spent no more than Room. They stay, after the change. A Room below zero admits no entry at all.
 type Log struct {
 	// Entry is the change, for a Folder to make again. One that is appended
 	// twice can only waste slots. Without one, the record is replaced whole.

@@ -85,6 +85,8 @@ func (w *world) stepClock() {
 // evict takes one key's record from the server, in every budget.
 func (w *world) evict(key string) {
 	w.logf("the server evicts key %s", key)
+	time.Sleep(time.Microsecond)
+	w.losses++
 	sum := sha256.Sum256([]byte(key))
 	for name := range theServer().strings {
 		if strings.HasSuffix(name, hex.EncodeToString(sum[:16])) {
@@ -110,8 +112,10 @@ func (w *world) evict(key string) {
 // loseRecords empties the server. Only what a process knows can come back.
 func (w *world) loseRecords() {
 	w.logf("the server loses its data")
+	time.Sleep(time.Microsecond) // records are told apart by the microsecond of their birth
 	theServer().flush()
 	w.lost = true
+	w.losses++
 	for _, b := range w.budgets {
 		b.faulted, b.pausedUntil = true, time.Time{}
 		for _, e := range b.events {

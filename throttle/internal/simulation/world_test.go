@@ -40,6 +40,7 @@ type world struct {
 	// ahead and behind add up the steps of the store's clock.
 	ahead, behind time.Duration
 	outage, lost  bool
+	losses        int // of any record
 	budgets       []*budget
 	started       int // processes
 	trace         []string
@@ -227,7 +228,7 @@ func (p *process) Update(ctx context.Context, name string, keys []string, decide
 	case p.outage || p.cutOff:
 		return throttle.ErrUnavailable
 	}
-	trips, withKey := p.wire.trips, false
+	trips, losses, withKey := p.wire.trips, p.losses, false
 	if p.backend == onFiles {
 		p.disk.Lock()
 	}
@@ -249,7 +250,7 @@ func (p *process) Update(ctx context.Context, name string, keys []string, decide
 	if p.backend == onFiles {
 		p.disk.Unlock()
 	}
-	if err == nil && p.wire.trips > trips {
+	if err == nil && p.wire.trips > trips && p.losses == losses {
 		p.exchange(withKey)
 	}
 	stall := p.confirmAfter
@@ -267,6 +268,9 @@ func (p *process) exchange(withKey bool) {
 		}
 	}
 	for _, e := range p.of.events {
+		if p.now().Sub(e.asked) < p.wire.oneWay {
+			continue // the server's reply had already left
+		}
 		share(&e.inRoot)
 		if withKey && e.key == p.key {
 			share(&e.inKey)
