@@ -49,6 +49,9 @@ type event struct {
 	unsure bool
 	// inRoot and inKey are who has it on record, in all spending and in its key's.
 	inRoot, inKey holders
+	// putBackBy and putBackAt say who last gave it to a store that had lost it, and when.
+	putBackBy holders
+	putBackAt time.Time
 	// running is cleared when its work ends, or its lease may have lapsed.
 	running bool
 	// void marks spending that was reset.

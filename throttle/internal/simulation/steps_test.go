@@ -115,11 +115,15 @@ func (p *process) granted(e *event, g *throttle.Grant) {
 	if e.answered.Before(b.pausedUntil) {
 		p.failf("a slot was granted during a pause")
 	}
+	// What another process put back while this one was asking may have come too late.
+	past := slices.DeleteFunc(slices.Clone(b.events), func(other *event) bool {
+		return other.putBackBy != p.id && other.putBackAt.After(e.asked)
+	})
 	for _, w := range e.obeyed {
 		if w.mode == throttle.Fixed && p.behind > 0 {
 			w.mode = throttle.Interval // the grid has moved under the events
 		}
-		if broken := exceeds(w, b.events, e, p.id|theStore); broken != "" {
+		if broken := exceeds(w, past, e, p.id|theStore); broken != "" {
 			p.failf("granted %s", broken)
 		}
 	}

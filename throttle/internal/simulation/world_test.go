@@ -271,9 +271,13 @@ func (p *process) exchange(withKey bool) {
 		if p.now().Sub(e.asked) < p.wire.oneWay {
 			continue // the server's reply had already left
 		}
+		inRoot, inKey := e.inRoot, e.inKey
 		share(&e.inRoot)
 		if withKey && e.key == p.key {
 			share(&e.inKey)
+		}
+		if (e.inRoot^inRoot|e.inKey^inKey)&theStore != 0 {
+			e.putBackBy, e.putBackAt = p.id, p.now()
 		}
 	}
 	for _, l := range p.of.limits {
