@@ -48,6 +48,7 @@ func (l *Limit) Refused(now int64, r Refusal) (probeAt int64) {
 		l.refusals.add(r.At)
 	}
 	if l.isTest(r.At) && !l.Blocked() {
+		l.memory = max(l.memory, r.At-l.passes.latest())
 		l.endTest(r.Wait)
 		return now
 	}

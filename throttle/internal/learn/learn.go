@@ -96,6 +96,9 @@ func (l *Limit) Check(now int64) (room, due int64) {
 func (l *Limit) turn(w window, now int64) int64 {
 	due := l.due(w, now)
 	test := due - int64(early*float64(w.period))
+	if l.unproven(w) {
+		due = min(due, l.passes.latest()+(waitGrowth-1)*max(l.memory, second))
+	}
 	switch {
 	case l.progress < l.calm:
 		return due
@@ -106,6 +109,10 @@ func (l *Limit) turn(w window, now int64) int64 {
 	}
 	return due
 }
+
+// unproven reports whether a window is far longer than the server has been seen to refuse.
+// It may have fitted by chance, so a wait for it is broken by probes.
+func (l *Limit) unproven(w window) bool { return w.period > farOff*max(l.memory, second) }
 
 // Sent counts a request.
 func (l *Limit) Sent(now int64) {

@@ -99,7 +99,7 @@ func (l *Limit) outgrow(now int64) {
 	case windows != nil:
 		l.adopt(windows)
 		l.progress = l.calm
-	case !l.countTested:
+	case !l.countTested || slices.ContainsFunc(l.windows, l.unproven):
 		l.Forget()
 	default:
 		l.rate = l.Rate()
