@@ -46,9 +46,10 @@ func (c *counter) wait(now float64) (wait, room float64) {
 		return wait, room
 	case bucket, bucket5, bucket1:
 		holds := c.count
-		if c.kind == bucket5 {
+		switch c.kind {
+		case bucket5:
 			holds = 5
-		} else if c.kind == bucket1 {
+		case bucket1:
 			holds = 1
 		}
 		c.used, c.since = max(c.used-(now-c.since)*c.count/c.period, 0), now

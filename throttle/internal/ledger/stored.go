@@ -62,6 +62,9 @@ func (l *Ledger) Load(tx *Tx, names []string, random func() uint64) error {
 	l.noteStep(&r.account, r.rewind(now))
 	s.removedAt = max(s.removedAt, r.removedAt)
 	l.restoreRoot(&tx.Root)
+	if s.removedAt > now {
+		s.removedAt = 0 // the clock was set back, so dates no longer say what came before it
+	}
 	return nil
 }
 

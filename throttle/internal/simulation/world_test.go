@@ -290,10 +290,18 @@ func (p *process) exchange(withKey bool) {
 // inForce returns the windows that the process must obey for a key.
 func (p *process) inForce(key string) []window {
 	var all, own *limit
+	// If the store loses a removal, a process that never saw it puts the key's own limit back.
+	mayHaveOwn := p.lost && slices.Contains(p.of.removedKeys, key)
 	for _, l := range p.of.limits {
+		// Another process may be putting a lost limit back just now, in place of an earlier one.
+		lost := l.heldBy&(p.id|theStore) == 0
 		switch {
-		case l.heldBy&(p.id|theStore) == 0:
 		case p.lost && p.behind > 0: // only the clock says which of two lost copies has the later limit
+		case lost && l.key == nil:
+			all = nil
+		case lost && *l.key == key:
+			own, mayHaveOwn = nil, true
+		case lost:
 		case l.key == nil:
 			all = l
 		case *l.key == key:
@@ -305,8 +313,7 @@ func (p *process) inForce(key string) []window {
 	if replaced {
 		windows = append(windows, own.windows...)
 	}
-	// If the store loses a removal, a process that never saw it puts the key's own limit back.
-	replaced = replaced || p.lost && slices.Contains(p.of.removedKeys, key)
+	replaced = replaced || mayHaveOwn
 	if all == nil && len(p.brought) == 0 && !p.lost {
 		all = &limit{windows: p.of.remembered}
 	}
