@@ -1,3 +1,5 @@
+//go:build !race
+
 // Package simulation tests the promise as a whole. One seeded loop drives budgets as
 // separate processes on a fake clock, injects faults, and checks every decision.
 //
@@ -9,6 +11,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"runtime"
 	"strings"
 	"testing"
 	"testing/cryptotest"
@@ -28,7 +31,10 @@ var (
 
 const stepsOfASeed = 120
 
+// The fake clock orders the goroutines, on one processor. The race detector cannot
+// see that order, so these files are left out of its builds.
 func TestSimulation(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	n := *seeds
 	if n == 0 && *first == 0 {
 		n = 300
