@@ -11,14 +11,20 @@ import (
 // and so many more like them.
 func (p *Pool[T]) Forecast(more int64) (time.Duration, error) {
 	p.mu.Lock()
-	longest, length := p.queue.Longest()
-	if longest == nil {
+	n := int64(p.waiting.Len())
+	if n == 0 {
 		p.mu.Unlock()
 		return 0, nil
 	}
-	req := longest.Value.Request
+	// A task still waits while the limiter is asked about it, but it is out of its lane.
+	t := taskAt[T](p.waiting.Front())
+	longest, length := p.queue.Longest()
+	if longest != nil {
+		t = longest.Value
+	}
+	req := t.Request
 	req.Costs, req.Ticket = p.meanCostsLocked(), p.ticket
-	n, ofLane := int64(p.waiting.Len()), int64(length)
+	ofLane := min(int64(length+p.laneStarting[t.Lane]), n)
 	p.mu.Unlock()
 	return p.config.Limiter.Forecast(p.ctx, req, n+more, ofLane+more*ofLane/n)
 }
