@@ -235,17 +235,6 @@ func textOf(value gjson.Result) (string, bool) {
 	return value.Raw, true
 }
 
-// word returns the nth word, from 1.
-func word(line string, n int) (string, bool) {
-	for w := range strings.FieldsSeq(line) {
-		if n == 1 {
-			return w, true
-		}
-		n--
-	}
-	return "", false
-}
-
 func indexOrEnd(s, chars string) int {
 	if i := strings.IndexAny(s, chars); i >= 0 {
 		return i
