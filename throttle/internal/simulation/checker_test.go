@@ -67,7 +67,7 @@ func (e *event) counts(w window, key string, among holders) bool {
 	}
 	switch {
 	case w.atOnce:
-		return e.running && e.inRoot&among != 0 && (!w.perKey || e.inKey != 0)
+		return e.running && e.inRoot&among != 0 && (!w.perKey || e.inKey&among != 0)
 	case w.perKey:
 		return !e.void && !e.voidInKey && e.inKey&among != 0
 	}
