@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // StatesError reports whether body is a JSON object with an "error" or "errors"
@@ -23,7 +25,11 @@ func OnlyError(body []byte) bool {
 	return holdsNoData(root) && statesError(root)
 }
 
-func trimBody(body []byte) []byte { return bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff"))) }
+// trimBody returns body as UTF-8, without a byte order mark or surrounding spaces.
+func trimBody(body []byte) []byte {
+	body, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), body) // it replaces what it cannot decode
+	return bytes.TrimSpace(body)
+}
 
 // objectIn returns the JSON object that body starts with, or an empty result.
 func objectIn(body []byte) gjson.Result {

@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/x509"
 	"encoding/pem"
@@ -11,6 +10,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // bundleVariables each name a file that replaces some client's roots.
@@ -105,7 +107,8 @@ func readRoots(paths []string) []byte {
 	seen := map[string]bool{}
 	for _, file := range files {
 		data, _ := os.ReadFile(file)
-		for block, rest := pem.Decode(bytes.TrimPrefix(data, []byte("\uFEFF"))); block != nil; block, rest = pem.Decode(rest) {
+		data, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+		for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
 			if strings.HasSuffix(block.Type, "CERTIFICATE") && !seen[string(block.Bytes)] {
 				seen[string(block.Bytes)] = true
 				roots = append(roots, pem.EncodeToMemory(block)...)
