@@ -84,13 +84,14 @@ func (l *Limiter) decideStored(ctx context.Context, reqs []Request, w way, into 
 		a.advisory = r.allAllowed // the request that follows has the last word
 	}
 	defer r.freeLocks()
+	var age time.Duration
 	for range maxForfeits {
 		if err := l.budget.updateStored(ctx, a, r.run); err != nil {
 			return into, err
 		}
 		// Acting late on a grant would crowd the events that were granted since. Wall time goes on during a suspend.
-		age := time.Since(r.decidedAt.Round(0))
-		if age > l.caller.StaleAfter() && !w.peek && r.questions[0].verdict.Allowed() {
+		age = time.Since(r.decidedAt.Round(0))
+		if slices.ContainsFunc(r.questions[:r.decided], func(q question) bool { return q.verdict.StaleAfter > 0 && age > q.verdict.StaleAfter }) {
 			continue
 		}
 		for i := range r.decided {
@@ -106,7 +107,7 @@ func (l *Limiter) decideStored(ctx context.Context, reqs []Request, w way, into 
 		}
 		return into, r.stoppedBy
 	}
-	return into, fmt.Errorf("%w: %s took over %v to confirm each of %d slots", ErrUnavailable, l.budget.Store, l.caller.StaleAfter(), maxForfeits)
+	return into, fmt.Errorf("%w: %s took %v to confirm a slot, and %d in a row went stale", ErrUnavailable, l.budget.Store, age.Round(time.Millisecond), maxForfeits)
 }
 
 // A round is the requests of one caller in one transaction.

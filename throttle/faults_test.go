@@ -191,3 +191,24 @@ func TestRemoveKeepsNoGrantWhoseHolderHasDied(t *testing.T) {
 	require.NoError(t, budget.Remove(t.Context()))
 	assert.WithinDuration(t, time.Now().Add(ledger.RestoreWithin), expires, time.Hour)
 }
+
+func TestStatusKeepsTheCallersMarginWhenALimitIsSetAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(t, "1/1m", throttle.Options{})
+		require.True(t, l.Allow())
+		set(t, l.Budget(), "1/1m")
+		assert.Equal(t, take(t, l, throttle.Request{}).RetryAt(), status(t, l.Budget()).NextAt)
+	})
+}
+
+func TestAGrantGoesStaleByItsKeysOwnLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newSteppingStore()
+		l := newLimiter(t, "100/1d", throttle.Options{Budget: &throttle.Budget{Store: store}})
+		setKey(t, l.Budget(), "quick", "5/1s")
+		store.delay = 2 * time.Second
+		assert.True(t, l.AllowKey("other"))
+		_, err := l.TakeEach(t.Context(), []throttle.Request{{Key: "other"}, {Key: "quick"}}, nil)
+		assert.ErrorIs(t, err, throttle.ErrUnavailable)
+	})
+}

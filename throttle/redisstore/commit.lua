@@ -61,6 +61,8 @@ local function visit(i, holds)
     new_version, life, most1, most2, most3, most4, most5, add1, add2, add3, add4, add5 = read('<dddddddddddd', request, 33)
     holds = holds and (unseen ~= nil or new_version == 0 and position < start)
       and (unseen == '' or t1 <= most1 and t2 <= most2 and t3 <= most3 and t4 <= most4 and t5 <= most5)
+      -- If the clock was set back, an entry that stays would age the new snapshot's events.
+      and (unseen == '' or new_version == 0 or changed <= now)
   end
   local free = claimant == caller or claimed <= now or claimed > now + 1000000
   local saved, rest = holds and free, ''

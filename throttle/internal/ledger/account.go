@@ -103,7 +103,7 @@ func (k *key) void(r *root) {
 	if old.generation >= r.removedAt {
 		k.limit, k.rules = old.limit, old.rules
 	}
-	k.changes.skipLog()
+	k.changes.needLatest() // entries that it has not seen are void too
 }
 
 // setBack returns by how much the clock was set back since last, if by over a second.

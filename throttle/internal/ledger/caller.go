@@ -49,6 +49,8 @@ type binding struct {
 	terms []term
 	// keyed means that decisions need a key's record.
 	keyed bool
+	// staleAfter is how old a grant may be when a store hands it back.
+	staleAfter time.Duration
 	// byKeyLimit holds the bindings for keys that have limits of their own, by their encoding.
 	byKeyLimit map[string]*binding
 }
@@ -71,7 +73,7 @@ func (c *Caller) Bring(s, total spec.Spec, mode Mode, burst int64) (err error) {
 
 // newBinding binds the caller to a budget's limit, and to a key's own if it has one.
 func (c *Caller) newBinding(budget limit, key *limit) (*binding, error) {
-	b := &binding{limit: budget, keyed: c.Keyed || len(budget.keyUnits) > 0, byKeyLimit: map[string]*binding{}}
+	b := &binding{limit: budget, keyed: c.Keyed || len(budget.keyUnits) > 0, staleAfter: spec.MaxPeriod, byKeyLimit: map[string]*binding{}}
 	var inherited []term
 	if c.inherits || budget.origin == Set {
 		inherited = slices.Clone(budget.terms)
@@ -100,6 +102,9 @@ func (b *binding) obey(c *Caller, terms []term, origin Origin) error {
 			return fmt.Errorf("a reserve of %d leaves nothing of %s; use a share such as 10%%", c.Reserve.Count, t.Window)
 		}
 		b.terms, b.keyed = append(b.terms, t), b.keyed || t.perKey
+		if t.Window.Timed() {
+			b.staleAfter = min(b.staleAfter, max(t.Window.Period/10, time.Second))
+		}
 	}
 	return nil
 }
@@ -165,16 +170,6 @@ func unitsOf(terms []term) (units []string) {
 	return units
 }
 
-// StaleAfter is how old a grant may be when a store hands it back.
-func (c *Caller) StaleAfter() time.Duration {
-	stale := spec.MaxPeriod
-	for _, t := range c.bound.Load().terms {
-		if t.Window.Timed() {
-			stale = min(stale, max(t.Window.Period/10, time.Second))
-		}
-	}
-	return stale
-}
 
 // bind returns what a caller must obey for a key, and makes that key the operation's if it is needed.
 func (l *Ledger) bind(c *Caller, name string) (b *binding, err error) {

@@ -58,7 +58,7 @@ func (l *Ledger) grant(c *Caller, b *binding, ask *Ask, v *Verdict) (err error) 
 			return err
 		}
 	}
-	l.event.costs = ask.Costs
+	l.event.costs, v.StaleAfter = ask.Costs, b.staleAfter
 	for a := range l.accounts {
 		l.record(a, &l.event)
 	}

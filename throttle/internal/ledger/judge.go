@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"os"
+	"time"
 
 	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle/internal/feedback"
@@ -67,6 +68,8 @@ type Verdict struct {
 	Reason               string
 	Revision, Dropped    int64
 	Grant                *Grant
+	// StaleAfter, when a slot is taken, is how old it may be when a store hands it back.
+	StaleAfter time.Duration
 
 	// ownDue is Due as it would be if nobody were ahead, and a pause were ended now.
 	ownDue int64

@@ -49,6 +49,15 @@ func (l *listing) use(r *meter.Rule, now int64) bool {
 	return true
 }
 
+// enforce puts a rule of a limit in force. It has the margin of the latest caller to use it, or else the default.
+func (l *listing) enforce(r *meter.Rule, now int64) {
+	if i := l.latest(r.Shape); i >= 0 {
+		l.use(l.rules[i], now)
+	} else {
+		l.use(r.WithMargin(DefaultMargin), now)
+	}
+}
+
 // supersede takes all rules out of force, until they are used again.
 func (l *listing) supersede(now int64) {
 	l.setAt = now

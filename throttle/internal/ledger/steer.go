@@ -73,7 +73,7 @@ func (l *Ledger) Set(to Limit) error {
 	r.rules.supersede(now)
 	r.keyRules.supersede(now)
 	for _, t := range terms {
-		r.listingOf(t.perKey).use(t.WithMargin(DefaultMargin), now)
+		r.listingOf(t.perKey).enforce(t.Rule, now)
 	}
 	r.realign(now)
 	// Keys take their spending over as they are used, so their rules stay until they lapse.
@@ -111,7 +111,7 @@ func (l *Ledger) SetKey(name string, s spec.Spec, mode Mode, burst int64) error 
 	k.limit = limit{origin: Set, mode: to.mode(), terms: terms}.sealed()
 	k.rules.supersede(now)
 	for _, t := range terms {
-		k.rules.use(t.WithMargin(DefaultMargin), now)
+		k.rules.enforce(t.Rule, now)
 	}
 	l.alignKey()
 	k.dropTakenOver(&replaced, true)
