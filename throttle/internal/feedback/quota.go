@@ -196,7 +196,9 @@ func (q *quota) update(now int64, report *Quota, f flight, flying int64, inTurn 
 	// before the reset, the lowest is the latest.
 	latest := inTurn || f.at >= q.resetAt || remaining <= q.remaining
 	if refills {
-		latest = inTurn || f.number > q.number || remaining < q.remaining && f.at >= q.at-4*margin
+		// Of two requests that set out together, either may have arrived first.
+		together := 0 <= f.at-q.at && f.at-q.at < margin
+		latest = inTurn || f.number > q.number && !(together && remaining > q.remaining) || remaining < q.remaining && f.at >= q.at-4*margin
 	} else if !latest && report.Reset > 0 && f.number > q.number {
 		latest = now+int64(report.Reset) > q.resetAt+second
 	}

@@ -114,6 +114,10 @@ func (w *window) observe(report *Quota, f flight, late int64) {
 		if used > 1+report.Limit/4 {
 			w.lead = 0
 		}
+		// Only a fixed window lets a request go so soon, and it frees nothing more before its end.
+		if f.at-w.referenceAt+margin < w.period {
+			used = 1
+		}
 	}
 	w.referenceAt, w.referenceNumber, w.referenceUsed, w.heldAt = f.at, f.number, used, f.at
 }
