@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// defaultMaximum is the output that is reserved for a request which states no maximum.
+	// defaultMaximum is the output that is reserved for a request which states no maximum. It bounds nothing.
 	defaultMaximum = 4096
 	// thinkingRate is the tokens a second that a model may be billing while it shows nothing.
 	thinkingRate = 500
@@ -69,6 +69,17 @@ func (c *Call) most() (u usage) {
 		u[output] = cmp.Or(sum(c.request, s.maximum), defaultMaximum) * max(sum(c.request, s.copies), 1)
 	}
 	return u
+}
+
+func (c *Call) hasHiddenInput() bool { return len(find(c.request, c.shape.hidden)) > 0 }
+
+func (c *Call) lacksMaximum() bool {
+	return c.shape.maximum != "" && sum(c.request, c.shape.maximum) == 0
+}
+
+// showedAllOutput reports whether a finished answer's text is all that is billed.
+func (c *Call) showedAllOutput() bool {
+	return c.shown > 0 && len(find(c.request, c.shape.unseen)) == 0
 }
 
 // Watch returns the call for a request that is about to be sent, or nil if it is not metered.
@@ -146,12 +157,16 @@ func (c *Call) End(status int, whole bool) []throttle.Cost {
 	case c.shape == nil:
 		return nil // its --cost stands
 	}
-	u, estimated := c.used(answered && (whole || c.ended))
+	finished := answered && (whole || c.ended)
+	u, estimated := c.used(finished)
 	var money throttle.Cost
 	if c.money != "" {
 		money = c.price.of(u, c.money)
 	}
 	c.meter.record(c.model, u, money, estimated)
+	if estimated && c.money != "" && c.meter.hasCost(c.money) && (c.hasHiddenInput() || c.lacksMaximum() && !(finished && c.showedAllOutput())) {
+		c.units = c.tokenUnits() // only its --cost allows for what was not seen, so that reservation stands
+	}
 	return c.costs(u)
 }
 
@@ -168,10 +183,10 @@ func (c *Call) used(finished bool) (u usage, estimated bool) {
 	most := c.most()
 	// A server may go on writing after its client has left, so then the reservation stands.
 	written := max(most[output], c.shown)
-	if finished && c.shown > 0 && len(find(c.request, s.unseen)) == 0 {
+	if finished && c.showedAllOutput() {
 		written = c.shown + int64(thinkingRate*c.silence.Seconds())
 	}
-	if sum(c.request, s.maximum) > 0 {
+	if !c.lacksMaximum() {
 		written = min(written, most[output])
 	}
 	written = max(written, u[output])

@@ -22,6 +22,8 @@ type shape struct {
 	maximum, copies string
 	// unseen is in a request whose output is billed but may not be shown.
 	unseen string
+	// hidden is in a request whose input the provider adds to, from what it keeps or fetches.
+	hidden string
 
 	// A whole answer has usage and text, and an event usage and a delta. Usage under opening comes before the output.
 	usage, opening, text, delta string
@@ -36,6 +38,8 @@ const (
 	anthropicError = `{"type":"error","error":{"type":"invalid_request_error","message":%s}}`
 	geminiError    = `{"error":{"message":%s,"status":"FAILED_PRECONDITION"}}`
 
+	hostedTools = `tools.#(type%"*_search*").type tools.#(type%"web_*").type tools.#(type%"code_*").type tools.#(type=="mcp").type`
+
 	// Anthropic leaves a compaction's tokens out of the counts beside it.
 	compaction     = `iterations.#(type=="compaction")#.`
 	anthropicRead  = "cache_read_input_tokens " + compaction + "cache_read_input_tokens"
@@ -44,14 +48,15 @@ const (
 
 var shapes = []shape{{
 	path: regexp.MustCompile(`/chat/completions$`), refusal: openAIError,
-	maximum: "max_tokens max_completion_tokens", copies: "n", unseen: "reasoning_effort",
+	maximum: "max_tokens max_completion_tokens", copies: "n", unseen: "reasoning_effort", hidden: "web_search_options",
 	usage: "usage", text: "choices.#.message.@values", delta: "choices.#.delta.@values",
 	input: "prompt_tokens", cacheRead: "prompt_tokens_details.cached_tokens", cacheWrite: "prompt_tokens_details.cache_write_tokens",
 	output: "completion_tokens", total: "total_tokens",
 }, {
 	path: regexp.MustCompile(`/responses$`), refusal: openAIError,
 	maximum: "max_output_tokens", unseen: "reasoning background",
-	usage: "usage response.usage", text: "output", delta: "delta",
+	hidden: `previous_response_id conversation prompt input.#(type=="item_reference").id ` + hostedTools,
+	usage:  "usage response.usage", text: "output", delta: "delta",
 	input: "input_tokens", cacheRead: "input_tokens_details.cached_tokens", cacheWrite: "input_tokens_details.cache_write_tokens",
 	output: "output_tokens", total: "total_tokens",
 }, {
@@ -59,14 +64,15 @@ var shapes = []shape{{
 	usage: "usage", input: "prompt_tokens",
 }, {
 	path: regexp.MustCompile(`/v1/messages$`), refusal: anthropicError,
-	maximum: "max_tokens", unseen: "thinking",
+	maximum: "max_tokens", unseen: "thinking", hidden: "mcp_servers " + hostedTools,
 	usage: "usage", opening: "message.usage", text: "content", delta: "delta.text delta.partial_json content_block",
 	input:     "input_tokens " + compaction + "input_tokens " + anthropicRead + " " + anthropicWrite,
 	cacheRead: anthropicRead, cacheWrite: anthropicWrite, output: "output_tokens " + compaction + "output_tokens",
 }, {
 	path: regexp.MustCompile(`/models/([^/]+):(?:generateContent|streamGenerateContent)$`), refusal: geminiError,
 	maximum: "generation*onfig.max*utput*okens", copies: "generation*onfig.candidate*ount", unseen: "generation*onfig.thinking*onfig",
-	usage: "usageMetadata", text: "candidates.#.content.parts", delta: "candidates.#.content.parts",
+	hidden: "cached*ontent tools.#.*earch* tools.#.url*ontext tools.#.code*xecution",
+	usage:  "usageMetadata", text: "candidates.#.content.parts", delta: "candidates.#.content.parts",
 	input: "promptTokenCount toolUsePromptTokenCount", cacheRead: "cachedContentTokenCount",
 	output: "candidatesTokenCount thoughtsTokenCount", total: "totalTokenCount",
 }, {
