@@ -31,6 +31,11 @@ func trimBody(body []byte) []byte {
 	return bytes.TrimSpace(body)
 }
 
+// OnlyMessage reports whether body is a JSON object with a message, and no data beside it.
+func OnlyMessage(body []byte) bool {
+	return holdsNoData(objectIn(body)) && complaintIn(body).message != ""
+}
+
 // objectIn returns the JSON object that body starts with, or an empty result.
 func objectIn(body []byte) gjson.Result {
 	body = trimBody(body)

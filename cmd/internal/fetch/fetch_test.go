@@ -65,6 +65,7 @@ type options struct {
 	json, csv, resume, dryRun, outputDir, retryUnsafe bool
 	pricer                                            *item.Pricer
 	limiter                                           throttle.Options
+	retries                                           throttle.Retries
 }
 
 func (s *site) path(name string) string { return filepath.Join(s.dir, name) }
@@ -106,7 +107,7 @@ func (s *site) run(items string, o options) (stdout, stderr string) {
 	f, limit := must(fetch.New(o.Flags, o.dryRun)), must(spec.Parse(cmp.Or(o.spec, "unlimited")))
 	limiter := must(throttle.New(limit, o.limiter))
 	f.Context, f.Pricer = s.t.Context(), cmp.Or(o.pricer, &item.Pricer{})
-	f.Transport = &httplimit.Transport{Limiter: limiter, Base: cmp.Or(s.base, &http.Transport{}), RetryUnsafe: o.retryUnsafe}
+	f.Transport = &httplimit.Transport{Limiter: limiter, Base: cmp.Or(s.base, &http.Transport{}), RetryUnsafe: o.retryUnsafe, Retries: o.retries}
 	in := must(item.NewInput([]string{s.create(cmp.Or(o.name, "items"), items).Name()}, nil))
 	settings := batch.Settings{
 		Console: &console.Console{Out: s.create("stdout", ""), Err: s.create("stderr", "")}, Progress: console.NewProgress(limit),

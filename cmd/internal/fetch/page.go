@@ -81,6 +81,9 @@ func (f *Fetcher) readPage(prog *progress, r *reply, body []byte) error {
 			a.survey(gjson.Parse(a.Text), false)
 		}
 	}
+	if prog.seen != nil && a.mayFail && a.lists == nil && f.Picks == nil && httplimit.OnlyMessage(body) {
+		return errors.New("the page holds only a message")
+	}
 	for _, p := range f.Picks {
 		part, err := p.from(a, f.Next != nil)
 		if err != nil {
