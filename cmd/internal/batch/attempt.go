@@ -37,7 +37,6 @@ func (r *run[W]) attempt(t *pool.Task[Job[W]]) pool.Next {
 			return pool.Next{}
 		}
 	}
-	r.lead.attempts.Add(1)
 	r.Progress.Running.Add(1)
 	r.Progress.Spent(t.Request.Costs)
 	outcome := r.action.Run(t)

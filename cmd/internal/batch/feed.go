@@ -160,11 +160,7 @@ func (f *feeder[W]) queue(r resumedJob[W]) error {
 }
 
 func (f *feeder[W]) submit(t *pool.Task[Job[W]]) {
-	fed := f.fed.Add(1)
-	// Reading is never held back from a progress line's total, from other keys, or from overflowing.
-	if !f.ShowProgress && f.Pricer.By == nil && f.Pool.JobsPerLane == 0 && f.Pool.Overflow == pool.Block {
-		f.lead.await(fed)
-	}
+	f.fed.Add(1)
 	err := prepare(&f.Settings, f.action, t)
 	if err == nil {
 		f.assignHost(&t.Value, t.Request.Scope.Host)

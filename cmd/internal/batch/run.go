@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -14,13 +13,8 @@ import (
 	"github.com/thr/thr/throttle/pool"
 )
 
-const (
-	// quietInput is how long a run that has stopped goes on counting its input.
-	quietInput = 300 * time.Millisecond
-	// ballast is how much garbage may gather beyond the collector's own allowance. With a
-	// small heap it would run all the time, and slow a run of quick items.
-	ballast = 16 << 20
-)
+// quietInput is how long a run that has stopped goes on counting its input.
+const quietInput = 300 * time.Millisecond
 
 type run[W any] struct {
 	account
@@ -28,7 +22,6 @@ type run[W any] struct {
 	pool   *pool.Pool[Job[W]]
 	spool  *spool.Spool
 	fed    atomic.Int64
-	lead   lead
 	unheld atomic.Int64 // the items since the last result whose output could not be held
 	fatal  atomic.Pointer[error]
 }
@@ -75,7 +68,6 @@ func (r *run[W]) openJournal(ctx context.Context) (*journal.Journal, error) {
 }
 
 func (r *run[W]) work(ctx context.Context) (unread bool, err error) {
-	defer runtime.KeepAlive(make([]byte, ballast)) // it is never touched, so it takes no memory itself
 	config := pool.Config[Job[W]]{Settings: r.Pool, Run: r.attempt, NotRun: r.notRun}
 	r.action.Configure(&config)
 	r.pool = pool.New(ctx, config)

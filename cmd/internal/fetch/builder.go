@@ -24,7 +24,7 @@ const (
 	jsonType = "application/json"
 )
 
-// A builder turns items into requests. It is safe for concurrent use, except for urlOf.
+// A builder turns items into requests. It is safe for concurrent use.
 type builder struct {
 	Flags
 	headers  headerSource
@@ -36,7 +36,6 @@ type builder struct {
 	marked []*item.Template
 	// secrets are the credentials that are written in --to and -d.
 	secrets []string
-	list    listParser
 }
 
 // newBuilder reads the files that the flags name, and finds the marks.
@@ -151,11 +150,11 @@ func (b *builder) urlOf(it *item.Item) (*url.URL, error) {
 	case err != nil:
 		return nil, err
 	case b.to.Marked():
-		return b.list.parse(to)
+		return ParseURL(to)
 	case b.base == nil && strings.HasPrefix(own.url, "/"):
 		return nil, fmt.Errorf("%w; name its server with --to", errNotURL)
 	case b.base == nil:
-		return b.list.parse(own.url)
+		return ParseURL(own.url)
 	case own.url == "":
 		return b.base, nil
 	}
