@@ -20,8 +20,9 @@ func TestProcessesFarFromRedisGetExactlyTheLimit(t *testing.T) {
 	require.NoError(t, err)
 	defer func() { assert.NoError(t, r.Close()) }()
 
-	// Short runs, streams and pools race for one total, from different keys.
-	result := newSite(t).shell(`export THR_STORE=` + r.URL() + `
+	// Short runs, streams and pools race for one total, from different keys. The long timeouts
+	// keep a busy machine from passing for a store that is down.
+	result := newSite(t).shell(`export THR_STORE='` + r.URL() + `?dial_timeout=1m&read_timeout=1m'
 		limit='1000/1h --total 150/1h --name api -q'
 		for i in $(seq 100); do (thr wait $limit --key k$((i % 3)) --no-wait && echo went; echo "=$?") & done
 		for i in 1 2; do

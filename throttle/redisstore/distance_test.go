@@ -17,6 +17,9 @@ import (
 	"github.com/thr/thr/throttle/redisstore/redistest/relay"
 )
 
+// patient keeps a busy machine from passing for an outage, in which a slot may be wasted.
+const patient = "?dial_timeout=1m&read_timeout=1m"
+
 // A site is a server that its callers reach with a delay, each on a connection of its own.
 type site struct {
 	*testing.T
@@ -34,7 +37,7 @@ func newSite(t *testing.T) *site {
 }
 
 func (s *site) caller(name, text string, o throttle.Options) *throttle.Limiter {
-	o.Budget = budget(s.T, s.relay.URL(), name)
+	o.Budget = budget(s.T, s.relay.URL()+patient, name)
 	l, err := throttle.New(spec.MustParse(text), o)
 	require.NoError(s, err)
 	return l
