@@ -22,150 +22,119 @@ import (
 	"github.com/thr/thr/throttle/pool"
 )
 
-// budgetFlags choose a budget, and how long to wait for it. Every command that
-// spends has them.
-type budgetFlags struct {
-	limitFlags
-	store           storeFlag
-	name            string
+// A spender is a command that takes slots from a budget.
+type spender struct {
+	limitCommand
 	private, noWait bool
-	maxWait         *time.Duration
-	deadline        *time.Duration
+	// pool holds the limiter, the deadlines, and the sizes of the queue and the workers.
+	pool pool.Settings
 	// settle has flags only in the commands that see their work end.
 	settle settle.Rules
+	// retries and timeout govern each attempt at an item.
+	retries throttle.Retries
+	timeout time.Duration
 	// isFilter is set by lines, whose budget is private unless named, and has no margin.
 	isFilter bool
+
+	progress *console.Progress
+	// typed means that items come from the keyboard, where a progress line would be in the way.
+	typed   bool
+	notices notices
 }
 
-func (f *budgetFlags) bind(cmd *cobra.Command, hasItems bool) {
-	flags := cmd.Flags()
-	bindMode(cmd, &f.options.Mode)
-	flags.Var(parsed(&f.name, parseName, ""), "name", "share the budget `NAME` (THR_NAME)")
-	flags.BoolVar(&f.private, "private", false, "use a budget that lives and dies with this process")
-	f.store.bind(cmd)
-	flags.Var(optional(&f.maxWait, spec.ParseDuration), "max-wait", "give up if the slot is more than `D` away")
-	flags.BoolVar(&f.noWait, "no-wait", false, "the same as --max-wait 0")
-	margin := "5% of the period, at most 1s"
-	if f.isFilter {
-		margin = "none"
+// bindBudget adds the flags that choose a budget, and how long to wait for it.
+func (c *spender) bindBudget(hasItems bool) {
+	if !c.isFilter {
+		c.options.Margin = throttle.DefaultMargin
 	}
-	f.limitFlags.bind(cmd, hasItems, margin)
-	flags.Var(parsed(&f.options.YieldAt, yieldLevels.parse, ""), "yield-at", "wait while pressure is `LEVEL` or worse: good, concerning, warning or critical (THR_YIELD_AT)")
-	if hasItems && !f.isFilter {
-		flags.Var(repeated(&f.settle.Actual, item.ParseCost), "actual", "settle at the real cost, read from the output: `[UNIT=]SELECTOR`")
-		flags.Var(parsed(&f.settle.Refund, f.settle.Refund.Parse, ""), "refund", "give the slot back on these `STATUSES`, such as 404,5xx, or if it \"failed\"")
-		completeFlag(cmd, "refund", "failed")
+	c.bindLimit(hasItems, "share the budget `NAME`")
+	c.bindMode(&c.options.Mode)
+	c.toggle("private", "use a budget that lives and dies with this process", &c.private)
+	c.option("max-wait", "give up if the slot is more than `D` away", optional(&c.pool.MaxWait, spec.ParseDuration))
+	c.toggle("no-wait", "the same as --max-wait 0", &c.noWait)
+	c.option("yield-at", "wait while pressure is `LEVEL` or worse: good, concerning, warning or critical (THR_YIELD_AT)",
+		into(&c.options.YieldAt, yieldLevels.parse), yieldLevels.names()...)
+	if hasItems && !c.isFilter {
+		c.option("actual", "settle at the real cost, read from the output: `[UNIT=]SELECTOR`", repeated(&c.settle.Actual, item.ParseCost))
+		c.option("refund", "give the slot back on these `STATUSES`, such as 404,5xx, or if it \"failed\"", into(&c.settle.Refund, c.settle.Refund.Parse), "failed")
 	}
-	completeFlag(cmd, "yield-at", yieldLevels.names()...)
-	completeNameFlag(cmd, &f.store)
 }
 
-func (f *budgetFlags) bindDeadline(cmd *cobra.Command) {
-	cmd.Flags().Var(optional(&f.deadline, positiveDuration), "deadline", "start nothing new after `D`")
+func (c *spender) bindDeadline() {
+	c.option("deadline", "start nothing new after `D`", func(value string) error {
+		d, err := positiveDuration(value)
+		c.pool.Deadline = time.Now().Add(d)
+		return err
+	})
 }
 
 // yieldLevels lacks OK: pressure is never better than that, so nothing would go.
 var yieldLevels = choice[throttle.Level]{"level", []throttle.Level{throttle.Good, throttle.Concerning, throttle.Warning, throttle.Critical}}
 
 // isNamed reports whether the budget has a name, and so may have a limit of its own.
-func (f *budgetFlags) isNamed() bool {
-	return !f.private && cmp.Or(f.name, os.Getenv("THR_NAME")) != ""
-}
-
-// A spender is a limiter on its budget, with all that a command needs around it.
-type spender struct {
-	console *console.Console
-	pricer  *item.Pricer
-	// pool holds the limiter and the deadlines.
-	pool     pool.Settings
-	progress *console.Progress
-	budget   *throttle.Budget
-	settle   *settle.Rules
-	// unnamed means that the user gave the budget no name.
-	unnamed bool
-	// typed means that items come from the keyboard, where a progress line would be in the way.
-	typed   bool
-	notices notices
-}
+func (c *spender) isNamed() bool { return !c.private && c.name != "" }
 
 // open is how every command that spends gets its limiter. words are its SPEC, and
-// command is what it runs, if anything.
-func (f *budgetFlags) open(cmd *cobra.Command, c *console.Console, words, command []string) (*spender, error) {
-	flags := cmd.Flags()
-	s, specErr := parseSpec(words, f.isNamed())
-	err := cmp.Or(specErr, exclusive(flags, "name", "private"), exclusive(flags, "store", "private"),
-		exclusive(flags, "max-wait", "no-wait", "drop", "skip"), fromEnv(flags, "name", "yield-at"))
+// argv is what it runs, if anything.
+func (c *spender) open(words, argv []string) error {
+	s, err := parseSpec(words, c.isNamed())
+	if err == nil && (c.isNamed() || !c.private && !c.isFilter) {
+		err = c.share(s, argv)
+	}
 	if err != nil {
-		return nil, err
+		return err
 	}
-	sp := &spender{console: c, pricer: &f.pricer, settle: &f.settle, unnamed: !f.isNamed()}
-	sp.notices.explainedUntil = map[string]time.Time{}
-	if sp.budget, err = f.budget(cmd, c, s, command); err != nil {
-		return nil, err
+	c.options.Budget, c.options.Precise, c.options.Refundable = c.budget, true, c.settle.Refundable()
+	c.options.Waiting, c.pool.Waiting = c.waiting, c.waiting
+	c.notices.explainedUntil = map[string]time.Time{}
+	if c.pool.Limiter, err = c.newLimiter(s); err != nil {
+		return err
 	}
-	f.options.Budget, f.options.Waiting = sp.budget, sp.waiting
-	f.options.Precise, f.options.Refundable = true, f.settle.Refundable()
-	if !f.isFilter {
-		f.options.Margin = throttle.DefaultMargin
+	if err := cmp.Or(c.checkCostsAreUsed(), c.settle.Check(c.pricer.Costs)); err != nil {
+		return err
 	}
-	limiter, err := f.limiter(cmd, s)
-	if err != nil {
-		return nil, err
+	c.progress = console.NewProgress(spec.Spec{Windows: c.pool.Limiter.Windows()})
+	if len(c.settle.Actual) > 0 {
+		c.progress.CountItems() // a rate of reservations would mislead
 	}
-	if err := cmp.Or(f.checkCostsAreUsed(cmd.Context(), limiter), f.settle.Check(f.pricer.Costs)); err != nil {
-		return nil, err
-	}
-	sp.progress = console.NewProgress(spec.Spec{Windows: limiter.Windows()})
-	if len(f.settle.Actual) > 0 {
-		sp.progress.CountItems() // a rate of reservations would mislead
-	}
-	sp.pool = pool.Settings{Limiter: limiter, MaxWait: f.maxWait, Waiting: sp.waiting}
-	if f.noWait {
-		sp.pool.MaxWait = new(time.Duration(0))
-	}
-	if f.deadline != nil {
-		sp.pool.Deadline = time.Now().Add(*f.deadline)
+	if c.noWait {
+		c.pool.MaxWait = new(time.Duration)
 	}
 	for _, w := range s.Windows {
-		if w.AtOnce && f.isFilter {
-			return nil, fmt.Errorf("%s: %w", w, throttle.ErrNoHolder)
+		if w.AtOnce && c.isFilter {
+			return fmt.Errorf("%s: %w", w, throttle.ErrNoHolder)
 		}
-		if f.options.Mode == throttle.Burst && w.Timed() && w.Zone == nil && c.Watched() {
-			c.Note(text.Sustained(w))
+		if c.options.Mode == throttle.Burst && w.Timed() && w.Zone == nil {
+			c.Notice(text.Sustained(w))
 		}
 	}
-	return sp, nil
+	return nil
 }
 
-// budget returns the stored budget to spend from, or nil for a private one.
-func (f *budgetFlags) budget(cmd *cobra.Command, c *console.Console, s spec.Spec, command []string) (*throttle.Budget, error) {
-	if f.private || f.isFilter && f.name == "" {
-		return nil, nil
-	}
-	store, err := f.store.open()
-	if err != nil {
-		return nil, err
-	}
-	b, program := newBudget(store, f.name, c), cmd.Name()
-	if command == nil {
-		command = append([]string{"thr"}, os.Args[1:]...)
+// share opens the stored budget. Without --name, it is named after the spec and the program.
+func (c *spender) share(s spec.Spec, argv []string) error {
+	program := c.Name()
+	if argv == nil {
+		argv = append([]string{"thr"}, os.Args[1:]...)
 	} else {
-		program = process.Name(command)
+		program = process.Name(argv)
 	}
-	b.Holder = holder(command)
-	cobra.OnFinalize(func() { _ = b.Flush(cmd.Context()) }) // if it fails, the leases lapse
-	if f.name != "" {
-		b.Keep = namedKeep
-		return b, nil
+	if err := c.openBudget(cmp.Or(c.name, s.String()+":"+program)); err != nil {
+		return err
 	}
-	for _, w := range slices.Concat(s.Windows, f.options.Total.Windows) {
+	c.budget.Holder = holder(argv)
+	cobra.OnFinalize(func() { _ = c.budget.Flush(c.Context()) }) // if it fails, the leases lapse
+	if c.isNamed() {
+		c.budget.Keep = namedKeep
+		return nil
+	}
+	for _, w := range slices.Concat(s.Windows, c.options.Total.Windows) {
 		if w.Ever {
-			return nil, text.WithHint(fmt.Errorf("%s needs --name or --private", w),
+			return text.WithHint(fmt.Errorf("%s needs --name or --private", w),
 				"--name NAME keeps the total across runs, also when the spec changes; --private counts this run alone")
 		}
 	}
-	b.Name = s.String() + ":" + program
-	return b, nil
+	return nil
 }
 
 // holder is how thr status names this process. It is stored, so the command line stops
@@ -183,15 +152,16 @@ func holder(command []string) string {
 var serverUnits = []string{"", "tokens", "input-tokens", "output-tokens", "complexity", "points", "cost", spec.Bytes}
 
 // checkCostsAreUsed refuses a --cost in a unit that nothing counts, which is usually a typo.
-func (f *budgetFlags) checkCostsAreUsed(ctx context.Context, limiter *throttle.Limiter) error {
-	for _, cost := range f.pricer.Costs {
+func (c *spender) checkCostsAreUsed() error {
+	limiter := c.pool.Limiter
+	for _, cost := range c.pricer.Costs {
 		if slices.Contains(serverUnits, cost.Unit) || slices.Contains(limiter.Units(), cost.Unit) {
 			continue
 		}
 		// The budget's other windows count it too, and a limiter without a spec obeys them all.
 		others, err := throttle.New(spec.Spec{}, throttle.Options{Budget: limiter.Budget()})
 		if err == nil {
-			_, err = others.Remaining(ctx, "")
+			_, err = others.Remaining(c.Context(), "")
 		}
 		if err != nil && !errors.Is(err, throttle.ErrNoBudget) && !errors.Is(err, throttle.ErrNoLimit) {
 			return err
@@ -205,11 +175,11 @@ func (f *budgetFlags) checkCostsAreUsed(ctx context.Context, limiter *throttle.L
 }
 
 // takeSlot waits for the one slot of a command without items.
-func (sp *spender) takeSlot(ctx context.Context, req throttle.Request) (throttle.Decision, error) {
-	priced, err := sp.pricer.Price(&item.Item{})
+func (c *spender) takeSlot(ctx context.Context, req throttle.Request) (throttle.Decision, error) {
+	priced, err := c.pricer.Price(&item.Item{})
 	if err != nil {
 		return throttle.Decision{}, err
 	}
-	req.Key, req.Costs, req.Deadline = priced.Key, priced.Costs, sp.pool.DeadlineFrom(time.Now())
-	return sp.pool.Limiter.WaitFor(ctx, req)
+	req.Key, req.Costs, req.Deadline = priced.Key, priced.Costs, c.pool.DeadlineFrom(time.Now())
+	return c.pool.Limiter.WaitFor(ctx, req)
 }

@@ -14,9 +14,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/spf13/cobra"
-
 	"github.com/thr/thr/cmd/internal/item"
+	"github.com/thr/thr/cmd/internal/llm"
 	"github.com/thr/thr/cmd/internal/settle"
 	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle/httplimit"
@@ -54,15 +53,16 @@ func parseLimitedIf(text string) (l limitedIf, err error) {
 	return l, err
 }
 
-func (f *clientFlags) bind(cmd *cobra.Command) {
-	flags := cmd.Flags()
-	flags.StringVar(&f.cacert, "cacert", "", "trust only the certificates in the PEM `FILE`")
-	flags.BoolVar(&f.insecure, "insecure", false, "do not check the server's certificate")
-	flags.BoolVar(&f.retryUnsafe, "retry-unsafe", false, "also retry a POST or PATCH that may have been carried out")
-	flags.Var(parsed(&f.limitedIf, parseLimitedIf, ""), "limited-if", "a body that matches `REGEX`, or a status in a list such as 503,403, is a refusal for rate")
+func (f *clientFlags) bind(c *spender) {
+	c.meter = &c.settle.Meter
+	c.option("price", priceUsage, repeated(&c.meter.Prices, llm.ParsePrice))
+	c.option("cacert", "trust only the certificates in the PEM `FILE`", into(&f.cacert, anyText))
+	c.toggle("insecure", "do not check the server's certificate", &f.insecure)
+	c.toggle("retry-unsafe", "also retry a POST or PATCH that may have been carried out", &f.retryUnsafe)
+	c.option("limited-if", "a body that matches `REGEX`, or a status in a list such as 503,403, is a refusal for rate", into(&f.limitedIf, parseLimitedIf))
 }
 
-func (f *clientFlags) transport(sp *spender, attempts *attemptFlags) (*httplimit.Transport, error) {
+func (f *clientFlags) transport(c *spender) (*httplimit.Transport, error) {
 	log.SetOutput(io.Discard)                               // net/http logs what a server sent, unredacted
 	security := &tls.Config{InsecureSkipVerify: f.insecure} //nolint:gosec // the user asked for it
 	if f.cacert != "" {
@@ -75,16 +75,16 @@ func (f *clientFlags) transport(sp *spender, attempts *attemptFlags) (*httplimit
 			return nil, fmt.Errorf("--cacert: %s holds no PEM certificate", f.cacert)
 		}
 	}
-	settlesBytes := slices.ContainsFunc(sp.settle.Actual, func(c item.Cost) bool { return c.Unit == spec.Bytes })
+	settlesBytes := slices.ContainsFunc(c.settle.Actual, func(cost item.Cost) bool { return cost.Unit == spec.Bytes })
 	return &httplimit.Transport{
-		Limiter: sp.pool.Limiter, Retries: attempts.policy(), RetryUnsafe: f.retryUnsafe, ConnectFirst: true,
-		LimitedIf: f.limitedIf.body, LimitedStatus: f.limitedIf.statuses.Has, Accepts: sp.settle.Accept.Has,
-		Timeout: attempts.timeout, Settle: sp.settle.Settler,
-		PaceBodies: slices.Contains(sp.pricer.Costs, pacedBytes) && !settlesBytes,
+		Limiter: c.pool.Limiter, Retries: c.retries, RetryUnsafe: f.retryUnsafe, ConnectFirst: true,
+		LimitedIf: f.limitedIf.body, LimitedStatus: f.limitedIf.statuses.Has, Accepts: c.settle.Accept.Has,
+		Timeout: c.timeout, Settle: c.settle.Settler,
+		PaceBodies: slices.Contains(c.pricer.Costs, pacedBytes) && !settlesBytes,
 		Base: &http.Transport{
 			Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: connectTimeout}).DialContext,
 			TLSClientConfig: security, TLSHandshakeTimeout: connectTimeout, ForceAttemptHTTP2: true,
-			MaxIdleConns: max(2*sp.pool.Jobs, 100), MaxIdleConnsPerHost: sp.pool.Jobs, IdleConnTimeout: 90 * time.Second,
+			MaxIdleConns: max(2*c.pool.Jobs, 100), MaxIdleConnsPerHost: c.pool.Jobs, IdleConnTimeout: 90 * time.Second,
 			MaxResponseHeaderBytes: 1 << 20,
 		},
 	}, nil

@@ -18,46 +18,43 @@ var sampleSpecs = []string{
 
 // offer completes a word with the choices that start with it, and with no files.
 func offer(choices []string, typed string) ([]string, cobra.ShellCompDirective) {
-	unlike := func(choice string) bool { return !strings.HasPrefix(choice, typed) }
-	return slices.DeleteFunc(slices.Clone(choices), unlike), cobra.ShellCompDirectiveNoFileComp
+	unfit := func(choice string) bool { return !strings.HasPrefix(choice, typed) }
+	return slices.DeleteFunc(slices.Clone(choices), unfit), cobra.ShellCompDirectiveNoFileComp
 }
 
-// completeSpec offers sample specs for the first argument, and the given directive for the rest.
-func completeSpec(rest cobra.ShellCompDirective) cobra.CompletionFunc {
-	return func(_ *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-		if len(args) > 0 {
-			return nil, rest
+func (c *command) completeFlag(name string, choices func(typed string) []string) {
+	cobra.CheckErr(c.RegisterFlagCompletionFunc(name, func(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+		return offer(choices(typed), typed)
+	}))
+}
+
+// completeArgument goes by the word that stands for the argument in the command's usage.
+func (c *command) completeArgument(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+	var choices []string
+	words := strings.Fields(cmd.Use + " ...")
+	switch words[min(len(args)+1, len(words)-1)] {
+	case "SPEC":
+		choices = sampleSpecs
+	case "NAME", "[NAME]":
+		choices = c.storedNames(typed)
+	default:
+		if strings.Contains(cmd.Use, "...]") { // files, or a command
+			return nil, cobra.ShellCompDirectiveDefault
 		}
-		return offer(sampleSpecs, typed)
 	}
+	return offer(choices, typed)
 }
 
-func completeFlag(cmd *cobra.Command, flag string, choices ...string) {
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, func(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-		return offer(choices, typed)
-	}))
-}
-
-func completeNameFlag(cmd *cobra.Command, store *storeFlag) {
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("name", func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-		return store.completeName(cmd, nil, typed)
-	}))
-}
-
-// completeName offers the stored budgets for the first argument, and specs for the
-// second of thr set. A store that fails offers none.
-func (f *storeFlag) completeName(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-	if len(args) == 1 && cmd.Name() == "set" {
-		return offer(sampleSpecs, typed)
+// storedNames lists the budgets. A store that fails has none.
+func (c *command) storedNames(string) []string {
+	store, err := c.openStore()
+	if err != nil {
+		return nil
 	}
-	store, err := f.open()
-	if err != nil || len(args) > 0 {
-		return offer(nil, typed)
-	}
-	ctx, cancel := context.WithTimeout(cmd.Context(), time.Second)
+	ctx, cancel := context.WithTimeout(c.Context(), time.Second)
 	defer cancel()
 	names, _ := store.Names(ctx)
 	slices.Sort(names)
 	// A name must not carry control characters into the shell.
-	return offer(slices.DeleteFunc(names, func(name string) bool { return text.Printable(name) != name }), typed)
+	return slices.DeleteFunc(names, func(name string) bool { return text.Printable(name) != name })
 }

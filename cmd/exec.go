@@ -7,7 +7,6 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -20,17 +19,18 @@ import (
 	"github.com/thr/thr/throttle/pool"
 )
 
-type execOptions struct {
-	batchFlags
-	count                                 int
-	each, forever, stdin, keepOrder, skip bool
-	mark                                  string
-	limitedIf                             *regexp.Regexp
+type execCommand struct {
+	batchCommand
+	each, forever, skip bool
+	mark                string
+	// words are those of SPEC.
+	words []string
+	jobs  process.Jobs
 }
 
-func newExec(c *console.Console) *cobra.Command {
-	o := &execOptions{}
-	cmd := &cobra.Command{
+func newExec(streams *console.Console) *cobra.Command {
+	c := &execCommand{mark: "{}", jobs: process.Jobs{Settings: &process.Settings{}}}
+	c.define(streams, c.run, &cobra.Command{
 		Use:   "exec SPEC [flags] -- COMMAND [ARG...]",
 		Short: "Run a command once, repeatedly, or for each line of input",
 		Long: `Run COMMAND when the budget has a slot: once, or with --each for each line of
@@ -50,47 +50,37 @@ limited. The budget slows down to the server's pace, and the item goes again.`,
   thr exec 10000/day@UTC --each --resume done.log --max-wait 1m -- ./sync < ids
   thr exec '1/day@local,1 at once' --name backup --skip -- ./backup.sh
   thr exec 1/5s -n 100 -- ./poll.sh`,
-		ValidArgsFunction: completeSpec(cobra.ShellCompDirectiveDefault),
-		RunE:              func(cmd *cobra.Command, args []string) error { return o.run(cmd, c, args) },
-	}
-	flags := cmd.Flags()
-	flags.BoolVar(&o.each, "each", false, "run once for each line of standard input")
-	flags.VarP(parsed(&o.count, between(0, math.MaxInt32), ""), "count", "n", "run `N` times")
-	flags.BoolVar(&o.forever, "forever", false, "run again and again")
-	flags.StringVarP(&o.mark, "mark", "I", "{}", "the `TEXT` that stands for the item")
-	flags.BoolVar(&o.stdin, "stdin", false, "feed each item to its command on standard input")
-	flags.BoolVarP(&o.keepOrder, "keep-order", "k", false, "write the jobs' output in input order")
-	flags.BoolVar(&o.skip, "skip", false, "with no slot, exit 0 in silence; needs --name")
-	flags.Var(parsed(&o.limitedIf, regexp.Compile, ""), "limited-if", "failing with `REGEX` in its output is a refusal for rate")
-	o.bind(cmd, 1)
-	o.pool.bindLatest(cmd)
-	o.attempts.bind(cmd, 0, "none")
-	flags.SetInterspersed(false) // flags end at the command's name
-	return cmd
+		PreRunE: c.split,
+	})
+	c.toggle("each", "run once for each line of standard input", &c.each)
+	c.option("count,n", "run `N` times", into(&c.batch.Count, between[int64](0, math.MaxInt32)))
+	c.toggle("forever", "run again and again", &c.forever)
+	c.option("mark,I", "the `TEXT` that stands for the item (default {})", into(&c.mark, anyText))
+	c.toggle("stdin", "feed each item to its command on standard input", &c.jobs.Stdin)
+	c.toggle("keep-order,k", "write the jobs' output in input order", &c.batch.Ordered)
+	c.toggle("skip", "with no slot, exit 0 in silence; needs --name", &c.skip)
+	c.option("limited-if", "failing with `REGEX` in its output is a refusal for rate", into(&c.jobs.LimitedIf, regexp.Compile))
+	c.toggle("latest", latestUsage, &c.pool.Latest)
+	c.bindBatch(1)
+	c.bindAttempts(0, "none")
+	c.Flags().SetInterspersed(false) // flags end at the command's name
+	return c.Command
 }
 
 // split finds SPEC and the command, and reads the flags between them.
-func (o *execOptions) split(cmd *cobra.Command, args []string) (words, argv []string, err error) {
+func (c *execCommand) split(cmd *cobra.Command, args []string) error {
 	flags := cmd.Flags()
-	argv = args
 	if flags.ArgsLenAtDash() != 0 && startsWithSpec(args) {
 		if err := flags.Parse(args[1:]); err != nil {
-			return nil, nil, flagError(cmd, err)
+			return flagError(cmd, err)
 		}
-		words, argv = args[:1], flags.Args()
+		c.words = args[:1]
 	}
-	if help, _ := flags.GetBool("help"); help {
-		return nil, nil, pflag.ErrHelp
+	c.jobs.Argv = flags.Args()
+	if c.given("help") {
+		return pflag.ErrHelp
 	}
-	_, err = parseSpec(words, o.isNamed())
-	switch {
-	case err != nil:
-	case len(argv) == 0:
-		err = text.WithHint(errors.New("missing COMMAND"), "write it after --, as in thr exec 60/1m -- curl -s URL")
-	case o.skip && !o.isNamed():
-		err = text.WithHint(errors.New("--skip needs --name"), "otherwise another job with the same spec could silence this one")
-	}
-	return words, argv, err
+	return nil
 }
 
 // startsWithSpec reports whether the first argument is a spec, or is meant as
@@ -109,102 +99,97 @@ func startsWithSpec(args []string) bool {
 	return err != nil
 }
 
-func (o *execOptions) check(cmd *cobra.Command, many bool) error {
-	flags := cmd.Flags()
-	err := exclusive(flags, "each", "count", "forever", "skip")
-	if !o.each {
-		err = cmp.Or(err, onlyWith(flags, "--each", "mark", "stdin", "null", "by", "input", "latest"))
+func (c *execCommand) check(many bool) error {
+	_, err := parseSpec(c.words, c.isNamed())
+	switch {
+	case err != nil:
+		return err
+	case len(c.jobs.Argv) == 0:
+		return text.WithHint(errors.New("missing COMMAND"), "write it after --, as in thr exec 60/1m -- curl -s URL")
+	case c.skip && !c.isNamed():
+		return text.WithHint(errors.New("--skip needs --name"), "otherwise another job with the same spec could silence this one")
 	}
-	if !many {
-		err = cmp.Or(err, onlyWith(flags, "--each, -n or --forever", "jobs", "jobs-per-key", "keep-order", "queue", "overflow", "drop", "fail-fast", "resume"))
-	}
-	return err
+	return cmp.Or(c.onlyWith(c.each, "--each", "mark stdin null by input latest"),
+		c.onlyWith(many, "--each, -n or --forever", "jobs jobs-per-key keep-order queue overflow drop fail-fast resume"))
 }
 
-func (o *execOptions) run(cmd *cobra.Command, c *console.Console, args []string) error {
-	words, argv, err := o.split(cmd, args)
-	many := o.each || o.forever || cmd.Flags().Changed("count")
-	if err := cmp.Or(err, o.check(cmd, many)); err != nil {
-		return err
+func (c *execCommand) run([]string) error {
+	jobs, many := &c.jobs, c.each || c.forever || c.given("count")
+	err := c.check(many)
+	if err == nil && c.each {
+		marks := item.Marks{Whole: c.mark, Names: !jobs.Stdin || c.format.Kind > item.Lines}
+		jobs.Template, err = process.ParseTemplate(jobs.Argv, marks, !jobs.Stdin)
 	}
-	jobs := &process.Jobs{Settings: &process.Settings{Argv: argv, JSON: o.json, Timeout: o.attempts.timeout, LimitedIf: o.limitedIf, Settle: &o.settle}, Stdin: o.stdin}
-	if o.each {
-		marks := item.Marks{Whole: o.mark, Names: !o.stdin || o.input > item.Lines}
-		if jobs.Template, err = process.ParseTemplate(argv, marks, !o.stdin); err != nil {
-			return err
-		}
+	if err == nil && (!c.each || jobs.Template.FixedProgram()) {
+		jobs.Path, err = process.Find(jobs.Argv[0])
 	}
-	if !o.each && slices.Contains(argv, "{}") && c.Watched() {
-		c.Note("{} stands for an item only with --each")
-	}
-	if !o.each || jobs.Template.FixedProgram() {
-		if jobs.Path, err = process.Find(argv[0]); err != nil {
-			return err
-		}
-	}
-	o.hasItems, o.noWait = o.each, o.noWait || o.skip
-	if o.skip && o.margin == nil {
-		o.margin = new(time.Duration(0)) // or each run would push the next one's slot later
-	}
-	sp, err := o.open(cmd, c, words, argv)
 	if err != nil {
 		return err
 	}
-	defer noteSettled(c, sp.settle)
-	defer sp.noteLearned(cmd.Context())
-	if !many {
-		return o.runOne(cmd.Context(), sp, jobs.Settings)
+	if !c.each && slices.Contains(jobs.Argv, "{}") {
+		c.Notice("{} stands for an item only with --each")
 	}
-	return o.runMany(cmd, sp, jobs)
+	c.hasItems, c.noWait = c.each, c.noWait || c.skip
+	if c.skip && !c.given("margin") {
+		c.options.Margin = nil // or each run would push the next one's slot later
+	}
+	if err := c.open(c.words, jobs.Argv); err != nil {
+		return err
+	}
+	defer c.noteOutcome()
+	jobs.JSON, jobs.Timeout, jobs.Settle = c.json, c.timeout, &c.settle
+	if many || c.given("retries") || jobs.LimitedIf != nil {
+		jobs.Retries = c.retries
+	}
+	if !many {
+		return c.runOne(jobs.Settings)
+	}
+	return c.runMany(jobs)
 }
 
-func (o *execOptions) runMany(cmd *cobra.Command, sp *spender, jobs *process.Jobs) error {
-	source := o.repeats
-	if o.each {
-		in, err := openInput(sp, nil)
+func (c *execCommand) runMany(jobs *process.Jobs) error {
+	if c.each {
+		in, err := c.openInput(nil)
 		if err != nil {
 			return err
 		}
-		source = o.source(in, item.Format{Files: true, Selectors: jobs.Template.Selectors()})
-	}
-	s := o.settings(sp, source)
-	s.Ordered, s.Job = o.keepOrder, o.describeJob(jobs.Argv)
-	if !o.each {
-		s.Noun, s.Count = "run", int64(o.count)
-		if !cmd.Flags().Changed("queue") {
-			s.Pool.Queue = s.Pool.Jobs
+		c.readFrom(in, item.Format{Files: true, Selectors: jobs.Template.Selectors()})
+	} else {
+		c.batch.Source, c.batch.Noun = c.repeats, "run"
+		if !c.given("queue") {
+			c.pool.Queue = c.pool.Jobs
 		}
 	}
-	if !o.nul {
+	c.batch.Job = c.describeJob()
+	if !c.format.NUL {
 		jobs.Terminator = "\n"
 	}
-	jobs.Retries = o.attempts.policy()
-	if s.Pool.Jobs > 1 {
-		jobs.StartUp = process.StartUpTime(sp.pool.Limiter.Windows())
+	if c.pool.Jobs > 1 {
+		jobs.StartUp = process.StartUpTime(c.pool.Limiter.Windows())
 	}
-	jobs.Stdout, jobs.Stderr = sp.console.Writers(s.ShowProgress)
+	jobs.Stdout, jobs.Stderr = c.Writers(c.showsProgress())
 	// One job at a time may write as it goes, but not standard output that a retry would repeat.
-	jobs.SpoolStderr = s.Pool.Jobs > 1 || s.Pool.Overflow == pool.Run || o.keepOrder || o.resume != ""
+	jobs.SpoolStderr = c.pool.Jobs > 1 || c.pool.Overflow == pool.Run || c.batch.Ordered || c.given("resume")
 	jobs.SpoolStdout = jobs.SpoolStderr || jobs.Retries.Limited > 0
 	jobs.Children.FollowSuspend()
-	return runJobs(cmd.Context(), sp, s, jobs, jobs.Children.End)
+	return runJobs(&c.batchCommand, jobs, jobs.Children.End)
 }
 
 // describeJob is what a journal knows the job by: the command, and the flags that shape its input and output.
-func (o *execOptions) describeJob(argv []string) string {
+func (c *execCommand) describeJob() string {
 	job := "exec"
-	if o.stdin {
+	if c.jobs.Stdin {
 		job += " --stdin"
 	}
-	if o.json {
+	if c.json {
 		job += " --json"
 	}
-	return job + " -- " + text.Command(argv)
+	return job + " -- " + text.Command(c.jobs.Argv)
 }
 
 // repeats gives an item for each run of -n or --forever.
-func (o *execOptions) repeats(yield func(item.Item) error) error {
-	for n := int64(1); o.forever || n <= int64(o.count); n++ {
+func (c *execCommand) repeats(yield func(item.Item) error) error {
+	for n := int64(1); c.forever || n <= c.batch.Count; n++ {
 		if err := yield(item.Item{Text: strconv.FormatInt(n, 10), Line: n}); err != nil {
 			return err
 		}

@@ -9,7 +9,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/thr/thr/cmd/internal/console"
 	"github.com/thr/thr/cmd/internal/process"
 	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/throttle"
@@ -17,30 +16,27 @@ import (
 
 // runOne runs a single command. If nothing is left to do once it has started,
 // it takes thr's place.
-func (o *execOptions) runOne(ctx context.Context, sp *spender, s *process.Settings) error {
-	if o.dryRun {
-		_, err := fmt.Fprintln(sp.console.Out, text.Command(s.Argv))
+func (c *execCommand) runOne(s *process.Settings) error {
+	if c.batch.DryRun {
+		_, err := fmt.Fprintln(c.Out, text.Command(s.Argv))
 		return err
 	}
-	if o.attempts.retries != nil || o.limitedIf != nil {
-		s.Retries = o.attempts.policy()
-	}
-	if process.CanReplace && s.Retries.Limited == 0 && s.Timeout == 0 && !s.JSON && o.limitedIf == nil && sp.settle.Empty() {
+	if process.CanReplace && s.Retries.Limited == 0 && s.Timeout == 0 && !s.JSON && s.LimitedIf == nil && c.settle.Empty() {
 		// Only the budget knows whether its limit has places, which thr must stay to hold.
-		d, err := o.slot(ctx, sp, throttle.Request{CanHold: true})
+		d, err := c.slot(c.Context(), throttle.Request{CanHold: true})
 		if err == nil {
-			return process.Replace(s.Path, s.Argv, process.WithSlot(os.Environ(), sp.pricer.Key, d.Dropped))
+			return process.Replace(s.Path, s.Argv, process.WithSlot(os.Environ(), c.pricer.Key, d.Dropped))
 		}
 		if !errors.Is(err, throttle.ErrNoHolder) {
 			return err
 		}
 	}
 	var dropped int64
-	return runAttached(ctx, sp.console, s, func(ctx context.Context) (*throttle.Grant, error) {
-		d, err := o.slot(ctx, sp, throttle.Request{Open: true})
+	return c.runAttached(s, func(ctx context.Context) (*throttle.Grant, error) {
+		d, err := c.slot(ctx, throttle.Request{Open: true})
 		dropped += d.Dropped
-		s.Env = process.WithSlot(os.Environ(), sp.pricer.Key, dropped)
-		o.skip = false // a retry that finds no slot leaves work
+		s.Env = process.WithSlot(os.Environ(), c.pricer.Key, dropped)
+		c.skip = false // a retry that finds no slot leaves work
 		return d.Grant, err
 	})
 }
@@ -50,28 +46,28 @@ const maxSkipWait = 5 * time.Minute
 
 // slot is takeSlot under --skip too. A schedule has jitter, so a slot that is
 // within 5% of its period is waited for, where skipping would lose a whole run.
-func (o *execOptions) slot(ctx context.Context, sp *spender, req throttle.Request) (throttle.Decision, error) {
-	d, err := sp.takeSlot(ctx, req)
-	skips := func() bool { return o.skip && errors.As(err, new(*throttle.RefusedError)) }
+func (c *execCommand) slot(ctx context.Context, req throttle.Request) (throttle.Decision, error) {
+	d, err := c.takeSlot(ctx, req)
+	skips := func() bool { return c.skip && errors.As(err, new(*throttle.RefusedError)) }
 	if skips() && d.Cause == throttle.Spent && d.Window.Zone == nil && d.Wait <= min(d.Window.Period/20, maxSkipWait) {
-		sp.pool.MaxWait = new(d.Wait + throttle.Recheck)
-		d, err = sp.takeSlot(ctx, req)
+		c.pool.MaxWait = new(d.Wait + throttle.Recheck)
+		d, err = c.takeSlot(ctx, req)
 	}
 	if !skips() {
-		return d, sp.explain(err)
+		return d, c.explain(err)
 	}
-	sp.console.Detail("skipped: " + sp.describe(d))
+	c.Detail("skipped: " + c.describe(d))
 	if d.Cause == throttle.TooManyKeys {
 		return d, quietStatus(0) // the key has no record to count in
 	}
-	return d, cmp.Or(sp.pool.Limiter.NoteDropped(ctx, sp.pricer.Key, 1), quietStatus(0))
+	return d, cmp.Or(c.pool.Limiter.NoteDropped(ctx, c.pricer.Key, 1), quietStatus(0))
 }
 
 // runAttached runs a command as thr's child, with thr's terminal and signals.
 // Its error gives thr the command's status. takeSlot is called before each
 // attempt, and may return a nil grant.
-func runAttached(ctx context.Context, c *console.Console, s *process.Settings, takeSlot func(context.Context) (*throttle.Grant, error)) error {
-	ctx, stop := context.WithCancel(ctx)
+func (c *command) runAttached(s *process.Settings, takeSlot func(context.Context) (*throttle.Grant, error)) error {
+	ctx, stop := context.WithCancel(c.Context())
 	defer stop()
 	signals := watchSignals(func(sig syscall.Signal, _ bool) {
 		stop()

@@ -10,132 +10,136 @@ import (
 	"strings"
 	"time"
 
-	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
-
 	"github.com/thr/thr/cmd/internal/item"
+	"github.com/thr/thr/cmd/internal/llm"
 	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
 )
 
-// limitFlags say how a spec is applied. simulate has them too.
-type limitFlags struct {
+// A limitCommand applies a spec: it spends, or it simulates.
+type limitCommand struct {
+	command
+	// name is the one that the user gave the budget, if any.
+	name    string
 	options throttle.Options
-	margin  *time.Duration
 	pricer  item.Pricer
 	// hasItems means that selectors have something to pick from.
 	hasItems bool
-	// metered, if set, is called once the limiter knows the budget's windows and prices.
-	// It returns the units that the command pays by itself, which need no --cost.
-	metered func(*throttle.Limiter) (units []string, err error)
+	// meter is set in a command that sends requests, whose calls to language models need no --cost.
+	meter *llm.Meter
 }
 
 var modes = choice[throttle.Mode]{"mode", []throttle.Mode{
 	throttle.Sliding, throttle.Even, throttle.Burst, throttle.Interval, throttle.Fixed, throttle.Bucket,
 }}
 
-const modeUsage = "how windows count: `MODE` is sliding, even, bucket, burst, interval or fixed"
+const (
+	modeUsage  = "how windows count: `MODE` is sliding (the default), even, bucket, burst, interval or fixed"
+	burstUsage = "count as a token bucket that holds `N`"
+	priceUsage = "what a million tokens cost: `[MODEL=]IN,OUT`, then perhaps CACHE_READ,CACHE_WRITE"
+)
 
-func bindMode(cmd *cobra.Command, mode *throttle.Mode) {
-	cmd.Flags().VarP(parsed(mode, modes.parse, "sliding"), "mode", "m", modeUsage)
-	completeFlag(cmd, "mode", modes.names()...)
-}
-
-func bindKey(cmd *cobra.Command, key *string, usage string) {
-	cmd.Flags().Var(parsed(key, parseName, ""), "key", usage)
-}
-
-func bindBurst(cmd *cobra.Command, burst *int64) {
-	cmd.Flags().Var(parsed(burst, spec.ParseCount, ""), "burst", "count as a token bucket that holds `N`")
+func (c *command) bindMode(mode *throttle.Mode) {
+	c.option("mode,m", modeUsage, into(mode, modes.parse), modes.names()...)
 }
 
 // checkBurst lets --burst imply bucket mode only where no other was asked for.
-func checkBurst(flags *pflag.FlagSet) error {
-	mode := strings.ToLower(flags.Lookup("mode").Value.String())
-	if flags.Changed("burst") && flags.Changed("mode") && !strings.Contains(mode, throttle.Bucket.String()) {
+func (c *command) checkBurst(mode throttle.Mode, burst int64) error {
+	if burst > 0 && c.given("mode") && mode != throttle.Bucket {
 		return fmt.Errorf("a burst belongs to bucket mode, not to %s", mode)
 	}
 	return nil
 }
 
-func (f *limitFlags) bind(cmd *cobra.Command, hasItems bool, defaultMargin string) {
-	flags := cmd.Flags()
-	f.hasItems = hasItems
-	bindBurst(cmd, &f.options.Burst)
-	flags.Var(optional(&f.margin, spec.ParseDuration), "margin", "hold each slot `D` longer, for jitter (default "+defaultMargin+")")
-	flags.Var(repeated(&f.pricer.Costs, item.ParseCost), "cost", "what an item spends, as `[UNIT=]N|SELECTOR`, with *FACTOR if need be; repeats add up")
-	bindKey(cmd, &f.pricer.Key, "apply SPEC to the key `VALUE` on its own")
-	flags.Var(parsed(&f.options.Total, spec.Parse, ""), "total", "a `SPEC` for all keys together")
-	flags.Var(parsed(&f.options.MaxKeys, between(1, math.MaxInt32), strconv.Itoa(throttle.DefaultMaxKeys)), "max-keys", "at most `N` live keys; a new one past that waits")
-	flags.Var(parsed(&f.options.Reserve, parseReserve, ""), "reserve", "leave `N|P%` of each quota to others (THR_RESERVE)")
-	completeFlag(cmd, "total", sampleSpecs...)
+// bindLimit adds the flags that say how a spec is applied. Any default margin must have been set.
+func (c *limitCommand) bindLimit(hasItems bool, nameUsage string) {
+	c.hasItems = hasItems
+	margin := "none"
+	if c.options.Margin != nil {
+		margin = "5% of the period, at most 1s"
+	}
+	c.option("name", nameUsage+" (THR_NAME)", into(&c.name, parseName))
+	c.completeFlag("name", c.storedNames)
+	c.option("burst", burstUsage, into(&c.options.Burst, spec.ParseCount))
+	c.option("margin", "hold each slot `D` longer, for jitter (default "+margin+")", func(value string) error {
+		d, err := spec.ParseDuration(value)
+		c.options.Margin = func(spec.Window) time.Duration { return d }
+		return err
+	})
+	c.option("cost", "what an item spends, as `[UNIT=]N|SELECTOR`, with *FACTOR if need be; repeats add up", repeated(&c.pricer.Costs, item.ParseCost))
+	c.option("key", "apply SPEC to the key `VALUE` on its own", into(&c.pricer.Key, parseName))
+	c.option("total", "a `SPEC` for all keys together", into(&c.options.Total, spec.Parse), sampleSpecs...)
+	c.option("max-keys", withDefault("at most `N` live keys; a new one past that waits", throttle.DefaultMaxKeys), into(&c.options.MaxKeys, between(1, math.MaxInt32)))
+	c.option("reserve", "leave `N|P%` of each quota to others (THR_RESERVE)", into(&c.options.Reserve, parseReserve))
 	if hasItems {
-		flags.Var(parsed(&f.pricer.By, f.pricer.ParseBy, ""), "by", "apply SPEC to each key: the `SELECTOR` is "+item.SelectorHelp)
-		completeFlag(cmd, "by", "host", "path", "line", "field:1", "json:", "re:")
+		c.option("by", "apply SPEC to each key: the `SELECTOR` is "+item.SelectorHelp, into(&c.pricer.By, c.pricer.ParseBy), "host", "path", "line", "field:1", "json:", "re:")
 	}
 }
 
-// limiter returns the limiter for s, which is zero if it was left out, and completes the pricer.
-func (f *limitFlags) limiter(cmd *cobra.Command, s spec.Spec) (*throttle.Limiter, error) {
-	if err := cmp.Or(fromEnv(cmd.Flags(), "reserve"), exclusive(cmd.Flags(), "by", "key"), checkBurst(cmd.Flags())); err != nil {
-		return nil, err
-	}
-	if !f.hasItems && !f.pricer.Fixed() {
+func withDefault(usage string, n int) string { return fmt.Sprintf("%s (default %d)", usage, n) }
+
+// newLimiter returns the limiter for s, which is zero if it was left out, and completes the pricer.
+func (c *limitCommand) newLimiter(s spec.Spec) (*throttle.Limiter, error) {
+	if !c.hasItems && !c.pricer.Fixed() {
 		return nil, text.WithHint(errors.New("--cost: a selector needs items to pick from"), "give a number, or use thr exec --each")
 	}
-	f.options.Keyed = f.pricer.By != nil || f.pricer.Key != ""
-	if f.margin != nil {
-		f.options.Margin = func(spec.Window) time.Duration { return *f.margin }
-	}
-	limiter, err := throttle.New(s, f.options)
-	if err != nil {
+	c.options.Keyed = c.pricer.By != nil || c.pricer.Key != ""
+	limiter, err := throttle.New(s, c.options)
+	if err := cmp.Or(c.checkBurst(c.options.Mode, c.options.Burst), err); err != nil {
 		return nil, err
 	}
 	// A look at a named budget adds its own windows, so that a missing cost is known before any item.
-	if b := f.options.Budget; s.IsZero() || f.hasItems && b != nil && b.Keep > 0 {
-		if _, err := limiter.Remaining(cmd.Context(), f.pricer.Key); err != nil {
-			return nil, explainBudget(b, err)
+	if s.IsZero() || c.hasItems && c.budget != nil && c.budget.Keep > 0 {
+		if _, err := limiter.Remaining(c.Context(), c.pricer.Key); err != nil {
+			return nil, err
 		}
 	}
-	return limiter, f.payWindows(limiter)
+	return limiter, c.payWindows(limiter)
 }
 
 // payWindows checks that something pays each window, and makes those in bytes
 // cost an item's size, unless the command sends requests, whose bodies pay them.
-func (f *limitFlags) payWindows(limiter *throttle.Limiter) (err error) {
+func (c *limitCommand) payWindows(limiter *throttle.Limiter) (err error) {
 	var metered []string
-	if f.metered != nil {
-		if metered, err = f.metered(limiter); err != nil {
+	if c.meter != nil {
+		if metered, err = c.meter.Start(limiter, c.pricer.Costs); err != nil {
 			return err
 		}
 	}
 	windows := limiter.Windows()
-	if f.hasItems && slices.Contains(limiter.Units(), spec.Bytes) {
+	if c.hasItems && slices.Contains(limiter.Units(), spec.Bytes) {
 		windows = append(windows, spec.Window{Unit: spec.Bytes}) // a single key's limit may count them
 	}
 	for _, w := range windows {
-		hasCost := slices.ContainsFunc(f.pricer.Costs, func(c item.Cost) bool { return c.Unit == w.Unit })
+		hasCost := slices.ContainsFunc(c.pricer.Costs, func(c item.Cost) bool { return c.Unit == w.Unit })
 		switch {
 		case w.Unit == "" || hasCost || slices.Contains(metered, w.Unit):
-		case w.Unit == spec.Bytes && f.metered != nil:
-			f.pricer.Costs = append(f.pricer.Costs, pacedBytes)
-		case w.Unit == spec.Bytes && f.hasItems:
-			f.pricer.Costs = append(f.pricer.Costs, item.SizeInBytes())
+		case w.Unit == spec.Bytes && c.meter != nil:
+			c.pricer.Costs = append(c.pricer.Costs, pacedBytes)
+		case w.Unit == spec.Bytes && c.hasItems:
+			c.pricer.Costs = append(c.pricer.Costs, item.SizeInBytes())
 		default:
 			hint := fmt.Sprintf("add --cost %[1]s=N, or for items --cost %[1]s=SELECTOR; to count events, leave out %[1]q", w.Unit)
-			if f.metered != nil {
+			if c.meter != nil {
 				hint = "for money spent on LLM calls, give --price IN,OUT; otherwise " + hint
 			}
 			return text.WithHint(fmt.Errorf("window %s has no cost", w), hint)
 		}
 	}
-	if !f.pricer.Fixed() || len(metered) > 0 {
+	if !c.pricer.Fixed() || len(metered) > 0 {
 		return nil
 	}
 	// A cost that would fail for every item is refused at once.
-	req, err := f.pricer.Price(&item.Item{})
+	req, err := c.pricer.Price(&item.Item{})
 	return cmp.Or(err, limiter.Check(req))
+}
+
+// noteMissedKeys says so if --by has never matched. noun is what it was tried on.
+func (c *limitCommand) noteMissedKeys(noun string) {
+	if c.pricer.MissedAll() {
+		c.Note(fmt.Sprintf("--by %s matched no %s, so all shared one key", c.pricer.By, noun))
+	}
 }
 
 // parseReserve reads "50" or "10%".

@@ -16,16 +16,15 @@ import (
 	"github.com/thr/thr/throttle/pool"
 )
 
-type linesOptions struct {
-	budgetFlags
-	pool     poolFlags
-	format   item.Format
-	progress bool
+type linesCommand struct {
+	spender
+	format       item.Format
+	showProgress bool
 }
 
-func newLines(c *console.Console) *cobra.Command {
-	o := &linesOptions{budgetFlags: budgetFlags{isFilter: true}}
-	cmd := &cobra.Command{
+func newLines(streams *console.Console) *cobra.Command {
+	c := &linesCommand{}
+	c.define(streams, c.run, &cobra.Command{
 		Use:   "lines SPEC [FILE...]",
 		Short: "Pass lines through at a limited rate (the default command)",
 		Long: `Copy the files, or standard input, to standard output at the rate that SPEC
@@ -37,46 +36,44 @@ The budget is private to this process unless it has a --name.`,
   tail -f app.log | thr 5/1m --by field:3 --drop
   tail -f status.log | thr 1/5s --by field:2 --latest
   thr 1MB/s < backup.tar | ssh backup 'cat > backup.tar'`,
-		ValidArgsFunction: completeSpec(cobra.ShellCompDirectiveDefault),
-		RunE:              func(cmd *cobra.Command, args []string) error { return o.run(cmd, c, args) },
-	}
-	o.bind(cmd, true)
-	o.bindDeadline(cmd)
-	o.pool.bindQueue(cmd, defaultQueue, 0)
-	o.pool.bindLatest(cmd)
-	bindNUL(cmd, &o.format.NUL)
-	cmd.Flags().BoolVar(&o.progress, "progress", false, "show progress, if standard error is a terminal")
-	return cmd
+	})
+	c.isFilter = true
+	c.bindBudget(true)
+	c.bindDeadline()
+	c.bindQueue(defaultQueue, pool.Block)
+	c.toggle("latest", latestUsage, &c.pool.Latest)
+	c.toggle("null,0", nulUsage, &c.format.NUL)
+	c.toggle("progress", "show progress, if standard error is a terminal", &c.showProgress)
+	return c.Command
 }
 
-func (o *linesOptions) run(cmd *cobra.Command, c *console.Console, args []string) error {
-	sp, in, err := o.openWithInput(cmd, c, args)
+func (c *linesCommand) run(args []string) error {
+	in, err := c.openWithInput(args)
 	if errors.Is(err, fs.ErrNotExist) && hintFor(err) == "" {
 		err = text.WithHint(err, "thr SPEC copies files; to run a command, use thr exec SPEC -- COMMAND")
 	}
 	if err != nil {
 		return err
 	}
-	o.pool.apply(&sp.pool)
-	ctx, shown := pipe.Watch(cmd.Context(), c.Out), o.progress && c.CanShowProgress()
-	interrupted, interrupt := context.WithCancel(cmd.Context())
+	ctx, shown := pipe.Watch(c.Context(), c.Out), c.showProgress && c.CanShowProgress()
+	interrupted, interrupt := context.WithCancel(c.Context())
 	defer interrupt()
 	caught := &signals{}
 	// A stream often ends only by a signal, and what it dropped must still be told.
-	if shown || sp.pool.DropRefused || sp.pool.Latest || sp.pool.Overflow != pool.Block {
+	if shown || c.pool.DropRefused || c.pool.Latest || c.pool.Overflow != pool.Block {
 		caught = watchSignals(func(syscall.Signal, bool) { interrupt() })
 	}
-	sp.progress.AnswerSignal(c)
+	c.progress.AnswerSignal(c.Console)
 	unread, err := filter.Run(ctx, filter.Config{
-		Console: c, Progress: sp.progress, Pool: sp.pool, Pricer: sp.pricer,
-		Terminator: o.format.Terminator(), ShowProgress: shown, Size: in.Size, Interrupt: interrupted.Done(),
+		Console: c.Console, Progress: c.progress, Pool: c.pool, Pricer: &c.pricer,
+		Terminator: c.format.Terminator(), ShowProgress: shown, Size: in.Size, Interrupt: interrupted.Done(),
 	}, in)
 	if sig := caught.first(); sig != 0 {
-		if shown || sp.progress.Dropped.Load() > 0 {
-			c.Note(sp.progress.Summary(false))
+		if shown || c.progress.Dropped.Load() > 0 {
+			c.Note(c.progress.Summary(false))
 		}
-		sp.noteMissedKeys()
+		c.noteMissedKeys("item")
 		return bySignal(sig)
 	}
-	return sp.finish(ctx, unread, err, shown)
+	return c.finish(ctx, unread, err, shown)
 }

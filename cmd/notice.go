@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/thr/thr/cmd/internal/console"
-	"github.com/thr/thr/cmd/internal/settle"
 	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
@@ -37,9 +36,9 @@ type notices struct {
 }
 
 // waiting is told of every wait, again and again while it lasts.
-func (sp *spender) waiting(d throttle.Decision) {
-	sp.progress.Waiting(d)
-	c, n := sp.console, &sp.notices
+func (c *spender) waiting(d throttle.Decision) {
+	c.progress.Waiting(d)
+	n := &c.notices
 	always := c.Verbose || d.Cause == throttle.Server && d.Wait > noticeLogged && !c.Quiet
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -61,19 +60,19 @@ func (sp *spender) waiting(d throttle.Decision) {
 	if until, told := n.explainedUntil[reason]; told && (d.At.Before(until) || !always && d.Wait < noticeAlways) {
 		return
 	}
-	c.Say(sp.describe(d))
-	if hint := sp.hint(d); len(n.explainedUntil) == 0 && hint != "" {
+	c.Say(c.describe(d))
+	if hint := c.hint(d); len(n.explainedUntil) == 0 && hint != "" {
 		c.Say("hint: " + hint)
 	}
 	n.explainedUntil[reason] = d.RetryAt()
 }
 
 // hint says what the user can do about a refusal, if anything.
-func (sp *spender) hint(d throttle.Decision) string {
-	if sp.budget == nil || d.Cause == throttle.Server && d.Final {
+func (c *spender) hint(d throttle.Decision) string {
+	if c.budget == nil || d.Cause == throttle.Server && d.Final {
 		return ""
 	}
-	name := text.Quote(sp.budget.Name)
+	name := text.Quote(c.budget.Name)
 	switch {
 	case d.Cause == throttle.Server:
 		return "thr status shows what the server said"
@@ -85,17 +84,17 @@ func (sp *spender) hint(d throttle.Decision) string {
 		return fmt.Sprintf("raise the cap with thr set %[1]s SPEC, or start afresh with thr reset %[1]s", name)
 	case d.Origin == throttle.Remembered:
 		return fmt.Sprintf("a budget remembers every window that callers have brought; only thr set %s SPEC loosens it", name)
-	case sp.unnamed:
+	case !c.isNamed():
 		return "runs with the same spec and program share this budget; give --name NAME to choose another"
 	}
 	return ""
 }
 
 // describe says what holds a request back, and until when.
-func (sp *spender) describe(d throttle.Decision) string {
+func (c *spender) describe(d throttle.Decision) string {
 	subject := "the budget"
-	if sp.budget != nil {
-		subject = fmt.Sprintf("budget %q", sp.budget.Name)
+	if c.budget != nil {
+		subject = fmt.Sprintf("budget %q", c.budget.Name)
 	}
 	if d.Local && d.Window != nil {
 		subject = "a key of " + subject
@@ -126,28 +125,15 @@ func (sp *spender) describe(d throttle.Decision) string {
 	return subject + " has its next slot kept for an earlier waiter; try again " + text.In(d.Wait)
 }
 
-// refused returns the error that ends a run which left work for lack of slots.
-func (sp *spender) refused(d throttle.Decision) error {
-	return &exit{status: statusWorkLeft, cause: text.WithHint(errors.New(sp.describe(d)), sp.hint(d))}
+// refused returns the error for work that is left for lack of slots.
+func (c *spender) refused(d throttle.Decision) error {
+	return &exit{status: statusWorkLeft, cause: text.WithHint(errors.New(c.describe(d)), c.hint(d))}
 }
 
 // explain turns a refusal into its message and status.
-func (sp *spender) explain(err error) error {
+func (c *spender) explain(err error) error {
 	if refusal, ok := errors.AsType[*throttle.RefusedError](err); ok {
-		return sp.refused(refusal.Decision)
+		return c.refused(refusal.Decision)
 	}
-	return explainBudget(sp.budget, err)
-}
-
-// noteSettled ends a run with what its grants were settled at.
-func noteSettled(c *console.Console, rules *settle.Rules) {
-	for _, note := range rules.Report() {
-		c.Note(note)
-	}
-}
-
-func (sp *spender) noteMissedKeys() {
-	if sp.pricer.MissedAll() {
-		sp.console.Note(fmt.Sprintf("--by %s matched no item, so all shared one key", sp.pricer.By))
-	}
+	return err
 }

@@ -1,7 +1,6 @@
 package cmd
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -19,8 +18,9 @@ import (
 // maxDump is how much of the input is searched for headers.
 const maxDump = 4 << 20
 
-func newObserve(c *console.Console) *cobra.Command {
-	cmd := &cobra.Command{
+func newObserve(streams *console.Console) *cobra.Command {
+	c := &command{}
+	c.define(streams, c.onBudget(c.observe), &cobra.Command{
 		Use:   "observe NAME",
 		Short: "Teach a budget what a server's response headers say",
 		Long: `Read what curl -D -, curl -i or gh api -i print, and store the quota and any
@@ -30,11 +30,11 @@ a well-known refusal, and not kept.`,
 		Example: `  thr wait 5000/1h --name github &&
     curl -sD - -o out.json "$url" | thr observe github`,
 		Args: needs(1, 1, "NAME"),
-	}
-	return onBudget(cmd, c, func(ctx context.Context, b *throttle.Budget) error { return observe(ctx, c, b) })
+	})
+	return c.Command
 }
 
-func observe(ctx context.Context, c *console.Console, b *throttle.Budget) error {
+func (c *command) observe() error {
 	in := item.Decode(c.In)
 	printed, err := io.ReadAll(io.LimitReader(in, maxDump))
 	if err != nil {
@@ -44,16 +44,13 @@ func observe(ctx context.Context, c *console.Console, b *throttle.Budget) error 
 	if err != nil {
 		return text.WithHint(fmt.Errorf("read standard input: %w", err), "pipe in the output of curl -D -, curl -i or gh api -i")
 	}
-	// A misspelt name would otherwise teach nobody, in silence.
-	if _, err := b.Policy(ctx); errors.Is(err, throttle.ErrNoBudget) {
-		c.Note(fmt.Sprintf("budget %q is new in %s", b.Name, b.Store))
-	}
-	b.Keep = namedKeep
+	c.noteIfNew()
+	c.budget.Keep = namedKeep
 	for _, f := range responses {
 		if f.Exhausted {
 			c.Note("the server refuses for a reason that waiting will not cure: " + f.Reason)
 		}
-		err = errors.Join(err, b.Observe(ctx, throttle.Answer{Feedback: f}))
+		err = errors.Join(err, c.budget.Observe(c.Context(), throttle.Answer{Feedback: f}))
 		c.Detail(fmt.Sprintf("read %s, and a wait of %s", text.Count(int64(len(f.Quotas)), "quota"), text.Duration(f.Wait)))
 	}
 	// The writer must not meet a broken pipe.

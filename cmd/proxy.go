@@ -1,10 +1,12 @@
 package cmd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
+	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -21,18 +23,19 @@ import (
 	"github.com/thr/thr/throttle/pool"
 )
 
-type proxyOptions struct {
-	budgetFlags
-	pool     poolFlags
-	attempts attemptFlags
-	client   clientFlags
-	to       []string
-	listen   string
+// pathJobs is the default of --jobs-per-key without a command. A command chooses how many requests it makes at once.
+const pathJobs = 10
+
+type proxyCommand struct {
+	spender
+	client clientFlags
+	to     []*url.URL
+	listen string
 }
 
-func newProxy(c *console.Console) *cobra.Command {
-	o := &proxyOptions{}
-	cmd := &cobra.Command{
+func newProxy(streams *console.Console) *cobra.Command {
+	c := &proxyCommand{listen: "127.0.0.1:0"}
+	c.define(streams, c.run, &cobra.Command{
 		Use:   "proxy SPEC --to URL [-- COMMAND [ARG...]]",
 		Short: "Limit every request of a program, or shield a server",
 		Long: `Run COMMAND, and keep every request that it and its children make to the
@@ -51,50 +54,53 @@ that finds the queue full, or cannot go within --max-wait, gets 429.`,
   thr proxy '5 usd/ever' --name agent --price 3,15 \
     --to https://api.anthropic.com -- ./agent
   thr proxy 10/s --to https://api.example.com --listen 127.0.0.1:8080`,
-		ValidArgsFunction: completeSpec(cobra.ShellCompDirectiveDefault),
-		RunE:              func(cmd *cobra.Command, args []string) error { return o.run(cmd, c, args) },
-	}
-	cmd.Flags().StringArrayVar(&o.to, "to", nil, "the server's `URL`; with a command, repeat it for several")
-	cmd.Flags().StringVar(&o.listen, "listen", "127.0.0.1:0", "the `[HOST:]PORT` to listen on; port 0 picks a free one")
-	o.bind(cmd, true)
-	o.bindMeter(cmd)
-	o.pool.settings.JobsPerLane = 10
-	o.pool.bindJobs(cmd, 512, "10 for each path; with a command, --jobs")
-	o.pool.bindQueue(cmd, 1000, pool.Drop)
-	o.attempts.bind(cmd, 0, "none")
-	o.client.bind(cmd)
-	return cmd
+	})
+	c.option("to", "the server's `URL`; with a command, repeat it for several", repeated(&c.to, parseServer))
+	c.option("listen", "the `[HOST:]PORT` to listen on; port 0 picks a free one (default "+c.listen+")", into(&c.listen, anyText))
+	c.bindBudget(true)
+	c.bindJobs(512, "10 for each path; with a command, --jobs")
+	c.bindQueue(1000, pool.Drop)
+	c.bindAttempts(0, "none")
+	c.client.bind(&c.spender)
+	return c.Command
 }
 
-func (o *proxyOptions) run(cmd *cobra.Command, c *console.Console, args []string) error {
-	dash := cmd.ArgsLenAtDash()
+func parseServer(value string) (*url.URL, error) {
+	to, err := fetch.ParseURL(value)
 	switch {
-	case len(o.to) == 0:
+	case err != nil:
+	case to.User != nil:
+		err = text.WithHint(errors.New("the proxy adds no credentials of its own"), "let each client send them")
+	case strings.Contains(to.Host, "*"):
+		err = text.WithHint(errors.New("a host cannot have a wildcard"), "name each server with its own --to")
+	}
+	return to, err
+}
+
+func (c *proxyCommand) run(args []string) error {
+	dash := c.ArgsLenAtDash()
+	switch {
+	case len(c.to) == 0:
 		return text.WithHint(errors.New("missing --to"), "name the server before any --, as in --to https://api.example.com")
 	case dash == len(args):
 		return text.WithHint(errors.New("missing COMMAND"), "write it after --, or leave the -- out to get a URL")
-	case dash >= 0 && cmd.Flags().Changed("listen"):
+	case dash >= 0 && c.given("listen"):
 		return text.WithHint(errors.New("--listen does not go with a command"), "the command finds the proxy's address in $THR_URL")
 	case dash >= 0:
-		return o.wrap(cmd, c, args[:dash], args[dash:])
-	case len(o.to) > 1:
+		return c.wrap(args[:dash], args[dash:])
+	case len(c.to) > 1:
 		return text.WithHint(errors.New("several --to need a command"), "or start a proxy for each server, all with one --name")
 	}
-	sp, err := o.open(cmd, c, args, nil)
+	c.pool.JobsPerLane, c.notices.logged = cmp.Or(c.pool.JobsPerLane, pathJobs), !c.Quiet
+	config, err := c.configure(args, nil)
 	if err != nil {
 		if i := slices.IndexFunc(args, isProgram); i >= 0 {
 			return text.WithHint(err, "write -- before "+args[i])
 		}
 		return err
 	}
-	sp.notices.logged = !c.Quiet
-	defer noteSettled(c, sp.settle)
-	defer sp.noteLearned(cmd.Context())
-	config, err := o.config(cmd, sp)
-	if err != nil {
-		return err
-	}
-	return o.serve(cmd.Context(), config)
+	defer c.noteOutcome()
+	return c.serve(config)
 }
 
 func isProgram(name string) bool {
@@ -102,44 +108,33 @@ func isProgram(name string) bool {
 	return err == nil
 }
 
-func (o *proxyOptions) config(cmd *cobra.Command, sp *spender) (config proxy.Config, err error) {
-	o.pool.apply(&sp.pool)
-	config = proxy.Config{Console: sp.console, Pool: sp.pool, Pricer: sp.pricer, Meter: &sp.settle.Meter}
-	config.Describe = func(d throttle.Decision) error { return text.WithHint(errors.New(sp.describe(d)), sp.hint(d)) }
-	config.SplitLanes = !cmd.Flags().Changed("jobs-per-key") // a cap that the user gave covers all callers
-	for _, given := range o.to {
-		to, err := fetch.ParseURL(given)
-		if err != nil {
-			return config, fmt.Errorf("--to: %w", err)
-		}
-		if to.User != nil {
-			return config, text.WithHint(errors.New("--to: the proxy adds no credentials of its own"), "let each client send them")
-		}
-		if strings.Contains(to.Host, "*") {
-			return config, text.WithHint(errors.New("--to: a host cannot have a wildcard"), "name each server with its own --to")
-		}
-		config.To = append(config.To, to)
+// configure opens the budget, as open does, and returns the proxy's settings.
+func (c *proxyCommand) configure(words, argv []string) (config proxy.Config, err error) {
+	if err := c.open(words, argv); err != nil {
+		return config, err
 	}
-	if config.Transport, err = o.client.transport(sp, &o.attempts); err != nil {
+	config = proxy.Config{Console: c.Console, Pool: c.pool, Pricer: &c.pricer, Meter: c.meter, To: c.to, Describe: c.refused}
+	config.SplitLanes = !c.given("jobs-per-key") // a cap that the user gave covers all callers
+	if config.Transport, err = c.client.transport(&c.spender); err != nil {
 		return config, err
 	}
 	config.Transport.Base.DisableCompression = true // the client and the server settle that
 	// A store that cannot be reached is an error now, not at the first request.
-	_, err = sp.pool.Limiter.Keys(cmd.Context())
+	_, err = c.pool.Limiter.Keys(c.Context())
 	return config, err
 }
 
 // serve stands in for the server until a signal comes.
-func (o *proxyOptions) serve(ctx context.Context, config proxy.Config) error {
-	if !strings.Contains(o.listen, ":") {
-		o.listen = "127.0.0.1:" + o.listen
+func (c *proxyCommand) serve(config proxy.Config) error {
+	if !strings.Contains(c.listen, ":") {
+		c.listen = "127.0.0.1:" + c.listen
 	}
-	listener, err := net.Listen("tcp", o.listen)
+	listener, err := net.Listen("tcp", c.listen)
 	if err != nil {
 		return err
 	}
-	stop, drain := context.WithCancel(ctx)
-	abort, cutOff := context.WithCancel(ctx)
+	stop, drain := context.WithCancel(c.Context())
+	abort, cutOff := context.WithCancel(c.Context())
 	defer drain()
 	defer cutOff()
 	signals := watchSignals(func(_ syscall.Signal, again bool) {
@@ -148,7 +143,7 @@ func (o *proxyOptions) serve(ctx context.Context, config proxy.Config) error {
 			cutOff()
 		}
 	})
-	if _, err := fmt.Fprintf(config.Console.Out, "http://%s\n", listener.Addr()); err != nil {
+	if _, err := fmt.Fprintf(c.Out, "http://%s\n", listener.Addr()); err != nil {
 		return err
 	}
 	err = proxy.Serve(stop, abort, config, listener)
@@ -159,27 +154,20 @@ func (o *proxyOptions) serve(ctx context.Context, config proxy.Config) error {
 }
 
 // wrap runs the command behind a proxy of its own, and ends as it does.
-func (o *proxyOptions) wrap(cmd *cobra.Command, c *console.Console, specArgs, argv []string) (err error) {
-	command := &process.Settings{Argv: argv}
-	if command.Path, err = process.Find(argv[0]); err != nil {
-		return err
-	}
-	sp, err := o.open(cmd, c, specArgs, argv)
+func (c *proxyCommand) wrap(words, argv []string) error {
+	path, err := process.Find(argv[0])
 	if err != nil {
 		return err
 	}
-	defer noteSettled(c, sp.settle)
-	defer sp.noteLearned(cmd.Context())
-	// The command chooses how many requests it makes at once.
-	o.pool.settings.JobsPerLane = 0
-	if !cmd.Flags().Changed("queue") {
-		o.pool.settings.Queue = defaultQueue
+	if !c.given("queue") {
+		c.pool.Queue = defaultQueue
 	}
-	config, err := o.config(cmd, sp)
+	config, err := c.configure(words, argv)
 	if err != nil {
 		return err
 	}
-	for _, to := range config.To {
+	defer c.noteOutcome()
+	for _, to := range c.to {
 		if strings.Trim(to.Path, "/") != "" {
 			c.Note(fmt.Sprintf("the limit covers all of %s, whatever the path; --by gives paths limits of their own", to.Host))
 		}
@@ -188,12 +176,13 @@ func (o *proxyOptions) wrap(cmd *cobra.Command, c *console.Console, specArgs, ar
 	// Starting the proxy here puts it inside runAttached's watch for signals,
 	// so that none can leave the trust bundle behind.
 	var wrapper *proxy.Wrapper
-	ended := runAttached(cmd.Context(), c, command, func(ctx context.Context) (_ *throttle.Grant, err error) {
+	child := &process.Settings{Path: path, Argv: argv}
+	ended := c.runAttached(child, func(ctx context.Context) (_ *throttle.Grant, err error) {
 		// A command that catches a signal may still make requests.
 		if wrapper, err = proxy.Wrap(context.WithoutCancel(ctx), config, os.Environ()); err != nil {
 			return nil, err
 		}
-		command.Env = wrapper.Env
+		child.Env = wrapper.Env
 		return nil, ctx.Err()
 	})
 	if wrapper == nil {
@@ -202,7 +191,7 @@ func (o *proxyOptions) wrap(cmd *cobra.Command, c *console.Console, specArgs, ar
 	if err := wrapper.Close(); err != nil {
 		c.Say(err.Error())
 	}
-	if status, ok := errors.AsType[*exit](ended); ok && status.signal == 0 {
+	if end, ok := errors.AsType[*exit](ended); ok && end.signal == 0 {
 		wrapper.NoteMissed()
 	}
 	return ended

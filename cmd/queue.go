@@ -1,11 +1,7 @@
 package cmd
 
 import (
-	"cmp"
-	"strconv"
 	"strings"
-
-	"github.com/spf13/cobra"
 
 	"github.com/thr/thr/throttle/pool"
 )
@@ -15,54 +11,32 @@ const (
 	defaultQueue  = 100_000
 	maxQueue      = 10_000_000
 	maxQueueBytes = 32 << 20
+
+	latestUsage = "keep only the newest waiting item of each key, and always deliver the last"
 )
 
 var overflows = choice[pool.Overflow]{"way", []pool.Overflow{pool.Block, pool.Drop, pool.DropOldest, pool.Run}}
 
-// poolFlags size the queue and the workers.
-type poolFlags struct {
-	settings pool.Settings
-	// perKey is the N of --jobs-per-key, which replaces the command's default.
-	perKey int
+func (c *spender) bindQueue(size int, overflow pool.Overflow) {
+	c.pool.Queue, c.pool.QueueBytes, c.pool.Overflow = size, maxQueueBytes, overflow
+	c.option("queue", withDefault("at most `N` items wait", size), into(&c.pool.Queue, between(0, maxQueue)))
+	c.option("overflow", "what a full queue does: `HOW` is block, drop, drop-oldest or run (past the job cap) (default "+overflow.String()+")",
+		into(&c.pool.Overflow, overflows.parse), overflows.names()...)
+	c.toggle("drop", "drop an item that the rate refuses, rather than wait", &c.pool.DropRefused)
 }
 
-func (f *poolFlags) bindQueue(cmd *cobra.Command, size int, overflow pool.Overflow) {
-	flags := cmd.Flags()
-	flags.Var(parsed(&f.settings.Queue, between(0, maxQueue), strconv.Itoa(size)), "queue", "at most `N` items wait")
-	flags.Var(parsed(&f.settings.Overflow, overflows.parse, overflow.String()), "overflow",
-		"what a full queue does: `HOW` is block, drop, drop-oldest or run (past the job cap)")
-	flags.BoolVar(&f.settings.DropRefused, "drop", false, "drop an item that the rate refuses, rather than wait")
-	completeFlag(cmd, "overflow", overflows.names()...)
-}
-
-func (f *poolFlags) bindLatest(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&f.settings.Latest, "latest", false, "keep only the newest waiting item of each key, and always deliver the last")
-	// Either of these could lose the last item.
-	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
-		return cmp.Or(exclusive(cmd.Flags(), "latest", "drop"), exclusive(cmd.Flags(), "latest", "overflow"))
-	}
-}
-
-func (f *poolFlags) bindJobs(cmd *cobra.Command, jobs int, perKeyDefault string) {
-	flags := cmd.Flags()
-	flags.VarP(parsed(&f.settings.Jobs, between(1, pool.MaxJobs), strconv.Itoa(jobs)), "jobs", "j", "run at most `N` at once")
-	f.settings.LaneJobs = map[string]int{}
-	flags.Func("jobs-per-key", "run at most `[KEY=]N` of each key, or of one, at once (default "+perKeyDefault+")", func(given string) error {
-		i := strings.LastIndexByte(given, '=')
-		n, err := between(1, pool.MaxJobs)(given[i+1:])
+func (c *spender) bindJobs(jobs int, perKeyDefault string) {
+	c.pool.Jobs, c.pool.LaneJobs = jobs, map[string]int{}
+	parse := between(1, pool.MaxJobs)
+	c.option("jobs,j", withDefault("run at most `N` at once", jobs), into(&c.pool.Jobs, parse))
+	c.option("jobs-per-key", "run at most `[KEY=]N` of each key, or of one, at once (default "+perKeyDefault+")", func(value string) error {
+		i := strings.LastIndexByte(value, '=')
+		n, err := parse(value[i+1:])
 		if i < 0 {
-			f.perKey = n
+			c.pool.JobsPerLane = n
 		} else {
-			f.settings.LaneJobs[given[:i]] = n
+			c.pool.LaneJobs[value[:i]] = n
 		}
 		return err
 	})
-}
-
-// apply adds the flags to s, which holds the spender's limiter and deadlines.
-func (f *poolFlags) apply(s *pool.Settings) {
-	all := f.settings
-	all.Limiter, all.MaxWait, all.Deadline, all.Waiting = s.Limiter, s.MaxWait, s.Deadline, s.Waiting
-	all.QueueBytes, all.JobsPerLane = maxQueueBytes, cmp.Or(f.perKey, all.JobsPerLane)
-	*s = all
 }

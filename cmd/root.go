@@ -83,7 +83,7 @@ func newRoot(c *console.Console, args []string) *cobra.Command {
 		Version: versionText(),
 
 		SilenceErrors: true, SilenceUsage: true, SuggestionsMinimumDistance: 2,
-		ValidArgsFunction: completeSpec(cobra.ShellCompDirectiveDefault),
+		ValidArgsFunction: new(command).completeArgument,
 		Args:              cobra.ArbitraryArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			cmd.SetOut(c.Err)

@@ -2,29 +2,29 @@ package cmd
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/thr/thr/cmd/internal/console"
+	"github.com/thr/thr/cmd/internal/llm"
 	"github.com/thr/thr/cmd/internal/status"
 	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
 )
 
-type setOptions struct {
+type setCommand struct {
+	command
 	limit throttle.Limit
 	key   string
 }
 
-func newSet(c *console.Console) *cobra.Command {
-	o := &setOptions{}
-	cmd := &cobra.Command{
+func newSet(streams *console.Console) *cobra.Command {
+	c := &setCommand{}
+	c.define(streams, c.onBudget(c.run), &cobra.Command{
 		Use:   "set NAME SPEC",
 		Short: "Give a budget, or one of its keys, a limit of its own",
 		Long: `Give the budget a limit that binds every caller, on top of any spec that the
@@ -39,61 +39,67 @@ thr status shows it: exactly what --by picks, such as /search for --by path.`,
   thr set team '50 usd/1d' --price 3,15
   thr set backup 5MB/s`,
 		Args: needs(2, spec.MaxLength, "a NAME and a SPEC"),
-	}
-	flags := cmd.Flags()
-	flags.Var(parsed(&o.limit.PerKey, spec.Parse, ""), "per-key", "a `SPEC` for each key of --by or --key")
-	completeFlag(cmd, "per-key", sampleSpecs...)
-	bindKey(cmd, &o.key, "set the limit of the key `VALUE` alone")
-	bindPrices(cmd, &o.limit.Prices)
-	bindMode(cmd, &o.limit.Mode)
-	bindBurst(cmd, &o.limit.Burst)
-	flags.Var(parsed(&o.limit.Pressure.Thresholds, parseThresholds, ""), "pressure-thresholds", "the four `RATIOS` between pressure levels (default 0.5,0.7,0.9,1.2)")
-	flags.Var(parsed(&o.limit.Pressure.Sample, positiveDuration, ""), "pressure-sample", "measure pressure over `D` (default: the time of ten events)")
-	return onBudget(cmd, c, func(ctx context.Context, b *throttle.Budget) error {
-		if err := o.parse(flags); err != nil {
-			return err
-		}
-		if err := o.set(ctx, b); err != nil {
-			return err
-		}
-		subject := fmt.Sprintf("budget %q", b.Name)
-		if o.key != "" {
-			subject = fmt.Sprintf("key %q of %s", text.Label(o.key), subject)
-		}
-		if c.Watched() {
-			c.Note(subject + " is set to " + status.Limit(o.limit))
-		}
-		if risk := riskOf(ctx, b.Store); risk != "" {
-			c.Note(risk)
-		}
-		return nil
 	})
+	c.option("per-key", "a `SPEC` for each key of --by or --key", into(&c.limit.PerKey, spec.Parse), sampleSpecs...)
+	c.option("key", "set the limit of the key `VALUE` alone", into(&c.key, parseName))
+	c.option("price", priceUsage, repeated(&c.limit.Prices, llm.ParsePrice))
+	c.bindMode(&c.limit.Mode)
+	c.option("burst", burstUsage, into(&c.limit.Burst, spec.ParseCount))
+	c.option("pressure-thresholds", "the four `RATIOS` between pressure levels (default 0.5,0.7,0.9,1.2)", into(&c.limit.Pressure.Thresholds, parseThresholds))
+	c.option("pressure-sample", "measure pressure over `D` (default: the time of ten events)", into(&c.limit.Pressure.Sample, positiveDuration))
+	return c.Command
 }
 
-// parse reads SPEC, and checks that the flags go together.
-func (o *setOptions) parse(flags *pflag.FlagSet) (err error) {
-	args := flags.Args()
-	o.limit.Spec, err = parseSpec(args[1:], false)
-	if err != nil && !looksLikeSpec(args[1]) {
+func (c *setCommand) run() (err error) {
+	words, limit := c.Flags().Args()[1:], &c.limit
+	limit.Spec, err = parseSpec(words, false)
+	if err != nil && !looksLikeSpec(words[0]) {
 		return text.WithHint(err, "write thr set NAME SPEC, as in thr set api 60/1m")
 	}
-	for _, ofBudget := range []string{"per-key", "price", "pressure-thresholds", "pressure-sample"} {
-		err = cmp.Or(err, exclusive(flags, "key", ofBudget))
+	err = cmp.Or(err, c.exclusive("key per-key", "key price", "key pressure-thresholds", "key pressure-sample"), c.checkBurst(limit.Mode, limit.Burst))
+	subject := fmt.Sprintf("budget %q", c.budget.Name)
+	switch {
+	case err != nil:
+	case c.key != "":
+		subject = fmt.Sprintf("key %q of %s", text.Label(c.key), subject)
+		err = c.budget.SetKey(c.Context(), c.key, limit.Spec, limit.Mode, limit.Burst)
+	default:
+		err = c.replaceLimit(limit)
 	}
-	return cmp.Or(err, checkBurst(flags))
+	if err != nil {
+		return err
+	}
+	c.Notice(subject + " is set to " + status.Limit(*limit))
+	if risk := c.riskOf(c.budget.Store); risk != "" {
+		c.Note(risk)
+	}
+	return nil
 }
 
-func (o *setOptions) set(ctx context.Context, b *throttle.Budget) (err error) {
-	if o.key != "" {
-		return b.SetKey(ctx, o.key, o.limit.Spec, o.limit.Mode, o.limit.Burst)
+// replaceLimit sets the limit of the whole budget, and adds to next the prices that it keeps.
+func (c *setCommand) replaceLimit(next *throttle.Limit) error {
+	old, _ := c.budget.Policy(c.Context()) // if the store fails, Set reports it
+	for _, w := range next.Spec.Windows {
+		// 100k/s in place of 1MB/s would lift the limit on a running copy.
+		if w.Abbreviated && slices.Contains(unitsOf(old.Spec), spec.Bytes) && !slices.Contains(unitsOf(next.Spec), spec.Bytes) {
+			return text.WithHint(fmt.Errorf("budget %q limits bytes, and %s counts lines", c.budget.Name, w), text.BytesOrLines(w))
+		}
 	}
-	if err := checkBytesKept(ctx, b, o.limit.Spec); err != nil {
-		return err
+	countsMoney := len(llm.MoneyUnits(append(unitsOf(next.Spec), unitsOf(next.PerKey)...))) > 0
+	switch {
+	case next.Prices != nil && !countsMoney:
+		return llm.ErrNoMoneyUnit
+	case next.Prices == nil && countsMoney:
+		next.Prices = old.Prices // so that raising a cap stops no caller
 	}
-	if o.limit.Prices, err = pricesToSet(ctx, b, o.limit); err != nil {
-		return err
+	return c.budget.Set(c.Context(), *next)
+}
+
+func unitsOf(s spec.Spec) (units []string) {
+	for _, w := range s.Windows {
+		units = append(units, w.Unit)
 	}
-	return b.Set(ctx, o.limit)
+	return units
 }
 
 func parseThresholds(list string) (t [4]float64, err error) {
@@ -101,18 +107,4 @@ func parseThresholds(list string) (t [4]float64, err error) {
 		return t, fmt.Errorf("%q is not four ratios, such as 0.5,0.7,0.9,1.2", list)
 	}
 	return t, nil
-}
-
-// checkBytesKept refuses 100k/s in place of 1MB/s, which would lift the limit on a running copy.
-func checkBytesKept(ctx context.Context, b *throttle.Budget, next spec.Spec) error {
-	inBytes := func(w spec.Window) bool { return w.Unit == spec.Bytes }
-	i := slices.IndexFunc(next.Windows, func(w spec.Window) bool { return w.Abbreviated })
-	if i < 0 || slices.ContainsFunc(next.Windows, inBytes) {
-		return nil
-	}
-	// If the store fails, Set reports it.
-	if p, _ := b.Policy(ctx); slices.ContainsFunc(p.Spec.Windows, inBytes) {
-		return text.WithHint(fmt.Errorf("budget %q limits bytes, and %s counts lines", b.Name, next.Windows[i]), text.BytesOrLines(next.Windows[i]))
-	}
-	return nil
 }

@@ -35,12 +35,12 @@ func (s *signals) first() syscall.Signal { return syscall.Signal(s.number.Load()
 
 // stopOnSignals stops a batch at any signal. The first Ctrl-C lets running work finish.
 // Other signals also call end, with the time that the work has to end by itself.
-func (sp *spender) stopOnSignals(stop func(), end func(sig syscall.Signal, grace time.Duration)) *signals {
+func (c *spender) stopOnSignals(stop func(), end func(sig syscall.Signal, grace time.Duration)) *signals {
 	return watchSignals(func(sig syscall.Signal, again bool) {
 		stop()
 		if sig == syscall.SIGINT && !again {
-			if sp.progress.Running.Load() > 0 {
-				sp.console.Note("letting running work finish; press Ctrl-C again to end it")
+			if c.progress.Running.Load() > 0 {
+				c.Note("letting running work finish; press Ctrl-C again to end it")
 			}
 			return
 		}
@@ -50,6 +50,6 @@ func (sp *spender) stopOnSignals(stop func(), end func(sig syscall.Signal, grace
 		}
 		end(forwarded, grace)
 		// By then the jobs are gone, and only a blocked write can be keeping thr.
-		time.AfterFunc(grace+time.Second, func() { os.Exit(conclude(sp.console, bySignal(sig))) })
+		time.AfterFunc(grace+time.Second, func() { os.Exit(conclude(c.Console, bySignal(sig))) })
 	})
 }

@@ -1,18 +1,23 @@
 package cmd
 
 import (
+	"bufio"
 	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/thr/thr/cmd/internal/console"
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/simulate/simulation"
+	"github.com/thr/thr/cmd/internal/simulate/transcript"
+	"github.com/thr/thr/cmd/internal/status"
 	"github.com/thr/thr/cmd/internal/text"
+	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
 )
 
@@ -38,39 +43,39 @@ const simulateExamples = `  thr simulate 60/1m,600/1h --wait -n 5000 --summary
   thr simulate '100/1m,4 at once' --takes 3s --wait -n 500 --format chart
   thr simulate --name github --wait -n 800 --summary`
 
-type simulateFlags struct {
-	limitFlags
-	arrivals arrivalFlags
-	output   outputFlags
-	store    storeFlag
-	name     string
-	modes    []throttle.Mode
-	settings simulation.Settings
+type simulateCommand struct {
+	limitCommand
+	arrivalFlags
+	modes          []throttle.Mode
+	format         string
+	group, summary bool
+	settings       simulation.Settings
+
+	title string
+	// runs has one for each mode.
+	runs []*simulation.Run
+	// present is that of a stored budget, if there is one.
+	present time.Time
 }
 
-func newSimulate(c *console.Console) *cobra.Command {
-	var f simulateFlags
-	cmd := &cobra.Command{
-		Use:               "simulate SPEC",
-		Short:             "Show what a limit would do, without waiting",
-		Long:              simulateHelp,
-		Example:           simulateExamples,
-		ValidArgsFunction: completeSpec(cobra.ShellCompDirectiveNoFileComp),
-		RunE:              func(cmd *cobra.Command, args []string) error { return f.run(cmd, c, args) },
-	}
-	flags := cmd.Flags()
-	flags.SortFlags = false
-	flags.VarP(parsed(&f.modes, parseModes, "sliding"), "mode", "m", modeUsage+"; a list compares them")
-	f.arrivals.bind(cmd)
-	flags.BoolVar(&f.settings.Wait, "wait", false, "queue what finds no slot, instead of denying it")
-	flags.Var(parsed(&f.settings.Takes, positiveDuration, ""), "takes", "each item runs for `D`, and holds a place of 'N at once' meanwhile")
-	f.output.bind(cmd)
-	flags.Var(parsed(&f.name, parseName, ""), "name", "start from the stored budget `NAME` and its limit, without spending it (THR_NAME)")
-	f.store.bind(cmd)
-	f.bind(cmd, true, "none")
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("mode", completeModes))
-	completeNameFlag(cmd, &f.store)
-	return cmd
+func newSimulate(streams *console.Console) *cobra.Command {
+	c := &simulateCommand{modes: []throttle.Mode{throttle.Sliding}, format: "text"}
+	c.define(streams, c.run, &cobra.Command{
+		Use:     "simulate SPEC",
+		Short:   "Show what a limit would do, without waiting",
+		Long:    simulateHelp,
+		Example: simulateExamples,
+	})
+	c.bindLimit(true, "start from the stored budget `NAME` and its limit, without spending it")
+	c.bindArrivals()
+	c.option("mode,m", modeUsage+"; a list compares them", into(&c.modes, parseModes))
+	c.completeFlag("mode", furtherModes)
+	c.toggle("wait", "queue what finds no slot, instead of denying it", &c.settings.Wait)
+	c.option("takes", "each item runs for `D`, and holds a place of 'N at once' meanwhile", into(&c.settings.Takes, positiveDuration))
+	c.option("format", "`FORMAT` is text (the default), chart, svg, json or csv", into(&c.format, formats.parse), formats.values...)
+	c.toggle("group", "fold each run of like decisions into one line", &c.group)
+	c.toggle("summary", "print totals, waits and the bottleneck instead of every event", &c.summary)
+	return c.Command
 }
 
 func parseModes(list string) (given []throttle.Mode, err error) {
@@ -86,57 +91,119 @@ func parseModes(list string) (given []throttle.Mode, err error) {
 	return given, nil
 }
 
-// completeModes completes the last of a list, with the modes not yet in it.
-func completeModes(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+// furtherModes completes the last of a list, with the modes not yet in it.
+func furtherModes(typed string) (choices []string) {
 	before := typed[:strings.LastIndexByte(typed, ',')+1]
-	var choices []string
 	for _, name := range modes.names() {
-		if !slices.Contains(strings.Split(before, ","), name) {
+		if !strings.Contains(before, name) {
 			choices = append(choices, before+name)
 		}
 	}
-	return offer(choices, typed)
+	return choices
 }
 
-func (f *simulateFlags) run(cmd *cobra.Command, c *console.Console, args []string) (err error) {
-	if err := cmp.Or(fromEnv(cmd.Flags(), "name"), f.arrivals.check(cmd, &f.pricer), f.output.check(len(f.modes))); err != nil {
+func (c *simulateCommand) run(args []string) error {
+	s, err := parseSpec(args, c.name != "")
+	if err != nil && slices.ContainsFunc(args, item.Exists) {
+		err = text.WithHint(err, "give a log with --arrivals FILE")
+	}
+	if err := cmp.Or(c.checkArrivals(), c.checkOutput(), err); err != nil {
 		return err
 	}
-	s, err := parseSpec(args, f.name != "")
-	if err != nil {
-		if slices.ContainsFunc(args, item.Exists) {
-			return text.WithHint(err, "give a log with --arrivals FILE")
+	out := bufio.NewWriterSize(c.Out, 64<<10)
+	closeEvents := c.chooseOutput(out)
+	if err := c.makeRuns(s); err != nil {
+		return err
+	}
+	source, err := c.arrivals()
+	if err == nil {
+		err = simulation.Play(source, c.runs)
+	}
+	if err == nil {
+		err = cmp.Or(closeEvents(), c.writeResults(out))
+	}
+	// After an error the events so far are written too, so that the output ends on a whole line.
+	if err := cmp.Or(err, out.Flush()); err != nil {
+		return err
+	}
+	c.noteMissedKeys("arrival")
+	if c.runs[0].Arrivals == 0 {
+		c.Note("there are no arrivals in the input")
+	}
+	if !c.summary {
+		for _, note := range transcript.Notes(c.runs, c.format == "text") {
+			c.Note(note)
 		}
+	}
+	return nil
+}
+
+// makeRuns gives each mode a limiter, on its own copy of any stored budget. s is zero if it was left out.
+func (c *simulateCommand) makeRuns(s spec.Spec) error {
+	policy, err := c.findBudget(s)
+	if err != nil {
 		return err
 	}
-	var stored *throttle.Budget
-	if f.name != "" {
-		store, openErr := f.store.open()
-		if openErr != nil {
-			return openErr
+	c.hasItems, c.title = c.paths != nil, c.describe(s, policy)
+	settings, burst := c.settings, c.options.Burst
+	settings.ManyKeys, settings.Key = c.given("by"), c.pricer.Key
+	settings.KeyLimits = settings.ManyKeys && c.budget != nil
+	for _, cost := range c.pricer.Costs {
+		settings.Units = append(settings.Units, cost.Unit)
+	}
+	for _, mode := range c.modes {
+		c.options.Mode, c.options.Burst, settings.Mode = mode, burst, mode
+		switch {
+		case mode != throttle.Bucket && slices.Contains(c.modes, throttle.Bucket):
+			c.options.Burst = 0 // it is for the bucket that this mode is compared with
+		case burst > 0:
+			settings.Mode = throttle.Bucket
+		case s.IsZero() && !c.given("mode"):
+			settings.Mode = policy.Mode
 		}
-		// Keys are copied as they turn up, so the store stays open to the end.
-		defer func() { err = errors.Join(err, store.Close()) }()
-		stored = newBudget(store, f.name, c)
+		if c.budget != nil {
+			if c.options.Budget, c.present, err = c.budget.Snapshot(c.Context()); err != nil {
+				return err
+			}
+		}
+		if settings.Limiter, err = c.newLimiter(s); err != nil {
+			return err
+		}
+		run, err := simulation.New(c.Context(), settings)
+		if err != nil {
+			return err
+		}
+		c.runs = append(c.runs, run)
 	}
-	// Arrivals that nobody asked for should not fill the screen.
-	f.output.group = f.output.group || f.arrivals.unasked()
-	f.settings.ManyKeys, f.settings.Key, f.settings.Peaks = f.pricer.By != nil, f.pricer.Key, f.arrivals.edge
-	f.output.open(c, &f.settings, len(f.modes) > 1)
-	sc, err := f.scenario(cmd, c, s, stored)
-	if err != nil {
-		return err
+	return nil
+}
+
+// findBudget puts that of --name in use, and returns its limit. With a spec, it need not exist.
+func (c *simulateCommand) findBudget(s spec.Spec) (policy throttle.Policy, err error) {
+	if c.name == "" {
+		return policy, nil
 	}
-	source, err := f.arrivals.source(cmd.Context(), c, sc, &f.pricer)
-	if err != nil {
-		return err
+	if err := c.openBudget(c.name); err != nil {
+		return policy, err
 	}
-	if err := simulation.Play(cmd.Context(), source, sc.runs); err != nil {
-		// The events so far are written, so that the output ends on a whole line.
-		return cmp.Or(err, f.output.buffer.Flush())
+	policy, err = c.budget.Policy(c.Context())
+	if errors.Is(err, throttle.ErrNoBudget) && !s.IsZero() {
+		c.Note(fmt.Sprintf("no budget %q in %s, so starting with nothing spent", c.name, c.budget.Store))
+		c.budget, err = nil, nil
 	}
-	if f.pricer.MissedAll() {
-		c.Note(fmt.Sprintf("--by %s matched no arrival, so all shared one key", f.pricer.By))
+	return policy, err
+}
+
+func (c *simulateCommand) describe(s spec.Spec, policy throttle.Policy) string {
+	title := cmp.Or(s.String(), status.Limit(policy.Limit))
+	if c.given("total") {
+		title += " with a total of " + c.options.Total.String()
 	}
-	return f.output.finish(c, sc)
+	if c.budget != nil {
+		title += " on budget " + text.Brief(c.name)
+	}
+	if !s.IsZero() && policy.Origin == throttle.Set {
+		title += ", which is set to " + status.Limit(policy.Limit)
+	}
+	return title
 }

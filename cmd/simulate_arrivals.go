@@ -2,16 +2,12 @@ package cmd
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"math"
 	"slices"
 	"time"
 
-	"github.com/spf13/cobra"
-
-	"github.com/thr/thr/cmd/internal/console"
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/simulate/arrival"
 	"github.com/thr/thr/cmd/internal/simulate/simulation"
@@ -29,101 +25,75 @@ const (
 
 // arrivalFlags say when simulated items turn up.
 type arrivalFlags struct {
-	count, seed   int
-	every         *time.Duration
-	span          time.Duration
-	poisson, edge bool
-	files         []string
-	time          *item.Selector
-	kind          item.Kind
-	start         *time.Time
+	pattern arrival.Pattern
+	edge    bool
+	paths   []string
+	files   arrival.Files
+	start   time.Time
 }
 
-func (f *arrivalFlags) bind(cmd *cobra.Command) {
-	flags := cmd.Flags()
-	flags.VarP(parsed(&f.count, between(1, arrival.MaxCount), ""), "count", "n", "`N` arrivals: all at once, or paced by --every, or spread over --for")
-	flags.Var(optional(&f.every, spec.ParseDuration), "every", "one arrival every `D`; 20 of them, unless -n or --for is given")
-	flags.Var(parsed(&f.span, positiveDuration, ""), "for", "arrivals go on for `D`")
-	flags.BoolVar(&f.poisson, "poisson", false, "arrive at random, with --every as the mean gap")
-	flags.Var(parsed(&f.seed, between(0, math.MaxInt), "1"), "seed", "the same `N` gives the same random arrivals")
-	flags.BoolVar(&f.edge, "edge", false, "crowd the arrivals on both sides of a reset of the shortest window")
-	flags.Var(repeated(&f.files, f.parsePath), "arrivals", "read arrivals from `FILE`, one a line; - is standard input; repeats add up")
-	flags.Var(parsed(&f.time, item.ParseSelector, ""), "time", "pick each arrival's time with `SELECTOR`, as in json:timestamp")
-	bindInput(cmd, &f.kind)
-	completeFlag(cmd, "time", "json:", "field:1", "re:")
-	flags.Var(optional(&f.start, arrival.ParseStart), "start", "the `TIME` of the first arrival, which offsets count from (default now)")
-	completeFlag(cmd, "every", "100ms", "1s", "5s", "1m")
-	completeFlag(cmd, "for", "1m", "1h", "1d")
+func (c *simulateCommand) bindArrivals() {
+	p := &c.pattern
+	p.Seed = 1
+	c.option("count,n", "`N` arrivals: all at once, or paced by --every, or spread over --for", into(&p.Count, between[int64](1, arrival.MaxCount)))
+	c.option("every", "one arrival every `D`; 20 of them, unless -n or --for is given", into(&p.Every, spec.ParseDuration), "100ms", "1s", "5s", "1m")
+	c.option("for", "arrivals go on for `D`", into(&p.For, positiveDuration), "1m", "1h", "1d")
+	c.toggle("poisson", "arrive at random, with --every as the mean gap", &p.Poisson)
+	c.option("seed", "the same `N` gives the same random arrivals (default 1)", into(&p.Seed, between(0, math.MaxInt)))
+	c.toggle("edge", "crowd the arrivals on both sides of a reset of the shortest window", &c.edge)
+	c.option("arrivals", "read arrivals from `FILE`, one a line; - is standard input; repeats add up", repeated(&c.paths, c.parsePath))
+	c.option("time", "pick each arrival's time with `SELECTOR`, as in json:timestamp", into(&c.files.Time, item.ParseSelector), "json:", "field:1", "re:")
+	c.option("input", inputUsage, into(&c.files.Kind, item.ParseKind), item.KindNames()...)
+	c.option("start", "the `TIME` of the first arrival, which offsets count from (default now)", into(&c.start, arrival.ParseStart))
 }
 
 func (f *arrivalFlags) parsePath(path string) (string, error) {
-	if path == "" || slices.Contains(f.files, path) {
+	if path == "" || slices.Contains(f.paths, path) {
 		return "", errors.New("name each file once, or - for standard input")
 	}
 	return path, nil
 }
 
-func (f *arrivalFlags) check(cmd *cobra.Command, pricer *item.Pricer) error {
-	flags := cmd.Flags()
-	for _, name := range []string{"count", "every", "for", "poisson"} {
-		if err := exclusive(flags, "arrivals", "edge", name); err != nil {
-			return err
-		}
-	}
-	if err := onlyWith(flags, "--arrivals", "time", "input"); err != nil && f.files == nil {
-		return err
-	}
-	paced := f.every != nil && *f.every > 0 || f.every == nil && f.span > 0
+func (c *simulateCommand) checkArrivals() error {
+	p := c.pattern
+	paced := p.Every > 0 || !c.given("every") && p.For > 0
 	switch {
-	case f.files == nil && (pricer.By != nil || !pricer.Fixed()):
+	case c.paths == nil && (c.given("by") || !c.pricer.Fixed()):
 		return text.WithHint(errors.New("a selector needs lines to pick from"), "add --arrivals FILE, or give --key VALUE and --cost N")
-	case f.poisson && !paced:
+	case p.Poisson && !paced:
 		return text.WithHint(errors.New("--poisson needs a mean gap above zero"), "add --every 100ms")
-	case f.span > 0 && !paced:
+	case p.For > 0 && !paced:
 		return text.WithHint(errors.New("--for needs a gap above zero"), "give --every 100ms, or -n alone for all at once")
-	case !f.poisson:
-		return onlyWith(flags, "--poisson", "seed")
 	}
-	return nil
+	return cmp.Or(c.onlyWith(c.paths != nil, "--arrivals", "time input"), c.onlyWith(p.Poisson, "--poisson", "seed"))
 }
 
-// unasked reports whether no flag says anything about the arrivals.
-func (f *arrivalFlags) unasked() bool {
-	return f.count == 0 && f.every == nil && f.span == 0 && !f.edge && f.files == nil
-}
-
-func (f *arrivalFlags) source(ctx context.Context, c *console.Console, sc *scenario, pricer *item.Pricer) (arrival.Source, error) {
-	start := *cmp.Or(f.start, new(cmp.Or(sc.present, time.Now().Truncate(time.Second))))
-	if start.Before(sc.present) {
-		return nil, text.WithHint(fmt.Errorf("--start %s is before the present of the budget", start.Format(time.RFC3339)), "leave out --start or --name")
+func (c *simulateCommand) arrivals() (_ arrival.Source, err error) {
+	p, f := c.pattern, &c.files
+	p.Start = cmp.Or(c.start, c.present, time.Now().Truncate(time.Second))
+	if p.Start.Before(c.present) {
+		return nil, text.WithHint(fmt.Errorf("--start %s is before the present of the budget", p.Start.Format(time.RFC3339)), "leave out --start or --name")
 	}
-	if f.files != nil {
-		in, err := item.NewInput(f.files, c.In)
-		files := arrival.Files{Input: in, Pricer: pricer, Time: f.time, Kind: f.kind, Start: start, Chosen: f.start != nil, NotBefore: sc.present, Note: c.Note}
-		return files.All, err
+	if c.paths != nil {
+		f.Pricer, f.Start, f.Chosen, f.NotBefore, f.Note = &c.pricer, p.Start, c.given("start"), c.present, c.Note
+		f.Input, err = item.NewInput(c.paths, c.In)
+		return f.All, err
 	}
-	req, err := pricer.Price(&item.Item{})
-	if err != nil {
+	if p.Request, err = c.pricer.Price(&item.Item{}); err != nil {
 		return nil, err
 	}
-	w, fit := simulation.Shortest(sc.runs, req)
+	w, fit := simulation.Shortest(c.runs, p.Request)
 	switch {
-	case f.edge && fit == 0:
-		return nil, text.WithHint(fmt.Errorf("--edge needs a window, and %s has none that resets", sc.title), "give a limit such as 100/1m")
-	case f.edge:
-		start, boundary, err := f.aroundReset(ctx, sc, w, start)
-		if err != nil {
-			return nil, err
-		}
-		return arrival.Edge(start, boundary, fit, req)
+	case c.edge && fit == 0:
+		return nil, text.WithHint(fmt.Errorf("--edge needs a window, and %s has none that resets", c.title), "give a limit such as 100/1m")
+	case c.edge:
+		return c.aroundReset(p, w, fit)
 	case fit == 0:
 		w.Period, fit = 10*time.Second, 5 // any pace will do
 	}
-	p := arrival.Pattern{Start: start, Count: int64(f.count), For: f.span, Poisson: f.poisson, Seed: uint64(f.seed)}
 	count := int64(pacedCount)
 	switch {
-	case f.every != nil:
-		p.Every = *f.every
+	case c.given("every"):
 	case p.Count > 0:
 		p.Every = p.For / time.Duration(p.Count)
 	default:
@@ -133,20 +103,25 @@ func (f *arrivalFlags) source(ctx context.Context, c *console.Console, sc *scena
 	if p.Count == 0 && p.For == 0 {
 		p.Count = count
 	}
-	return p.Source(req)
+	return p.Source()
 }
 
-// aroundReset returns when to open w, and when it then resets.
-func (f *arrivalFlags) aroundReset(ctx context.Context, sc *scenario, w spec.Window, earliest time.Time) (start, boundary time.Time, err error) {
-	start = earliest
-	if f.start == nil {
+// aroundReset returns crowds on both sides of a reset of w, which holds fit of p's requests.
+func (c *simulateCommand) aroundReset(p arrival.Pattern, w spec.Window, fit int64) (_ arrival.Source, err error) {
+	if !c.given("start") {
 		// From a start on the fixed grid, interval and fixed mode reset together.
-		start, err = simulation.Reset(ctx, w, throttle.Fixed, earliest)
+		p.Start, err = simulation.Reset(c.Context(), w, throttle.Fixed, p.Start)
+	}
+	has := func(mode throttle.Mode) bool {
+		return slices.ContainsFunc(c.runs, func(r *simulation.Run) bool { return r.Mode == mode })
 	}
 	grid := throttle.Interval
-	if sc.has(throttle.Fixed) && !sc.has(throttle.Interval) {
+	if has(throttle.Fixed) && !has(throttle.Interval) {
 		grid = throttle.Fixed
 	}
-	boundary, resetErr := simulation.Reset(ctx, w, grid, start)
-	return start, boundary, cmp.Or(err, resetErr)
+	boundary, resetErr := simulation.Reset(c.Context(), w, grid, p.Start)
+	if err := cmp.Or(err, resetErr); err != nil {
+		return nil, err
+	}
+	return p.Edge(boundary, fit)
 }

@@ -39,13 +39,13 @@ func parseSpec(words []string, named bool) (s spec.Spec, err error) {
 }
 
 // cutSpec splits the arguments SPEC [FILE...], where a named budget needs no SPEC.
-func (f *budgetFlags) cutSpec(args []string) (words, paths []string) {
+func (c *spender) cutSpec(args []string) (words, paths []string) {
 	if len(args) == 0 {
 		return nil, nil
 	}
 	_, notSpec := spec.Parse(args[0])
 	_, notFile := os.Stat(args[0])
-	if notSpec != nil && f.isNamed() && (notFile == nil || !looksLikeSpec(args[0])) {
+	if notSpec != nil && c.isNamed() && (notFile == nil || !looksLikeSpec(args[0])) {
 		return nil, args
 	}
 	return args[:1], args[1:]

@@ -2,7 +2,6 @@ package cmd
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -12,9 +11,7 @@ import (
 	"strings"
 
 	"github.com/redis/go-redis/v9/logging"
-	"github.com/spf13/cobra"
 
-	"github.com/thr/thr/cmd/internal/console"
 	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
@@ -25,20 +22,14 @@ import (
 // namedKeep is how long an unused named budget remembers its limit.
 const namedKeep = 90 * spec.Day
 
-// storeFlag says where budgets live.
-type storeFlag struct{ location string }
-
-func (f *storeFlag) bind(cmd *cobra.Command) {
-	cmd.Flags().Var(parsed(&f.location, parseName, ""), "store", "where budgets live: a `DIR` or a redis:// URL (THR_STORE; default ~/.local/state/thr)")
-}
-
 // mistypedServer matches "redis:/host", "host:6379" and "user:password@host". Taken
 // for a folder, each would give every machine a full quota of its own.
 const mistypedServer = `(?i)^(?:(?:redis|valkey)s?(?://|[:;])|[^@]*:[^@]*@|(?:[^@]*@)?[^/\\]*:\d+(?:/|$))`
 
-// open returns the store at a folder or a URL. The default is THR_STORE, or else the user's state folder.
-func (f *storeFlag) open() (throttle.Store, error) {
-	location := cmp.Or(f.location, os.Getenv("THR_STORE"))
+// openStore returns the store at a folder or a URL. The default is THR_STORE, or else the user's state folder.
+// It stays open until thr exits.
+func (c *command) openStore() (throttle.Store, error) {
+	location := cmp.Or(c.location, os.Getenv("THR_STORE"))
 	scheme, _, hasScheme := strings.Cut(location, "://")
 	var err error
 	switch {
@@ -58,34 +49,41 @@ func (f *storeFlag) open() (throttle.Store, error) {
 	return filestore.New(location), nil
 }
 
-// onBudget makes cmd call use with the budget that its first argument names.
-func onBudget(cmd *cobra.Command, c *console.Console, use func(context.Context, *throttle.Budget) error) *cobra.Command {
-	var flag storeFlag
-	flag.bind(cmd)
-	cmd.ValidArgsFunction = flag.completeName
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		name, err := parseName(args[0])
-		if err != nil {
-			return fmt.Errorf("NAME: %w", err)
-		}
-		store, err := flag.open()
-		if err != nil {
-			return err
-		}
-		b := newBudget(store, name, c)
-		return errors.Join(explainBudget(b, use(cmd.Context(), b)), store.Close())
-	}
-	return cmd
+// openBudget puts the named budget in use.
+func (c *command) openBudget(name string) error {
+	store, err := c.openStore()
+	c.useBudget(store, name)
+	return err
 }
 
-func newBudget(store throttle.Store, name string, c *console.Console) *throttle.Budget {
-	return &throttle.Budget{Store: store, Name: name, Label: text.Label, Warn: c.Note}
+func (c *command) useBudget(store throttle.Store, name string) {
+	c.budget = &throttle.Budget{Store: store, Name: name, Label: text.Label, Warn: c.Note}
+}
+
+// onBudget returns what runs a command whose first argument names its budget.
+func (c *command) onBudget(run func() error) func([]string) error {
+	return func(args []string) error {
+		if _, err := parseName(args[0]); err != nil {
+			return fmt.Errorf("NAME: %w", err)
+		}
+		if err := c.openBudget(args[0]); err != nil {
+			return err
+		}
+		return run()
+	}
+}
+
+// noteIfNew keeps a mistyped name from passing unseen, in a command that may come before first use.
+func (c *command) noteIfNew() {
+	if _, err := c.budget.Policy(c.Context()); errors.Is(err, throttle.ErrNoBudget) {
+		c.Note(fmt.Sprintf("budget %q is new in %s", c.budget.Name, c.budget.Store))
+	}
 }
 
 // riskOf says how a store's settings can lose spending, if they can.
-func riskOf(ctx context.Context, store throttle.Store) string {
+func (c *command) riskOf(store throttle.Store) string {
 	if server, isServer := store.(*redisstore.Store); isServer {
-		if risk := server.Risk(ctx); risk != "" {
+		if risk := server.Risk(c.Context()); risk != "" {
 			return "the store can lose spending: " + risk
 		}
 	}
@@ -93,8 +91,9 @@ func riskOf(ctx context.Context, store throttle.Store) string {
 }
 
 // explainBudget names the budget in an error that says it is missing or has no limit.
-func explainBudget(b *throttle.Budget, err error) error {
-	switch {
+func (c *command) explainBudget(err error) error {
+	switch b := c.budget; {
+	case b == nil:
 	case errors.Is(err, throttle.ErrNoBudget):
 		return text.WithHint(fmt.Errorf("no budget %q in %s", b.Name, b.Store), "thr status lists the budgets; thr set NAME SPEC makes one")
 	case errors.Is(err, throttle.ErrNoKey):

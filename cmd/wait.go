@@ -7,9 +7,9 @@ import (
 	"github.com/thr/thr/throttle"
 )
 
-func newWait(c *console.Console) *cobra.Command {
-	var f budgetFlags
-	cmd := &cobra.Command{
+func newWait(streams *console.Console) *cobra.Command {
+	c := &spender{}
+	c.define(streams, c.wait, &cobra.Command{
 		Use:   "wait SPEC",
 		Short: "Take one slot, and exit",
 		Long: `Wait until the budget has a slot, take it, and exit with status 0. Put it in
@@ -18,17 +18,16 @@ within --max-wait, and that nothing was spent.`,
 		Example: `  thr wait 60/1m --name github && gh api user
   thr wait 1/1h --name alerts --key "$host" --no-wait && page "$host"
   thr wait '90k tokens/1m' --name llm --cost tokens=1200`,
-		ValidArgsFunction: completeSpec(cobra.ShellCompDirectiveNoFileComp),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			sp, err := f.open(cmd, c, args, nil)
-			if err == nil {
-				_, err = sp.takeSlot(cmd.Context(), throttle.Request{})
-				err = sp.explain(err)
-			}
-			return err
-		},
+	})
+	c.bindBudget(false)
+	c.bindDeadline()
+	return c.Command
+}
+
+func (c *spender) wait(args []string) error {
+	if err := c.open(args, nil); err != nil {
+		return err
 	}
-	f.bind(cmd, false)
-	f.bindDeadline(cmd)
-	return cmd
+	_, err := c.takeSlot(c.Context(), throttle.Request{})
+	return c.explain(err)
 }

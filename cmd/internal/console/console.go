@@ -74,6 +74,13 @@ func (c *Console) Note(message string) {
 	}
 }
 
+// Notice writes a message if a person is there to read it.
+func (c *Console) Notice(message string) {
+	if c.Watched() {
+		c.Say(message)
+	}
+}
+
 // Detail writes a message if -v is given.
 func (c *Console) Detail(message string) {
 	if c.Verbose {

@@ -111,12 +111,12 @@ type quotaJSON struct {
 }
 
 // WriteJSON writes a budget's status as one line.
-func WriteJSON(out io.Writer, name, store, risk string, s *throttle.Status) error {
+func WriteJSON(out io.Writer, budget *throttle.Budget, risk string, s *throttle.Status) error {
 	b := budgetJSON{
-		Name: name, Spec: s.Policy.Spec.String(), PerKey: s.Policy.PerKey.String(), Set: s.Policy.Origin == throttle.Set,
+		Name: budget.Name, Spec: s.Policy.Spec.String(), PerKey: s.Policy.PerKey.String(), Set: s.Policy.Origin == throttle.Set,
 		Burst: s.Policy.Burst, Waiters: s.Waiters, Mode: s.Policy.Mode.String(),
 		Pressure: s.Pressure.String(), At: s.At.UTC(), NextAt: s.NextAt.UTC(), PausedUntil: s.PausedUntil.UTC(),
-		Windows: windowsJSON(s.Windows), Keys: s.Keys, Store: store, StoreRisk: risk, HeldBy: causes[s.HeldBy].name, Prices: s.Policy.Prices,
+		Windows: windowsJSON(s.Windows), Keys: s.Keys, Store: budget.Store.String(), StoreRisk: risk, HeldBy: causes[s.HeldBy].name, Prices: s.Policy.Prices,
 	}
 	if !b.Set && b.PerKey != "" {
 		// A remembered limit is shown as its callers write it: SPEC --by KEY --total TOTAL.

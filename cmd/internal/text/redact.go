@@ -17,12 +17,12 @@ const hidden = "…"
 // shortestKnown is the length below which hiding a known secret would spoil other text.
 const shortestKnown = 4
 
-// lazy compiles a pattern on first use, which most runs never reach.
-func lazy(pattern string) func() *regexp.Regexp {
+// Pattern compiles a regular expression on first use, which most runs never reach.
+func Pattern(pattern string) func() *regexp.Regexp {
 	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
 }
 
-var secretName = lazy(`(?:auth(?:oriz\w*|entic\w*|[_-]?code|_\w+)?|bearer|cookie|pass(?:w\w*|phrase|code)?|pwd|secret|token|key|` +
+var secretName = Pattern(`(?:auth(?:oriz\w*|entic\w*|[_-]?code|_\w+)?|bearer|cookie|pass(?:w\w*|phrase|code)?|pwd|secret|token|key|` +
 	`sig|signature|session(?:_?id)?|credentials?|app_?id|jwt|(?:^|[_-]|^5b)(?:pw|pin|otp))$`)
 
 // stems has a part of every secret name. Looking for them is far quicker than any pattern.
@@ -42,17 +42,17 @@ func IsSecretName(name string) bool {
 // be a secret name. The secret is then the last group that matches right after the lead.
 var forms = []struct{ lead, value func() *regexp.Regexp }{
 	// A URL's user part, where the password may hold a slash, and the same with no scheme.
-	{lazy(`://`), lazy(`^([^\s"/?]+|[^\s"/:\[]*:\d*[^\s"/\d][^\s":]*)@`)},
-	{lazy(`^`), lazy(`^([^\s/@":]+:[^\s"/]*)@`)},
+	{Pattern(`://`), Pattern(`^([^\s"/?]+|[^\s"/:\[]*:\d*[^\s"/\d][^\s":]*)@`)},
+	{Pattern(`^`), Pattern(`^([^\s/@":]+:[^\s"/]*)@`)},
 	// A query, a form, a header, JSON or YAML. The first choice passes over a host and its port.
 	{
-		lazy(`//(?:…@)?[\w.:-]*()|([\w-]+)(?:\]|%5D|\\?["'])?[ \t]*[:=][ \t]*`),
-		lazy(`^(?:\\"([^"\\]+)|"((?:[^"\\]|\\.)+)|'([^']+)|(\[[^\]]*\]?)|([^"&\r\n]*[^"&\s,}\\]))`),
+		Pattern(`//(?:…@)?[\w.:-]*()|([\w-]+)(?:\]|%5D|\\?["'])?[ \t]*[:=][ \t]*`),
+		Pattern(`^(?:\\"([^"\\]+)|"((?:[^"\\]|\\.)+)|'([^']+)|(\[[^\]]*\]?)|([^"&\r\n]*[^"&\s,}\\]))`),
 	},
-	{lazy(`[Bb]earer +`), lazy(`^([\w.~+/=-]+)`)},
+	{Pattern(`[Bb]earer +`), Pattern(`^([\w.~+/=-]+)`)},
 	// A part of a multipart body, and an XML element.
-	{lazy(`name="([\w-]+)"\r?\n(?:[\w-]+:.*\n)*\r?\n`), lazy(`^([^\r\n]+)`)},
-	{lazy(`<(?:\w+:)?([\w-]+)(?:\s[^<>]*)?>`), lazy(`^([^<]+)`)},
+	{Pattern(`name="([\w-]+)"\r?\n(?:[\w-]+:.*\n)*\r?\n`), Pattern(`^([^\r\n]+)`)},
+	{Pattern(`<(?:\w+:)?([\w-]+)(?:\s[^<>]*)?>`), Pattern(`^([^<]+)`)},
 }
 
 // lastGroup returns the last group that took part in a match, or else the whole match.
@@ -140,7 +140,7 @@ func MaskJSON(value string, known ...string) string {
 
 // longRun matches what may be a token. Base64 holds slashes, as a path does, so it
 // is known by its padding, or as a whole text with many capitals.
-var longRun = lazy(`^(?:[a-z\d+/]*[A-Z]){7}[A-Za-z\d+/]*$|[A-Za-z\d+/]{20,}=+$|[\w+-]{20,}`)
+var longRun = Pattern(`^(?:[a-z\d+/]*[A-Z]){7}[A-Za-z\d+/]*$|[A-Za-z\d+/]{20,}=+$|[\w+-]{20,}`)
 
 // Redact is Mask for messages. It also shortens each unbroken run of 20 or more token characters.
 func Redact(s string, known ...string) string {
@@ -153,7 +153,7 @@ func Redact(s string, known ...string) string {
 }
 
 // joinedWords matches a name that dashes, underscores or capitals break into words and small numbers.
-var joinedWords = lazy(`^(?:` + word + `[_-])*` + word + `$`)
+var joinedWords = Pattern(`^(?:` + word + `[_-])*` + word + `$`)
 
 const word = `(?:[a-z]{0,14}(?:[A-Z][a-z]{2,14})*|[A-Z]{1,14}|\d{1,8}|[a-z\d]{1,3})`
 

@@ -67,7 +67,7 @@ func Quote(word string) string {
 	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }
 
-var plainWord = lazy(`^[\w+=:,./@%-]+$`)
+var plainWord = Pattern(`^[\w+=:,./@%-]+$`)
 
 // Brief returns a user's text as it may appear in a message.
 func Brief(s string) string { return Shorten(Printable(Redact(s[:min(len(s), 4096)])), 100) }

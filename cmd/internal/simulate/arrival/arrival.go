@@ -2,9 +2,11 @@
 package arrival
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"iter"
+	"math"
 	"math/rand/v2"
 	"time"
 
@@ -31,8 +33,13 @@ type Arrival struct {
 	Costs []throttle.Cost
 }
 
-// Where names the arrival's file and line.
-func (a *Arrival) Where() string { return (&item.Item{File: a.File, Line: a.Line}).Where() }
+// Locate adds the arrival's file and line to an error, if it has them.
+func (a *Arrival) Locate(err error) error {
+	if err == nil || a.Line == 0 {
+		return err
+	}
+	return fmt.Errorf("arrivals, %s: %w", (&item.Item{File: a.File, Line: a.Line}).Where(), err)
+}
 
 // A Source gives arrivals in order of time. An error is the last thing that it gives.
 type Source = iter.Seq2[Arrival, error]
@@ -57,27 +64,27 @@ type Pattern struct {
 	For   time.Duration
 	// Poisson draws the gaps at random from Seed, with Every as their mean.
 	Poisson bool
-	Seed    uint64
+	Seed    int
+	// Request is what each asks for.
+	Request throttle.Request
 }
 
-// Source returns the arrivals, each asking for req.
-func (p Pattern) Source(req throttle.Request) (Source, error) {
-	start, count := p.Start.UnixNano(), p.Count
+// Source returns the arrivals.
+func (p Pattern) Source() (Source, error) {
+	start, count := p.Start.UnixNano(), cmp.Or(p.Count, math.MaxInt64)
+	expected := count
 	if p.For > 0 && p.Every > 0 {
-		if fit := int64((p.For-1)/p.Every) + 1; count == 0 || fit < count {
-			count = fit
-		}
+		expected = min(count, int64((p.For-1)/p.Every)+1)
 	}
 	switch {
-	case count == 0 || count > MaxCount:
+	case expected > MaxCount:
 		return nil, errTooMany
-	case p.Every > 0 && count-1 > (End-start-1)/int64(p.Every):
+	case p.Every > 0 && expected-1 > (End-start-1)/int64(p.Every):
 		return nil, errTooLate
 	}
 	return func(yield func(Arrival, error) bool) {
-		random := rand.New(rand.NewPCG(p.Seed, 0))
-		a := Arrival{At: start, Zone: p.Start.Location(), Key: req.Key, Costs: req.Costs}
-		for n := int64(0); (p.Count == 0 || n < p.Count) && (p.For == 0 || a.At-start < int64(p.For)); n++ {
+		a, random := p.first(), rand.New(rand.NewPCG(uint64(p.Seed), 0))
+		for n := int64(0); n < count && (p.For == 0 || a.At-start < int64(p.For)); n++ {
 			if a.At >= End {
 				yield(a, errTooLate)
 				return
@@ -94,19 +101,21 @@ func (p Pattern) Source(req throttle.Request) (Source, error) {
 	}, nil
 }
 
+func (p Pattern) first() Arrival {
+	return Arrival{At: p.Start.UnixNano(), Zone: p.Start.Location(), Key: p.Request.Key, Costs: p.Request.Costs}
+}
+
 // Edge returns the worst case for a window that holds count requests and resets at
-// boundary: one arrival at start to open it, the rest of count just before the
+// boundary: one arrival at Start to open it, the rest of count just before the
 // boundary, and count more from then on.
-func Edge(start, boundary time.Time, count int64, req throttle.Request) (Source, error) {
+func (p Pattern) Edge(boundary time.Time, count int64) (Source, error) {
+	opener, period := p.first(), boundary.Sub(p.Start)
 	// Each crowd takes a tenth of the period, which is wide enough to see in a chart.
-	gap := max(boundary.Sub(start)/10/time.Duration(count), 1)
-	crowdStart := boundary.Add(-gap * time.Duration(count-1))
-	if crowdStart.Before(start) {
-		crowdStart = start
-	}
-	crowds, err := Pattern{Start: crowdStart, Every: gap, Count: 2*count - 1}.Source(req)
+	p.Every, p.Count = max(period/10/time.Duration(count), 1), 2*count-1
+	p.Start = boundary.Add(-min(p.Every*time.Duration(count-1), period))
+	crowds, err := p.Source()
 	return func(yield func(Arrival, error) bool) {
-		if yield(Arrival{At: start.UnixNano(), Zone: start.Location(), Key: req.Key, Costs: req.Costs}, nil) {
+		if yield(opener, nil) {
 			crowds(yield)
 		}
 	}, err

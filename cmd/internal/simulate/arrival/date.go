@@ -1,13 +1,11 @@
 package arrival
 
 import (
-	"cmp"
 	"errors"
-	"regexp"
 	"strings"
-	"sync"
 	"time"
 
+	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/spec"
 )
 
@@ -36,50 +34,56 @@ const dateHint = "write 2024-09-24 10:00:00, with Z or an offset such as +02:00 
 var (
 	errTwoReadings = errors.New("not a date whose day and month are certain")
 	errInvalidDate = errors.New("not a valid date and time")
+	errNoDate      = errors.New("no date")
 )
 
-// datePattern divides the start of a line into a date, hours and minutes, seconds,
-// AM or PM, and a zone. Package time then checks each part.
-var datePattern = sync.OnceValue(func() *regexp.Regexp {
-	const (
-		month = `[A-Za-z]{3}`
-		date  = `(\d+[-/.](?:\d+|` + month + `)[-/.]\d+|\d\d? ` + month + ` \d{4}|` + month + ` +\d\d?(?:,? \d{4})?)`
-		clock = `(?:[Tt]|,? at |,?\s+)(\d+:\d+)(:\d+(?:[.,]\d+)?)?(?:\p{Zs}*([AaPp][Mm]))?`
-		zone  = ` *(?:(?:([Zz]|UTC|GMT):?)?([+-]\d[^` + wordEnds + `]*)?|(` + zoneNames + `):?)`
-	)
-	return regexp.MustCompile(`^` + date + `(?:` + clock + zone + `)?(?:$|[` + wordEnds + `])`)
-})
+// datePattern matches a date, and what may divide it from a time of day. Package time then checks it.
+var datePattern = text.Pattern(`^(\d+[-/.](?:\d+|\pL{3})[-/.]\d+|\d\d? \pL{3} \d{4}|\pL{3} +\d\d?(?:,? \d{4})?)(?:[Tt]|,? at |,?\s+)?`)
+
+// afterClock divides what follows a time of day into digits after a comma, AM or PM, and a zone.
+var afterClock = text.Pattern(`^(,\d+)?(?:\p{Zs}*([AaPp][Mm]))? *(?:(?:([Zz]|UTC|GMT):?)?([+-]\d[^` + wordEnds + `]*)?|(` + zoneNames + `):?)(?:$|[` + wordEnds + `])`)
 
 // zoneNames are refused, since they would pass for the text after a time.
 // Abbreviations are not unique, so they cannot be obeyed.
 const zoneNames = `[ECMP][SD]T|AK[SD]T|HST|BRT|BST|[WCE]ES?T|MSK|IST|SGT|HKT|JST|KST|A[WC]ST|AE[SD]T|NZ[SD]T|` +
 	`(?:Africa|America|Asia|Atlantic|Australia|Europe|Pacific|US)/\S*`
 
-// parseDate reads the parts that datePattern found in a line.
-func (p *Parser) parseDate(line string, parts []string) (time.Time, error) {
-	date, clock, seconds, half, utc, offset, zoneName := parts[1], parts[2], parts[3], parts[4], parts[5], parts[6], parts[7]
-	_, fraction, hasComma := strings.Cut(seconds, ",")
+// parseDate reads a date, and then any time of day and zone.
+func (p *Parser) parseDate(line string) (time.Time, error) {
+	if !strings.Contains(line, ":") {
+		line = strings.TrimSuffix(line, `"`) + " 0:00"
+	}
+	lead := strings.TrimRight(line[:strings.IndexByte(line, ':')], numerals)
+	day, err := p.parseDay(lead)
+	if err != nil {
+		return day, err
+	}
+	rest := strings.TrimLeft(line[len(lead):], numerals+":.")
+	clock, parts := line[len(lead):len(line)-len(rest)], afterClock().FindStringSubmatch(rest)
+	if parts == nil {
+		return day, errInvalidDate
+	}
+	fraction, half, utc, offset, zoneName := parts[1], parts[2], parts[3], parts[4], parts[5]
 	switch {
 	case zoneName != "":
-		return time.Time{}, refuse(dateHint, `"%s" after a time is not understood`, zoneName)
-	case hasComma && len(fraction)%3 != 0: // Python and Java log milliseconds after a comma
-		return time.Time{}, errComma(clock + seconds)
-	case clock == "" && date != strings.TrimSuffix(line, `"`): // what follows may be a time in another form
-		return time.Time{}, errInvalidDate
+		return day, refuse(dateHint, `"%s" after a time is not understood`, zoneName)
+	case strings.Count(clock, ":") == 1:
+		clock += ":00"
+	case fraction == "" || strings.Contains(clock, "."):
+	case len(fraction)%3 == 1: // Python and Java log milliseconds after a comma
+		clock += fraction
+	default:
+		return day, errComma(clock + fraction)
 	}
 	layout := time.TimeOnly
 	if half != "" {
 		layout = "3:04:05PM"
 	}
-	timeOfDay, err := time.Parse(layout, cmp.Or(clock, "0:00")+cmp.Or(seconds, ":00")+strings.ToUpper(half))
-	if err != nil {
-		return time.Time{}, errInvalidDate
-	}
-	day, err := p.parseDay(date)
+	timeOfDay, err := time.Parse(layout, clock+strings.ToUpper(half))
 	shown := day.Add(timeOfDay.Sub(time.Date(0, 1, 1, 0, 0, 0, 0, time.UTC)))
 	switch {
 	case err != nil:
-		return shown, err
+		return shown, errInvalidDate
 	case offset != "":
 		return atOffset(offset, shown)
 	case utc != "":
@@ -88,12 +92,20 @@ func (p *Parser) parseDate(line string, parts []string) (time.Time, error) {
 	return onClockOf(p.Near.Location(), shown)
 }
 
-// parseDay returns the date's midnight in UTC. A date such as 24/9/2024 settles
-// the order for the rest of the file.
-func (p *Parser) parseDay(date string) (time.Time, error) {
-	if date == p.lastDate {
+// parseDay returns midnight in UTC of the date that leads up to a time of day. A date such as
+// 24/9/2024 settles the order for the rest of the file.
+func (p *Parser) parseDay(lead string) (time.Time, error) {
+	if lead == p.lastLead && lead != "" {
 		return p.lastDay, nil
 	}
+	parts := datePattern().FindStringSubmatch(lead)
+	switch {
+	case parts == nil:
+		return time.Time{}, errNoDate
+	case parts[0] != lead: // what follows may be a time in another form
+		return time.Time{}, errInvalidDate
+	}
+	date := parts[1]
 	readings := map[order]time.Time{}
 	for o, layouts := range dateLayouts {
 		for _, layout := range layouts {
@@ -116,7 +128,7 @@ func (p *Parser) parseDay(date string) (time.Time, error) {
 				return day, refuse("give --start, with a date in the log's year", `"%s" is not a day of the year that the log seems to be from`, date)
 			}
 		}
-		p.lastDate, p.lastDay = date, day
+		p.lastLead, p.lastDay = lead, day
 		return day, nil
 	}
 	return time.Time{}, errInvalidDate

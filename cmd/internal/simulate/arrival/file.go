@@ -76,7 +76,7 @@ func (f *Files) All(yield func(Arrival, error) bool) {
 		err = advance(first)
 	}
 	if err != nil {
-		yield(Arrival{}, fmt.Errorf("arrivals, %w", err))
+		yield(Arrival{}, err)
 	}
 }
 
@@ -143,7 +143,7 @@ func (r *reader) take(it item.Item) error {
 		r.Note(fmt.Sprintf("%s of the arrivals is cut short, and is left out: %v", it.Where(), cmp.Or(err, errCutTime)))
 		return nil
 	case err != nil:
-		return fmt.Errorf("%s: %w", it.Where(), err)
+		return d.Locate(err)
 	}
 	r.previous, r.held = d.stamp, append(r.held, d.Arrival)
 	if r.parser.order != anyOrder {
@@ -163,7 +163,7 @@ func (r *reader) cutsPrevious(d dated) bool {
 func (r *reader) settle() error {
 	for _, d := range r.unsettled {
 		if err := r.date(&d); err != nil {
-			return fmt.Errorf("%s: %w", d.Where(), err)
+			return d.Locate(err)
 		}
 		r.held = append(r.held, d.Arrival)
 	}
@@ -172,22 +172,24 @@ func (r *reader) settle() error {
 }
 
 // read picks out the item's key and costs, and the text that starts with its time.
-func (r *reader) read(it *item.Item) (dated, error) {
+func (r *reader) read(it *item.Item) (d dated, err error) {
+	d.File, d.Line = it.File, it.Line
 	// A log may hold any bytes, as in the name of a browser.
 	if it.Err != nil && (!errors.Is(it.Err, item.ErrNotText) || it.IsObject()) {
-		return dated{}, it.Err
+		return d, it.Err
 	}
 	stamp, found := it.Text, true
 	if r.Time != nil {
 		stamp, found = r.Time.Of(it)
 	} else if it.IsObject() {
-		return dated{}, text.WithHint(errors.New("an object or a row has no time at its start"), "name the field that has it, as in --time json:timestamp")
+		return d, text.WithHint(errors.New("an object or a row has no time at its start"), "name the field that has it, as in --time json:timestamp")
 	}
 	if !found {
-		return dated{}, text.WithHint(fmt.Errorf("no time at %s", r.Time), "check the selector; for CSV, name the file .csv or give --input csv")
+		return d, text.WithHint(fmt.Errorf("no time at %s", r.Time), "check the selector; for CSV, name the file .csv or give --input csv")
 	}
 	req, err := r.Pricer.Price(it)
-	return dated{Arrival{File: it.File, Line: it.Line, Key: req.Key, Costs: req.Costs}, strings.TrimSpace(stamp)}, err
+	d.Key, d.Costs, d.stamp = req.Key, req.Costs, strings.TrimSpace(stamp)
+	return d, err
 }
 
 // date sets the arrival's time and zone.

@@ -26,7 +26,7 @@ type Parser struct {
 
 	order order
 	// Trying every layout is slow, and a log has one date on many lines.
-	lastDate string
+	lastLead string
 	lastDay  time.Time
 }
 
@@ -50,7 +50,7 @@ func ParseStart(value string) (time.Time, error) {
 	s, err := (&Parser{Near: time.Now()}).Parse(value)
 	// Text may follow a time in a file. Here it could only be a zone that would be ignored.
 	last := value[strings.LastIndexByte(value, ' ')+1:]
-	stray := !strings.ContainsAny(last, "0123456789") && !slices.Contains(strings.Fields("UTC GMT Z AM PM"), last)
+	stray := !strings.ContainsAny(last, numerals) && !slices.Contains(strings.Fields("UTC GMT Z AM PM"), last)
 	if s.IsOffset || stray || digits(value) == 0 || err != nil {
 		return s.Time, refuse("write a time such as 2024-09-24T10:00:00Z", `"%s" is not one clear time in the years 1970 to 2159`, value)
 	}
@@ -59,32 +59,29 @@ func ParseStart(value string) (time.Time, error) {
 
 func (p *Parser) parse(line string) (s Stamp, err error) {
 	word, rest := cutWord(line)
-	// The commonest form is read far sooner without datePattern.
+	// The commonest form is read far sooner by package time alone.
 	if strings.Contains(word, "T") {
 		if t, err := time.ParseInLocation(time.RFC3339, word, time.UTC); err == nil {
 			return Stamp{Time: t}, nil
 		}
 	}
 	logged, isLog := logStamp(line)
-	// A line that starts with a word may be syslog's, whose own time comes first.
-	var parts []string
-	if !isLog || digits(line) == 0 {
-		parts = datePattern().FindStringSubmatch(line[:min(len(line), longestDate)])
-	}
-	if parts != nil {
-		s.Time, err = p.parseDate(line, parts)
+	// A date starts with at most a year's digits. One ahead of an access log's time is syslog's, and comes first.
+	err = errNoDate
+	if n := digits(line); n == 0 || n <= 4 && !isLog {
+		s.Time, err = p.parseDate(line[:min(len(line), longestDate)])
 	}
 	switch {
-	case isLog && (parts == nil || err != nil):
+	case isLog && err != nil:
 		return parseLog(logged)
-	case parts != nil:
+	case !errors.Is(err, errNoDate):
 		return s, err
 	}
 	switch after := word[digits(word):]; {
 	case after == word:
 	case strings.HasPrefix(after, ":"):
 		return s, refuse("add the date, as in 2024-09-24 10:00:00, or write an offset such as 1m30s", `"%s" may be a time of day or an offset`, word)
-	case strings.Trim(skipOne(after, "."), "0123456789") == "":
+	case strings.Trim(skipOne(after, "."), numerals) == "":
 		return parseNumber(word, rest, p.Near.Location())
 	}
 	return parseOffset(word, rest)
@@ -178,10 +175,12 @@ func skipOne(s, among string) string {
 	return s
 }
 
-// digits counts those at the start of s.
-func digits(s string) int { return len(s) - len(strings.TrimLeft(s, "0123456789")) }
+const numerals = "0123456789"
 
-// wordEnds are the characters that may end the time on a line. They also make a class in datePattern.
+// digits counts those at the start of s.
+func digits(s string) int { return len(s) - len(strings.TrimLeft(s, numerals)) }
+
+// wordEnds are the characters that may end the time on a line. They also make a class in afterClock.
 const wordEnds = "] \t\u00a0,;|\"'"
 
 func cutWord(s string) (word, rest string) {

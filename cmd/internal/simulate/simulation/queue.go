@@ -1,7 +1,6 @@
 package simulation
 
 import (
-	"context"
 	"errors"
 
 	"github.com/thr/thr/cmd/internal/simulate/arrival"
@@ -23,49 +22,32 @@ type waiter struct {
 }
 
 // enqueue lets go all that can go by the time a arrives, and then queues a.
-func (r *Run) enqueue(ctx context.Context, a arrival.Arrival) error {
+func (r *Run) enqueue(a *arrival.Arrival) {
 	// A cost that can never fit is reported now, not after the queue ahead of it.
-	if err := r.Limiter.Check(throttle.Request{Key: a.Key, Costs: a.Costs}); err != nil {
-		return inArrivals(&a, err)
-	}
-	if err := r.serve(ctx, a.At); err != nil {
-		return err
-	}
+	r.fail(a.Locate(r.Limiter.Check(throttle.Request{Costs: a.Costs})))
+	r.serve(a.At)
 	if r.queue.Len() >= maxQueued {
-		return errQueueFull
+		r.fail(errQueueFull)
 	}
 	r.now = a.At
 	r.queue.Push(&lanes.Entry[waiter]{Value: waiter{at: a.At, line: a.Line, costs: a.Costs}}, a.Key)
-	return nil
 }
 
 // serve does what the pool would, up to and including until.
-func (r *Run) serve(ctx context.Context, until int64) error {
-	for {
-		if err := r.endWork(ctx); err != nil {
-			return err
+func (r *Run) serve(until int64) {
+	for r.err == nil {
+		r.endWork()
+		if next := r.queue.Next(r.now); next != nil {
+			w, e := &next.Value, &r.event
+			e.At, e.Line, e.Key, e.Costs, e.Number, e.Obstacle = w.at, w.line, next.Lane(), w.costs, next.Number(), w.obstacle
+			r.ask(e, next)
+			w.obstacle = e.Obstacle
+			continue
 		}
-		due := r.nextEnd()
-		if r.queue != nil {
-			if next := r.queue.Next(r.now); next != nil {
-				if err := r.offer(ctx, next); err != nil {
-					return err
-				}
-				continue
-			}
-			due = min(due, r.queue.Due())
-		}
+		due := min(r.nextEnd(), r.queue.Due())
 		if due > until {
-			return nil
+			return
 		}
 		r.now = due
 	}
-}
-
-func (r *Run) offer(ctx context.Context, next *lanes.Entry[waiter]) error {
-	w, e := &next.Value, &r.event
-	e.At, e.Line, e.Key, e.Costs, e.Number, e.Obstacle = w.at, w.line, next.Lane(), w.costs, next.Number(), w.obstacle
-	_, err := r.ask(ctx, e, next)
-	w.obstacle = e.Obstacle
-	return err
 }

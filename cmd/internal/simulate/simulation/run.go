@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -66,9 +65,13 @@ type Run struct {
 	// Timeline is nil unless the run is charted.
 	Timeline *Timeline
 
-	now   int64                // never goes back
-	queue *lanes.Queue[waiter] // nil unless items with many keys wait
-	event Event                // the one being decided
+	ctx context.Context
+	// err is the first failure. Nothing is decided after it.
+	err error
+
+	now   int64               // never goes back
+	queue lanes.Queue[waiter] // empty unless items with many keys wait
+	event Event               // the one being decided
 	// keyed means that some window is per key, and holdsPlaces that one caps running work.
 	keyed, holdsPlaces bool
 	// As in a real run, a refusal for good ends all waiting work, or that of its key.
@@ -93,18 +96,15 @@ var (
 // New returns a run that has seen no arrivals.
 func New(ctx context.Context, s Settings) (*Run, error) {
 	r := &Run{
-		Settings: s, Summary: Summary{ModeName: s.Mode.String(), Obstacles: []*Obstacle{}},
-		closedKeys: map[string]*Obstacle{}, endsByKey: map[string][]int64{},
+		Settings: s, ctx: ctx, Summary: Summary{ModeName: s.Mode.String(), Obstacles: []*Obstacle{}},
+		event: Event{Mode: s.Mode}, closedKeys: map[string]*Obstacle{}, endsByKey: map[string][]int64{},
 	}
 	if s.Charted {
 		r.Timeline = &Timeline{run: r, width: 1, key: s.Key}
 	}
-	if s.Wait && s.ManyKeys {
-		r.queue = &lanes.Queue[waiter]{}
-	}
-	err := r.findWindows(ctx, s.Key)
+	r.findWindows(s.Key)
 	if len(r.Obstacles) > 0 {
-		return r, err
+		return r, r.err
 	}
 	// With no limit to try, the peaks show what limit the arrivals need.
 	for _, unit := range slices.Compact(slices.Sorted(slices.Values(append(slices.Clip(s.Units), "")))) {
@@ -114,13 +114,26 @@ func New(ctx context.Context, s Settings) (*Run, error) {
 			}
 		}
 	}
-	return r, err
+	return r, r.err
+}
+
+func (r *Run) fail(err error) {
+	if r.err == nil {
+		r.err = err
+	}
+}
+
+// remaining returns what is left of a key's windows at an instant.
+func (r *Run) remaining(key string, at int64) []throttle.Remainder {
+	left, err := r.Limiter.RemainingAt(r.ctx, time.Unix(0, at), key)
+	r.fail(err)
+	return left
 }
 
 // findWindows notes the windows that apply to a key, which may have a limit of its own.
-func (r *Run) findWindows(ctx context.Context, key string) error {
+func (r *Run) findWindows(key string) {
 	// Before any arrival the time is zero, which leaves the limiter's clock where it is.
-	left, err := r.Limiter.RemainingAt(ctx, time.Unix(0, r.now), key)
+	left := r.remaining(key, r.now)
 	r.keyed = r.keyed || slices.ContainsFunc(left, func(w throttle.Remainder) bool { return w.PerKey })
 	r.measured = r.measured[:0]
 	for _, w := range left {
@@ -132,99 +145,88 @@ func (r *Run) findWindows(ctx context.Context, key string) error {
 		}
 	}
 	if r.holdsPlaces && r.Takes == 0 {
-		return errNoDuration
+		r.fail(errNoDuration)
 	}
-	return err
 }
 
 // Play gives each run all the arrivals, and lets their queues empty.
-func Play(ctx context.Context, source arrival.Source, runs []*Run) error {
+func Play(source arrival.Source, runs []*Run) error {
 	for a, err := range source {
 		for i := 0; i < len(runs) && err == nil; i++ {
-			err = runs[i].arrive(ctx, a)
+			runs[i].arrive(&a)
+			err = runs[i].err
 		}
 		if err != nil {
 			return err
 		}
 	}
 	for _, r := range runs {
-		if err := r.serve(ctx, arrival.End); err != nil {
-			return err
+		r.serve(arrival.End)
+		if r.err != nil {
+			return r.err
 		}
 		r.sumUp()
 	}
 	return nil
 }
 
-func (r *Run) arrive(ctx context.Context, a arrival.Arrival) error {
+func (r *Run) arrive(a *arrival.Arrival) {
 	e := &r.event
 	r.Arrivals++
-	*e = Event{Arrival: a, Number: r.Arrivals, Mode: r.Mode}
+	e.Arrival, e.Number, e.Obstacle = *a, r.Arrivals, nil
 	r.LastArrival = e.Time(a.At)
 	if r.Arrivals == 1 {
 		r.Start = r.LastArrival
 	}
-	if r.queue != nil {
-		return r.enqueue(ctx, a)
+	if r.Wait && r.ManyKeys {
+		r.enqueue(a)
+		return
 	}
 	// In a single lane an item's turn comes when the one before has gone, so a
 	// billion of them need no memory.
-	for r.now = max(r.now, a.At); ; r.now = e.Retry {
-		if err := r.endWork(ctx); err != nil {
-			return err
-		}
-		if waits, err := r.ask(ctx, e, nil); err != nil || !waits {
-			return err
-		}
+	r.now = max(r.now, a.At)
+	for r.ask(e, nil) && r.err == nil {
+		r.now = e.Retry
 	}
 }
 
 // ask puts e to the limiter now, and records it unless it waits. queued is its entry, if there is a queue.
-func (r *Run) ask(ctx context.Context, e *Event, queued *lanes.Entry[waiter]) (waits bool, err error) {
-	if err := r.Timeline.reach(ctx, r.now); err != nil {
-		return false, err
-	}
+func (r *Run) ask(e *Event, queued *lanes.Entry[waiter]) (waits bool) {
+	r.endWork()
+	r.Timeline.reach(r.now)
 	e.Decided, e.Retry, e.Allowed = r.now, 0, false
 	if closed := cmp.Or(r.stopped, r.closedKeys[e.Key]); closed != nil {
 		e.Obstacle = closed
-		return false, r.record(ctx, e, queued)
+		r.record(e, queued)
+		return false
 	}
 	if r.KeyLimits {
-		if err := r.findWindows(ctx, e.Key); err != nil {
-			return false, err
-		}
+		r.findWindows(e.Key)
 	}
-	d, err := r.Limiter.TakeAt(ctx, time.Unix(0, r.now), throttle.Request{Key: e.Key, Costs: e.Costs, Open: r.holdsPlaces})
+	d, err := r.Limiter.TakeAt(r.ctx, time.Unix(0, r.now), throttle.Request{Key: e.Key, Costs: e.Costs, Open: r.holdsPlaces})
 	e.Allowed = d.Allowed
 	switch {
 	case err != nil:
-		return false, inArrivals(&e.Arrival, err)
+		r.fail(e.Locate(err))
 	case int64(r.Takes) >= arrival.End-r.now:
-		return false, errTooLate
+		r.fail(errTooLate)
 	case d.Grant != nil:
 		j := job{ends: r.now + int64(r.Takes), key: e.Key, grant: d.Grant, entry: queued}
 		r.running, r.endsByKey[j.key] = append(r.running, j), append(r.endsByKey[j.key], j.ends)
 	case !d.Allowed:
-		if err := r.refused(e, &d); err != nil || r.Wait && !d.Final {
-			if queued != nil {
-				r.queue.Refuse(queued, r.now, &d)
-			}
-			return true, err
-		}
+		r.refused(e, &d)
+		waits = r.Wait && !d.Final
 	}
-	return false, r.record(ctx, e, queued)
-}
-
-// inArrivals adds the line of a file to an error.
-func inArrivals(a *arrival.Arrival, err error) error {
-	if a.Line == 0 {
-		return err
+	if !waits {
+		r.record(e, queued)
+	} else if queued != nil {
+		r.queue.Refuse(queued, r.now, &d)
 	}
-	return fmt.Errorf("arrivals, %s: %w", a.Where(), err)
+	return waits
 }
 
 // refused notes what holds e back, and until when.
-func (r *Run) refused(e *Event, d *throttle.Decision) error {
+func (r *Run) refused(e *Event, d *throttle.Decision) {
 	e.Obstacle = r.obstacleOf(d)
 	// The limiter cannot know when work will end, and would only say to look again soon.
 	needsPlace := d.Window != nil && d.Window.AtOnce
@@ -242,15 +244,14 @@ func (r *Run) refused(e *Event, d *throttle.Decision) error {
 		e.Retry = d.At.UnixNano() + int64(d.Wait)
 	}
 	if r.Wait && e.Retry >= arrival.End {
-		return errTooLate
+		r.fail(errTooLate)
 	}
 	d.Wait = time.Duration(e.Retry - r.now)
 	e.Obstacle.noteRefusal(e)
-	return nil
 }
 
 // record counts an event that has gone or been denied for good, and takes it out of any queue.
-func (r *Run) record(ctx context.Context, e *Event, queued *lanes.Entry[waiter]) error {
+func (r *Run) record(e *Event, queued *lanes.Entry[waiter]) {
 	switch {
 	case queued == nil:
 	case !e.Allowed:
@@ -262,8 +263,8 @@ func (r *Run) record(ctx context.Context, e *Event, queued *lanes.Entry[waiter])
 		}
 	}
 	r.count(e)
-	if err := r.Timeline.add(ctx, e); err != nil || r.Emit == nil {
-		return err
+	r.Timeline.add(e)
+	if r.Emit != nil && r.err == nil {
+		r.err = r.Emit(e)
 	}
-	return r.Emit(e)
 }

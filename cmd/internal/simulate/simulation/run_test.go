@@ -30,7 +30,7 @@ func play(t *testing.T, s simulation.Settings, arrivals []arrival.Arrival) (*sim
 	}
 	r, err := simulation.New(t.Context(), s)
 	require.NoError(t, err)
-	require.NoError(t, simulation.Play(t.Context(), func(yield func(arrival.Arrival, error) bool) {
+	require.NoError(t, simulation.Play(func(yield func(arrival.Arrival, error) bool) {
 		for _, a := range arrivals {
 			if !yield(a, nil) {
 				return

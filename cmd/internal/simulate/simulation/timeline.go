@@ -1,7 +1,6 @@
 package simulation
 
 import (
-	"context"
 	"slices"
 	"time"
 
@@ -100,9 +99,9 @@ func RoundLengths(leads ...float64) (all []time.Duration) {
 
 // reach opens the bins up to now. Each starts with what the limiter has left
 // at that instant, so that refills show even where nothing arrives.
-func (t *Timeline) reach(ctx context.Context, now int64) error {
+func (t *Timeline) reach(now int64) {
 	if t == nil {
-		return nil
+		return
 	}
 	if len(t.bins) == 0 {
 		t.origin = now
@@ -114,25 +113,20 @@ func (t *Timeline) reach(ctx context.Context, now int64) error {
 	}
 	for at := t.origin + int64(len(t.bins))*t.width; at <= now; at += t.width {
 		t.bins = append(t.bins, Bin{Left: map[*Obstacle]float64{}})
-		if err := t.look(ctx, at); err != nil {
-			return err
-		}
+		t.look(at)
 	}
-	return nil
 }
 
 // look notes in the last bin what the limiter has left.
-func (t *Timeline) look(ctx context.Context, at int64) error {
-	windows, err := t.run.Limiter.RemainingAt(ctx, time.Unix(0, at), t.key)
-	for _, w := range windows {
+func (t *Timeline) look(at int64) {
+	for _, w := range t.run.remaining(t.key, at) {
 		t.bins[len(t.bins)-1].lower(t.run.window(w.Window, w.PerKey), amountOf(w.Remaining, w.Millionths))
 	}
-	return err
 }
 
-func (t *Timeline) add(ctx context.Context, e *Event) error {
+func (t *Timeline) add(e *Event) {
 	if t == nil {
-		return nil
+		return
 	}
 	t.bins[(e.At-t.origin)/t.width].Arrived++
 	if last := &t.bins[len(t.bins)-1]; e.Allowed {
@@ -141,9 +135,8 @@ func (t *Timeline) add(ctx context.Context, e *Event) error {
 		last.Denied++
 	}
 	t.beat = gcd(t.beat, time.Duration(e.Decided-t.origin))
-	if !e.Allowed && e.Key == t.key {
-		return nil // a refusal spends nothing
+	if e.Allowed || e.Key != t.key { // a refusal spends nothing
+		t.key = e.Key
+		t.look(e.Decided)
 	}
-	t.key = e.Key
-	return t.look(ctx, e.Decided)
 }

@@ -1,8 +1,6 @@
 package simulation
 
 import (
-	"context"
-
 	"github.com/thr/thr/throttle"
 	"github.com/thr/thr/throttle/pool/lanes"
 )
@@ -23,12 +21,10 @@ func (r *Run) nextEnd() int64 {
 }
 
 // endWork frees the places of the work that has finished by now.
-func (r *Run) endWork(ctx context.Context) error {
+func (r *Run) endWork() {
 	for r.nextEnd() <= r.now {
 		j := r.running[0]
-		if err := r.Timeline.reach(ctx, j.ends-1); err != nil {
-			return err
-		}
+		r.Timeline.reach(j.ends - 1)
 		r.running, r.endsByKey[j.key] = r.running[1:], r.endsByKey[j.key][1:]
 		if len(r.endsByKey[j.key]) == 0 {
 			delete(r.endsByKey, j.key)
@@ -36,9 +32,6 @@ func (r *Run) endWork(ctx context.Context) error {
 		if j.entry != nil {
 			r.queue.End(j.entry)
 		}
-		if err := j.grant.End(ctx); err != nil {
-			return err
-		}
+		r.fail(j.grant.End(r.ctx))
 	}
-	return nil
 }
