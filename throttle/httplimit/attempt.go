@@ -1,6 +1,7 @@
 package httplimit
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -14,8 +15,12 @@ import (
 	"github.com/thr/thr/throttle"
 )
 
-// connectedWait is the longest a connection is kept waiting for its slot.
-const connectedWait = time.Second
+const (
+	// connectedWait is the longest a connection is kept waiting for its slot.
+	connectedWait = time.Second
+	// never is the timeout of an attempt that has none.
+	never = 100 * 365 * 24 * time.Hour
+)
 
 // ErrTimeout marks an attempt that ran out of time.
 var ErrTimeout = errors.New("timed out")
@@ -25,9 +30,10 @@ var errMayBeDone = errors.New("the connection failed after the request was sent"
 
 // An attempt is one request on the wire.
 type attempt struct {
-	transport *Transport
-	call      *Call
-	request   *http.Request
+	*Transport
+	evidence *evidence
+	call     *Call
+	request  *http.Request
 	// repeatable means that the body can be sent again, and safe that doing so does no harm.
 	repeatable, safe bool
 	ctx              context.Context
@@ -46,48 +52,56 @@ type attempt struct {
 
 func hasBody(req *http.Request) bool { return req.Body != nil && req.Body != http.NoBody }
 
-func (t *Transport) newAttempt(req *http.Request, call *Call) *attempt {
+func (t *Transport) newAttempt(req *http.Request, call *Call, e *evidence) *attempt {
+	stall := t.Stall
+	if !idempotent(req) {
+		stall *= 10
+	}
+	timeout := cmp.Or(t.Timeout, stall, never)
 	a := &attempt{
-		transport: t, call: call, request: req, timeout: t.timeoutFor(req),
+		Transport: t, evidence: e, call: call, request: req, timeout: timeout,
 		safe: t.SafeToRepeat(req), repeatable: !hasBody(req) || req.GetBody != nil,
 	}
 	a.ctx, a.cancel = context.WithCancelCause(req.Context())
+	a.watchdog = time.AfterFunc(timeout, func() { a.cancel(fmt.Errorf("%w after %v", ErrTimeout, timeout)) })
 	a.newSettler()
-	if a.timeout > 0 {
-		a.watchdog = time.AfterFunc(a.timeout, func() { a.cancel(fmt.Errorf("%w after %v", ErrTimeout, a.timeout)) })
-	}
 	return a
 }
 
 func (a *attempt) newSettler() {
-	if a.transport.Settle != nil {
-		a.settler = a.transport.Settle(a.request)
+	if a.Settle != nil {
+		a.settler = a.Settle(a.request)
 	}
 }
 
-func (a *attempt) send() (*http.Response, error) {
+func (a *attempt) send() (resp *http.Response, err error) {
 	trace := &httptrace.ClientTrace{GotConn: a.gotConn}
 	if !a.safe {
 		trace.WroteHeaders = func() { a.written.Store(true) }
 	}
 	req := a.request.WithContext(httptrace.WithClientTrace(a.ctx, trace))
-	if a.call.pieceSize > 0 && hasBody(req) {
+	switch {
+	case !hasBody(req):
+	case req.GetBody == nil:
 		req.Body = a.paced(req.Body)
-		if req.GetBody != nil {
-			req.GetBody = func() (io.ReadCloser, error) {
-				body, err := a.request.GetBody()
-				return a.paced(body), err
-			}
+	default:
+		closeBody(req) // an earlier attempt may have read it
+		req.GetBody = func() (io.ReadCloser, error) {
+			body, err := a.request.GetBody()
+			return a.paced(body), err
+		}
+		if req.Body, err = req.GetBody(); err != nil {
+			return nil, err
 		}
 	}
 	if !a.safe && req.URL.Scheme == "https" {
 		// HTTP/2 then returns the stream's error, where it would resend the body.
 		req.GetBody = nil
 	}
-	if a.transport.LimitedIf != nil || a.settler != nil {
+	if a.LimitedIf != nil || a.settler != nil {
 		req.Header = unpackable(req.Header)
 	}
-	base, reportsConnections := a.transport.base()
+	base, reportsConnections := a.base()
 	if !reportsConnections {
 		if err := a.takeSlot(); err != nil {
 			closeBody(req)
@@ -122,7 +136,7 @@ func (a *attempt) gotConn(info httptrace.GotConnInfo) {
 
 // takeSlot ends any earlier grant, and takes a new one.
 func (a *attempt) takeSlot() error {
-	a.stopWatchdog()
+	a.watchdog.Stop()
 	if a.grant != nil {
 		_ = a.endGrant(false) // the decision below meets the store's failure
 		a.newSettler()
@@ -134,10 +148,10 @@ func (a *attempt) takeSlot() error {
 	if soon := time.Now().Add(connectedWait); a.repeatable && (req.Deadline.IsZero() || soon.Before(req.Deadline)) {
 		hurried.Deadline = soon
 	}
-	d, err := a.transport.Limiter.WaitFor(a.ctx, hurried)
+	d, err := a.Limiter.WaitFor(a.ctx, hurried)
 	if errors.Is(err, throttle.ErrUnavailable) && !hurried.Deadline.Equal(req.Deadline) {
 		// The store is waited for until the caller's own deadline.
-		d, err = a.transport.Limiter.Take(a.ctx, req)
+		d, err = a.Limiter.Take(a.ctx, req)
 		if err == nil && !d.Allowed {
 			err = &throttle.RefusedError{Decision: d}
 		}
@@ -147,9 +161,7 @@ func (a *attempt) takeSlot() error {
 		return &BudgetError{err}
 	}
 	a.call.Attempts++
-	if a.watchdog != nil {
-		a.watchdog.Reset(a.timeout)
-	}
+	a.watchdog.Reset(a.timeout)
 	if a.call.Started != nil {
 		a.call.Started()
 	}
@@ -167,26 +179,15 @@ func (a *attempt) endGrant(whole bool) error {
 
 // heard puts off the watchdog, if it only limits silence.
 func (a *attempt) heard() {
-	if a.watchdog != nil && a.transport.Timeout == 0 {
+	if a.Timeout == 0 {
 		a.watchdog.Reset(a.timeout)
 	}
 }
 
-func (a *attempt) stopWatchdog() {
-	if a.watchdog != nil {
-		a.watchdog.Stop()
-	}
-}
-
 func (a *attempt) stop() {
-	a.stopWatchdog()
+	a.watchdog.Stop()
 	a.cancel(nil)
 }
 
 // explain prefers the reason for a cancellation to its symptom.
-func (a *attempt) explain(err error) error {
-	if cause := context.Cause(a.ctx); cause != nil {
-		return cause
-	}
-	return err
-}
+func (a *attempt) explain(err error) error { return cmp.Or(context.Cause(a.ctx), err) }

@@ -1,45 +1,82 @@
 package httplimit
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"io"
 	"net/http"
+	"regexp"
+	"strings"
 	"sync"
 	"time"
+
+	"github.com/thr/thr/internal/ahead"
 )
 
-// A body is a response's body, tied to its attempt. It is unpacked once, for its watchers,
+const (
+	// edgeSize is how much of each end of a page is searched for a wait.
+	edgeSize = 256
+	// eventSize is how much of the end of an event stream is searched for an error.
+	eventSize = 16 << 10
+)
+
+var (
+	// backoffField finds a top-level "backoff" before or after a page's data, as Stack Exchange sends it.
+	backoffField = regexp.MustCompile(`^\s*{[^{}[\]]*"backoff": *([\d.]+)[^{}[\]]*[{[]|[\]}][^{}[\]]*"backoff": *([\d.]+)[^{}[\]]*}\s*$`)
+	// lastError finds an error event, and its data, that no other event follows.
+	lastError = regexp.MustCompile(`(?m)^event: *error\r?$(?:\ndata:(.*)|\n\w.*)*(?:\s|:.*|id:.*|retry:.*|data: *\[DONE\])*\z`)
+)
+
+// A body is a response's body, tied to its attempt. It is unpacked once, to be watched,
 // and its reader gets either that or the server's own bytes. It ends the grant when it has
 // been read to its end, or closed. For a caller of Try, an event stream whose last event
 // is an error gives that error in place of io.EOF.
 type body struct {
 	*attempt
+	ahead.Reader
 	wire io.ReadCloser
-	// plain reads wire, unpacked. If the reader is to get packed bytes, they collect in packed.
-	plain  io.Reader
-	packed *bytes.Buffer
+	// isPage means that its ends may ask for a wait, and hasEvents that its last event may fail it.
+	isPage, hasEvents bool
 
-	// ready is what has been read from the wire but not yet by the reader, and err follows it.
-	ready []byte
-	err   error
-	// pending, if set, delivers the piece that a peek stopped waiting for.
-	pending chan piece
-
-	// mu guards the watchers, since Close may come from another goroutine than Read.
-	mu       sync.Mutex
-	ended    bool
-	watchers []io.Writer
-	events   *eventWatcher
-	page     *pageWatcher
+	excerpt
 }
 
-// A piece is one read of a body: what its watchers get, and what its reader does.
-type piece struct {
-	plain, given []byte
-	err          error
+// An excerpt is written an unpacked body. It keeps both ends, and passes all on to the settler.
+type excerpt struct {
+	// mu is needed since Close may come from another goroutine than Read.
+	mu sync.Mutex
+	// head and tail grow up to their sizes.
+	head, tail         []byte
+	headSize, tailSize int
+	passTo             io.Writer
+	ended              bool
+}
+
+// newBody keeps at least peek bytes of the start.
+func (a *attempt) newBody(resp *http.Response, peek int) *body {
+	b := &body{attempt: a, wire: a.paced(resp.Body)}
+	b.headSize, b.passTo = peek, a.settler
+	b.isPage = a.status == http.StatusOK && isJSON(resp.Header)
+	b.hasEvents = a.status < 300 && isEventStream(resp.Header) && !a.call.passThrough
+	if b.isPage {
+		b.headSize, b.tailSize = max(peek, edgeSize), edgeSize
+	}
+	if b.hasEvents {
+		b.tailSize = eventSize
+	}
+	wire := readerFunc(b.readWire)
+	switch {
+	case unpackers[encodingOf(resp.Header)] == nil || a.status == http.StatusPartialContent:
+		b.Source = io.TeeReader(wire, &b.excerpt)
+	case !a.call.passThrough && (!a.call.Packed || a.status >= http.StatusBadRequest):
+		b.Source = io.TeeReader(unpack(resp.Header, wire), &b.excerpt)
+	case b.headSize+b.tailSize > 0 || a.settler != nil:
+		b.Source = teeUnpacked(resp.Header, wire, &b.excerpt)
+	default:
+		b.Source = wire
+	}
+	return b
 }
 
 func (b *body) readWire(p []byte) (int, error) {
@@ -51,85 +88,46 @@ func (b *body) readWire(p []byte) (int, error) {
 	return n, err
 }
 
-// readPiece reads into buffer, which the piece may go on using.
-func (b *body) readPiece(buffer []byte) piece {
-	if b.plain == nil {
-		n, err := b.readWire(buffer)
-		return piece{given: buffer[:n], err: err}
+func (e *excerpt) Write(p []byte) (int, error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.head = append(e.head, first(p, e.headSize-len(e.head))...)
+	e.tail = last(append(e.tail, last(p, e.tailSize)...), e.tailSize)
+	if e.passTo != nil && !e.ended {
+		_, _ = e.passTo.Write(p) // its trouble is not the reader's
 	}
-	n, err := b.plain.Read(buffer)
-	if b.packed == nil {
-		return piece{buffer[:n], buffer[:n], err}
-	}
-	if err != nil {
-		b.plain = nil // what cannot be unpacked still goes to the reader
-	}
-	return piece{plain: buffer[:n], given: b.packed.Next(b.packed.Len())}
+	return len(p), nil
 }
 
-// next shows the next piece to the watchers, and returns it. If timeUp comes first, the piece stays pending.
-func (b *body) next(buffer []byte, timeUp <-chan time.Time) (p piece) {
-	if timeUp != nil {
-		pending := make(chan piece, 1)
-		b.pending = pending
-		go func() { pending <- b.readPiece(buffer) }()
-	}
-	if b.pending == nil {
-		p = b.readPiece(buffer)
-	} else {
-		select {
-		case p = <-b.pending:
-			b.pending = nil
-		case <-timeUp:
-		}
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for _, w := range b.watchers {
-		_, _ = w.Write(p.plain) // a watcher's trouble is not the reader's
-	}
-	b.err = p.err
-	return p
-}
+func first(p []byte, n int) []byte { return p[:min(len(p), n)] }
+func last(p []byte, n int) []byte  { return p[max(len(p)-n, 0):] }
 
-// peek returns the unpacked start of the body, and leaves it to be read. It waits no longer than patience, unless that is zero.
-func (b *body) peek(limit int, patience time.Duration) (start []byte) {
-	var timeUp <-chan time.Time
-	if patience > 0 {
-		timeUp = time.After(patience)
-	}
-	buffer := make([]byte, min(limit, smallBody))
-	for max(len(start), len(b.ready)) < limit && b.err == nil && b.pending == nil {
-		p := b.next(buffer, timeUp)
-		start = append(start, p.plain...)
-		b.ready = append(b.ready, p.given...)
-	}
-	return start
+// start returns what has come of the head.
+func (e *excerpt) start() []byte {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.head
 }
 
 func (b *body) Read(p []byte) (int, error) {
-	for len(b.ready) == 0 && b.err == nil && len(p) > 0 {
-		b.ready = b.next(p, nil).given
+	n, err := b.Reader.Read(p)
+	if !errors.Is(err, io.EOF) {
+		return n, err
 	}
-	n := copy(p, b.ready)
-	b.ready = b.ready[n:]
-	if len(b.ready) > 0 {
-		return n, nil
+	_ = b.end(true) // the response is whole, and the next decision meets any failure of the store
+	if !b.hasEvents {
+		return n, err
 	}
-	if errors.Is(b.err, io.EOF) {
-		// The response is whole. The next decision meets any failure of the store.
-		_ = b.end(true)
-		if b.events != nil {
-			return n, cmp.Or(b.events.failure(b.request), b.err)
-		}
+	if event := lastError.FindSubmatch(b.tail); event != nil {
+		err = errors.New(strings.TrimSuffix("the event stream ended in an error: "+Reason(event[1], b.request), ": "))
 	}
-	return n, b.err
+	return n, err
 }
 
 func (b *body) Close() error {
 	err := b.wire.Close()
 	b.stop()
-	return errors.Join(err, b.end(false))
+	return cmp.Or(b.end(false), err)
 }
 
 func (b *body) end(whole bool) error {
@@ -138,13 +136,21 @@ func (b *body) end(whole bool) error {
 	if b.ended {
 		return nil
 	}
-	b.ended, b.watchers = true, nil
-	if whole && b.page != nil {
-		if wait := backoffIn(b.page.head, b.page.tail); wait > 0 {
-			_ = b.grant.Delay(context.WithoutCancel(b.ctx), wait) // ending the grant meets the store's failure
-		}
+	b.ended = true
+	if whole && b.isPage {
+		_ = b.grant.Delay(context.WithoutCancel(b.ctx), backoffIn(b.head, b.tail)) // ending the grant meets the store's failure
 	}
 	return b.endGrant(whole)
+}
+
+// backoffIn returns the wait that a good page asks for, given its start and its end.
+func backoffIn(head, tail []byte) time.Duration {
+	ends := string(first(head, edgeSize)) + string(last(tail, edgeSize))
+	if !strings.Contains(ends, `"backoff"`) {
+		return 0 // which spares most pages the pattern
+	}
+	found := backoffField.FindStringSubmatch(ends)
+	return windowOf(at(found, 1) + at(found, 2))
 }
 
 // An upgraded body is a connection that has left HTTP.
@@ -159,19 +165,4 @@ func (u upgraded) CloseWrite() error {
 		return conn.CloseWrite()
 	}
 	return errors.ErrUnsupported
-}
-
-// watch sets the watchers that a response calls for.
-func (b *body) watch(resp *http.Response) {
-	if b.settler != nil {
-		b.watchers = append(b.watchers, b.settler)
-	}
-	if resp.StatusCode < 300 && isEventStream(resp.Header) && !b.call.passThrough {
-		b.events = &eventWatcher{}
-		b.watchers = append(b.watchers, b.events)
-	}
-	if resp.StatusCode == http.StatusOK && isJSON(resp.Header) {
-		b.page = &pageWatcher{}
-		b.watchers = append(b.watchers, b.page)
-	}
 }

@@ -14,15 +14,15 @@ import (
 // StatesError reports whether body is a JSON object with an "error" or "errors"
 // that is not empty, false or zero, or with "ok" or "success" false.
 func StatesError(body []byte) bool {
-	root := objectIn(body)
-	return statesError(root) && json.Valid([]byte(root.Raw))
+	statesError, _ := readEnvelope(body)
+	return statesError
 }
 
 // OnlyError reports whether body states an error and has no data beside it.
 // A record that merely has an error field, such as a failed job's, is data.
 func OnlyError(body []byte) bool {
-	root := objectIn(body)
-	return holdsNoData(root) && statesError(root)
+	statesError, holdsNoData := readEnvelope(body)
+	return statesError && holdsNoData
 }
 
 // trimBody returns body as UTF-8, without a byte order mark or surrounding spaces.
@@ -33,32 +33,8 @@ func trimBody(body []byte) []byte {
 
 // OnlyMessage reports whether body is a JSON object with a message, and no data beside it.
 func OnlyMessage(body []byte) bool {
-	return holdsNoData(objectIn(body)) && complaintIn(body).message != ""
-}
-
-// objectIn returns the JSON object that body starts with, or an empty result.
-func objectIn(body []byte) gjson.Result {
-	body = trimBody(body)
-	if !bytes.HasPrefix(body, []byte("{")) {
-		return gjson.Result{}
-	}
-	return gjson.ParseBytes(body)
-}
-
-func statesError(root gjson.Result) bool {
-	for key, value := range root.ForEach {
-		switch strings.ToLower(key.Str) {
-		case "error", "errors":
-			if !isBlank(value, 0) && value.Type != gjson.False && (value.Type != gjson.Number || value.Num != 0) {
-				return true
-			}
-		case "ok", "success":
-			if value.Type == gjson.False {
-				return true
-			}
-		}
-	}
-	return false
+	_, holdsNoData := readEnvelope(body)
+	return holdsNoData && complaintIn(body).message != ""
 }
 
 // envelopeFields describe an answer, rather than hold its data. So does any name
@@ -69,21 +45,31 @@ var envelopeFields = strings.Fields(`ok success status statuscode code type mess
 
 var withoutSeparators = strings.NewReplacer("_", "", "-", "")
 
-// holdsNoData reports whether root is a whole object that has only envelope
-// fields and blanks. One that says it succeeded counts as data.
-func holdsNoData(root gjson.Result) bool {
-	for key, value := range root.ForEach {
+// readEnvelope judges a body that is a whole JSON object. It holds no data if it has only
+// envelope fields and blanks, and does not say that it succeeded.
+func readEnvelope(body []byte) (statesError, holdsNoData bool) {
+	body = trimBody(body)
+	if !bytes.HasPrefix(body, []byte("{")) {
+		return false, false
+	}
+	holdsNoData = true
+	for key, value := range gjson.ParseBytes(body).ForEach {
 		name := withoutSeparators.Replace(strings.ToLower(key.Str))
-		if (name == "ok" || name == "success") && value.Type == gjson.True || name == "status" && strings.EqualFold(value.Str, "ok") {
-			return false
-		}
-		// GraphQL puts a null in "data" for each field that failed.
-		if !strings.HasPrefix(name, "error") && !slices.Contains(envelopeFields, name) && !isBlank(value, 1) {
-			return false
+		switch {
+		case name == "error" || name == "errors":
+			statesError = statesError || !isBlank(value, 0) && value.Type != gjson.False && (value.Type != gjson.Number || value.Num != 0)
+		case name == "ok" || name == "success":
+			statesError = statesError || value.Type == gjson.False
+			holdsNoData = holdsNoData && value.Type != gjson.True
+		case name == "status" && strings.EqualFold(value.Str, "ok"),
+			// GraphQL puts a null in "data" for each field that failed.
+			!strings.HasPrefix(name, "error") && !slices.Contains(envelopeFields, name) && !isBlank(value, 1):
+			holdsNoData = false
 		}
 	}
 	// Unlike gjson's check, this one does not recurse, and refuses deep nesting.
-	return json.Valid([]byte(root.Raw))
+	valid := (statesError || holdsNoData) && json.Valid(body)
+	return statesError && valid, holdsNoData && valid
 }
 
 // isBlank reports whether value is null or empty, or holds only such values down to a depth.

@@ -73,13 +73,13 @@ func (t *Transport) evidenceFor(scope throttle.Scope) *evidence {
 	name := throttle.Scope{Host: scope.Host, Credential: scope.Credential}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.evidence[name] == nil {
-		if t.evidence == nil || len(t.evidence) >= maxHosts {
-			t.evidence = map[throttle.Scope]*evidence{}
+	if t.hosts[name] == nil {
+		if t.hosts == nil || len(t.hosts) >= maxHosts {
+			t.hosts = map[throttle.Scope]*evidence{}
 		}
-		t.evidence[name] = &evidence{}
+		t.hosts[name] = &evidence{}
 	}
-	return t.evidence[name]
+	return t.hosts[name]
 }
 
 // passed takes in a pass by work whose last attempt had the given sign, if any. It returns the sign that this proves.

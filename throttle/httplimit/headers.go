@@ -16,7 +16,8 @@ import (
 func ReadHeaders(status int, h http.Header, now time.Time) throttle.Feedback {
 	var names []string
 	for name := range h {
-		if mentionsLimit(name) {
+		// This is quick, since it sees every header of every response.
+		if strings.Contains(name, "imit") || strings.Contains(name, "IMIT") {
 			names = append(names, name)
 		}
 	}
@@ -34,7 +35,7 @@ func ReadHeaders(status int, h http.Header, now time.Time) throttle.Feedback {
 	var f throttle.Feedback
 	if age, _ := count(h.Get("Age")); age <= 0 {
 		slices.Sort(names)
-		f.Quotas = distinct(append(structuredQuotas(h), namedQuotas(h, names, now, date)...))
+		f.Quotas = distinct(append(structuredQuotas(h, now), namedQuotas(h, names, now, date)...))
 	}
 	// Some servers send Retry-After with every success.
 	empty := slices.ContainsFunc(f.Quotas, isEmpty)
@@ -64,21 +65,12 @@ func shouldRetry(h http.Header) string {
 	return strings.ToLower(cmp.Or(h.Get("X-Should-Retry"), h.Get("Stripe-Should-Retry")))
 }
 
-// mentionsLimit is quick, since it sees every header of every response.
-func mentionsLimit(name string) bool {
-	return strings.Contains(name, "imit") || strings.Contains(name, "IMIT")
-}
-
 func retryAfter(h http.Header, now time.Time) time.Duration {
-	if ms, ok := decimal(h.Get("Retry-After-Ms")); ok && seconds(ms/1000) > 0 {
-		return seconds(ms / 1000)
-	}
+	wait := millis(h.Get("Retry-After-Ms"))
 	for _, name := range [...]string{"Retry-After", "X-Retry-After", "X-Ratelimit-Retry-After"} {
-		if wait := timeUntil(h.Get(name), now); wait > 0 {
-			return wait
-		}
+		wait = cmp.Or(wait, max(timeUntil(h.Get(name), now), 0))
 	}
-	return 0
+	return wait
 }
 
 // maxQuotas and maxQuotaName bound what one response can add to a budget's record.

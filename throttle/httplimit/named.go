@@ -2,193 +2,129 @@ package httplimit
 
 import (
 	"cmp"
+	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
+	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
 )
 
-// A role is what one header of a family tells.
-type role int
+// roles are what one header of a family can tell, each with the words for it. They are
+// in order of precedence, since "limit" also occurs in family names.
+var roles = [][]string{
+	{"remaining"}, {"reset-after"}, {"reset"}, {"usage", "count", "observed", "used"}, {"policy"},
+	{"interval-milliseconds"}, {"interval-seconds"}, {"bucket", "resource"}, {"max", "limit"},
+}
 
-const (
-	roleRemaining role = iota
-	roleResetAfter
-	roleReset
-	roleUsed
-	rolePolicy
-	roleMillis
-	roleSeconds
-	roleResource
-	roleLimit
-	roleCount
+var (
+	// A name is about rate, unless it is a limit on concurrency or one that is not enforced.
+	aboutRate, notAboutRate = regexp.MustCompile(`ratelimit|-(call-|user-|app-|request)limit-`), regexp.MustCompile(`concurren|-secondly-|-beta-`)
+	// refills matches the families that are known to describe a bucket, whose reset
+	// is when it is full again: Anthropic's, Linear's and OpenAI's.
+	refills = regexp.MustCompile(`-anthropic-|-(requests|tokens|complexity)-$`)
+
+	unitWord, periodWord = regexp.MustCompile(`-(input-tokens|output-tokens|tokens|complexity|points|cost|bytes)-`), regexp.MustCompile(`-(second|minute|hour|day|24hour)-`)
+	periods              = map[string]time.Duration{"-second-": time.Second, "-minute-": time.Minute, "-hour-": time.Hour, "-day-": spec.Day, "-24hour-": spec.Day}
 )
 
-// roleWords is in order of precedence, since "limit" also occurs in family names.
-var roleWords = [...]struct {
-	word string
-	role role
-}{
-	{"-remaining-", roleRemaining}, {"-reset-after-", roleResetAfter}, {"-reset-", roleReset},
-	{"-used-", roleUsed}, {"-usage-", roleUsed}, {"-count-", roleUsed}, {"-observed-", roleUsed},
-	{"-policy-", rolePolicy}, {"-interval-milliseconds-", roleMillis}, {"-interval-seconds-", roleSeconds},
-	{"-resource-", roleResource}, {"-bucket-", roleResource}, {"-max-", roleLimit}, {"-limit-", roleLimit},
-}
+// A family is the headers whose names differ only in their role, such as X-RateLimit-Limit-Tokens
+// and X-RateLimit-Remaining-Tokens. It holds their values by the last word for each role.
+type family map[string]string
 
-// A family is the headers whose names differ only in their role, such as
-// X-RateLimit-Limit-Tokens and X-RateLimit-Remaining-Tokens.
-type family struct {
-	name   string // between dashes
-	values [roleCount]string
-}
-
-func namedQuotas(h http.Header, names []string, now, date time.Time) []throttle.Quota {
-	var families []family
-	for _, header := range names {
+func namedQuotas(h http.Header, headers []string, now, date time.Time) (quotas []throttle.Quota) {
+	var names []string // each between dashes
+	families := map[string]family{}
+	for _, header := range headers {
 		name := strings.Replace("-"+strings.ToLower(header)+"-", "rate-limit", "ratelimit", 1)
-		if !aboutRate(name) {
+		if !aboutRate.MatchString(name) || notAboutRate.MatchString(name) {
 			continue
 		}
-		name, r := splitRole(name)
-		i := slices.IndexFunc(families, func(f family) bool { return f.name == name })
-		if i < 0 {
-			i = len(families)
-			families = append(families, family{name: name})
+		name, role := splitRole(name)
+		if families[name] == nil {
+			names, families[name] = append(names, name), family{}
 		}
-		if value := &families[i].values[r]; *value == "" {
-			*value = strings.Join(h[header], ",")
-		}
+		families[name][role] = cmp.Or(families[name][role], strings.Join(h[header], ","))
 	}
-	var quotas []throttle.Quota
-	for i := range families {
-		// A bucket's rate comes from its reset, which is better too long than too short.
-		if f := &families[i]; refills(f.name) {
-			quotas = append(quotas, f.quotas(date)...)
-		} else {
-			quotas = append(quotas, f.quotas(now)...)
+	for _, name := range names {
+		from := now
+		if refills.MatchString(name) {
+			from = date // a bucket's rate comes from its reset, which is better too long than too short
 		}
+		quotas = append(quotas, families[name].quotas(name, from)...)
 	}
 	return quotas
 }
 
-// refills reports whether a family of headers is known to describe a bucket,
-// whose reset is when it is full again: Anthropic's, Linear's and OpenAI's.
-func refills(family string) bool {
-	return strings.Contains(family, "-anthropic-") ||
-		strings.HasSuffix(family, "-requests-") || strings.HasSuffix(family, "-tokens-") || strings.HasSuffix(family, "-complexity-")
-}
-
-// aboutRate leaves out limits on pages, sizes and concurrency, and those that are not enforced.
-func aboutRate(name string) bool {
-	has := func(word string) bool { return strings.Contains(name, word) }
-	return slices.ContainsFunc([]string{"ratelimit", "-call-limit-", "-user-limit-", "-app-limit-", "-requestlimit-"}, has) &&
-		!slices.ContainsFunc([]string{"concurren", "-secondly-", "-beta-"}, has)
-}
-
-func splitRole(name string) (string, role) {
-	for _, w := range roleWords {
-		if i := strings.LastIndex(name, w.word); i >= 0 {
-			return name[:i] + name[i+len(w.word)-1:], w.role
+func splitRole(name string) (rest, role string) {
+	for _, words := range roles {
+		for _, word := range words {
+			if i := strings.LastIndex(name, "-"+word+"-"); i >= 0 {
+				return name[:i] + name[i+1+len(word):], words[len(words)-1]
+			}
 		}
 	}
-	return name, roleLimit
+	return name, "limit"
 }
 
-// spread divides a header that holds a whole quota among the roles.
-func (f *family) spread() {
-	v := &f.values
-	if used, size, ok := strings.Cut(v[roleLimit], "/"); ok {
-		v[roleUsed], v[roleLimit] = used, size
+func (f family) quotas(name string, now time.Time) (quotas []throttle.Quota) {
+	// One header may hold a whole quota.
+	if used, size, ok := strings.Cut(f["limit"], "/"); ok {
+		f["used"], f["limit"] = used, size
 	}
-	if !strings.Contains(v[roleLimit], "remaining") {
-		return
+	if p := pairs(f["limit"]); p["remaining"] != "" {
+		f["limit"], f["remaining"], f["reset"] = cmp.Or(p["limit"], p["total"]), p["remaining"], cmp.Or(p["reset"], p["resets"])
 	}
-	p := pairs(v[roleLimit])
-	v[roleLimit], v[roleRemaining], v[roleReset] = cmp.Or(p["limit"], p["total"]), p["remaining"], cmp.Or(p["reset"], p["resets"])
-}
-
-func (f *family) quotas(now time.Time) []throttle.Quota {
-	f.spread()
-	v := &f.values
-	limits, remaining, used := amounts(v[roleLimit]), amounts(v[roleRemaining]), amounts(v[roleUsed])
+	limits, remaining, used := amounts(f["limit"]), amounts(f["remaining"]), amounts(f["used"])
 	n := cmp.Or(len(remaining), len(used))
-	resets := []string{cmp.Or(v[roleResetAfter], v[roleReset])}
+	resets := []string{cmp.Or(f["reset-after"], f["reset"])}
 	if n > 1 {
 		resets = strings.Split(resets[0], ",")
 	}
-	var quotas []throttle.Quota
+	label, resource := strings.TrimPrefix(strings.Trim(name, "-"), "x-"), strings.TrimSpace(f["resource"])
+	if resource != "" {
+		label += fmt.Sprintf(":%.64s", resource)
+	}
 	for i := range n {
-		left, spent := at(remaining, i), at(used, i)
+		left, spent, limit := at(remaining, i), at(used, i), at(limits, i)
 		window := cmp.Or(left.window, spent.window)
-		limit := at(limits, i)
 		if j := slices.IndexFunc(limits, func(a amount) bool { return a.window == window }); window > 0 && j >= 0 {
 			limit = limits[j]
 		}
-		q := throttle.Quota{Name: f.label(i), Unit: f.unit(), Limit: limit.n, Remaining: max(left.n, 0), Reset: timeUntil(at(resets, i), now)}
-		q.Refills, q.Routed = refills(f.name), v[roleResource] != ""
+		q := throttle.Quota{
+			Name: label, Unit: strings.Trim(unitWord.FindString(name), "-"), Refills: refills.MatchString(name), Routed: resource != "",
+			Limit: limit.n, Remaining: max(left.n, 0), Reset: timeUntil(at(resets, i), now),
+		}
+		if i > 0 {
+			q.Name += fmt.Sprint(":", i+1)
+		}
 		switch {
 		case limit.ok && (limit.n < 0 || limit.n == 0 && n > 1):
 			continue // no limit
-		case left.ok && !limit.ok && spent.ok:
+		case left.ok && limit.ok:
+		case left.ok && spent.ok:
 			q.Limit = q.Remaining + max(spent.n, 0)
-		case left.ok && !limit.ok && left.n >= 0:
+		case left.ok && left.n >= 0:
 			q.Limit = throttle.Unknown
-		case !left.ok && limit.ok && spent.ok:
+		case limit.ok && spent.ok:
 			q.Remaining = max(limit.n-max(spent.n, 0), 0)
-		case !left.ok || !limit.ok:
+		default:
 			continue
 		}
-		q.Window = cmp.Or(window, limit.window, f.window(limits, q.Limit))
+		policies := append(amounts(f["policy"]), limits...)
+		policy := at(policies, slices.IndexFunc(policies, func(a amount) bool { return a.n == q.Limit && a.window > 0 }))
+		q.Window = cmp.Or(window, limit.window, policy.window, periods[periodWord.FindString(name)], millis(f["interval-milliseconds"]), windowOf(f["interval-seconds"]))
 		if n == 2 && !left.ok && q.Window == 0 && q.Reset == throttle.Unknown {
 			// A bare pair of usages is a quarter of an hour and a day, by the clock.
-			period := [...]time.Duration{15 * time.Minute, 24 * time.Hour}[i]
+			period := [...]time.Duration{15 * time.Minute, spec.Day}[i]
 			q.Reset = now.Truncate(period).Add(period).Sub(now)
 		}
 		quotas = append(quotas, q)
 	}
 	return quotas
-}
-
-func (f *family) label(i int) string {
-	label := strings.TrimPrefix(strings.Trim(f.name, "-"), "x-")
-	if resource := strings.TrimSpace(f.values[roleResource]); resource != "" {
-		label += ":" + resource[:min(len(resource), 64)]
-	}
-	if i > 0 {
-		label += ":" + strconv.Itoa(i+1)
-	}
-	return label
-}
-
-func (f *family) unit() string {
-	for _, unit := range [...]string{"input-tokens", "output-tokens", "tokens", "complexity", "points", "cost", "bytes"} {
-		if strings.Contains(f.name, "-"+unit+"-") {
-			return unit
-		}
-	}
-	return ""
-}
-
-// window finds a quota's length in a policy, an interval header or the name.
-func (f *family) window(limits []amount, limit int64) time.Duration {
-	for _, policy := range append(amounts(f.values[rolePolicy]), limits...) {
-		if policy.n == limit && policy.window > 0 {
-			return policy.window
-		}
-	}
-	for _, named := range [...]struct {
-		word   string
-		length time.Duration
-	}{{"-second-", time.Second}, {"-minute-", time.Minute}, {"-hour-", time.Hour}, {"-day-", 24 * time.Hour}, {"-24hour-", 24 * time.Hour}} {
-		if strings.Contains(f.name, named.word) {
-			return named.length
-		}
-	}
-	millis, _ := decimal(f.values[roleMillis])
-	return cmp.Or(max(seconds(millis/1000), 0), windowOf(f.values[roleSeconds]))
 }
 
 // An amount is one member of a list: "80", "80;w=60" or "80:60".
@@ -198,30 +134,26 @@ type amount struct {
 	window time.Duration
 }
 
-func amounts(text string) []amount {
-	if text == "" {
-		return nil
-	}
-	const most = 8
-	var list []amount
+// maxAmounts is how many members of a list are read.
+const maxAmounts = 8
+
+func amounts(text string) (list []amount) {
 	for member := range strings.SplitSeq(text, ",") {
-		member, params, hasParams := strings.Cut(member, ";")
-		member, window, _ := strings.Cut(member, ":")
-		if hasParams {
-			p := pairs(params)
-			window = cmp.Or(p["w"], p["window"])
-		}
-		n, ok := count(member)
-		list = append(list, amount{n, ok, windowOf(window)})
-		if len(list) == most {
+		if text == "" || len(list) == maxAmounts {
 			break
 		}
+		member, params, _ := strings.Cut(member, ";")
+		member, window, _ := strings.Cut(member, ":")
+		n, ok := count(member)
+		p := pairs(params)
+		list = append(list, amount{n, ok, windowOf(cmp.Or(p["w"], p["window"], window))})
 	}
 	return list
 }
 
+// at returns a list's member, or the zero value if it has none there.
 func at[T any](list []T, i int) (member T) {
-	if i < len(list) {
+	if 0 <= i && i < len(list) {
 		return list[i]
 	}
 	return member

@@ -18,13 +18,13 @@ import (
 
 // try makes one attempt, tells the budget how it ended, and says what follows.
 func (t *Transport) try(req *http.Request, call *Call) Result {
-	held := call.held
+	held, e := call.held, t.evidenceFor(call.Request.Scope)
 	call.held = nil
-	if held != nil && !t.evidenceFor(call.Request.Scope).worthResending(call.failedWith) {
+	if held != nil && !e.worthResending(call.failedWith) {
 		closeBody(req)
 		return *held
 	}
-	a := t.newAttempt(req, call)
+	a := t.newAttempt(req, call, e)
 	resp, err := a.send()
 	var f throttle.Feedback
 	if err == nil {
@@ -39,7 +39,7 @@ func (t *Transport) try(req *http.Request, call *Call) Result {
 	case bare && (a.status == http.StatusForbidden || a.status == http.StatusServiceUnavailable):
 		found = a.weigh(strconv.Itoa(a.status), &f)
 	case !f.Limited && !f.Overloaded && !f.Failed && a.status != http.StatusUnauthorized:
-		f.Proves = t.evidenceFor(call.Request.Scope).passed(call.failedWith)
+		f.Proves = e.passed(call.failedWith)
 		call.failedWith = ""
 	}
 	result := Result{Response: resp, Limited: f.Limited, Reason: f.Reason}
@@ -89,8 +89,7 @@ func (a *attempt) unanswered(err error) Result {
 
 // weigh decides whether a failure that explains nothing is a refusal, and marks f so.
 func (a *attempt) weigh(sign string, f *throttle.Feedback) finding {
-	scope := a.call.Request.Scope
-	found := a.transport.evidenceFor(scope).failed(a.call, sign, a.grant.RefusesWith())
+	found := a.evidence.failed(a.call, sign, a.grant.RefusesWith())
 	a.call.failedWith = sign
 	// To the budget, a status that is known for the work's own fault is an ordinary answer.
 	if !found.usual || sign == signReset {
@@ -107,7 +106,7 @@ func (a *attempt) weigh(sign string, f *throttle.Feedback) finding {
 		// A client that reads the answers for itself decides for itself when to stop.
 		if !a.call.passThrough {
 			f.Unexplained = true
-			f.Reason = fmt.Sprintf("%s has failed every request for 2 minutes (%s); if that is a ban, run again later with a lower limit", scope.Host, sign)
+			f.Reason = fmt.Sprintf("%s has failed every request for 2 minutes (%s); if that is a ban, run again later with a lower limit", a.call.Request.Scope.Host, sign)
 		}
 	}
 	return found
@@ -149,17 +148,17 @@ func (a *attempt) again(result Result, f *throttle.Feedback, found finding, tran
 func (a *attempt) hold(result Result) bool {
 	next := a.call.Request
 	next.Ticket = nil
-	d, err := a.transport.Limiter.Peek(a.request.Context(), next)
+	d, err := a.Limiter.Peek(a.request.Context(), next)
 	if err != nil || d.Wait > longestAside || d.Misses(next.Deadline) {
 		return false
 	}
 	if result.Response != nil {
 		b, ok := result.Response.Body.(*body)
-		if !ok || !errors.Is(b.err, io.EOF) {
+		if !ok || !errors.Is(b.Err, io.EOF) {
 			return false
 		}
 		result.Response = new(*result.Response)
-		result.Response.Body = io.NopCloser(bytes.NewReader(b.ready))
+		result.Response.Body = io.NopCloser(bytes.NewReader(b.Held))
 	}
 	a.call.held = &result
 	return true

@@ -1,8 +1,10 @@
 package httplimit
 
 import (
+	"cmp"
 	"errors"
 	"io"
+	"net/http"
 	"slices"
 
 	"github.com/thr/thr/spec"
@@ -10,24 +12,23 @@ import (
 )
 
 // piecesPerWindow makes a piece so small that little of a window goes unused.
-const piecesPerWindow = 64
+const piecesPerWindow, maxPiece = 64, 1 << 20
 
-// preparePacing returns how many bytes of a body to pay for at a time, or zero if bodies
-// are not paced. It gives req the cost in bytes that such a window needs, which is nothing.
-func (t *Transport) preparePacing(req *throttle.Request) (pieceSize int) {
+// prepare gives a call its scope. If bodies are paced, it also gives it the size of a piece,
+// and the cost in bytes that such a window needs, which is nothing.
+func (t *Transport) prepare(req *http.Request, call *Call) {
+	call.Request.Scope, call.pieceSize = ScopeOf(req), 0
 	if !t.PaceBodies {
-		return 0
+		return
 	}
 	for _, w := range t.Limiter.Windows() {
-		size := int(min(w.Count/piecesPerWindow+1, 1<<20))
-		if w.Unit == spec.Bytes && (pieceSize == 0 || size < pieceSize) {
-			pieceSize = size
+		if w.Unit == spec.Bytes {
+			call.pieceSize = min(int(min(w.Count/piecesPerWindow+1, maxPiece)), cmp.Or(call.pieceSize, maxPiece))
 		}
 	}
-	if free := (throttle.Cost{Unit: spec.Bytes}); pieceSize > 0 && req.Cost(spec.Bytes) == 0 && !slices.Contains(req.Costs, free) {
-		req.Costs = append(slices.Clip(req.Costs), free)
+	if costs := call.Request.Costs; call.pieceSize > 0 && !slices.ContainsFunc(costs, func(c throttle.Cost) bool { return c.Unit == spec.Bytes }) {
+		call.Request.Costs = append(slices.Clip(costs), throttle.Cost{Unit: spec.Bytes})
 	}
-	return pieceSize
 }
 
 // A pacedBody spends each piece's bytes from the attempt's grant, before it hands the piece on.
@@ -46,9 +47,9 @@ func (a *attempt) paced(body io.ReadCloser) io.ReadCloser {
 
 func (b *pacedBody) Read(p []byte) (int, error) {
 	a := b.attempt
-	n, err := b.ReadCloser.Read(p[:min(len(p), b.pieceSize)])
-	if a.transport.Timeout == 0 {
-		a.stopWatchdog() // this wait is not the server's silence
+	n, err := b.ReadCloser.Read(first(p, b.pieceSize))
+	if a.Timeout == 0 {
+		a.watchdog.Stop() // this wait is not the server's silence
 		defer a.heard()
 	}
 	for owed := n; owed > 0; {

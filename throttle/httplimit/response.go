@@ -1,7 +1,6 @@
 package httplimit
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"io"
@@ -10,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/thr/thr/internal/ahead"
 	"github.com/thr/thr/throttle"
 )
 
@@ -26,55 +26,56 @@ const (
 
 func isJSON(h http.Header) bool { return strings.Contains(h.Get("Content-Type"), "json") }
 
+func isEventStream(h http.Header) bool {
+	return strings.HasPrefix(strings.ToLower(h.Get("Content-Type")), "text/event-stream")
+}
+
 // receive reads what a response says about limits, and ties its body to the attempt.
 func (a *attempt) receive(resp *http.Response) (throttle.Feedback, error) {
 	a.status = resp.StatusCode
 	f := ReadHeaders(a.status, resp.Header, time.Now())
 	if conn, ok := resp.Body.(io.Writer); ok && a.status == http.StatusSwitchingProtocols {
-		a.stopWatchdog()
-		a.watchdog = nil
-		resp.Body = upgraded{&body{attempt: a, wire: resp.Body}, conn}
+		a.watchdog.Stop()
+		resp.Body = upgraded{&body{attempt: a, wire: resp.Body, Reader: ahead.Reader{Source: resp.Body}}, conn}
 		return f, nil
 	}
-	listed := has(a.transport.LimitedStatus, a.status)
-	limit := a.peekLimit(resp, &f)
-	b := a.newBody(resp, limit > 0)
-	resp.Body = b
+	// told means that the user has described this refusal.
+	told := has(a.LimitedStatus, a.status)
 	var patience time.Duration
 	switch {
-	case f.Limited || f.Overloaded || listed:
+	case f.Limited || f.Overloaded || told:
 		patience = refusalPatience
 	case a.status >= http.StatusBadRequest || a.call.passThrough && resp.ContentLength < 0:
 		patience = streamPatience
 	}
-	start := b.peek(limit, patience)
-	if b.err != nil && !errors.Is(b.err, io.EOF) && a.status < http.StatusBadRequest {
+	limit := a.peekLimit(resp, &f)
+	b := a.newBody(resp, limit)
+	resp.Body = b
+	inTime := b.Fill(limit, patience)
+	if b.Err != nil && !errors.Is(b.Err, io.EOF) && a.status < http.StatusBadRequest {
 		_ = b.wire.Close()
-		return f, b.err
+		return f, b.Err
 	}
-	pattern := a.transport.LimitedIf
-	searched := limit > 0 && (len(start) > 0 || b.pending == nil)
-	a.interpret(resp.Header, start, listed || searched && pattern != nil && pattern.Match(start), &f)
-	if b.pending != nil && (f.Limited || f.Overloaded) && !a.call.passThrough {
-		b.err = io.EOF // the rest of a refusal is not worth a wait
+	if f.Failed && !a.safe && a.status != http.StatusServiceUnavailable {
+		a.repeatable = false // whatever refused, part of the work may have been done
+	}
+	start := b.start()
+	searched := limit > 0 && (len(start) > 0 || inTime)
+	told = told || searched && a.LimitedIf != nil && a.LimitedIf.Match(start)
+	if told {
+		f.Limited, f.Overloaded, f.Failed = true, false, false
+		f.Wait = cmp.Or(f.Wait, retryAfter(resp.Header, time.Now()))
+	}
+	if told || isError(a.request.Method, a.status, start) {
+		c := complaintIn(start)
+		readWords(a.status, resp.Header, c, &f)
+		f.Reason = tidy(WithoutEchoes(c.message, a.request))
+	}
+	f.Denied = !f.Limited && has(a.call.Denies, a.status)
+	if !inTime && (f.Limited || f.Overloaded) && !a.call.passThrough {
+		b.Err = io.EOF // the rest of a refusal is not worth a wait
 	}
 	return f, nil
-}
-
-func (a *attempt) newBody(resp *http.Response, peeked bool) *body {
-	b := &body{attempt: a, wire: a.paced(resp.Body)}
-	b.watch(resp)
-	wire := readerFunc(b.readWire)
-	switch {
-	case unpackers[encodingOf(resp.Header)] == nil || a.status == http.StatusPartialContent:
-		b.plain = wire
-	case !a.call.passThrough && (!a.call.Packed || a.status >= http.StatusBadRequest):
-		b.plain = unpack(resp.Header, wire)
-	case peeked || len(b.watchers) > 0:
-		b.packed = &bytes.Buffer{}
-		b.plain = unpack(resp.Header, io.TeeReader(wire, b.packed))
-	}
-	return b
 }
 
 // peekLimit returns how much of the body to hold back and search. Any 2xx but
@@ -83,7 +84,7 @@ func (a *attempt) peekLimit(resp *http.Response, f *throttle.Feedback) int {
 	switch {
 	case a.status < http.StatusBadRequest && a.status != http.StatusOK, isEventStream(resp.Header):
 		return 0
-	case a.status != http.StatusOK || a.transport.LimitedIf != nil:
+	case a.status != http.StatusOK || a.LimitedIf != nil:
 		return peekSize
 	case !isJSON(resp.Header) || resp.ContentLength > smallBody:
 		return 0
@@ -93,23 +94,6 @@ func (a *attempt) peekLimit(resp *http.Response, f *throttle.Feedback) int {
 		return smallBody
 	}
 	return 0
-}
-
-// interpret adds to f what the start of the body says. told means that the user has described this refusal.
-func (a *attempt) interpret(h http.Header, start []byte, told bool, f *throttle.Feedback) {
-	if f.Failed && !a.safe && a.status != http.StatusServiceUnavailable {
-		a.repeatable = false // whatever refused, part of the work may have been done
-	}
-	if told {
-		f.Limited, f.Overloaded, f.Failed = true, false, false
-		f.Wait = cmp.Or(f.Wait, retryAfter(h, time.Now()))
-	}
-	if told || isError(a.request.Method, a.status, start) {
-		c := complaintIn(start)
-		readWords(a.status, h, c, f)
-		f.Reason = tidy(WithoutEchoes(c.message, a.request))
-	}
-	f.Denied = !f.Limited && has(a.call.Denies, a.status)
 }
 
 // has reports whether a set of statuses, which may be nil, holds one.

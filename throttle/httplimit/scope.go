@@ -3,9 +3,10 @@ package httplimit
 import (
 	"cmp"
 	"crypto/sha256"
-	"encoding/hex"
+	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -37,7 +38,7 @@ func ScopeOf(req *http.Request) throttle.Scope {
 func credentialOf(u *url.URL, h http.Header) string {
 	var parts []string
 	for name, values := range h {
-		if len(values) > 0 && namesCredential(name) {
+		if len(values) > 0 && !slices.Contains(plainHeaders, name) && credentialHeader.MatchString(name) {
 			parts = append(parts, identityIn(values[0]))
 		}
 	}
@@ -57,33 +58,19 @@ func credentialOf(u *url.URL, h http.Header) string {
 	}
 	slices.Sort(parts)
 	// The hash is only long enough to tell credentials apart.
-	sum := sha256.Sum256([]byte(strings.Join(parts, "\n")))
-	return hex.EncodeToString(sum[:3])
+	return fmt.Sprintf("%.3x", sha256.Sum256([]byte(strings.Join(parts, "\n"))))
 }
 
 var credentialParameters = []string{"api_key", "apikey", "api-key", "api_token", "access_token", "access_key", "appid"}
 
-// namesCredential leaves out the keys and tokens that differ from one request to the next.
-func namesCredential(header string) bool {
-	endsIn := func(suffix string) bool {
-		return len(header) >= len(suffix) && strings.EqualFold(header[len(header)-len(suffix):], suffix)
-	}
-	if !endsIn("key") && !endsIn("token") {
-		return strings.EqualFold(header, "Authorization")
-	}
-	header = strings.ToLower(header)
-	return slices.ContainsFunc([]string{"api", "auth", "access", "private", "subscription", "app", "secret"},
-		func(word string) bool { return strings.Contains(header, word) })
-}
+// credentialHeader leaves out the keys and tokens that differ from one request to the next.
+var credentialHeader = regexp.MustCompile(`(?i)^authorization$|(api|auth|access|private|subscription|app|secret).*(key|token)$`)
 
 // identityIn returns the part of a signed Authorization header that stays the same.
 func identityIn(value string) string {
 	for _, field := range [...]string{"Credential=", "oauth_token=", "oauth_consumer_key=", "username=", "keyId="} {
 		if _, rest, found := strings.Cut(value, field); found {
-			if end := strings.IndexAny(rest, ",/"); end >= 0 {
-				return rest[:end]
-			}
-			return rest
+			return rest[:strings.IndexAny(rest+",", ",/")]
 		}
 	}
 	return strings.TrimSpace(value)

@@ -1,91 +1,69 @@
 package httplimit
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"net/http"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/dunglas/httpsfv"
 
 	"github.com/thr/thr/throttle"
 )
 
+// structuredUnits renames the units of the IETF drafts.
+var structuredUnits = strings.NewReplacer("content-bytes", "bytes", "requests", "")
+
 // structuredQuotas reads the named policies of the IETF drafts from -08 on.
-func structuredQuotas(h http.Header) []throttle.Quota {
-	var quotas []throttle.Quota
-	policies := namedItems(h.Values("Ratelimit-Policy"))
-	for _, item := range namedItems(h.Values("Ratelimit")) {
-		remaining, ok := parameter(item.params, "r", "a")
-		if !ok {
+func structuredQuotas(h http.Header, now time.Time) (quotas []throttle.Quota) {
+	policies := membersOf(h["Ratelimit-Policy"])
+	for _, m := range membersOf(h["Ratelimit"]) {
+		policy := at(policies, slices.IndexFunc(policies, func(p member) bool { return p.name == m.name })).params
+		remaining, stated := count(cmp.Or(m.params["r"], m.params["a"]))
+		if !stated || policy["qu"] == "concurrent-requests" {
 			continue
 		}
-		q := throttle.Quota{Name: item.name, Limit: throttle.Unknown, Remaining: max(int64(remaining), 0), Reset: throttle.Unknown}
-		if reset, ok := parameter(item.params, "t", "w"); ok {
-			q.Reset = seconds(reset)
+		q := throttle.Quota{
+			Name: m.name, Unit: structuredUnits.Replace(policy["qu"]), Limit: throttle.Unknown, Remaining: max(remaining, 0),
+			Reset: timeUntil(cmp.Or(m.params["t"], m.params["w"]), now), Window: windowOf(policy["w"]),
 		}
-		if value, _ := item.params.Get("pk"); value != nil {
+		if limit, stated := count(policy["q"]); stated {
+			q.Limit = limit
+		}
+		if key := m.params["pk"]; key != "" {
 			// A partition key may name a user, so only its hash is kept.
-			sum := sha256.Sum256(fmt.Append(nil, value))
-			q.Name, q.Routed = fmt.Sprintf("%s:%x", q.Name, sum[:3]), true
+			q.Name, q.Routed = fmt.Sprintf("%s:%.3x", q.Name, sha256.Sum256([]byte(key))), true
 		}
-		for _, policy := range policies {
-			if policy.name == item.name {
-				applyPolicy(&q, policy.params)
-			}
-		}
-		if q.Unit != "concurrent-requests" {
-			quotas = append(quotas, q)
-		}
+		quotas = append(quotas, q)
 	}
 	return quotas
 }
 
-func applyPolicy(q *throttle.Quota, params *httpsfv.Params) {
-	if limit, ok := parameter(params, "q"); ok && limit >= 0 {
-		q.Limit = int64(limit)
-	}
-	window, _ := parameter(params, "w")
-	q.Window = max(seconds(window), 0)
-	if value, _ := params.Get("qu"); value == "content-bytes" {
-		q.Unit = "bytes"
-	} else if value != "requests" {
-		q.Unit, _ = value.(string)
-	}
-}
-
-type namedItem struct {
+// A member of a structured list has a name, and parameters as text.
+type member struct {
 	name   string
-	params *httpsfv.Params
+	params map[string]string
 }
 
-func namedItems(lines []string) []namedItem {
-	if len(lines) == 0 {
+func membersOf(lines []string) (members []member) {
+	if lines == nil {
 		return nil
 	}
-	members, _ := httpsfv.UnmarshalList(lines) // a malformed field is to be ignored
-	var items []namedItem
-	for _, member := range members {
-		item, _ := member.(httpsfv.Item)
-		switch name := item.Value.(type) {
-		case string:
-			items = append(items, namedItem{name, item.Params})
-		case httpsfv.Token:
-			items = append(items, namedItem{string(name), item.Params})
+	list, _ := httpsfv.UnmarshalList(lines) // a malformed field is to be ignored
+	for _, listed := range list {
+		item, ok := listed.(httpsfv.Item)
+		if !ok {
+			continue
 		}
-	}
-	return items
-}
-
-// parameter returns the first of the named parameters that is a number.
-func parameter(params *httpsfv.Params, names ...string) (float64, bool) {
-	for _, name := range names {
-		value, _ := params.Get(name)
-		switch n := value.(type) {
-		case int64:
-			return float64(n), true
-		case float64:
-			return n, true
+		m := member{fmt.Sprint(item.Value), map[string]string{}}
+		for _, name := range item.Params.Names() {
+			value, _ := item.Params.Get(name)
+			m.params[name] = fmt.Sprint(value)
 		}
+		members = append(members, m)
 	}
-	return 0, false
+	return members
 }

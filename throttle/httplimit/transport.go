@@ -44,9 +44,9 @@ type Transport struct {
 	// written the unpacked body of the response, and then ends the attempt's grant if one was taken.
 	Settle func(*http.Request) Settler
 
-	mu       sync.Mutex
-	clone    *http.Transport
-	evidence map[throttle.Scope]*evidence
+	mu    sync.Mutex
+	clone *http.Transport
+	hosts map[throttle.Scope]*evidence
 }
 
 // A Settler reads a real cost out of a body, as that goes by.
@@ -114,13 +114,21 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if call == nil {
 		call = &Call{Request: throttle.Request{Key: HostOf(req.URL)}}
 	}
-	call.Request.Scope, call.Retries, call.passThrough = ScopeOf(req), t.Retries, true
-	call.pieceSize = t.preparePacing(&call.Request)
+	call.Retries, call.passThrough = t.Retries, true
+	t.prepare(req, call)
 	var result Result
-	first := true
+	// With Started, the caller has already waited for the first slot.
+	isDue := call.Started != nil
 	err := pool.Repeat(ctx, func() pool.Next {
-		result = t.tryWhenDue(req, call, first)
-		first = false
+		if !isDue {
+			if _, err := t.Limiter.WaitDue(ctx, call.Request); err != nil {
+				closeBody(req)
+				result = Result{Err: &BudgetError{err}}
+				return result.Next
+			}
+		}
+		result = t.try(req, call)
+		isDue = call.held != nil // a held answer may need no slot
 		if resp := result.Response; result.Again && resp != nil {
 			_ = resp.Body.Close() // a short body has been read whole, which keeps the connection
 		}
@@ -135,27 +143,6 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	return result.Response, result.Err
 }
 
-func (t *Transport) tryWhenDue(req *http.Request, call *Call, first bool) Result {
-	// With Started, the caller has already waited for the first slot. A held answer may need none.
-	if (!first || call.Started == nil) && call.held == nil {
-		if _, err := t.Limiter.WaitDue(req.Context(), call.Request); err != nil {
-			if first {
-				closeBody(req)
-			}
-			return Result{Err: &BudgetError{err}}
-		}
-	}
-	if !first && req.GetBody != nil {
-		body, err := req.GetBody()
-		if err != nil {
-			return Result{Err: err}
-		}
-		req = req.Clone(req.Context())
-		req.Body = body
-	}
-	return t.try(req, call)
-}
-
 // Try makes one attempt, for a caller that schedules its own. Call it when a
 // slot is due. If the slot has gone to someone else, nothing is sent or
 // counted, and the result says to try again. It says so too after a refusal that
@@ -163,8 +150,7 @@ func (t *Transport) tryWhenDue(req *http.Request, call *Call, first bool) Result
 //
 // A body in gzip or deflate comes unpacked. The headers stay as the server sent them.
 func (t *Transport) Try(req *http.Request, call *Call) Result {
-	call.Request.Scope = ScopeOf(req)
-	call.pieceSize = t.preparePacing(&call.Request)
+	t.prepare(req, call)
 	return t.try(req, call)
 }
 
@@ -190,24 +176,6 @@ func (t *Transport) base() (base http.RoundTripper, reportsConnections bool) {
 		t.clone = plain.Clone()
 	}
 	return t.clone, true
-}
-
-// AfterFailure says whether to try again when a body could not be read to its end.
-func (t *Transport) AfterFailure(req *http.Request, call *Call) (wait time.Duration, again bool) {
-	if !t.SafeToRepeat(req) {
-		return 0, false
-	}
-	return call.Retries.AfterFailure()
-}
-
-func (t *Transport) timeoutFor(req *http.Request) time.Duration {
-	switch {
-	case t.Timeout > 0:
-		return t.Timeout
-	case idempotent(req):
-		return t.Stall
-	}
-	return 10 * t.Stall
 }
 
 // SafeToRepeat reports whether req may be sent again when it may have been carried out.

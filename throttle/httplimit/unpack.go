@@ -2,6 +2,7 @@ package httplimit
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"compress/gzip"
 	"compress/zlib"
@@ -48,10 +49,27 @@ func unpack(h http.Header, r io.Reader) io.Reader {
 	})
 }
 
+// teeUnpacked returns a reader of r's own bytes, which writes them to w unpacked.
+// What cannot be unpacked still goes to the reader.
+func teeUnpacked(h http.Header, r io.Reader, w io.Writer) io.Reader {
+	var packed bytes.Buffer
+	var ended error
+	plain := io.TeeReader(unpack(h, io.TeeReader(r, &packed)), w)
+	return readerFunc(func(p []byte) (int, error) {
+		for packed.Len() == 0 && ended == nil && len(p) > 0 {
+			_, ended = plain.Read(p)
+		}
+		if packed.Len() > 0 {
+			return packed.Read(p)
+		}
+		return r.Read(p)
+	})
+}
+
 // unpackable returns h, or a copy that accepts only the encodings that unpack knows.
 func unpackable(h http.Header) http.Header {
 	accepted := strings.ToLower(strings.Join(h["Accept-Encoding"], ","))
-	if accepted == "" || accepted == "identity" {
+	if accepted == "" {
 		return h
 	}
 	var kept []string

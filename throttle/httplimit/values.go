@@ -26,14 +26,7 @@ func count(text string) (int64, bool) {
 	return int64(math.Floor(min(max(n, -1), spec.MaxCount))), ok
 }
 
-// believed returns d, with the past as zero and the distant future as Unknown.
-func believed(d time.Duration) time.Duration {
-	if d > throttle.MaxServerWait {
-		return throttle.Unknown
-	}
-	return max(d, 0)
-}
-
+// seconds returns Unknown for a negative time, and for one too long to believe.
 func seconds(n float64) time.Duration {
 	if n < 0 || n > throttle.MaxServerWait.Seconds() {
 		return throttle.Unknown
@@ -47,10 +40,21 @@ func windowOf(text string) time.Duration {
 	return max(seconds(n), 0)
 }
 
-// timeUntil reads a delay or an instant, in any form that servers use. A
-// number's size tells seconds from now from an epoch in seconds or milliseconds.
+// millis is windowOf for milliseconds.
+func millis(text string) time.Duration {
+	n, _ := decimal(text)
+	return max(seconds(n/1000), 0)
+}
+
+// timeLayouts are HTTP's, then others that servers use. The last is JavaScript's, without its zone's name.
+var timeLayouts = []string{
+	http.TimeFormat, time.RFC850, time.ANSIC, time.RFC3339, "2006-01-02T15:04Z07:00", time.RFC1123Z, "Mon Jan 02 2006 15:04:05 GMT-0700",
+}
+
+// timeUntil reads a delay or an instant, with the past as zero. A number's size
+// tells seconds from now from an epoch in seconds or milliseconds.
 func timeUntil(text string, now time.Time) time.Duration {
-	text = strings.TrimSpace(text)
+	text, _, _ = strings.Cut(strings.TrimSpace(text), " (")
 	if n, ok := decimal(text); ok {
 		if n >= 1e12 {
 			n /= 1000
@@ -63,17 +67,12 @@ func timeUntil(text string, now time.Time) time.Duration {
 	if text == "" {
 		return throttle.Unknown
 	}
-	if d, err := time.ParseDuration(text); err == nil && d >= 0 {
-		return believed(d)
+	if d, err := time.ParseDuration(text); err == nil {
+		return seconds(d.Seconds())
 	}
-	if t, err := http.ParseTime(text); err == nil {
-		return believed(t.Sub(now))
-	}
-	// The last is JavaScript's, whose zone name follows in brackets.
-	text, _, _ = strings.Cut(text, " (")
-	for _, layout := range [...]string{time.RFC3339, "2006-01-02T15:04Z07:00", time.RFC1123Z, "Mon Jan 02 2006 15:04:05 GMT-0700"} {
+	for _, layout := range timeLayouts {
 		if t, err := time.Parse(layout, text); err == nil {
-			return believed(t.Sub(now))
+			return seconds(max(t.Sub(now).Seconds(), 0))
 		}
 	}
 	return throttle.Unknown

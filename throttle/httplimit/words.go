@@ -50,12 +50,12 @@ func ReadResponse(status int, h http.Header, body []byte, now time.Time) throttl
 	f := ReadHeaders(status, h, now)
 	page, _ := io.ReadAll(io.LimitReader(unpack(h, bytes.NewReader(body)), peekSize)) // a start ends too soon, as a rule
 	if len(page) == 0 {
-		page = body[:min(len(body), peekSize)] // curl --compressed unpacks the body, and leaves the header
+		page = first(body, peekSize) // curl --compressed unpacks the body, and leaves the header
 	}
 	if isError(http.MethodGet, status, page) {
 		f.Reason = readWords(status, h, complaintIn(page), &f)
 	} else if status == http.StatusOK {
-		f.Wait = max(f.Wait, backoffIn(page, body[max(len(body)-edgeSize, 0):]))
+		f.Wait = max(f.Wait, backoffIn(page, body))
 	}
 	return f
 }
@@ -66,8 +66,8 @@ func isError(method string, status int, body []byte) bool {
 	if status != http.StatusOK {
 		return status >= http.StatusBadRequest
 	}
-	root := objectIn(body)
-	return holdsNoData(root) && (statesError(root) || cmp.Or(method, http.MethodGet) == http.MethodGet)
+	statesError, holdsNoData := readEnvelope(body)
+	return holdsNoData && (statesError || cmp.Or(method, http.MethodGet) == http.MethodGet)
 }
 
 // A complaint is the parts of an error, as a server wrote them.
@@ -136,7 +136,7 @@ func readWords(status int, h http.Header, c complaint, f *throttle.Feedback) (kn
 		return ""
 	}
 	words := plainWords(append([]string{c.message, h.Get("X-Amzn-Errortype")}, c.codes...))
-	wait := cmp.Or(f.Wait, max(retryAfter(h, time.Now()), 0), c.wait)
+	wait := cmp.Or(f.Wait, retryAfter(h, time.Now()), c.wait)
 	spent, rate, overload := spentWords.FindString(words), rateWords.FindString(words), overloadWords.FindString(words)
 	switch {
 	case tooLargeWords.MatchString(words) && status != http.StatusRequestEntityTooLarge:

@@ -47,7 +47,9 @@ func (f *Fetcher) download(job *batch.Job[Work], r *reply, req *http.Request, bo
 	switch {
 	case from.err != nil:
 		outcome.Failure = from.err
-		outcome.After, outcome.Again = f.Transport.AfterFailure(req, &prog.call)
+		if f.Transport.SafeToRepeat(req) {
+			outcome.After, outcome.Again = prog.call.Retries.AfterFailure()
+		}
 	case unusable != nil:
 		outcome.Failure = f.explain(unusable, httplimit.Reason(r.errorBody, req), r, req)
 	case unwritten == nil:
