@@ -1,7 +1,10 @@
 package proxy
 
 import (
+	"errors"
+	"io"
 	"net/http"
+	"sync"
 	"time"
 )
 
@@ -15,6 +18,10 @@ type client struct {
 	stall time.Duration
 	// unread means that the response may come before an HTTP/1 body has been read.
 	unread bool
+
+	// body is the request's. reading is held while it is read, and for good after finish.
+	body    io.Reader
+	reading sync.Mutex
 }
 
 func newClient(w http.ResponseWriter, stall time.Duration) *client {
@@ -31,6 +38,29 @@ func (c *client) extend(setDeadline func(time.Time) error) {
 	if c.stall > 0 {
 		_ = setDeadline(time.Now().Add(c.stall))
 	}
+}
+
+// Read reads the request's body. A goroutine that outlives the handler may call it.
+func (c *client) Read(p []byte) (int, error) {
+	if !c.reading.TryLock() {
+		return 0, http.ErrBodyReadAfterClose
+	}
+	defer c.reading.Unlock()
+	c.extend(c.control.SetReadDeadline)
+	n, err := c.body.Read(p)
+	if errors.Is(err, io.EOF) {
+		_ = c.control.SetReadDeadline(time.Time{})
+	}
+	return n, err
+}
+
+// finish returns once the body is no longer being read.
+func (c *client) finish() {
+	for !c.reading.TryLock() {
+		_ = c.control.SetReadDeadline(time.Now()) // which ends the read that is under way
+		time.Sleep(time.Millisecond)
+	}
+	c.extend(c.control.SetWriteDeadline) // for what net/http writes last
 }
 
 // WriteHeader ends the connection after a streamed body, whose unread rest would

@@ -4,8 +4,10 @@ package proxy
 
 import (
 	"context"
+	"errors"
 	"io"
 	"log"
+	"net"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
@@ -53,12 +55,14 @@ type handler struct {
 	Config
 	// stall, if set, is how long a client may be silent within a body.
 	stall time.Duration
-	pool  *pool.Pool[*visit]
+	pool  *pool.Pool[visit]
 	// room counts the bytes of request bodies that are held.
 	room *semaphore.Weighted
 	// priceChecks paces the trips to the store that look for new prices.
 	priceChecks *rate.Limiter
-	lastNote    atomic.Pointer[string]
+	lastNote    atomic.Value
+	// running is read-locked by each request, so that its grant ends before thr does.
+	running sync.RWMutex
 }
 
 // A target is where one request goes.
@@ -74,10 +78,29 @@ func newHandler(ctx context.Context, c Config, stall time.Duration) *handler {
 	return &handler{Config: c, stall: stall, pool: newPool(ctx, c.Pool), room: semaphore.NewWeighted(maxBodies), priceChecks: rate.NewLimiter(1, 1)}
 }
 
+// newServer returns a server whose requests end with ctx, and which wait waits for.
+func (h *handler) newServer(ctx context.Context, handle http.HandlerFunc) *http.Server {
+	return &http.Server{
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			h.running.RLock()
+			defer h.running.RUnlock()
+			handle(w, r)
+		}),
+		BaseContext: func(net.Listener) context.Context { return ctx }, ErrorLog: discardLog, ReadHeaderTimeout: clientTimeout,
+	}
+}
+
+// wait returns when the last request has ended. No later one gets a slot.
+func (h *handler) wait() error {
+	h.running.Lock()
+	defer h.running.Unlock()
+	return h.pool.Wait()
+}
+
 // limit forwards the request once it has a slot.
 func (h *handler) limit(w http.ResponseWriter, r *http.Request, to target) {
 	c := newClient(w, h.stall)
-	defer c.extend(c.control.SetWriteDeadline) // for what net/http writes last
+	defer c.finish()
 	r.URL = to.url
 	deadline := h.Pool.DeadlineFrom(time.Now())
 	metered := h.isMetered(r)
@@ -90,21 +113,21 @@ func (h *handler) limit(w http.ResponseWriter, r *http.Request, to target) {
 		inTime, cancel = context.WithDeadline(inTime, deadline.Add(queueGrace))
 		defer cancel()
 	}
-	body, release, err := h.hold(inTime, c, r, metered || h.Pricer.NeedsBody())
-	defer release()
+	body, used, err := h.hold(inTime, c, r, metered || h.Pricer.NeedsBody())
+	defer h.room.Release(used)
 	t := &task{}
 	if err == nil {
-		t.Request, err = h.price(r, body)
+		err = h.price(t, r, body)
 	}
-	if err != nil {
-		h.refuseUnpriced(c, r, err)
-		return
-	}
-	t.Request.Deadline, t.Lane = deadline, h.lane(r, t.Request)
-	if got := h.await(inTime, t); got.run {
-		h.forward(c, r, to, t)
+	t.Request.Deadline = deadline
+	if errors.Is(err, errNoRoom) {
+		h.refuse(c, r, &refusal{})
+	} else if err != nil {
+		h.deny(c, r, http.StatusBadRequest, err)
+	} else if no := h.await(inTime, t); no != nil {
+		h.refuse(c, r, no)
 	} else {
-		h.refuse(c, r, t.Request, got)
+		h.forward(c, r, to, t)
 	}
 }
 
@@ -122,32 +145,27 @@ func (h *handler) isMetered(r *http.Request) bool {
 	return h.Meter.Active()
 }
 
-// price gives size and json selectors the body, header the headers, and the others the URL.
-func (h *handler) price(r *http.Request, body string) (throttle.Request, error) {
+// price gives a task its key, costs and lane. The selectors size and json get the body, header the headers, and the others the URL.
+func (h *handler) price(t *task, r *http.Request, body string) (err error) {
 	it := item.OfRequest(r.URL, body)
 	it.Header = r.Header
-	request, err := h.Pricer.Price(&it)
-	if err != nil {
-		return request, err
+	if t.Request, err = h.Pricer.Price(&it); err != nil {
+		return err
+	}
+	scope := httplimit.ScopeOf(r)
+	t.Request.Scope, t.Lane = scope, r.URL.Path
+	if h.Pricer.By != nil {
+		t.Lane = t.Request.Key
+	}
+	if h.SplitLanes {
+		t.Lane = scope.Host + " " + scope.Credential + " " + t.Lane
 	}
 	method := r.Method
 	if strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
 		method = llm.Websocket
 	}
-	request.Scope = httplimit.ScopeOf(r)
-	request.Costs, err = h.Meter.Costs(method, r.URL, body, request.Costs)
-	return request, err
-}
-
-func (h *handler) lane(r *http.Request, request throttle.Request) string {
-	lane := r.URL.Path
-	if h.Pricer.By != nil {
-		lane = request.Key
-	}
-	if h.SplitLanes {
-		return request.Scope.Host + " " + request.Scope.Credential + " " + lane
-	}
-	return lane
+	t.Request.Costs, err = h.Meter.Costs(method, r.URL, body, t.Request.Costs)
+	return err
 }
 
 // forward sends a request whose turn has come.
@@ -179,7 +197,7 @@ func (h *handler) forward(c *client, r *http.Request, to target, t *task) {
 // relay returns a proxy that sends one request to its target, as the client wrote it.
 func (h *handler) relay(transport http.RoundTripper, to target) *httputil.ReverseProxy {
 	return &httputil.ReverseProxy{
-		Transport: transport, ErrorLog: discardLog(), ErrorHandler: h.fail,
+		Transport: transport, ErrorLog: discardLog, ErrorHandler: h.fail,
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.Out.URL, r.Out.Host = to.url, to.host
 			if to.mount != nil && to.mount.listensBeyondLoopback {
@@ -196,4 +214,4 @@ func (h *handler) relay(transport http.RoundTripper, to target) *httputil.Revers
 }
 
 // discardLog takes net/http's log, which would show what clients and servers sent.
-func discardLog() *log.Logger { return log.New(io.Discard, "", 0) }
+var discardLog = log.New(io.Discard, "", 0)

@@ -91,7 +91,7 @@ func (w *world) serve(origin string, handle http.HandlerFunc) *atomic.Int64 {
 		count.Add(1)
 		handle(rw, r)
 	}))
-	if s.Config.ErrorLog = discardLog(); u.Scheme == "https" {
+	if s.Config.ErrorLog = discardLog; u.Scheme == "https" {
 		s.EnableHTTP2 = true
 		s.TLS = &tls.Config{Certificates: []tls.Certificate{w.certs[u.Hostname()]}, NextProtos: []string{"h2", "http/1.1"}}
 		s.StartTLS()

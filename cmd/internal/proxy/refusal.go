@@ -7,7 +7,6 @@ import (
 	"io"
 	"math"
 	"net/http"
-	"time"
 
 	"github.com/thr/thr/cmd/internal/llm"
 	"github.com/thr/thr/cmd/internal/text"
@@ -32,59 +31,43 @@ func (h *handler) respond(w http.ResponseWriter, r *http.Request, status int, re
 
 // deny answers a request that no retry would help, and tells the user why.
 func (h *handler) deny(w http.ResponseWriter, r *http.Request, status int, why error) {
-	h.noteOnce(why)
+	if r.Context().Err() == nil {
+		h.noteOnce(why)
+	}
 	// Some SDKs retry every 429 unless this header forbids it.
 	w.Header().Set("X-Should-Retry", "false")
 	h.respond(w, r, status, why.Error())
 }
 
-// refuseUnpriced answers a request that could not be priced.
-func (h *handler) refuseUnpriced(w http.ResponseWriter, r *http.Request, err error) {
-	switch {
-	case r.Context().Err() != nil:
-	case errors.Is(err, errNoRoom):
-		w.Header().Set("Retry-After", "1")
-		h.respond(w, r, http.StatusTooManyRequests, err.Error())
-	default:
-		h.deny(w, r, http.StatusBadRequest, err)
-	}
-}
-
 // refuse answers a request that got no slot.
-func (h *handler) refuse(w http.ResponseWriter, r *http.Request, request throttle.Request, got turn) {
-	d, reason := got.refusal, "no slot in time"
-	if d.Wait == 0 && !d.Final && got.err == nil {
-		// The request never reached the budget, which alone knows when to come back.
-		request.Deadline = time.Now()
-		d, got.err = h.Pool.Limiter.Peek(r.Context(), request)
-	}
-	status := http.StatusTooManyRequests
+func (h *handler) refuse(w http.ResponseWriter, r *http.Request, no *refusal) {
+	status, reason := http.StatusTooManyRequests, "no slot in time"
 	switch {
 	case r.Context().Err() != nil:
 		return
-	case errors.Is(got.err, throttle.ErrCost):
-		h.deny(w, r, http.StatusBadRequest, h.Meter.Explain(got.err))
+	case errors.Is(no.err, throttle.ErrCost):
+		h.deny(w, r, http.StatusBadRequest, h.Meter.Explain(no.err))
 		return
-	case (d.Final || d.Wait > sdkTimeout) && h.Meter.Active() && llm.Knows(r.URL.Path):
-		why := h.Describe(d)
-		if d.Cause == throttle.Spent {
+	case (no.Final || no.Wait > sdkTimeout) && h.Meter.Active() && llm.Knows(r.URL.Path):
+		why := h.Describe(no.Decision)
+		if no.Cause == throttle.Spent {
 			why = fmt.Errorf("%w; too little is left for the most that this call may cost", why)
 		}
 		// Gemini's SDK and many agents retry a 429 whatever its headers say.
 		h.deny(w, r, http.StatusPaymentRequired, why)
 		return
-	case d.Final:
-		h.deny(w, r, status, h.Describe(d))
+	case no.Final:
+		h.deny(w, r, status, h.Describe(no.Decision))
 		return
-	case got.err != nil:
-		h.noteOnce(got.err)
-		status, reason = http.StatusServiceUnavailable, "the budget's store does not answer"
-	case got.reason == pool.Stopped:
+	case no.reason == pool.Stopped || errors.Is(no.err, pool.ErrStopped):
 		status, reason = http.StatusServiceUnavailable, "shutting down"
-	case got.reason == pool.Overflowed:
+	case no.err != nil:
+		h.noteOnce(no.err)
+		status, reason = http.StatusServiceUnavailable, "the budget's store does not answer"
+	case no.reason == pool.Overflowed:
 		reason = "the queue is full"
 	}
-	w.Header().Set("Retry-After", fmt.Sprintf("%.0f", max(math.Ceil(d.Wait.Seconds()), 1)))
+	w.Header().Set("Retry-After", fmt.Sprintf("%.0f", max(math.Ceil(no.Wait.Seconds()), 1)))
 	h.respond(w, r, status, reason)
 }
 
@@ -98,10 +81,10 @@ func (h *handler) fail(w http.ResponseWriter, r *http.Request, err error) {
 	case r.Context().Err() != nil:
 		return
 	case errors.As(err, &refused):
-		h.refuse(w, r, throttle.Request{}, turn{reason: pool.Late, refusal: refused.Decision})
+		h.refuse(w, r, &refusal{Decision: refused.Decision})
 		return
 	case errors.As(err, &broken):
-		h.refuse(w, r, throttle.Request{}, turn{err: broken.Err})
+		h.refuse(w, r, &refusal{err: broken.Err})
 		return
 	case errors.Is(err, httplimit.ErrTimeout):
 		status, reason = http.StatusGatewayTimeout, "gateway timeout"
@@ -116,8 +99,7 @@ func (h *handler) fail(w http.ResponseWriter, r *http.Request, err error) {
 // noteOnce keeps an error that every request would bring from filling the screen.
 func (h *handler) noteOnce(err error) {
 	message := err.Error()
-	last := h.lastNote.Swap(&message)
-	if last != nil && *last == message {
+	if h.lastNote.Swap(message) == message {
 		return
 	}
 	h.Console.Note(message)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"net"
 	"net/http"
-	"sync"
 	"time"
 
 	"golang.org/x/net/netutil"
@@ -32,18 +31,14 @@ func Serve(stop, abort context.Context, c Config, listener net.Listener) error {
 	h := newHandler(ctx, c, clientTimeout)
 	address, _ := listener.Addr().(*net.TCPAddr)
 	m := &mount{to: c.To[0], key: rand.Text(), listensBeyondLoopback: address == nil || !address.IP.IsLoopback()}
-	var running requests
-	server := &http.Server{
-		Handler: running.count(func(w http.ResponseWriter, r *http.Request) {
-			if to, ok := m.targetOf(r.URL); ok && r.Method != http.MethodConnect {
-				h.limit(w, r, to)
-			} else {
-				http.Error(w, "thr: this proxy forwards only to paths under its --to URL", http.StatusBadRequest)
-			}
-		}),
-		MaxHeaderBytes: maxHeaderBytes, ErrorLog: discardLog(), ReadHeaderTimeout: headerTimeout, IdleTimeout: clientTimeout,
-		BaseContext: func(net.Listener) context.Context { return ctx },
-	}
+	server := h.newServer(ctx, func(w http.ResponseWriter, r *http.Request) {
+		if to, ok := m.targetOf(r.URL); ok && r.Method != http.MethodConnect {
+			h.limit(w, r, to)
+		} else {
+			http.Error(w, "thr: this proxy forwards only to paths under its --to URL", http.StatusBadRequest)
+		}
+	})
+	server.MaxHeaderBytes, server.ReadHeaderTimeout, server.IdleTimeout = maxHeaderBytes, headerTimeout, clientTimeout
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(netutil.LimitListener(listener, maxConnections)) }()
 	var err error
@@ -61,25 +56,5 @@ func Serve(stop, abort context.Context, c Config, listener net.Listener) error {
 	if server.Shutdown(ctx) != nil {
 		err = errors.Join(err, server.Close())
 	}
-	running.wait() // for websockets, which Shutdown does not know of
-	return errors.Join(err, h.pool.Wait())
+	return errors.Join(err, h.wait()) // which waits for websockets too, as Shutdown does not
 }
-
-// requests counts the handlers that are running, so that their grants end before thr does.
-type requests struct {
-	open sync.RWMutex
-	once sync.Once
-}
-
-func (rs *requests) count(handle http.HandlerFunc) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		if !rs.open.TryRLock() {
-			panic(http.ErrAbortHandler)
-		}
-		defer rs.open.RUnlock()
-		handle(w, r)
-	}
-}
-
-// wait lets no more in, and returns when the last has ended.
-func (rs *requests) wait() { rs.once.Do(rs.open.Lock) }

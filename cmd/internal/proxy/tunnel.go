@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"sync"
 	"time"
 
 	socks "golang.org/x/net/proxy"
@@ -23,8 +24,16 @@ type tunnel struct {
 	net.Conn
 	reader *bufio.Reader
 	// server is the named server that the client asked for, if it is one.
-	server *server
+	server *url.URL
 }
+
+// A tunnelEnd is a tunnel's local address, by which each request inside knows its server.
+type tunnelEnd struct {
+	net.Addr
+	server *url.URL
+}
+
+func (t *tunnel) LocalAddr() net.Addr { return tunnelEnd{t.Conn.LocalAddr(), t.server} }
 
 func (t *tunnel) Read(p []byte) (int, error) { return t.reader.Read(p) }
 
@@ -57,13 +66,10 @@ func join(a, b net.Conn) {
 			_ = to.Close()
 		}
 	}
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		pass(a, b)
-	}()
+	var back sync.WaitGroup
+	back.Go(func() { pass(a, b) })
 	pass(b, a)
-	<-done
+	back.Wait()
 }
 
 // portOf returns a URL's port or its scheme's. Any scheme but http and https is SOCKS.

@@ -43,11 +43,10 @@ type Wrapper struct {
 	opened   handover
 	seen     sightings
 
-	dir          string
-	wgetrc       *os.File
-	stop         context.CancelFunc
-	outer, inner *http.Server // for the port, and for what comes inside opened tunnels
-	running      requests
+	dir    string
+	wgetrc *os.File
+	stop   context.CancelFunc
+	front  *http.Server // serves the port, and what comes inside opened tunnels
 }
 
 // A server is a named one, at one scheme and port.
@@ -58,8 +57,6 @@ type server struct {
 	security *tls.Config
 }
 
-type serverKey struct{}
-
 // Wrap starts a proxy for a command whose environment would be environ. The caller must Close it.
 func Wrap(ctx context.Context, c Config, environ []string) (*Wrapper, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -68,27 +65,31 @@ func Wrap(ctx context.Context, c Config, environ []string) (*Wrapper, error) {
 	}
 	ctx, stop := context.WithCancel(ctx)
 	// The command is the user's own, so it may be slow or stopped for any time.
-	w := &Wrapper{handler: newHandler(ctx, c, 0), stop: stop}
+	w := &Wrapper{handler: newHandler(ctx, c, 0), stop: stop, opened: handover{ctx, listener.Addr(), make(chan net.Conn)}}
+	w.front = w.newServer(ctx, w.serve)
+	// Bodies that wait unread must not use up the window that all of a connection's streams share.
+	w.front.HTTP2 = &http.HTTP2Config{MaxConcurrentStreams: maxStreams, MaxReceiveBufferPerStream: streamWindow, MaxReceiveBufferPerConnection: 2 * maxStreams * streamWindow}
 	w.self = &url.URL{Scheme: "http", Host: listener.Addr().String(), User: url.UserPassword("thr", rand.Text())}
 	c.Transport.Base.Proxy = func(r *http.Request) (*url.URL, error) { return w.upstream(r.URL) }
-	w.others = &http.Transport{
-		Proxy: c.Transport.Base.Proxy, DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext,
-		DisableCompression: true, MaxIdleConns: 100, MaxIdleConnsPerHost: 16, IdleConnTimeout: time.Minute,
-	}
+	w.others = c.Transport.Base.Clone()
+	w.others.TLSClientConfig = nil
 	if err := w.prepare(slices.Clone(environ)); err != nil {
-		stop()
-		return nil, errors.Join(fmt.Errorf("prepare the command's certificates: %w", err), listener.Close(), w.removeFiles())
+		return nil, errors.Join(fmt.Errorf("prepare the command's certificates: %w", err), listener.Close(), w.Close())
 	}
-	w.serve(ctx, listener)
+	// Both return when they are closed.
+	go func() { _ = w.front.Serve(listener) }()
+	go func() { _ = w.front.Serve(&w.opened) }()
 	return w, nil
 }
 
 // prepare makes the command's environment, and the bundles and settings that it names.
 func (w *Wrapper) prepare(env environment) error {
-	authority, err := w.addServers(w.To)
+	hosts := hostsOf(w.To)
+	authority, certificates, err := certify(hosts)
 	if err != nil {
 		return err
 	}
+	w.addServers(certificates)
 	if w.dir, err = os.MkdirTemp("", "thr-proxy-"); err != nil {
 		return err
 	}
@@ -103,7 +104,7 @@ func (w *Wrapper) prepare(env environment) error {
 		security.RootCAs = roots.pool(system)
 	}
 
-	env.useProxy(w.self.String(), hostsOf(w.To))
+	env.useProxy(w.self.String(), hosts)
 	env.set("THR_URL", w.servers[keyOf(w.To[0])].urlFor(w.self.Host, strings.TrimSuffix(w.To[0].EscapedPath(), "/")))
 	for name, byDefault := range llm.BaseURLs {
 		w.redirectSDK(&env, name, cmp.Or(strings.TrimSpace(env.get(name)), byDefault))
@@ -140,38 +141,12 @@ func (s *server) tag() string { return fmt.Sprintf("-%016x", xxhash.Sum64String(
 // urlFor returns the URL at which the proxy shows one of the server's paths.
 func (s *server) urlFor(proxy, path string) string { return "http://" + proxy + s.at + path }
 
-func (w *Wrapper) removeFiles() error {
-	_ = w.wgetrc.Close() // it may not have been made
-	return os.RemoveAll(w.dir)
-}
-
-func (w *Wrapper) serve(ctx context.Context, listener net.Listener) {
-	w.opened = handover{ctx, listener.Addr(), make(chan net.Conn)}
-	base := func(net.Listener) context.Context { return ctx }
-	w.outer = &http.Server{Handler: w.running.count(w.serveProxy), BaseContext: base, ErrorLog: discardLog(), ReadHeaderTimeout: clientTimeout}
-	w.inner = &http.Server{
-		Handler: w.running.count(w.serveOpened), BaseContext: base, ErrorLog: discardLog(),
-		// Bodies that wait unread must not use up the window that all of a connection's streams share.
-		HTTP2: &http.HTTP2Config{MaxConcurrentStreams: maxStreams, MaxReceiveBufferPerStream: streamWindow, MaxReceiveBufferPerConnection: 2 * maxStreams * streamWindow},
-		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
-			if secure, ok := conn.(*tls.Conn); ok {
-				conn = secure.NetConn()
-			}
-			return context.WithValue(ctx, serverKey{}, conn.(*tunnel).server)
-		},
-	}
-	// Both return when they are closed.
-	go func() { _ = w.outer.Serve(listener) }()
-	go func() { _ = w.inner.Serve(&w.opened) }()
-}
-
 // Close ends every connection, and removes the trust bundle.
 func (w *Wrapper) Close() error {
 	w.stop()
-	err := errors.Join(w.outer.Close(), w.inner.Close(), w.removeFiles())
-	w.running.wait()
-	w.others.CloseIdleConnections()
-	return errors.Join(err, w.pool.Wait())
+	defer w.others.CloseIdleConnections()
+	_ = w.wgetrc.Close() // it may not have been made
+	return errors.Join(w.front.Close(), os.RemoveAll(w.dir), w.wait())
 }
 
 func hostOf(u *url.URL) string { return strings.TrimSuffix(strings.ToLower(u.Hostname()), ".") }
@@ -187,14 +162,10 @@ func hostsOf(urls []*url.URL) (hosts []string) {
 // keyOf returns a URL's place in Wrapper.servers.
 func keyOf(u *url.URL) string { return net.JoinHostPort(hostOf(u), portOf(u)) }
 
-// addServers notes the named servers, and returns the authority that vouches for them.
-func (w *Wrapper) addServers(urls []*url.URL) (authority []byte, err error) {
-	authority, certificates, err := certify(hostsOf(urls))
-	if err != nil {
-		return nil, err
-	}
+// addServers notes the named servers.
+func (w *Wrapper) addServers(certificates map[string]tls.Certificate) {
 	w.servers = map[string]*server{}
-	for _, u := range urls {
+	for _, u := range w.To {
 		origins := []url.URL{{Scheme: u.Scheme, Host: strings.ToLower(u.Host)}}
 		if host := httplimit.HostOf(u); (&url.URL{Host: host}).Port() == "" {
 			// A site's limit covers both schemes, and one often redirects to the other.
@@ -210,11 +181,17 @@ func (w *Wrapper) addServers(urls []*url.URL) (authority []byte, err error) {
 			w.servers[keyOf(&origin)] = s
 		}
 	}
-	return authority, nil
 }
 
-// serveProxy takes what arrives at the port.
-func (w *Wrapper) serveProxy(rw http.ResponseWriter, r *http.Request) {
+// serve takes what arrives at the port, or inside an opened tunnel.
+func (w *Wrapper) serve(rw http.ResponseWriter, r *http.Request) {
+	if end, ok := r.Context().Value(http.LocalAddrContextKey).(tunnelEnd); ok {
+		// The request goes where the tunnel was to go, whatever its Host header says.
+		to := *r.URL
+		to.Scheme, to.Host = end.server.Scheme, end.server.Host
+		w.limitNamed(rw, r, target{url: &to, host: r.Host})
+		return
+	}
 	// A client may ask for THR_URL directly, or through the proxy.
 	if r.Method != http.MethodConnect && (r.URL.Host == "" || r.URL.Host == w.self.Host) {
 		for _, s := range w.servers {
@@ -254,7 +231,7 @@ func (w *Wrapper) open(rw http.ResponseWriter, s *server) {
 	if err != nil {
 		return
 	}
-	t.server = s
+	t.server = s.to
 	if s.security == nil {
 		w.opened.give(t)
 		return
@@ -269,14 +246,6 @@ func (w *Wrapper) open(rw http.ResponseWriter, s *server) {
 		return
 	}
 	w.opened.give(secure)
-}
-
-// serveOpened takes a request from inside a tunnel. It goes where the tunnel
-// was to go, whatever its Host header says.
-func (w *Wrapper) serveOpened(rw http.ResponseWriter, r *http.Request) {
-	origin, to := r.Context().Value(serverKey{}).(*server).to, *r.URL
-	to.Scheme, to.Host = origin.Scheme, origin.Host
-	w.limitNamed(rw, r, target{url: &to, host: r.Host})
 }
 
 func (w *Wrapper) limitNamed(rw http.ResponseWriter, r *http.Request, to target) {

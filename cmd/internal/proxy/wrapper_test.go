@@ -124,12 +124,12 @@ func TestNoKeyIsWrittenAndTheBundleGoes(t *testing.T) {
 
 func TestTheAuthorityVouchesOnlyForItsHosts(t *testing.T) {
 	for named, others := range map[string][]string{"api.test": {"other.test", "127.0.0.1", "::1"}, "127.0.0.1": {"api.test", "127.0.0.2", "::1"}} {
-		authority, signer, err := newAuthority([]string{named})
+		authority, err := newAuthority([]string{named})
 		require.NoError(t, err)
 		roots := x509.NewCertPool()
-		roots.AddCert(authority)
+		roots.AddCert(authority.Leaf)
 		verify := func(host string) error {
-			_, err := must(x509.ParseCertificate(must(issue(host, authority, signer)).Certificate[0])).Verify(x509.VerifyOptions{Roots: roots, DNSName: host})
+			_, err := must(x509.ParseCertificate(must(issue(host, &authority)).Certificate[0])).Verify(x509.VerifyOptions{Roots: roots, DNSName: host})
 			return err
 		}
 		assert.NoError(t, verify(named))
