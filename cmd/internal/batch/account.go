@@ -5,7 +5,6 @@ import (
 	"sync/atomic"
 
 	"github.com/thr/thr/cmd/internal/journal"
-	"github.com/thr/thr/cmd/internal/spool"
 )
 
 // When output is ordered, reading runs at most this far ahead of the oldest unfinished item.
@@ -14,7 +13,7 @@ const maxAhead = 200_000
 // An entry is what remains to be written for an item, or for one page of it.
 type entry struct {
 	step *journal.Step // nil if there is no output
-	// count, if set, counts the item once its last entry is written.
+	// count, if set, counts the item once the entry is written.
 	count   *atomic.Int64
 	failure string
 	more    bool // another entry of the item follows
@@ -25,40 +24,24 @@ type entry struct {
 // is left, so no mistake can pass for success.
 type account struct {
 	Settings
-	journal *journal.Journal // nil without one
-	sink    *spool.Sink
+	journal journal.Journal
 	abort   func(error)
 	read    atomic.Int64
+	// ahead has an element for each item whose turn is not over, if output is ordered.
+	ahead chan struct{}
 
 	mu     sync.Mutex
-	moved  sync.Cond
 	next   int64 // the index whose turn it is
 	early  map[int64][]entry
 	closed bool // nothing more is written
 }
 
-func (a *account) awaitRoom(index int64) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	for a.Ordered && index-a.next > maxAhead {
-		a.moved.Wait()
-	}
-}
-
-// keep makes a step fit to wait. It reports false if the journal cannot record it. The
-// run then stops, and the finished work is still written and recorded in its turn.
-func (a *account) keep(step *journal.Step) (kept bool) {
-	var err error
-	if a.journal == nil {
-		kept = true
-		_, err = step.Output.Seal()
-	} else {
-		kept, err = a.journal.Keep(step)
-	}
-	if err != nil {
+// keep makes a step fit to wait. If the journal cannot record it the run stops, and the
+// finished work is still written and recorded in its turn.
+func (a *account) keep(step *journal.Step) {
+	if err := a.journal.Keep(step); err != nil {
 		a.abort(err)
 	}
-	return kept
 }
 
 // put writes an entry when its item's turn has come. Every index must get a last entry,
@@ -66,30 +49,25 @@ func (a *account) keep(step *journal.Step) (kept bool) {
 func (a *account) put(index int64, e entry) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if !a.Ordered {
+	if !a.Ordered || index == noTurn {
 		a.writeLocked(e)
 		return
 	}
 	a.early[index] = append(a.early[index], e)
-	for len(a.early[a.next]) > 0 {
-		entries := a.early[a.next]
+	for entries := a.early[a.next]; entries != nil; entries = a.early[a.next] {
 		delete(a.early, a.next)
 		for _, e := range entries {
 			a.writeLocked(e)
 			if !e.more {
 				a.next++
+				<-a.ahead
 			}
 		}
 	}
-	a.moved.Signal()
 }
 
-// writeNow writes an entry that has no place in the order.
-func (a *account) writeNow(e entry) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.writeLocked(e)
-}
+// noTurn is the index of output that has no place in the order.
+const noTurn = -1
 
 // writeAside writes output that is no result, such as the messages of a job that goes again.
 func (a *account) writeAside(out Output) {
@@ -97,18 +75,13 @@ func (a *account) writeAside(out Output) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if !a.closed {
-		a.closeOnErrorLocked(a.sink.Write(out))
+		a.closeOnErrorLocked(a.journal.Sink.Write(out, 0))
 	}
 }
 
 func (a *account) writeLocked(e entry) {
-	switch {
-	case a.closed || e.step == nil:
-	case a.journal != nil:
+	if !a.closed && e.step != nil {
 		a.closeOnErrorLocked(a.journal.Write(e.step))
-	default:
-		a.closeOnErrorLocked(a.sink.Write(e.step.Output))
-		e.step.Output.Close()
 	}
 	if e.failure != "" {
 		a.Console.Say(e.failure)
@@ -131,6 +104,5 @@ func (a *account) close() {
 	defer a.mu.Unlock()
 	a.closed = true
 	p := a.Progress
-	counted := p.Done.Load() + p.Resumed.Load() + p.Failed.Load() + p.Dropped.Load()
-	p.Left.Store(a.read.Load() - counted)
+	p.Left.Store(a.read.Load() - p.Done.Load() - p.Resumed.Load() - p.Failed.Load() - p.Dropped.Load())
 }

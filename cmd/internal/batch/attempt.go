@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/thr/thr/cmd/internal/journal"
 	"github.com/thr/thr/cmd/internal/pipe"
 	"github.com/thr/thr/cmd/internal/spool"
 	"github.com/thr/thr/cmd/internal/text"
@@ -12,30 +11,10 @@ import (
 	"github.com/thr/thr/throttle/pool"
 )
 
-// prepare checks an item, and gives it its key, its costs and its lane.
-func prepare[W any](s *Settings, action Action[W], t *pool.Task[Job[W]]) (err error) {
-	if t.Value.Err != nil {
-		return t.Value.Err
-	}
-	t.Request, err = s.Pricer.Price(&t.Value.Item)
-	if err != nil {
-		return err
-	}
-	t.Lane = t.Request.Key
-	return action.Prepare(t)
-}
-
-func (r *run[W]) attempt(t *pool.Task[Job[W]]) pool.Next {
+func (r *run[W]) attempt(t *Task[W]) pool.Next {
 	job := &t.Value
-	if job.host != nil && !job.trial {
-		switch job.host.verdict() {
-		case wait:
-			return pool.Next{Again: true, After: verdictPoll}
-		case leave:
-			job.host.explain(r.Console.Say)
-			r.put(job.index, entry{})
-			return pool.Next{}
-		}
+	if job.host != nil && !job.trial && job.host.failing() {
+		return r.holdBack(job)
 	}
 	r.Progress.Running.Add(1)
 	r.Progress.Spent(t.Request.Costs)
@@ -52,51 +31,48 @@ func (r *run[W]) attempt(t *pool.Task[Job[W]]) pool.Next {
 
 // conclude enters the outcome of an attempt in the account.
 func (r *run[W]) conclude(job *Job[W], o *Outcome) pool.Next {
+	stops := o.Fatal != nil || o.Left
+	if !stops && (o.NextPage != "" || o.Failure == nil && !o.Again) {
+		return pool.Next{Again: r.pass(job, o)}
+	}
+	r.checkpoint(job, o.Checkpoint)
 	switch {
-	case o.Fatal != nil || o.Left:
+	case stops:
 		r.stop(o.Fatal)
-		r.checkpoint(job, o.Checkpoint)
 		r.writeAside(o.Output)
 		r.put(job.index, entry{})
-	case o.NextPage != "" || o.Failure == nil && !o.Again:
-		kept := r.pass(job, o)
-		if o.Failure != nil && kept {
-			r.reject(job, o.Failure)
-			break
-		}
-		return pool.Next{Again: o.NextPage != ""}
 	case o.Again:
-		r.checkpoint(job, o.Checkpoint)
 		r.writeAside(o.Output)
-		if o.Failure != nil && r.Console.Verbose {
-			r.Console.Say(describe(&r.Settings, job, o.Failure) + "; trying again")
-		}
 		if o.Failure != nil {
+			r.Console.Detail(r.describe(job, o.Failure) + "; trying again")
 			r.Progress.Retrying(o.After)
 		}
 		return o.Next
 	default:
-		r.checkpoint(job, o.Checkpoint)
 		r.fail(job, o)
 	}
 	return pool.Next{}
 }
 
-// pass enters a result, which is a page or the item's end.
-func (r *run[W]) pass(job *Job[W], o *Outcome) (kept bool) {
-	if job.host != nil && !job.host.passed.Swap(true) && r.journal != nil {
+// pass enters a result, which is a page or the item's end, and reports whether a page is to follow.
+func (r *run[W]) pass(job *Job[W], o *Outcome) bool {
+	if job.host != nil && !job.host.passed.Swap(true) {
 		_ = r.journal.Passed(job.host.name) // keep reports a journal that cannot be written
 	}
 	r.unheld.Store(0)
 	step := job.step(o.Output)
-	step.Position = journal.Position{Pages: job.Pages + 1, Next: o.NextPage}
-	kept = r.keep(step)
-	if !kept {
+	step.Pages, step.Next = job.Pages+1, o.NextPage
+	r.keep(step)
+	if step.Unkept {
 		r.checkpoint(job, o.Checkpoint)
 	}
 	job.Pages, job.NextPage = step.Pages, step.Next
 	r.put(job.index, entry{step: step, count: &r.Progress.Done, more: o.NextPage != ""})
-	return kept
+	if o.Failure != nil && !step.Unkept {
+		r.reject(job, o.Failure)
+		return false
+	}
+	return o.NextPage != ""
 }
 
 func (r *run[W]) checkpoint(job *Job[W], checkpoint string) {
@@ -119,7 +95,7 @@ func (r *run[W]) fail(job *Job[W], o *Outcome) {
 	if r.FailFast {
 		r.pool.Stop()
 	}
-	if _, noRoom := errors.AsType[*spool.Error](o.Failure); noRoom && r.unheld.Add(1) >= trialItems {
+	if errors.Is(o.Failure, spool.ErrNotHeld) && r.unheld.Add(1) >= trialItems {
 		r.stop(o.Failure) // the fault is the disk's, and each further item would be spent for nothing
 	}
 	if job.trial {
@@ -128,10 +104,10 @@ func (r *run[W]) fail(job *Job[W], o *Outcome) {
 	step := job.step(o.Output)
 	step.Failed = true
 	r.keep(step)
-	r.put(job.index, entry{step: step, failure: describe(&r.Settings, job, o.Failure)})
+	r.put(job.index, entry{step: step, failure: r.describe(job, o.Failure)})
 }
 
-func (r *run[W]) notRun(t *pool.Task[Job[W]], reason pool.Reason, d throttle.Decision) {
+func (r *run[W]) notRun(t *Task[W], reason pool.Reason, d throttle.Decision) {
 	job := &t.Value
 	if reason == pool.Failed {
 		r.reject(job, t.Err)
@@ -143,10 +119,8 @@ func (r *run[W]) notRun(t *pool.Task[Job[W]], reason pool.Reason, d throttle.Dec
 	if job.NextPage != "" && reason != pool.Late {
 		reason = pool.Stopped // an item that has begun is left for a rerun, never dropped
 	}
-	left := r.Progress.NotRun(t.Request.Key, reason, d)
-	if !left && r.journal != nil {
-		err := r.journal.Dropped(job.key)
-		if err != nil {
+	if left := r.Progress.NotRun(t.Request.Key, reason, d); !left {
+		if err := r.journal.Dropped(job.key); err != nil {
 			r.stop(err)
 		}
 	}
@@ -154,9 +128,9 @@ func (r *run[W]) notRun(t *pool.Task[Job[W]], reason pool.Reason, d throttle.Dec
 }
 
 // describe words an item's failure for standard error.
-func describe[W any](s *Settings, job *Job[W], err error) string {
-	if s.Noun != "" {
-		return fmt.Sprintf("%s %d: %v", s.Noun, job.Line, err)
+func (r *run[W]) describe(job *Job[W], err error) string {
+	if r.Noun != "" {
+		return fmt.Sprintf("%s %d: %v", r.Noun, job.Line, err)
 	}
 	where := job.Where()
 	if subject := job.Subject(); subject != "" {

@@ -28,6 +28,9 @@ type Job[W any] struct {
 	trial bool  // it is among the first items of its host
 }
 
+// A Task is a job in the pool.
+type Task[W any] = pool.Task[Job[W]]
+
 // NewBuffer returns a buffer for the job's output.
 func (j *Job[W]) NewBuffer() *spool.Buffer { return j.spool.NewBuffer() }
 
@@ -42,9 +45,9 @@ type Action[W any] interface {
 	Configure(*pool.Config[Job[W]])
 	// Prepare checks an item before it may spend anything, and may set its
 	// Work, Lane and host. Calls do not overlap.
-	Prepare(*pool.Task[Job[W]]) error
+	Prepare(*Task[W]) error
 	// Run makes one attempt.
-	Run(*pool.Task[Job[W]]) Outcome
+	Run(*Task[W]) Outcome
 	// Rejected returns the output, if any, for an item that is not run.
 	Rejected(*Job[W], error) Output
 	// Describe says what Run would do with a prepared job, without secrets and fit for a terminal.

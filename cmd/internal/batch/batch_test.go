@@ -219,6 +219,15 @@ func TestTheHeaderIsWrittenOnceInEachFile(t *testing.T) {
 	assert.Equal(t, "id c", resume(t, dir, "a b c", echo, header("id ")).output)
 }
 
+func TestADryRunChecksTheHeader(t *testing.T) {
+	doubled := errors.New("two columns of one name")
+	err := batch.DryRun(batch.Settings{
+		Source: func(yield func(item.Item) error) error { return yield(item.Item{Text: "a"}) },
+		Header: func(*item.Item) ([]byte, error) { return nil, doubled },
+	}, &action{})
+	assert.ErrorIs(t, err, doubled)
+}
+
 func list(host string, n int) (words string) {
 	for i := range n {
 		words += fmt.Sprintf("%s/%d ", host, i)

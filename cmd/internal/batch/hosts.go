@@ -2,67 +2,72 @@ package batch
 
 import (
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/thr/thr/throttle/pool"
 )
 
 const (
 	// trialItems is how many of a host's first items must fail alike for the rest to be left.
 	trialItems = 20
-	// verdictPoll is how often an item that waits for those looks again.
-	verdictPoll = 500 * time.Millisecond
+	// trialPoll is how often an item that waits for those looks again.
+	trialPoll = 500 * time.Millisecond
 )
 
 // A host is on trial until something passes there, so that a mistake in the job does
 // not spend the whole list. It is safe for concurrent use.
 type host struct {
-	name   string
-	items  int // for the feeder alone
-	passed atomic.Bool
-	// failedAttempts counts those of the first items, also the ones that go again.
-	failedAttempts atomic.Int64
-	explained      sync.Once
+	name      string
+	items     int // for the reader of the input alone
+	passed    atomic.Bool
+	explained sync.Once
 
-	mu sync.Mutex
-	// failures has the Outcome.Kind of each of the first items that has ended without passing.
-	failures []string
+	// These are about its first items. failedAttempts includes the ones that go again.
+	failedAttempts, failedItems atomic.Int64
+	firstKind                   atomic.Value // the Outcome.Kind of the first to end
+	differed                    atomic.Bool
 }
 
-type verdict uint8
-
-const (
-	goOn verdict = iota
-	wait         // until the first items have had their retries
-	leave
-)
-
-// verdict says what to do with an item that is not among the first.
-func (h *host) verdict() verdict {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	differs := func(kind string) bool { return kind == "" || kind != h.failures[0] }
-	switch {
-	case h.passed.Load() || h.failedAttempts.Load() < trialItems || slices.ContainsFunc(h.failures, differs):
-		return goOn
-	case len(h.failures) < trialItems:
-		return wait
+func (r *run[W]) assignHost(job *Job[W], name string) {
+	if name == "" {
+		return
 	}
-	return leave
+	if r.hosts[name] == nil {
+		r.hosts[name] = &host{name: name}
+		r.hosts[name].passed.Store(r.journal.HasPassed(name))
+	}
+	job.host = r.hosts[name]
+	job.host.items++
+	job.trial = job.host.items <= trialItems
+}
+
+// failing reports whether the first items have all failed alike so far.
+func (h *host) failing() bool {
+	return !h.passed.Load() && !h.differed.Load() && h.failedAttempts.Load() >= trialItems
 }
 
 // end notes that one of the first items has ended. kind is empty unless it failed in a telling way.
 func (h *host) end(kind string) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.failures = append(h.failures, kind)
+	h.firstKind.CompareAndSwap(nil, kind)
+	if kind == "" || kind != h.firstKind.Load() {
+		h.differed.Store(true)
+	} else {
+		h.failedItems.Add(1)
+	}
 }
 
-// explain says why items are left, the first time that it is called.
-func (h *host) explain(say func(string)) {
-	h.explained.Do(func() {
-		say(fmt.Sprintf("the first %d items on %s all failed alike, so its others are left", trialItems, h.name))
-		say("hint: check the request; if those items are at fault, run again with --resume, which tries failed items last")
+// holdBack makes a later item of a failing host wait until the first have had their
+// retries, and leaves it if they have all failed.
+func (r *run[W]) holdBack(job *Job[W]) pool.Next {
+	if job.host.failedItems.Load() < trialItems {
+		return pool.Next{Again: true, After: trialPoll}
+	}
+	job.host.explained.Do(func() {
+		r.Console.Say(fmt.Sprintf("the first %d items on %s all failed alike, so its others are left", trialItems, job.host.name))
+		r.Console.Say("hint: check the request; if those items are at fault, run again with --resume, which tries failed items last")
 	})
+	r.put(job.index, entry{})
+	return pool.Next{}
 }

@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"sync/atomic"
 	"time"
 
-	"github.com/thr/thr/cmd/internal/journal"
 	"github.com/thr/thr/cmd/internal/spool"
 	"github.com/thr/thr/throttle/pool"
 )
@@ -18,38 +16,29 @@ const quietInput = 300 * time.Millisecond
 
 type run[W any] struct {
 	account
-	action Action[W]
-	pool   *pool.Pool[Job[W]]
-	spool  *spool.Spool
-	fed    atomic.Int64
-	unheld atomic.Int64 // the items since the last result whose output could not be held
-	fatal  atomic.Pointer[error]
+	action    Action[W]
+	pool      *pool.Pool[Job[W]]
+	submitted atomic.Int64
+	unheld    atomic.Int64 // the items since the last result whose output could not be held
+	fatal     atomic.Pointer[error]
+	// These are for the reader of the input alone.
+	hosts  map[string]*host
+	queued int64
 }
 
 // Run does the items. When ctx ends, running ones finish and the rest are left.
 // unread means that the input was not read to its end. The counts are in the Progress.
 func Run[W any](ctx context.Context, s Settings, action Action[W]) (unread bool, err error) {
-	r := &run[W]{action: action, spool: &spool.Spool{}}
-	r.account = account{Settings: s, sink: &spool.Sink{}, abort: r.stop, early: map[int64][]entry{}}
-	r.moved.L = &r.mu
-	r.sink.Stdout, r.sink.Stderr = s.Console.Writers(s.ShowProgress)
-	info, err := s.Console.Out.Stat()
-	if err == nil && info.Mode().IsRegular() {
-		r.sink.File = s.Console.Out
+	r := &run[W]{action: action, hosts: map[string]*host{}}
+	r.account = account{Settings: s, abort: r.stop, ahead: make(chan struct{}, maxAhead), early: map[int64][]entry{}}
+	sink := &spool.Sink{}
+	sink.Stdout, sink.Stderr = s.Console.Writers(s.ShowProgress)
+	if info, err := s.Console.Out.Stat(); err == nil && info.Mode().IsRegular() {
+		sink.File = s.Console.Out
 	}
-	if s.Resume == "" {
-		return r.work(ctx)
-	}
-	r.journal, err = r.openJournal(ctx)
-	if err != nil {
-		return true, err
-	}
-	r.spool = &r.journal.Spool
-	if !s.ResumeAnyway {
-		err = cmp.Or(r.journal.CheckJob(s.Job), r.journal.CheckOutput(r.sink))
-	}
-	if err == nil {
-		err = r.journal.Begin(s.Job, r.sink)
+	r.journal.Sink = sink
+	if s.Resume != "" {
+		err = r.openJournal(ctx)
 	}
 	if err != nil {
 		return true, errors.Join(err, r.journal.Close())
@@ -58,13 +47,20 @@ func Run[W any](ctx context.Context, s Settings, action Action[W]) (unread bool,
 	return unread, cmp.Or(err, r.journal.Close())
 }
 
-func (r *run[W]) openJournal(ctx context.Context) (*journal.Journal, error) {
+func (r *run[W]) openJournal(ctx context.Context) error {
 	if deadline := r.Pool.DeadlineFrom(time.Now()); !deadline.IsZero() {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithDeadline(ctx, deadline)
 		defer cancel()
 	}
-	return journal.Open(ctx, r.Resume, func() { r.Console.Note(fmt.Sprint("waiting for the run that has journal ", r.Resume)) })
+	err := r.journal.Open(ctx, r.Resume, func() { r.Console.Note("waiting for the run that has journal " + r.Resume) })
+	if err == nil && !r.ResumeAnyway {
+		err = cmp.Or(r.journal.CheckJob(r.Job), r.journal.CheckOutput())
+	}
+	if err != nil {
+		return err
+	}
+	return r.journal.Begin(r.Job)
 }
 
 func (r *run[W]) work(ctx context.Context) (unread bool, err error) {
@@ -90,9 +86,9 @@ func (r *run[W]) work(ctx context.Context) (unread bool, err error) {
 		unread, err = true, nil
 	}
 	poolErr := r.pool.Wait()
-	if r.journal != nil && !unread && err == nil {
+	if !unread && err == nil {
 		for _, step := range r.journal.Untaken() {
-			r.writeNow(entry{step: step})
+			r.put(noTurn, entry{step: step})
 		}
 	}
 	r.close()
@@ -114,6 +110,6 @@ func (r *run[W]) stop(err error) {
 }
 
 func (r *run[W]) forecast() (time.Duration, bool) {
-	left, err := r.pool.Forecast(max(r.Progress.Total.Load()-r.fed.Load(), 0))
+	left, err := r.pool.Forecast(max(r.Progress.Total.Load()-r.submitted.Load(), 0))
 	return left, err == nil
 }

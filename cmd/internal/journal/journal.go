@@ -12,7 +12,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"runtime"
@@ -22,6 +21,7 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/thr/thr/cmd/internal/spool"
 )
@@ -40,14 +40,15 @@ func KeyOf(text string) Key {
 }
 
 // A Counter tells equal items apart, so that one that is listed twice is done twice.
+// It holds how often each has occurred, by its first key.
 type Counter map[Key]uint32
 
-// Next returns the key of the next occurrence of an item, and its number from 1.
-func (c Counter) Next(first Key) (key Key, occurrence uint32) {
-	key = first
+// Next returns the key of the next occurrence of an item.
+func (c Counter) Next(first Key) Key {
+	key := first
 	binary.BigEndian.PutUint32(key[12:], binary.BigEndian.Uint32(key[12:])^c[first])
 	c[first]++
-	return key, c[first]
+	return key
 }
 
 // A Position is how far an item has come.
@@ -65,16 +66,14 @@ func (p Position) Finished() bool { return p.Pages > 0 && p.Next == "" }
 type Step struct {
 	Key Key
 	Position
+	spool.Output
 	Failed bool
-	Output spool.Output
+	// Unkept means that Keep could not record it. Write tries again, after the output.
+	Unkept bool
 
-	places  [2]spool.Place // of Output
-	at      int64          // where its writing began in the output file
+	at      int64 // where its writing began in the output file
 	written bool
-	unkept  bool // Keep could not record it
 }
-
-func (s *Step) hasOutput() bool { return s.places[0].Size+s.places[1].Size > 0 }
 
 // A History is what earlier runs did for an item.
 type History struct {
@@ -87,77 +86,74 @@ type History struct {
 
 // A Journal is held by one run at a time. Take, Untaken and Write are each for one
 // goroutine at a time. The rest is safe for concurrent use.
+//
+// One that was not opened knows and records nothing, and only writes output to its Sink.
 type Journal struct {
 	// Spool is where the output of steps must be held.
 	Spool spool.Spool
+	// Sink must be set before CheckOutput and Begin.
+	Sink *spool.Sink
 	past
+	path string
 	lock *flock.Flock
-	sink *spool.Sink
-	// output identifies the sink's file.
+	// output identifies the Sink's file.
 	output  Key
 	closing chan struct{}
-	syncer  sync.WaitGroup
+	syncer  errgroup.Group
 
 	mu       sync.Mutex
 	file     *os.File
-	size     int64
 	unsynced []spool.Output
 	// stopped, once set, is why no more output may be written.
 	stopped atomic.Pointer[error]
 }
 
-func newJournal(path string, file *os.File) *Journal {
-	return &Journal{Spool: spool.Spool{Dir: path + ".waiting"}, past: newPast(), file: file, closing: make(chan struct{})}
-}
-
 // Open creates or reads a journal. If another run has it, Open calls waiting
 // and waits for that run to end.
-func Open(ctx context.Context, path string, waiting func()) (*Journal, error) {
-	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
+func (j *Journal) Open(ctx context.Context, path string, waiting func()) (err error) {
+	j.file, err = os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
-		return nil, fmt.Errorf("journal: %w", err)
+		return fmt.Errorf("journal: %w", err)
 	}
-	j := newJournal(path, file)
-	j.lock = flock.New(path)
+	j.path, j.lock, j.closing = path, flock.New(path), make(chan struct{})
 	if runtime.GOOS == "windows" {
 		j.lock = flock.New(path + ".lock") // there a lock would also stop our own reads
 	}
 	locked, err := j.lock.TryLock()
-	if err == nil && !locked {
-		if ctx.Err() == nil {
-			waiting()
-		}
-		_, err = j.lock.TryLockContext(ctx, 100*time.Millisecond)
-		if err != nil && ctx.Err() != nil {
-			err = ErrBusy
-		}
+	if err == nil && !locked && ctx.Err() == nil {
+		waiting()
+		locked, err = j.lock.TryLockContext(ctx, 100*time.Millisecond)
 	}
-	if err == nil {
-		err = j.load()
+	switch {
+	case locked:
+		return j.Read(path)
+	case ctx.Err() != nil:
+		err = ErrBusy
 	}
-	if err != nil {
-		_ = errors.Join(j.lock.Unlock(), file.Close()) // nothing was recorded
-		return nil, fmt.Errorf("journal %s: %w", path, err)
-	}
-	return j, nil
+	return j.named(err)
 }
 
-// Read returns what a journal says, and changes nothing. The result serves only
+// Read finds what a journal says, and changes no file. Without Open, it serves only
 // for CheckJob and Take. A journal that does not exist is empty.
-func Read(path string) (*Journal, error) {
+func (j *Journal) Read(path string) error {
+	j.path, j.Spool.Dir = path, path+".waiting"
 	file, err := os.Open(path)
-	j := newJournal(path, file)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
 	if err == nil {
-		err = errors.Join(j.load(), file.Close())
+		err = errors.Join(j.load(file), file.Close())
 	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("journal %s: %w", path, err)
-	}
-	return j, nil
+	return j.named(err)
 }
 
-// HasOldItems reports whether versions 1 and 2 have recorded items, which go by their text.
-func (j *Journal) HasOldItems() bool { return j.oldItems }
+// named puts the journal's name before an error, if there is one.
+func (j *Journal) named(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("journal %s: %w", j.path, err)
+}
 
 // Take returns what earlier runs did for an item, and whether they knew it.
 func (j *Journal) Take(key Key) (History, bool) {
@@ -169,10 +165,13 @@ func (j *Journal) Take(key Key) (History, bool) {
 		return History{}, false
 	}
 	delete(j.items, key)
-	return History{h.last(), h.Waiting, h.Failures, h.Dropped}, true
+	for _, s := range h.Waiting {
+		h.Position = s.Position
+	}
+	return *h, true
 }
 
-// Untaken returns the waiting output of items that are no longer in the input.
+// Untaken returns the waiting output of the items that have not been taken.
 func (j *Journal) Untaken() (waiting []*Step) {
 	for _, key := range slices.SortedFunc(maps.Keys(j.items), func(a, b Key) int { return slices.Compare(a[:], b[:]) }) {
 		waiting = append(waiting, j.items[key].Waiting...)
@@ -181,7 +180,7 @@ func (j *Journal) Untaken() (waiting []*Step) {
 }
 
 // HasPassed reports whether an item may have passed on a host in an earlier run.
-func (j *Journal) HasPassed(host string) bool { return j.oldItems || j.passed[KeyOf(host)] }
+func (j *Journal) HasPassed(host string) bool { return j.HasOldItems || j.passed[KeyOf(host)] }
 
 // Passed records that an item has passed on a host.
 func (j *Journal) Passed(host string) error { return j.log(line(passed, KeyOf(host), "")) }
@@ -189,12 +188,11 @@ func (j *Journal) Passed(host string) error { return j.log(line(passed, KeyOf(ho
 // Dropped records that an item is not to be done.
 func (j *Journal) Dropped(key Key) error { return j.log(line(dropped, key, "")) }
 
-// Close saves the journal and lets the next run have it.
+// Close saves the journal and lets the next run have it. It must follow Open, even one that failed.
 func (j *Journal) Close() error {
+	if j.lock == nil {
+		return nil
+	}
 	close(j.closing)
-	j.syncer.Wait()
-	_ = os.Remove(j.reservePath())
-	err := j.sync()
-	_ = os.Remove(j.Spool.Dir) // only if it is empty
-	return errors.Join(err, j.file.Close(), j.lock.Unlock())
+	return errors.Join(j.syncer.Wait(), j.file.Close(), j.lock.Unlock())
 }

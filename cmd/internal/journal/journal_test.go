@@ -19,20 +19,22 @@ import (
 // A session is one run on the files journal and out of a folder.
 type session struct {
 	*journal.Journal
-	t    *testing.T
-	dir  string
-	sink *spool.Sink
+	t   *testing.T
+	dir string
 }
 
 func begin(t *testing.T, dir string) *session {
 	out, err := os.OpenFile(filepath.Join(dir, "out"), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = out.Close() })
-	j, err := journal.Open(t.Context(), filepath.Join(dir, "journal"), nil)
-	require.NoError(t, err)
-	s := &session{j, t, dir, &spool.Sink{Stdout: out, Stderr: io.Discard, File: out}}
-	require.NoError(t, j.Begin("the job", s.sink))
-	return s
+	return beginWith(t, dir, &spool.Sink{Stdout: out, Stderr: io.Discard, File: out})
+}
+
+func beginWith(t *testing.T, dir string, sink *spool.Sink) *session {
+	j := &journal.Journal{Sink: sink}
+	require.NoError(t, j.Open(t.Context(), filepath.Join(dir, "journal"), nil))
+	require.NoError(t, j.Begin("the job"))
+	return &session{j, t, dir}
 }
 
 func (s *session) keep(item string, pages int32, next, content string) *journal.Step {
@@ -40,8 +42,7 @@ func (s *session) keep(item string, pages int32, next, content string) *journal.
 	step.Output.Stdout = s.Spool.NewBuffer()
 	_, err := io.WriteString(step.Output.Stdout, content)
 	require.NoError(s.t, err)
-	_, err = s.Keep(step)
-	require.NoError(s.t, err)
+	require.NoError(s.t, s.Keep(step))
 	return step
 }
 
@@ -118,7 +119,7 @@ func TestAKillInTheMidstOfARecord(t *testing.T) {
 		dir := t.TempDir()
 		s := begin(t, dir)
 		require.NoError(t, s.Write(s.keep("a", 1, "", "first\n")))
-		s.sink.Stdout = cutOff{s.sink.File}
+		s.Sink.Stdout = cutOff{s.Sink.File}
 		require.Error(t, s.Write(s.keep("b", 1, "", "second\n")))
 		s.crash()
 		if c.replacement != "" {
@@ -184,16 +185,14 @@ func TestTheGoldenJournals(t *testing.T) {
 
 func TestVersion3IsWrittenAsItsGoldenCopy(t *testing.T) {
 	dir, out := t.TempDir(), &bytes.Buffer{}
-	j, err := journal.Open(t.Context(), filepath.Join(dir, "journal"), nil)
-	require.NoError(t, err)
-	require.NoError(t, j.Begin("the job", &spool.Sink{Stdout: out}))
-	s := &session{Journal: j, t: t}
+	s := beginWith(t, dir, &spool.Sink{Stdout: out})
+	j := s.Journal
 	require.NoError(t, j.Passed("example.com"))
 	require.NoError(t, j.Write(s.keep("finished", 1, "", "1\n")))
 	require.NoError(t, j.Write(s.keep("paged", 1, `0 "page 2"`, "2\n")))
 	s.keep("paged", 2, `0 "page 3"`, "3\n")
 	s.keep("waiting", 1, "", "4\n")
-	_, err = j.Keep(&journal.Step{Key: journal.KeyOf("denied"), Failed: true})
+	err := j.Keep(&journal.Step{Key: journal.KeyOf("denied"), Failed: true})
 	require.NoError(t, errors.Join(err, j.Dropped(journal.KeyOf("dropped")), j.Close()))
 	write(t, out.String(), dir, "out")
 	for _, name := range []string{"journal", "journal.waiting/1.output", "out"} {
@@ -215,7 +214,7 @@ func FuzzJournal(f *testing.F) {
 	f.Fuzz(func(t *testing.T, content string) {
 		dir := t.TempDir()
 		write(t, content, dir, "journal")
-		_, err := journal.Read(filepath.Join(dir, "journal"))
+		err := new(journal.Journal).Read(filepath.Join(dir, "journal"))
 		require.Equal(t, content, read(t, dir, "journal"))
 		if err != nil {
 			return
@@ -232,12 +231,12 @@ func FuzzJournal(f *testing.F) {
 func TestLineEndingsThatAnEditorChanged(t *testing.T) {
 	dir, golden := t.TempDir(), read(t, "../../../testdata/journal-v3/journal")
 	write(t, "\uFEFF"+strings.ReplaceAll(golden, "\n", "\r\n"), dir, "journal")
-	j, err := journal.Read(filepath.Join(dir, "journal"))
-	require.NoError(t, err)
+	var j journal.Journal
+	require.NoError(t, j.Read(filepath.Join(dir, "journal")))
 	h, _ := j.Take(journal.KeyOf("finished"))
 	assert.Equal(t, journal.History{Position: journal.Position{Pages: 1}}, h)
 
 	write(t, strings.ReplaceAll(golden, "\n", "\r"), dir, "journal")
-	_, err = journal.Read(filepath.Join(dir, "journal"))
+	err := new(journal.Journal).Read(filepath.Join(dir, "journal"))
 	assert.ErrorContains(t, err, "CR alone")
 }

@@ -2,11 +2,11 @@ package journal
 
 import (
 	"bufio"
-	"cmp"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"io"
-	"math"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -37,26 +37,29 @@ const (
 	written = "written"
 )
 
-func line(kind string, key Key, text string, numbers ...int64) []byte {
-	out := append(make([]byte, 0, 128), kind...)
+func line(kind string, key Key, text string, numbers ...int64) string {
+	words := kind
 	for _, n := range numbers {
-		out = strconv.AppendInt(append(out, ' '), n, 10)
+		words += fmt.Sprint(" ", n)
 	}
 	if text != "" {
-		out = strconv.AppendQuoteToASCII(append(out, ' '), text)
+		words += fmt.Sprintf(" %+q", text)
 	}
-	return append(hex.AppendEncode(append(out, ' '), key[:]), '\n')
+	return fmt.Sprintf("%s %x\n", words, key)
 }
 
-func (s *Step) line() []byte {
-	kind, numbers := step, []int64{int64(s.Pages)}
+func (s *Step) line() string {
+	kind := step
 	if s.Failed {
 		kind = failed
 	}
-	for i, p := range s.places {
-		if p.Size > 0 || s.places[1].Size > 0 && i == 0 {
-			numbers = append(numbers, int64(p.Segment), p.Offset, p.Size, int64(p.Sum))
-		}
+	out, errs := s.Stdout.Place(), s.Stderr.Place()
+	numbers := []int64{int64(s.Pages)}
+	if !s.Empty() {
+		numbers = append(numbers, out.Segment, out.Offset, out.Size, out.Sum)
+	}
+	if errs.Size > 0 {
+		numbers = append(numbers, errs.Segment, errs.Offset, errs.Size, errs.Sum)
 	}
 	return line(kind, s.Key, s.Next, numbers...)
 }
@@ -80,42 +83,42 @@ func parse(text string) (l parsedLine, ok bool) {
 		l.text, err = strconv.Unquote(`"` + strings.TrimSpace(quoted))
 	}
 	l.kind, words, _ = strings.Cut(words, " ")
-	for i := 0; err == nil && words != "" && i < len(l.numbers); i++ {
-		var word string
-		word, words, _ = strings.Cut(words, " ")
-		l.numbers[i], err = strconv.ParseInt(word, 10, 64)
+	for i, word := range strings.Fields(words) {
+		if err == nil && i < len(l.numbers) {
+			l.numbers[i], err = strconv.ParseInt(word, 10, 64)
+		}
 	}
 	return l, err == nil && slices.Min(l.numbers[:]) >= 0
 }
 
 func (l *parsedLine) step() *Step {
-	s := &Step{Key: l.key, Position: Position{int32(l.numbers[0]), l.text}}
-	for i := range s.places {
-		n := l.numbers[1+4*i:]
-		s.places[i] = spool.Place{Segment: int(n[0]), Offset: n[1], Size: n[2], Sum: uint32(n[3])}
+	return &Step{
+		Key: l.key, Position: Position{int32(l.numbers[0]), l.text},
+		Output: spool.Output{Stdout: bufferAt(l.numbers[1:]...), Stderr: bufferAt(l.numbers[5:]...)},
 	}
-	return s
 }
 
-// load reads the journal, and changes no file.
-func (j *Journal) load() error {
-	info, err := j.file.Stat()
-	if err != nil {
-		return err
-	}
-	if !info.Mode().IsRegular() {
+func bufferAt(place ...int64) *spool.Buffer {
+	return spool.SealedAt(spool.Place{Segment: place[0], Offset: place[1], Size: place[2], Sum: place[3]})
+}
+
+func (j *Journal) load(file *os.File) error {
+	info, err := file.Stat()
+	if err != nil || !info.Mode().IsRegular() {
 		return errors.New("not a regular file")
 	}
-	r := bufio.NewReaderSize(j.file, 64<<10)
+	r := bufio.NewReaderSize(file, 64<<10)
 	first, err := r.ReadSlice('\n')
+	text := string(first)
+	j.past = past{
+		finished: map[Key]bool{}, items: map[Key]*History{}, passed: map[Key]bool{}, ends: map[Key]int64{},
+		occurrences: Counter{}, byID: map[uint64]*Step{},
+	}
 	// An editor may have added a byte order mark. UTF-16 could not be appended to.
-	found, isJournal := strings.CutPrefix(strings.TrimSpace(item.TrimBOM(string(first))), title)
-	switch {
-	case errors.Is(err, io.EOF) && strings.HasPrefix(title, string(first)):
-		j.missing = []byte(title + version + "\n")
+	switch found, isJournal := strings.CutPrefix(strings.TrimSpace(item.TrimBOM(text)), title); {
+	case errors.Is(err, io.EOF) && strings.HasPrefix(title, text):
+		j.missing = title + version + "\n"
 		return nil
-	case err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, bufio.ErrBufferFull):
-		return err
 	case !isJournal:
 		return errors.New("not a thr journal, so it is left alone; name a new file")
 	case strings.Contains(found, "\r"):
@@ -123,37 +126,20 @@ func (j *Journal) load() error {
 	case found != "1" && found != "2" && found != version:
 		return throttle.ErrNewerFormat
 	}
-	j.size, j.versionAt = info.Size(), int64(strings.LastIndex(string(first), found))
-	old := newOldReader(&j.past)
-	lines := bufio.NewScanner(r)
-	lines.Buffer(nil, math.MaxInt)
-	for lines.Scan() {
-		l, ok := parse(strings.TrimSpace(lines.Text()))
-		if ok && !j.apply(&l) {
-			old.apply(&l)
-		}
+	j.size, j.versionAt = info.Size(), int64(strings.Index(text, title)+len(title))
+	for err == nil {
+		text, err = r.ReadString('\n')
+		j.replay(text)
 	}
-	var last [1]byte
-	_, err = j.file.ReadAt(last[:], j.size-1)
-	if last[0] != '\n' {
-		j.missing = []byte("\n")
+	if !errors.Is(err, io.EOF) {
+		return err
 	}
-	if !j.hasJob {
-		j.missing = append(j.missing, old.convert(j.Spool.Files())...)
+	if j.job == nil {
+		j.missing = j.convertWaiting(j.Spool.Files())
+		j.replay(j.missing)
 	}
-	return cmp.Or(lines.Err(), err)
-}
-
-// log appends lines, all or none.
-func (j *Journal) log(lines []byte) error {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return spool.AwaitRoom(0, func() error {
-		_, err := j.file.WriteAt(lines, j.size)
-		if err != nil {
-			return errors.Join(err, j.file.Truncate(j.size))
-		}
-		j.size += int64(len(lines))
-		return nil
-	})
+	if text != "" {
+		j.missing = "\n" + j.missing
+	}
+	return nil
 }

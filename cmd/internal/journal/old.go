@@ -2,52 +2,43 @@ package journal
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/binary"
 	"io"
 	"maps"
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/thr/thr/cmd/internal/spool"
 )
 
-// An oldReader reads what versions 1 and 2 stored. They knew an item by the digest of
-// its text, and version 2 told equal ones apart by an ID.
-type oldReader struct {
-	*past
-	occurrences Counter
-	byID        map[uint64]*Step // each item's last step
-}
-
-func newOldReader(p *past) *oldReader { return &oldReader{p, Counter{}, map[uint64]*Step{}} }
-
-func (r *oldReader) lastStep(id uint64, digest Key) *Step {
-	if r.byID[id] == nil {
-		key, _ := r.occurrences.Next(digest)
-		r.byID[id] = &Step{Key: key}
-	}
-	r.oldItems = true
-	return r.byID[id]
-}
-
-func (r *oldReader) apply(l *parsedLine) {
+// applyOld applies a line of version 1 or 2, which knew an item by the digest of its text.
+func (p *past) applyOld(l *parsedLine) {
 	id, err := strconv.ParseUint(l.kind, 16, 64)
 	switch {
 	case l.kind == "denied":
-		r.item(l.key).Failures++
-		r.oldItems = true
+		p.item(l.key).Failures++
 	case l.kind == "":
-		key, _ := r.occurrences.Next(l.key)
-		r.add(&Step{Key: key, Position: Position{Pages: 1}})
-		r.oldItems = true
+		p.add(&Step{Key: p.occurrences.Next(l.key), Position: Position{Pages: 1}})
 	case err == nil:
-		last := r.lastStep(id, l.key)
+		last := p.lastStep(id, l.key)
 		last.Position = l.step().Position
-		r.add(&Step{Key: last.Key, Position: last.Position})
+		p.add(new(*last))
+	default:
+		return
 	}
+	p.HasOldItems = true
+}
+
+func (p *past) lastStep(id uint64, digest Key) *Step {
+	if p.byID[id] == nil {
+		p.byID[id], p.HasOldItems = &Step{Key: p.occurrences.Next(digest)}, true
+	}
+	return p.byID[id]
 }
 
 // A piece starts each output in a segment of version 2. Next follows it, then the two streams.
@@ -62,65 +53,60 @@ type piece struct {
 	Failed bool
 }
 
-// convert applies and returns the lines that stand for version 2's waiting output.
-func (r *oldReader) convert(segments map[int]string) (lines []byte) {
-	var latest *Step // the last that a run began to write
+// convertWaiting returns the lines that stand for version 2's waiting output.
+func (p *past) convertWaiting(segments map[int64]string) string {
+	var lines strings.Builder
+	latest := &Step{at: -1} // the last that a run began to write
 	for _, number := range slices.Sorted(maps.Keys(segments)) {
-		readPieces(number, segments[number], func(p *piece, s *Step) {
-			last := r.lastStep(p.ID, p.Digest)
+		readPieces(number, segments[number], func(found *piece, s *Step) {
+			last := p.lastStep(found.ID, found.Digest)
 			switch {
-			case p.Failed:
+			case found.Failed:
 				// Its item will be tried again, so it matters only if it was cut short.
 				s.Key, s.Position, s.Failed = KeyOf("failed output"), Position{}, true
-			case p.Page == last.Pages+1:
+			case found.Page == last.Pages+1:
 				s.Key, last.Position = last.Key, s.Position
-				r.add(s)
-				lines = append(lines, s.line()...)
+				lines.WriteString(s.line())
 			default:
 				return
 			}
-			if p.At > 0 && (latest == nil || s.at >= latest.at) {
+			if s.at >= max(latest.at, 0) {
 				latest = s
 			}
 		})
 	}
-	if latest == nil {
-		return lines
-	}
 	if latest.Failed {
-		r.add(latest)
-		lines = append(lines, latest.line()...)
+		lines.WriteString(latest.line())
 	}
-	r.start(latest.Key, latest.at)
-	return append(lines, line(writing, latest.Key, "", latest.at)...)
+	if latest.at >= 0 {
+		lines.WriteString(line(writing, latest.Key, "", latest.at))
+	}
+	return lines.String()
 }
 
 // readPieces stops at the first piece that a crash cut short, and skips damaged ones.
-func readPieces(number int, path string, found func(*piece, *Step)) {
-	file, err := os.Open(path)
-	if err != nil {
-		return
-	}
+func readPieces(number int64, path string, found func(*piece, *Step)) {
+	file, _ := os.Open(path) // without it, the first read fails
 	defer func() { _ = file.Close() }()
 	in := bufio.NewReader(file)
 	for offset := int64(0); ; {
 		var p piece
-		if binary.Read(in, binary.LittleEndian, &p) != nil {
+		var header bytes.Buffer
+		if binary.Read(io.TeeReader(in, &header), binary.LittleEndian, &p) != nil {
 			return
 		}
 		sum := xxhash.New()
 		content := io.TeeReader(in, sum)
 		next, _ := io.ReadAll(io.LimitReader(content, int64(p.Next))) // a short read spoils the sum
-		s := &Step{Position: Position{p.Page, string(next)}, at: p.At - 1}
-		header, _ := binary.Append(nil, binary.LittleEndian, p)
-		offset += int64(len(header) + len(next))
+		offset += int64(header.Len() + len(next))
+		var streams [2]*spool.Buffer
 		for i, size := range p.Sizes {
-			s.places[i] = spool.Place{Segment: number, Offset: offset, Size: size, Sum: spool.Checksum(io.LimitReader(content, size))}
+			streams[i] = bufferAt(number, offset, size, spool.Checksum(io.LimitReader(content, size)))
 			offset += size
 		}
-		_, _ = sum.Write(header[16:])
+		_, _ = sum.Write(header.Bytes()[16:])
 		if sum.Sum64() == p.Sum {
-			found(&p, s)
+			found(&p, &Step{Position: Position{p.Page, string(next)}, Output: spool.Output{Stdout: streams[0], Stderr: streams[1]}, at: p.At - 1})
 		}
 	}
 }

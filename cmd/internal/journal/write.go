@@ -1,11 +1,12 @@
 package journal
 
 import (
-	"fmt"
+	"errors"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
+
+	"github.com/thr/thr/cmd/internal/spool"
 )
 
 const (
@@ -19,22 +20,20 @@ func (j *Journal) reservePath() string { return filepath.Join(j.Spool.Dir, "rese
 
 // Keep records a step with its output, so that a crash no longer repeats it. An error
 // means that the run must stop, even if the step was kept.
-func (j *Journal) Keep(s *Step) (kept bool, err error) {
-	err = j.keep(s)
+func (j *Journal) Keep(s *Step) error {
+	err := j.named(j.keep(s))
 	if err == nil {
-		return true, nil
+		return nil
 	}
-	err = fmt.Errorf("journal %s: %w", j.file.Name(), err)
 	if os.Remove(j.reservePath()) == nil {
 		j.stopped.Store(&err) // writing more output would use up the freed room
 	}
-	s.unkept = j.keep(s) != nil
-	return !s.unkept, err
+	s.Unkept = j.keep(s) != nil
+	return err
 }
 
-func (j *Journal) keep(s *Step) (err error) {
-	s.places, err = s.Output.Seal()
-	if err != nil {
+func (j *Journal) keep(s *Step) error {
+	if err := s.Seal(); err != nil || j.file == nil {
 		return err
 	}
 	return j.log(s.line())
@@ -42,75 +41,69 @@ func (j *Journal) keep(s *Step) (err error) {
 
 // Write writes the output of a step from Keep, Take or Untaken, and closes it once it is synced.
 func (j *Journal) Write(s *Step) error {
-	if s.unkept {
-		return j.writeUnkept(s)
-	}
-	if !s.hasOutput() {
-		s.Output.Close()
-		return nil
+	if j.file == nil || s.Unkept || s.Empty() {
+		return j.writeDirectly(s)
 	}
 	if stopped := j.stopped.Load(); stopped != nil {
 		return *stopped
 	}
-	err := j.log(line(writing, s.Key, "", j.sink.End()))
+	err := j.log(line(writing, s.Key, "", j.Sink.End()))
 	if err == nil {
-		err = j.sink.Write(s.Output)
+		err = j.Sink.Write(s.Output, 0)
 	}
 	if err != nil {
 		return err
 	}
-	err = j.log([]byte(written + "\n"))
+	err = j.log(written + "\n")
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.unsynced = append(j.unsynced, s.Output)
 	return err
 }
 
-// writeUnkept writes the output of a step that could not be kept, and then records it.
-func (j *Journal) writeUnkept(s *Step) error {
-	defer s.Output.Close()
-	err := j.sink.Write(s.Output)
-	if err != nil {
+// writeDirectly writes output that no rerun could take over.
+func (j *Journal) writeDirectly(s *Step) error {
+	size, err := s.Stdout.Size(), j.Sink.Write(s.Output, 0)
+	s.Close()
+	if err != nil || !s.Unkept {
 		return err
 	}
-	clear(s.places[:])
 	err = j.logSynced(s.line())
 	if err != nil {
-		j.sink.TakeBack(s.Output.Stdout.Size()) // a rerun will write it
+		j.Sink.TakeBack(size) // a rerun will write it
 	}
 	return err
 }
 
-func (j *Journal) syncRegularly() {
-	for {
+// syncUntilClosed stops at its first error, since a later "synced" would count the wrong steps.
+func (j *Journal) syncUntilClosed() error {
+	for open := true; open; {
 		select {
-		case <-j.closing:
-			return
+		case _, open = <-j.closing:
+			_ = os.Remove(j.reservePath())
 		case <-time.After(syncEvery):
 		}
-		err := j.sync()
-		if err != nil {
+		if err := j.sync(); err != nil {
 			j.stopped.Store(&err)
+			return err
 		}
 	}
+	_ = os.Remove(j.Spool.Dir) // only if it is empty
+	return nil
 }
 
 // sync marks the output that has been written as done. Only then does the spool's copy go.
 func (j *Journal) sync() error {
 	j.mu.Lock()
 	outputs := j.unsynced
+	j.unsynced = nil
 	j.mu.Unlock()
-	if len(outputs) == 0 {
-		return j.file.Sync()
+	if len(outputs) > 0 {
+		if err := j.logSynced(line(synced, j.output, "", int64(len(outputs)))); err != nil {
+			return err
+		}
 	}
-	err := j.logSynced(line(synced, j.output, "", int64(len(outputs))))
-	if err != nil {
-		return err
-	}
-	j.mu.Lock()
-	j.unsynced = slices.Clone(j.unsynced[len(outputs):])
-	j.mu.Unlock()
-	err = j.file.Sync()
+	err := j.file.Sync()
 	for _, o := range outputs {
 		o.Close()
 	}
@@ -118,12 +111,28 @@ func (j *Journal) sync() error {
 }
 
 // logSynced appends lines once the output that they speak of is on the disk.
-func (j *Journal) logSynced(lines []byte) error {
-	if j.sink.File != nil && len(lines) > 0 {
-		err := j.sink.File.Sync()
-		if err != nil {
+func (j *Journal) logSynced(lines string) error {
+	if j.Sink.File != nil {
+		if err := j.Sink.File.Sync(); err != nil {
 			return err
 		}
 	}
 	return j.log(lines)
+}
+
+// log appends lines, all or none.
+func (j *Journal) log(lines string) error {
+	if j.file == nil {
+		return nil
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return spool.AwaitRoom(0, func() error {
+		_, err := j.file.WriteAt([]byte(lines), j.size)
+		if err != nil {
+			return errors.Join(err, j.file.Truncate(j.size))
+		}
+		j.size += int64(len(lines))
+		return nil
+	})
 }

@@ -94,7 +94,7 @@ func (s *Settings) outcomeOf(exit *Exit, err error, work *Work, grant *throttle.
 	case errors.As(err, &unstarted) && s.Path == "":
 		exit.Status = 126
 		return batch.Outcome{Failure: err}
-	case errors.As(err, new(*spool.Error)):
+	case errors.Is(err, spool.ErrNotHeld):
 		exit.Status = -1
 		return batch.Outcome{Failure: err}
 	case err != nil:

@@ -53,7 +53,7 @@ func (s *Settings) RunOne(ctx context.Context, stdin *os.File, takeSlot func() (
 		cmd := &command{Cmd: exec.Cmd{Path: s.Path, Args: s.Argv, Env: s.Env, Stdin: stdin}, attached: onTerminal()}
 		var outcome batch.Outcome
 		exit, outcome = s.attempt(cmd, &job, grant)
-		err = errors.Join(outcome.Fatal, outcome.Output.WriteOut(s.Stdout, s.Stderr))
+		err = errors.Join(outcome.Fatal, outcome.Output.Stdout.CopyTo(s.Stdout), outcome.Output.Stderr.CopyTo(s.Stderr))
 		outcome.Output.Close()
 		if err == nil && outcome.Again && !rewind() {
 			err = ErrInputSpent

@@ -2,7 +2,9 @@ package spool
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
+	"fmt"
 	"hash/crc32"
 	"io"
 	"sync"
@@ -15,24 +17,17 @@ const (
 	totalMemory  = 16 << 20  // for all
 )
 
-// An Error is a failure to hold output.
-type Error struct{ err error }
-
-func (e *Error) Error() string { return "hold output: " + e.err.Error() }
-func (e *Error) Unwrap() error { return e.err }
+// ErrNotHeld is wrapped by every failure to hold output.
+var ErrNotHeld = errors.New("hold output")
 
 // A Place says where a buffer lies in its spool's folder.
-type Place struct {
-	Segment      int
-	Offset, Size int64
-	Sum          uint32
-}
+type Place struct{ Segment, Offset, Size, Sum int64 }
 
 // Checksum returns the Sum of as much as can be read from r.
-func Checksum(r io.Reader) uint32 {
+func Checksum(r io.Reader) int64 {
 	sum := crc32.NewIEEE()
 	_, _ = io.Copy(sum, r) // what cannot be read gives another sum
-	return sum.Sum32()
+	return int64(sum.Sum32())
 }
 
 // A Buffer is one piece of output. Write it, seal it if it has to wait, read it, and
@@ -47,40 +42,42 @@ type Buffer struct {
 }
 
 // NewBuffer returns an empty buffer. A nil Spool gives each buffer a spool of its own.
-func (s *Spool) NewBuffer() *Buffer {
-	if s == nil {
-		s = &Spool{}
-	}
-	return &Buffer{spool: s}
-}
+func (s *Spool) NewBuffer() *Buffer { return &Buffer{spool: cmp.Or(s, &Spool{})} }
+
+// SealedAt returns a buffer of an earlier run. It can be read after Reopen.
+func SealedAt(p Place) *Buffer { return &Buffer{place: p} }
 
 // Write gives all of the buffer's space back if it fails, and then fails from there on.
 func (b *Buffer) Write(p []byte) (int, error) {
-	s, size := b.spool, b.place.Size
+	size := b.place.Size + int64(len(p))
 	switch {
 	case b.err != nil:
-		return 0, b.err
-	case b.segment == nil && size+int64(len(p)) <= bufferMemory && s.memory.Load() < totalMemory:
-		s.memory.Add(int64(len(p)))
+	case b.segment == nil && size <= bufferMemory && b.spool.memory.Load() < totalMemory:
+		b.spool.memory.Add(int64(len(p)))
 		b.data = append(b.data, p...)
 	default:
-		err := b.spill()
-		if err == nil {
+		b.err = b.spill()
+		if b.err == nil {
 			b.freeMemory()
-			err = AwaitRoom(size, func() error {
-				_, err := b.segment.WriteAt(p, b.place.Offset+size)
-				return err
-			})
-		}
-		if err != nil {
-			b.Close()
-			b.err = &Error{err}
-			return 0, b.err
+			b.err = b.segment.writeAt(p, b.place.Size)
 		}
 	}
-	b.place.Size += int64(len(p))
-	b.place.Sum = crc32.Update(b.place.Sum, crc32.IEEETable, p)
+	if b.err != nil {
+		b.Close()
+		return 0, notHeld(b.err)
+	}
+	b.place.Size, b.place.Sum = size, int64(crc32.Update(uint32(b.place.Sum), crc32.IEEETable, p))
 	return len(p), nil
+}
+
+func notHeld(err error) error { return fmt.Errorf("%w: %w", ErrNotHeld, err) }
+
+// writeAt writes at an offset within the buffer that has borrowed the segment.
+func (g *segment) writeAt(p []byte, offset int64) error {
+	return AwaitRoom(offset, func() error {
+		_, err := g.WriteAt(p, g.size+offset)
+		return err
+	})
 }
 
 // AwaitRoom calls write again while the disk is full, for up to a second. A writer that
@@ -96,57 +93,54 @@ func AwaitRoom(holding int64, write func() error) error {
 
 // spill copies the buffer from memory to a segment, unless it has one.
 func (b *Buffer) spill() error {
-	for b.segment == nil {
-		g, err := b.spool.borrow()
-		if err != nil {
-			return err
-		}
-		err = AwaitRoom(0, func() error {
-			_, err := g.WriteAt(b.data, g.size)
-			return err
-		})
-		if err == nil {
-			b.segment, b.appending = g, true
-			b.place.Segment, b.place.Offset = g.number, g.size
-			break
-		}
-		// Where files are limited in size, another segment may still have room.
-		wasEmpty := g.size == 0
-		b.spool.release(g)
-		if wasEmpty {
-			return err
-		}
+	if b.segment != nil {
+		return nil
 	}
+	g, err := b.spool.borrow()
+	if err != nil {
+		return err
+	}
+	if err := g.writeAt(b.data, 0); err != nil {
+		b.spool.release(g)
+		if g.size > 0 {
+			return b.spill() // where files are limited in size, another may still have room
+		}
+		return err
+	}
+	b.segment, b.appending = g, true
+	b.place.Segment, b.place.Offset = g.number, g.size
 	return nil
 }
 
-// Seal ends the writing. In a spool with a Dir, the buffer is then at the place that
-// Seal returns. After an error it can still be read.
-func (b *Buffer) Seal() (Place, error) {
+// Seal ends the writing. In a spool with a Dir, the buffer is then at its Place.
+// After an error it can still be read.
+func (b *Buffer) Seal() error {
 	if b.Size() == 0 {
-		return Place{}, nil
+		return nil
 	}
 	if b.spool.Dir != "" {
-		err := b.spill()
-		if err != nil {
-			return Place{}, &Error{err}
+		if err := b.spill(); err != nil {
+			return notHeld(err)
 		}
 	}
 	if b.appending {
 		b.appending = false
 		b.segment.size += b.place.Size
-		b.spool.giveBack(b.segment)
+		b.segment.idle.Store(b.segment.size < segmentSize)
 	}
-	return b.place, nil
+	return nil
+}
+
+// Place says where the buffer lies, once it is sealed.
+func (b *Buffer) Place() Place {
+	if b == nil {
+		return Place{}
+	}
+	return b.place
 }
 
 // Size returns the number of bytes.
-func (b *Buffer) Size() int64 {
-	if b == nil {
-		return 0
-	}
-	return b.place.Size
-}
+func (b *Buffer) Size() int64 { return b.Place().Size }
 
 // Reader reads the buffer from its start.
 func (b *Buffer) Reader() io.ReadSeeker {
@@ -159,7 +153,7 @@ func (b *Buffer) Reader() io.ReadSeeker {
 	return io.NewSectionReader(b.segment, b.place.Offset, b.place.Size)
 }
 
-func (b *Buffer) intact() bool { return b == nil || Checksum(b.Reader()) == b.place.Sum }
+func (b *Buffer) intact() bool { return Checksum(b.Reader()) == b.Place().Sum }
 
 // CopyTo writes the buffer to w.
 func (b *Buffer) CopyTo(w io.Writer) error {
@@ -177,8 +171,10 @@ func (b *Buffer) ReadFrom(r io.Reader) (int64, error) {
 }
 
 func (b *Buffer) freeMemory() {
-	b.spool.memory.Add(-int64(len(b.data)))
-	b.data = nil
+	if b.data != nil {
+		b.spool.memory.Add(-int64(len(b.data)))
+		b.data = nil
+	}
 }
 
 // Close frees the buffer's space, and leaves it empty.
@@ -189,10 +185,10 @@ func (b *Buffer) Close() {
 	b.freeMemory()
 	if b.appending {
 		_ = b.segment.Truncate(b.place.Offset) // otherwise the space goes with the segment
-		b.spool.giveBack(b.segment)
+		b.segment.idle.Store(true)
 	}
 	if b.segment != nil {
 		b.spool.release(b.segment)
 	}
-	b.segment, b.appending, b.place = nil, false, Place{}
+	*b = Buffer{spool: b.spool, err: b.err}
 }

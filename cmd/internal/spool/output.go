@@ -10,21 +10,13 @@ import (
 type Output struct{ Stdout, Stderr *Buffer }
 
 // Seal seals both buffers.
-func (o Output) Seal() (places [2]Place, err error) {
-	places[0], err = o.Stdout.Seal()
-	if err == nil {
-		places[1], err = o.Stderr.Seal()
-	}
-	return places, err
-}
+func (o Output) Seal() error { return cmp.Or(o.Stdout.Seal(), o.Stderr.Seal()) }
+
+// Empty reports whether there is nothing to write.
+func (o Output) Empty() bool { return o.Stdout.Size()+o.Stderr.Size() == 0 }
 
 // Intact reports whether reopened output is as it was sealed.
 func (o Output) Intact() bool { return o.Stdout.intact() && o.Stderr.intact() }
-
-// WriteOut writes both buffers.
-func (o Output) WriteOut(stdout, stderr io.Writer) error {
-	return (&Sink{Stdout: stdout, Stderr: stderr}).Write(o)
-}
 
 // Close closes both buffers.
 func (o Output) Close() {
@@ -39,31 +31,30 @@ type Sink struct {
 	File *os.File
 }
 
-// Write writes o. If it fails, it takes back from the File what it has written.
-func (s *Sink) Write(o Output) error {
-	var final error // a write that left a fragment is not tried again
+// Write writes o, except so many bytes at the start of its Stdout. If it fails, it
+// takes back from the File what it has written.
+func (s *Sink) Write(o Output, skip int64) error {
+	rest, written := o.Stdout.Reader(), int64(0)
 	err := AwaitRoom(0, func() error {
-		n, err := io.Copy(s.Stdout, o.Stdout.Reader())
-		if err != nil && n > 0 && !s.TakeBack(n) {
-			final = err
-			return nil
-		}
+		_, _ = rest.Seek(skip+written, io.SeekStart) // it is within the buffer
+		n, err := io.Copy(s.Stdout, rest)
+		written += n
 		return err
 	})
-	if err != nil || final != nil {
-		return cmp.Or(err, final)
+	if err != nil {
+		s.TakeBack(written)
+		return err
 	}
 	return o.Stderr.CopyTo(s.Stderr)
 }
 
-// TakeBack removes the n bytes that were last written to the File, and reports whether it
-// could. It leaves them if another process has appended since.
-func (s *Sink) TakeBack(n int64) bool {
-	at, err := s.File.Seek(0, io.SeekCurrent)
-	if err != nil || at != s.End() || s.File.Truncate(at-n) != nil {
-		return false
+// TakeBack removes the n bytes that were last written to the File, if there is one.
+// It leaves them if another process has appended since.
+func (s *Sink) TakeBack(n int64) {
+	if at, err := s.File.Seek(0, io.SeekCurrent); err == nil && at == s.End() {
+		_ = s.File.Truncate(at - n) // the failed write is what gets reported
+		s.End()
 	}
-	return s.End() == at-n
 }
 
 // End moves to the end of the File, and returns its size, or 0 if there is no File.

@@ -3,12 +3,10 @@
 package spool
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 	"sync/atomic"
 )
@@ -27,9 +25,8 @@ type Spool struct {
 	memory atomic.Int64
 
 	mu       sync.Mutex
-	segments map[int]*segment
-	idle     []*segment // those that no buffer is appending to
-	last     int        // the highest number of a segment
+	segments map[int64]*segment
+	last     int64 // the highest number of a segment
 }
 
 // A segment is a file that buffers append to, one at a time. So many buffers need
@@ -37,52 +34,52 @@ type Spool struct {
 // A segment goes when its last buffer is closed.
 type segment struct {
 	*os.File
-	number int
+	number int64
 	size   int64 // of its sealed buffers
 	users  int
+	idle   atomic.Bool // the next buffer may append to it
 }
 
-// borrow returns a segment that is the caller's to append to, until giveBack.
+// borrow returns a segment that is the caller's to append to, until it is set idle.
 func (s *Spool) borrow() (*segment, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if n := len(s.idle) - 1; n >= 0 {
-		g := s.idle[n]
-		s.idle = s.idle[:n]
-		g.users++
-		return g, nil
+	for number, g := range s.segments {
+		if g.idle.Load() {
+			g.idle.Store(false)
+			return s.useLocked(number)
+		}
 	}
-	return s.openLocked(s.last+1, os.O_CREATE|os.O_TRUNC)
+	return s.useLocked(s.last + 1)
 }
 
-func (s *Spool) giveBack(g *segment) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if g.size < segmentSize {
-		s.idle = append(s.idle, g)
+// useLocked adds a user to a segment, which it opens or creates for the first.
+func (s *Spool) useLocked(number int64) (*segment, error) {
+	if s.segments == nil {
+		s.segments = map[int64]*segment{}
 	}
+	if s.segments[number] == nil {
+		file, err := s.open(number)
+		if err != nil {
+			return nil, err
+		}
+		s.segments[number], s.last = &segment{File: file, number: number}, max(s.last, number)
+	}
+	s.segments[number].users++
+	return s.segments[number], nil
 }
 
-func (s *Spool) openLocked(number, flags int) (g *segment, err error) {
-	g = &segment{number: number, users: 1}
+func (s *Spool) open(number int64) (*os.File, error) {
 	if s.Dir != "" {
-		g.File, err = os.OpenFile(filepath.Join(s.Dir, fmt.Sprintf(segmentName, number)), os.O_RDWR|flags, 0o600)
-	} else {
-		g.File, err = os.CreateTemp("", "thr-output-")
+		return os.OpenFile(filepath.Join(s.Dir, fmt.Sprintf(segmentName, number)), os.O_RDWR|os.O_CREATE, 0o600)
 	}
-	if err != nil {
-		return nil, err
-	}
-	if s.Dir == "" {
+	file, err := os.CreateTemp("", "thr-output-")
+	if err == nil {
 		// Unlinked, it leaves nothing behind even after kill -9. Windows refuses
 		// this, and release removes it instead.
-		_ = os.Remove(g.Name())
+		_ = os.Remove(file.Name())
 	}
-	if s.segments == nil {
-		s.segments = map[int]*segment{}
-	}
-	s.segments[number], s.last = g, max(s.last, number)
-	return g, nil
+	return file, err
 }
 
 func (s *Spool) release(g *segment) {
@@ -90,57 +87,38 @@ func (s *Spool) release(g *segment) {
 	defer s.mu.Unlock()
 	g.users--
 	if g.users == 0 {
-		s.idle = slices.DeleteFunc(s.idle, func(other *segment) bool { return other == g })
 		delete(s.segments, g.number)
 		_ = errors.Join(g.Close(), os.Remove(g.Name())) // nothing in it is needed
 	}
 }
 
-// Reopen returns the output that an earlier run sealed. It may not be Intact.
-func (s *Spool) Reopen(places [2]Place) (Output, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	var buffers [2]*Buffer
-	for i, p := range places {
-		if p.Size == 0 {
-			continue
-		}
-		g := s.segments[p.Segment]
-		if g == nil {
-			var err error
-			g, err = s.openLocked(p.Segment, os.O_CREATE)
-			if err != nil {
-				return Output{}, err
-			}
-		} else {
-			g.users++
-		}
-		buffers[i] = &Buffer{spool: s, segment: g, place: p}
-	}
-	return Output{buffers[0], buffers[1]}, nil
-}
-
 // Files returns the paths of the segments in Dir, by their numbers.
-func (s *Spool) Files() map[int]string {
-	paths := map[int]string{}
+func (s *Spool) Files() map[int64]string {
+	paths := map[int64]string{}
 	entries, _ := os.ReadDir(s.Dir) // there may be no folder
 	for _, entry := range entries {
-		var number int
-		_, err := fmt.Sscanf(entry.Name()+"\n", segmentName+"\n", &number)
-		if err == nil {
+		var number int64
+		if _, err := fmt.Sscanf(entry.Name(), segmentName+"\n", &number); err == nil {
 			paths[number] = filepath.Join(s.Dir, entry.Name())
 		}
 	}
 	return paths
 }
 
-// Sweep removes the segments of earlier runs that have not been reopened.
-func (s *Spool) Sweep() (err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+// Reopen gives the outputs that earlier runs sealed their files, and removes all other
+// segments. It must come before any other use. The outputs may not be Intact.
+func (s *Spool) Reopen(outputs []Output) (err error) {
+	for _, o := range outputs {
+		for _, b := range []*Buffer{o.Stdout, o.Stderr} {
+			if err == nil && b.Size() > 0 {
+				b.spool = s
+				b.segment, err = s.useLocked(b.place.Segment)
+			}
+		}
+	}
 	for number, path := range s.Files() {
-		if s.segments[number] == nil {
-			err = cmp.Or(err, os.Remove(path))
+		if err == nil && s.segments[number] == nil {
+			err = os.Remove(path)
 		}
 	}
 	return err

@@ -41,8 +41,7 @@ func TestBuffersThatShareFilesKeepTheirContent(t *testing.T) {
 			h.buffer.Close()
 			*h = held{}
 		case action == 1:
-			_, err := h.buffer.Seal()
-			require.NoError(t, err)
+			require.NoError(t, h.buffer.Seal())
 			h.sealed = true
 		case !h.sealed:
 			more := bytes.Repeat([]byte{byte(step)}, random.IntN(200_000))
@@ -66,8 +65,7 @@ func TestALargeBufferIsStoredOnceAndGivesItsSpaceBack(t *testing.T) {
 		return b
 	}
 	kept := fill()
-	_, err := kept.Seal()
-	require.NoError(t, err)
+	require.NoError(t, kept.Seal())
 	require.EqualValues(t, 1<<20, diskUsed(t, s))
 	fill().Close()
 	require.EqualValues(t, 1<<20, diskUsed(t, s))
