@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/thr/thr/cmd/internal/batch"
-	"github.com/thr/thr/cmd/internal/spool"
 	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/throttle/httplimit"
 )
@@ -22,80 +21,64 @@ const (
 	maxErrorBody = 64 << 10
 )
 
-// A reply is what an attempt brought back.
-type reply struct {
-	status int
-	header http.Header
-	// Either body or file holds the body, or with --pick the lines that replace it.
-	body      *spool.Buffer
-	file      string
-	errorBody []byte
-	// picks has what each --pick found, and next the bookmark of the following page.
-	picks [][]byte
-	next  string
-	// held is how many bytes of Fetcher.memory the body has taken.
-	held int64
-}
-
 // denies reports whether a status says that the credential is bad.
 func (f *Fetcher) denies(status int) bool {
 	return status == http.StatusUnauthorized && !f.Accept.Has(status)
 }
 
 // attempt sends the request once, and says what follows.
-func (f *Fetcher) attempt(t *task, r *reply) batch.Outcome {
-	job, prog := &t.Value, t.Value.Work.progress
-	packed := f.folder != nil && !f.readsPages() && isArchive(job.Work.url.Path)
-	req := prog.request.toHTTP(f.Context, packed)
-	prog.call.Request, prog.call.Started, prog.call.Packed = t.Request, t.Started, packed
-	attempts := prog.call.Attempts
-	result := f.Transport.Try(req, &prog.call)
+func (p *progress) attempt(t *task) batch.Outcome {
+	packed := p.savesAsItIs() && isArchive(p.job.Work.url.Path)
+	p.sent = p.request.toHTTP(p.Context, packed)
+	p.call.Request, p.call.Started, p.call.Packed = t.Request, t.Started, packed
+	attempts := p.call.Attempts
+	result := p.Transport.Try(p.sent, &p.call)
 	outcome := batch.Outcome{Next: result.Next, Failure: result.Err}
 	if result.Response != nil {
-		outcome = f.receive(t, r, req, result)
+		outcome = p.receive(t, result)
 	}
-	if outcome.Failure != nil && !result.Limited && r.status != http.StatusNotFound && r.status != http.StatusGone {
-		outcome.Kind = strconv.Itoa(r.status)
+	if outcome.Failure != nil && !result.Limited && p.status != http.StatusNotFound && p.status != http.StatusGone {
+		outcome.Kind = strconv.Itoa(p.status)
 	}
 	// Only the server can say that a request which was sent has had no effect.
-	rejected := result.Limited || r.status/100 == 4 || r.status == http.StatusServiceUnavailable || errors.Is(outcome.Failure, errStated)
-	if prog.call.Attempts > attempts && !outcome.Again && !rejected && !f.Transport.SafeToRepeat(req) {
-		outcome.Checkpoint = withDetour(job.NextPage, carriedOut)
+	rejected := result.Limited || p.status/100 == 4 || p.status == http.StatusServiceUnavailable || errors.Is(outcome.Failure, errStated)
+	if p.call.Attempts > attempts && !outcome.Again && !rejected && !p.Transport.SafeToRepeat(p.sent) {
+		outcome.Checkpoint = withDetour(p.job.NextPage, carriedOut)
 	}
 	return outcome
 }
 
 // receive acts on a response, and closes it.
-func (f *Fetcher) receive(t *task, r *reply, req *http.Request, result httplimit.Result) (outcome batch.Outcome) {
-	job, prog, resp := &t.Value, t.Value.Work.progress, result.Response
+func (p *progress) receive(t *task, result httplimit.Result) (outcome batch.Outcome) {
+	resp := result.Response
 	defer discard(resp)
-	r.status, r.header = resp.StatusCode, resp.Header
-	accepted := f.Accept.Has(r.status)
+	p.status, p.header = resp.StatusCode, resp.Header
+	accepted := p.Accept.Has(p.status)
 	switch {
-	case f.denies(r.status) && f.headers.noOlderThan(0) != job.Work.headers:
+	case p.denies(p.status) && p.headers.noOlderThan(0) != p.job.Work.headers:
 		// The token has been renewed, and the server did nothing with the old one.
-		outcome.Failure = f.makeRequest(job, prog)
-	case result.Limited || r.status >= http.StatusBadRequest && !accepted:
-		failure := strings.TrimSpace(fmt.Sprint(r.status, " ", http.StatusText(r.status)))
-		if result.Limited && r.status != http.StatusTooManyRequests {
+		outcome.Failure = p.makeRequest()
+	case result.Limited || p.status >= http.StatusBadRequest && !accepted:
+		failure := strings.TrimSpace(fmt.Sprint(p.status, " ", http.StatusText(p.status)))
+		if result.Limited && p.status != http.StatusTooManyRequests {
 			failure += " (rate limited)"
 		}
-		if f.JSON || f.Explain {
-			r.errorBody, _ = io.ReadAll(io.LimitReader(resp.Body, maxErrorBody)) // whatever came is of use
+		if p.JSON || p.Explain {
+			p.errorBody, _ = io.ReadAll(io.LimitReader(resp.Body, maxErrorBody)) // whatever came is of use
 		}
-		return batch.Outcome{Next: result.Next, Failure: f.explain(errors.New(failure), result.Reason, r, req)}
-	case accepted || !slices.Contains([]int{301, 302, 303, 307, 308}, r.status) || r.header.Get("Location") == "":
-		return f.download(job, r, req, resp.Body)
-	case prog.redirects == maxRedirects:
+		return batch.Outcome{Next: result.Next, Failure: p.explain(errors.New(failure), result.Reason)}
+	case accepted || !slices.Contains([]int{301, 302, 303, 307, 308}, p.status) || p.header.Get("Location") == "":
+		return p.download(resp.Body)
+	case p.redirects == maxRedirects:
 		outcome.Failure = fmt.Errorf("more than %d redirects", maxRedirects)
 	default:
-		prog.redirects++
-		outcome.Failure = prog.request.redirect(resp)
-		if outcome.Failure == nil && (req.Method == http.MethodPost || req.Method == http.MethodPatch) {
-			outcome.Checkpoint = withDetour(job.NextPage, prog.request.method+" "+nameSharedParts(&prog.first, href(prog.request.url)))
+		p.redirects++
+		outcome.Failure = p.request.redirect(resp)
+		if outcome.Failure == nil && (p.sent.Method == http.MethodPost || p.sent.Method == http.MethodPatch) {
+			outcome.Checkpoint = withDetour(p.job.NextPage, p.request.method+" "+p.first.nameSharedParts(href(p.request.url)))
 		}
 	}
-	outcome.Failure = cmp.Or(outcome.Failure, f.price(t, prog))
+	outcome.Failure = cmp.Or(outcome.Failure, p.price(t))
 	outcome.Again = outcome.Failure == nil
 	return outcome
 }
@@ -109,12 +92,12 @@ func discard(resp *http.Response) {
 }
 
 // explain adds the server's reason to a failure, or under Explain the start of the body.
-func (f *Fetcher) explain(failure error, reason string, r *reply, req *http.Request) error {
-	if f.Explain {
-		reason = httplimit.WithoutEchoes(string(r.errorBody), req)
+func (p *progress) explain(failure error, reason string) error {
+	if p.Explain {
+		reason = httplimit.WithoutEchoes(string(p.errorBody), p.sent)
 	}
 	if strings.Contains(failure.Error(), reason) {
 		return failure
 	}
-	return fmt.Errorf("%w: %s", failure, text.Brief(text.Mask(reason, f.secrets...)))
+	return fmt.Errorf("%w: %s", failure, text.Brief(text.Mask(reason, p.secrets...)))
 }

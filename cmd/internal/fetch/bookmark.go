@@ -9,17 +9,10 @@ import (
 	"strings"
 )
 
-// A bookmark is where an item goes on. The journal stores it as text.
-type bookmark struct {
-	// sum is the checksum of the last page that is done, and tokens are what that
-	// page gave for each --next. Before the second page there are none.
-	sum    uint64
-	tokens []string
-	// detour is set once a request for the page may have had an effect. It is the
-	// method and URL that the server redirected it to, or else carriedOut.
-	detour string
-}
-
+// A bookmark is the text by which the journal knows where an item goes on. It has the checksum of
+// the last page that is done, and the tokens which that page gave for each --next. Once a request
+// for the next page may have had an effect, a detour follows: the method and URL that the server
+// redirected it to, or else carriedOut.
 const (
 	carriedOut = "sent"
 	// Neither a URL nor JSON holds these.
@@ -35,25 +28,25 @@ func withDetour(bookmark, detour string) string {
 	return page + beforeDetour + detour
 }
 
-func parseBookmark(text string) (b bookmark) {
-	text, b.detour, _ = strings.Cut(text, beforeDetour)
-	digits, tokens, _ := strings.Cut(text, " ")
-	b.sum, _ = strconv.ParseUint(digits, 16, 64) // a bad one only misses a repeat
-	if tokens != "" {
-		b.tokens = strings.Split(tokens, beforeToken)
+// parseBookmark returns no tokens before the second page.
+func parseBookmark(bookmark string) (sum uint64, tokens []string, detour string) {
+	page, detour, _ := strings.Cut(bookmark, beforeDetour)
+	if digits, joined, _ := strings.Cut(page, " "); joined != "" {
+		sum, _ = strconv.ParseUint(digits, 16, 64) // a bad one only misses a repeat
+		tokens = strings.Split(joined, beforeToken)
 	}
-	return b
+	return sum, tokens, detour
 }
 
 // shortestShared is the length below which a part is not taken for a credential.
 const shortestShared = 6
 
 // nameSharedParts makes a server's URL fit to store. Servers repeat a request's
-// credentials in it, so names replace the parts that it shares with the first request.
-func nameSharedParts(first *request, link string) string {
+// credentials in it, so names replace the parts that it shares with r, the first request.
+func (r *request) nameSharedParts(link string) string {
 	_, query, _ := strings.Cut(link, "?")
 	var exact, respelled []string
-	parts := sharedParts(first)
+	parts := r.sharedParts()
 	for _, name := range slices.Sorted(maps.Keys(parts)) {
 		spelling := parts[name]
 		if len(spelling) < shortestShared {
@@ -71,15 +64,15 @@ func nameSharedParts(first *request, link string) string {
 }
 
 // fillSharedParts undoes nameSharedParts, with the credentials of today's first request.
-func fillSharedParts(first *request, stored string) string {
-	for name, spelling := range sharedParts(first) {
+func (r *request) fillSharedParts(stored string) string {
+	for name, spelling := range r.sharedParts() {
 		stored = strings.ReplaceAll(stored, name, spelling)
 	}
 	return stored
 }
 
 // sharedParts returns, by name, each spelling of each part of a request that may be secret.
-func sharedParts(first *request) map[string]string {
+func (r *request) sharedParts() map[string]string {
 	parts, count := map[string]string{}, map[string]int{}
 	add := func(name, text string) {
 		count[name]++
@@ -91,14 +84,14 @@ func sharedParts(first *request) map[string]string {
 		// A server may read a plus as itself, or as a space.
 		parts[name+" escaped\x00"], parts[name+" form\x00"] = url.QueryEscape(unescape(text)), url.QueryEscape(unescapeQuery(text))
 	}
-	for i, segment := range strings.Split(first.url.RawPath, "/") {
+	for i, segment := range strings.Split(r.url.RawPath, "/") {
 		add(fmt.Sprint("/", i), segment)
 	}
-	for pair := range strings.SplitSeq(first.url.RawQuery, "&") {
+	for pair := range strings.SplitSeq(r.url.RawQuery, "&") {
 		name, value, _ := strings.Cut(pair, "=")
 		add("?"+name, value)
 	}
-	for name, values := range first.header {
+	for name, values := range r.header {
 		for _, value := range values {
 			add(name, value[strings.LastIndexByte(value, ' ')+1:])
 		}

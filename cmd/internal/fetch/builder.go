@@ -139,9 +139,6 @@ func (b *builder) Format() item.Format {
 // urlOf returns where an item goes. Its errors never quote the item.
 func (b *builder) urlOf(it *item.Item) (*url.URL, error) {
 	own, err := b.ownParts(it)
-	if err == nil {
-		err = b.checkSent(it, own)
-	}
 	var to string
 	if err == nil && b.to != nil {
 		to, err = b.to.Fill(it)

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/csv"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -12,7 +11,6 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/thr/thr/cmd/internal/batch"
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/text"
 )
@@ -39,23 +37,15 @@ func (f *Fetcher) Header(first *item.Item) ([]byte, error) {
 	return append(header, f.line(names)...), nil
 }
 
-// checkColumns refuses an item whose cells would stand under another file's header.
-func (f *Fetcher) checkColumns(it *item.Item) error {
-	if f.CSV && f.table.Names != nil && it.Table != nil && !slices.Equal(it.Table.Names, f.table.Names) {
-		return errors.New("its columns differ from the first file's; --csv writes one header")
-	}
-	return nil
-}
-
-func (f *Fetcher) rowOf(job *batch.Job[Work], r *reply, failure error) []byte {
-	columns := len(f.table.Names)
-	cells := make([]string, columns+len(f.Picks)+1)
-	if job.Table != nil {
-		copy(cells[:columns], job.Cells())
+func (p *progress) row(failure error) []byte {
+	columns := len(p.table.Names)
+	cells := make([]string, columns+len(p.Picks)+1)
+	if p.job.Table != nil {
+		copy(cells[:columns], p.job.Cells())
 	} else {
-		cells[0] = asCell(text.Mask(job.Text, f.secretsOf(job)...))
+		cells[0] = asCell(text.Mask(p.job.Text, p.ownSecrets()...))
 	}
-	for i, part := range r.picks {
+	for i, part := range p.picked {
 		cells[columns+i] = string(part)
 		if part[0] == '"' {
 			cells[columns+i] = asCell(gjson.ParseBytes(part).Str)
@@ -64,7 +54,7 @@ func (f *Fetcher) rowOf(job *batch.Job[Work], r *reply, failure error) []byte {
 	if failure != nil {
 		cells[len(cells)-1] = asCell(failure.Error())
 	}
-	return f.line(cells)
+	return p.line(cells)
 }
 
 // asCell keeps a spreadsheet from running text as a formula.

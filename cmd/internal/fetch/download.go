@@ -1,7 +1,7 @@
 package fetch
 
 import (
-	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -41,106 +41,99 @@ func (s *trackedBody) Read(p []byte) (n int, err error) {
 }
 
 // download keeps the body of a response that counts as done, and says what follows if it cannot.
-func (f *Fetcher) download(job *batch.Job[Work], r *reply, req *http.Request, body io.Reader) (outcome batch.Outcome) {
-	prog, from := job.Work.progress, &trackedBody{body: body}
-	unusable, unwritten := f.storeBody(job, r, from)
+func (p *progress) download(body io.Reader) (outcome batch.Outcome) {
+	from, safe := &trackedBody{body: body}, p.Transport.SafeToRepeat(p.sent)
+	unusable, unwritten := p.store(from)
+	outcome.Failure = cmp.Or(from.err, unwritten)
 	switch {
+	case from.err != nil && safe:
+		outcome.After, outcome.Again = p.call.Retries.AfterFailure()
 	case from.err != nil:
-		outcome.Failure = from.err
-		if f.Transport.SafeToRepeat(req) {
-			outcome.After, outcome.Again = prog.call.Retries.AfterFailure()
-		}
 	case unusable != nil:
-		outcome.Failure = f.explain(unusable, httplimit.Reason(r.errorBody, req), r, req)
-	case unwritten == nil:
-	case !prog.lackedRoom && f.Transport.SafeToRepeat(req):
+		outcome.Failure = p.explain(unusable, httplimit.Reason(p.errorBody, p.sent))
+	case unwritten != nil && safe && !p.lackedRoom:
 		// Another item's body may have filled the disk, and will soon be gone. The worker
 		// sleeps, so that it spends no further items on a disk that stays full.
 		time.Sleep(time.Second)
-		prog.lackedRoom, outcome.Failure, outcome.Again = true, unwritten, true
+		p.lackedRoom, outcome.Again = true, true
 	case from.size < smallBody:
-		outcome.Fatal = unwritten
-	default:
-		outcome.Failure = unwritten
+		return batch.Outcome{Fatal: unwritten}
 	}
 	return outcome
 }
 
-func (f *Fetcher) readsPages() bool { return f.Picks != nil || f.Next != nil }
+func (f *Fetcher) readsPages() bool  { return f.Picks != nil || f.Next != nil }
+func (f *Fetcher) savesAsItIs() bool { return f.folder != nil && !f.readsPages() }
 
-// storeBody reads the whole body, so that a broken one never reaches the output. unusable
+// store reads the whole body, so that a broken one never reaches the output. unusable
 // is a fault of its content, and unwritten a failure to store it.
-func (f *Fetcher) storeBody(job *batch.Job[Work], r *reply, body io.Reader) (unusable, unwritten error) {
+func (p *progress) store(body io.Reader) (unusable, unwritten error) {
 	// Only a 2xx holds a page. Another status that counts as done ends the item.
-	isPage := r.status < http.StatusMultipleChoices
+	isPage := p.status < http.StatusMultipleChoices
 	switch {
-	case f.folder != nil && r.status == http.StatusNotModified:
-		if _, err := os.Stat(f.folder.pathOf(job)); err == nil {
-			r.file = f.folder.pathOf(job)
+	case p.folder != nil && p.status == http.StatusNotModified:
+		if _, err := os.Stat(p.folder.pathOf(p.job)); err == nil {
+			p.file = p.folder.pathOf(p.job)
 		}
 		return nil, nil
-	case f.Picks != nil && !isPage:
+	case p.Picks != nil && !isPage:
 		return nil, nil
-	case f.folder != nil && !f.readsPages():
-		return nil, f.save(job, r, body)
-	case f.readsPages() && isPage:
+	case p.savesAsItIs():
+		return nil, p.save(body)
+	case p.readsPages() && isPage:
 		body = io.LimitReader(body, maxHeld+1)
 	}
-	r.body = job.NewBuffer()
-	size, err := r.body.ReadFrom(body)
-	if err != nil {
-		return nil, err
+	p.content = p.job.NewBuffer()
+	size, unwritten := p.content.ReadFrom(body)
+	if unwritten == nil && isPage && (p.readsPages() || size <= smallBody) {
+		unusable = p.examine(size)
 	}
-	if isPage && (f.readsPages() || size <= smallBody) {
-		if err := f.examine(job.Work.progress, r, size); err != nil {
-			return err, nil
+	if unusable != nil || unwritten != nil {
+		return unusable, unwritten
+	}
+	if p.Picks != nil {
+		p.content.Close()
+		p.content = nil
+		if p.folder != nil || !p.JSON && !p.CSV {
+			p.content = p.job.NewBuffer()
+			_, unwritten = p.content.Write(asLines(p.joinPicks()))
 		}
 	}
-	if f.Picks != nil {
-		r.body.Close()
-		r.body = nil
-		if f.folder != nil || !f.JSON && !f.CSV {
-			r.body = job.NewBuffer()
-			if _, err := r.body.Write(asLines(f.joinPicks(r.picks))); err != nil {
-				return nil, err
-			}
-		}
+	if p.folder != nil && unwritten == nil {
+		unwritten = p.save(p.content.Reader())
 	}
-	if f.folder != nil {
-		return nil, f.save(job, r, r.body.Reader())
-	}
-	return nil, nil
+	return nil, unwritten
 }
 
-func (f *Fetcher) save(job *batch.Job[Work], r *reply, body io.Reader) error {
-	file := f.folder.pathOf(job)
-	if err := f.folder.save(file, body, f.Resumable); err != nil {
-		return err
+func (p *progress) save(body io.Reader) error {
+	file := p.folder.pathOf(p.job)
+	err := p.folder.save(file, body, p.Resumable)
+	if err == nil {
+		p.file = file
 	}
-	r.file = file
-	return nil
+	return err
 }
 
 // examine takes the body into memory, to see whether it is an error and to read its page.
-func (f *Fetcher) examine(prog *progress, r *reply, size int64) error {
+func (p *progress) examine(size int64) error {
 	if size > maxHeld {
 		return fmt.Errorf("the body is %w, too long for --pick and --next", item.ErrTooLong)
 	}
-	if err := f.memory.Acquire(f.Context, size); err != nil {
+	if err := p.memory.Acquire(p.Context, size); err != nil {
 		return err
 	}
-	r.held = size
+	p.held = size
 	body := make([]byte, size)
-	_, err := io.ReadFull(r.body.Reader(), body)
+	_, err := io.ReadFull(p.content.Reader(), body)
 	switch {
 	case err != nil:
-	case len(body) <= smallBody && !f.Accept.Has(r.status) && httplimit.OnlyError(body):
+	case size <= smallBody && !p.Accept.Has(p.status) && httplimit.OnlyError(body):
 		err = errStated
-	case f.readsPages():
-		err = f.readPage(prog, r, body)
+	case p.readsPages():
+		err = p.readPage(body)
 	}
 	if err != nil {
-		r.errorBody = bytes.Clone(body[:min(len(body), maxErrorBody)])
+		p.errorBody = body[:min(size, maxErrorBody)]
 	}
 	return err
 }

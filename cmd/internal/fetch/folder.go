@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -23,6 +22,12 @@ const (
 	draftPrefix = ".thr-"
 	// staleDraft is how long a draft must lie unchanged to be taken for that of a killed run.
 	staleDraft = time.Hour
+)
+
+var (
+	extensionPattern = regexp.MustCompile(`(\.tar)?\.\w[\w-]{0,7}$`)
+	// unsafeInNames matches what some system does not take in a file's name.
+	unsafeInNames = regexp.MustCompile(`[^\w-]`)
 )
 
 // A folder is where bodies are saved, each in a file that appears only when whole.
@@ -81,27 +86,10 @@ func (f *folder) pathOf(job *batch.Job[Work]) string {
 	if job.Pages > 0 {
 		id += fmt.Sprintf("-page%05d", job.Pages+1)
 	}
-	stem, extension := u.Path, path.Ext(u.Path)
-	if len(extension) > 9 || safeName(extension) == "" {
-		extension = ""
-	} else {
-		stem, extension = strings.TrimSuffix(stem, extension), "."+safeName(extension)
-		if before, isArchive := strings.CutSuffix(stem, ".tar"); isArchive {
-			stem, extension = before, ".tar"+extension
-		}
-	}
-	name := strings.TrimLeft(fmt.Sprintf("%.100s-%s%s", safeName(u.Host+text.Redact(stem)), id, extension), "-")
+	extension := extensionPattern.FindString(u.Path)
+	stem := strings.Trim(unsafeInNames.ReplaceAllString(u.Host+text.Redact(strings.TrimSuffix(u.Path, extension)), "_"), "_-")
+	name := strings.TrimLeft(fmt.Sprintf("%.100s-%s%s", stem, id, extension), "-")
 	return filepath.Join(f.dir, cmp.Or(f.saved[id], name))
-}
-
-// safeName keeps what is safe in a file's name on every system.
-func safeName(s string) string {
-	return strings.Trim(strings.Map(func(r rune) rune {
-		if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '-' {
-			return r
-		}
-		return '_'
-	}, s), "_-")
 }
 
 // isArchive reports whether a file's name says that it is packed with gzip.

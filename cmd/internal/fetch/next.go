@@ -6,9 +6,9 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
@@ -56,9 +56,9 @@ func ParseNext(flag string) (n Next, err error) {
 
 // token finds the next page's token in the answer to the request at hand. It is ""
 // on the last page. found is false if the answer has no field or header for it.
-func (n Next) token(prog *progress, answer *item.Item) (token string, found bool, err error) {
+func (n Next) token(p *progress, answer *item.Item) (token string, found bool, err error) {
 	if n.step > 0 {
-		token, err = n.count(&prog.page)
+		token, err = n.count(&p.page)
 		return token, true, err
 	}
 	if n.selector == nil {
@@ -78,11 +78,11 @@ func (n Next) token(prog *progress, answer *item.Item) (token string, found bool
 	if token == "" {
 		return "", found, nil
 	}
-	next, err := resolve(href(prog.request.url), token) // a link is relative to where it was found
+	next, err := resolve(href(p.request.url), token) // a link is relative to where it was found
 	if err != nil {
 		return "", true, errors.New("the next page has an invalid URL")
 	}
-	return nameSharedParts(&prog.first, href(next)), true, nil
+	return p.first.nameSharedParts(href(next)), true, nil
 }
 
 // count adds the step. A parameter that was left out is taken to be page 1, or offset 0.
@@ -130,20 +130,14 @@ func (n Next) apply(r *request, token string) (err error) {
 	return err
 }
 
-var linkPatterns = sync.OnceValues(func() (link, parameter *regexp.Regexp) {
-	const pattern = `;\s*([^\s;,=]+)\s*(?:=\s*("(?:[^"\\]|\\.)*"|[^\s;,]*))?`
-	return regexp.MustCompile(`<([^>]*)>((?:\s*` + pattern + `)*)`), regexp.MustCompile(pattern)
-})
+// linkPattern matches one link (RFC 8288), with its target and its relations as groups.
+var linkPattern = regexp.MustCompile(`(?i)<([^>]*)>(?:\s*;\s*(?:rel\s*=\s*("[^"]*"|[^\s;,]*)|[^\s;,=]+\s*(?:=\s*(?:"(?:[^"\\]|\\.)*"|[^\s;,]*))?))*`)
 
-// nextLink returns the target of the Link whose relations include "next" (RFC 8288).
+// nextLink returns the target of the Link whose relations include "next".
 func nextLink(header http.Header) string {
-	links, parameters := linkPatterns()
-	for _, link := range links.FindAllStringSubmatch(strings.Join(header.Values("Link"), ","), -1) {
-		for _, parameter := range parameters.FindAllStringSubmatch(link[2], -1) {
-			relations := " " + strings.ToLower(strings.Trim(parameter[2], `"'`)) + " "
-			if strings.EqualFold(parameter[1], "rel") && strings.Contains(relations, " next ") {
-				return link[1]
-			}
+	for _, found := range linkPattern.FindAllStringSubmatch(strings.Join(header["Link"], ","), -1) {
+		if slices.Contains(strings.Fields(strings.ToLower(strings.Trim(found[2], `"'`))), "next") {
+			return found[1]
 		}
 	}
 	return ""

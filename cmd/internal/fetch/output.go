@@ -29,21 +29,21 @@ type jsonRecord struct {
 	Value     json.RawMessage   `json:"value,omitempty"`
 }
 
-// outputOf returns what is written for an attempt, which may be nothing.
-func (f *Fetcher) outputOf(job *batch.Job[Work], r *reply, failure error) (out batch.Output, err error) {
-	if failure != nil || r.file != "" {
-		r.body.Close()
-		r.body, r.picks = nil, nil
+// output returns what is written for an attempt, which may be nothing.
+func (p *progress) output(failure error) (out batch.Output, err error) {
+	if failure != nil || p.file != "" {
+		p.content.Close()
+		p.content, p.picked = nil, nil
 	}
 	switch {
-	case f.JSON:
-		out.Stdout = job.NewBuffer()
-		err = record.Write(out.Stdout, f.recordOf(job, r, failure), record.Field{Name: "body", Content: r.body})
-	case !f.CSV:
-		out.Stdout, r.body = r.body, nil
-	case failure == nil || !f.Resumable: // a rerun will write a failed item's row
-		out.Stdout = job.NewBuffer()
-		_, err = out.Stdout.Write(f.rowOf(job, r, failure))
+	case p.JSON:
+		out.Stdout = p.job.NewBuffer()
+		err = record.Write(out.Stdout, p.record(failure), record.Field{Name: "body", Content: p.content})
+	case !p.CSV:
+		out.Stdout, p.content = p.content, nil
+	case failure == nil || !p.Resumable: // a rerun will write a failed item's row
+		out.Stdout = p.job.NewBuffer()
+		_, err = out.Stdout.Write(p.row(failure))
 	}
 	if err != nil {
 		out.Stdout.Close()
@@ -52,40 +52,38 @@ func (f *Fetcher) outputOf(job *batch.Job[Work], r *reply, failure error) (out b
 	return out, nil
 }
 
-func (f *Fetcher) recordOf(job *batch.Job[Work], r *reply, failure error) *jsonRecord {
-	j := &jsonRecord{Line: job.Line, Status: r.status, File: r.file, Headers: map[string]string{}}
-	own := f.secretsOf(job)
-	if job.Err == nil && job.IsObject() && item.CheckJSON(job.Text) == nil {
+func (p *progress) record(failure error) *jsonRecord {
+	job, own := p.job, p.ownSecrets()
+	j := &jsonRecord{Line: job.Line, Status: p.status, Attempts: p.call.Attempts, File: p.file, Headers: map[string]string{}}
+	switch {
+	case job.Err != nil:
+	case job.IsObject() && item.CheckJSON(job.Text) == nil:
 		j.ID = []byte(cmp.Or(job.Field("id").Raw, job.Field("custom_id").Raw))
 		j.Item = []byte(text.MaskJSON(withoutHeaders(job.Text), own...))
-	} else if job.Err == nil && !job.IsObject() && f.linesFillMarks() {
+	case !job.IsObject() && p.linesFillMarks():
 		j.Item = item.AppendJSONString(nil, text.Mask(job.Text, own...))
-	}
-	asked, sent := job.Work.url, []string(nil)
-	if prog := job.Work.progress; prog != nil && prog.page.url != nil {
-		asked, sent, j.Attempts = prog.page.url, prog.first.credentials(), prog.call.Attempts
 	}
 	// Servers quote a request's credentials back, in errors and in the next page's URL.
 	// Outside errors, everyday words such as a header's version number must stay.
-	secrets := slices.Concat(f.secrets, sent, own)
-	j.ErrorBody = text.Mask(string(r.errorBody), secrets...)
+	secrets := slices.Concat(p.secrets, p.first.credentials(), own)
+	j.ErrorBody = text.Mask(string(p.errorBody), secrets...)
 	secrets = append(tokensIn(secrets), own...)
-	if asked != nil {
+	if asked := cmp.Or(p.page.url, job.Work.url); asked != nil {
 		j.URL = text.Mask(href(asked), secrets...)
 	}
-	for name, values := range r.header {
+	for name, values := range p.header {
 		if name := strings.ToLower(name); !strings.Contains(name, "cookie") {
 			j.Headers[name] = text.Mask(strings.Join(values, ", "), secrets...)
 		}
 	}
-	if f.Next != nil {
+	if p.Next != nil {
 		j.Page = job.Pages + 1
 	}
 	if failure != nil {
 		j.Error = failure.Error()
 	}
-	if r.picks != nil {
-		j.Value = f.joinPicks(r.picks)
+	if p.picked != nil {
+		j.Value = p.joinPicks()
 	}
 	return j
 }
@@ -95,12 +93,12 @@ func tokensIn(words []string) []string {
 	return slices.DeleteFunc(words, func(word string) bool { return text.Redact(word) == word })
 }
 
-// secretsOf returns the item's values that fill a header with a credential.
-func (f *Fetcher) secretsOf(job *batch.Job[Work]) (secrets []string) {
-	for name, templates := range f.headers.current().marked {
+// ownSecrets returns the item's values that fill a header with a credential.
+func (p *progress) ownSecrets() (secrets []string) {
+	for name, templates := range p.headers.current().marked {
 		for _, t := range templates {
 			if text.IsSecretName(name) {
-				secrets = append(secrets, t.Values(&job.Item)...)
+				secrets = append(secrets, t.Values(&p.job.Item)...)
 			}
 		}
 	}
@@ -108,9 +106,11 @@ func (f *Fetcher) secretsOf(job *batch.Job[Work]) (secrets []string) {
 }
 
 // credentials returns the words of the request's user part and headers that may be secret.
-func (r *request) credentials() []string {
-	password, _ := r.url.User.Password()
-	words := strings.Fields(password)
+func (r *request) credentials() (words []string) {
+	if r.url != nil {
+		password, _ := r.url.User.Password()
+		words = strings.Fields(password)
+	}
 	for name, values := range r.header {
 		if !slices.Contains(plainHeaders, name) {
 			words = append(words, strings.Fields(strings.Join(values, " "))...)

@@ -17,8 +17,6 @@ type parts struct {
 	headers     gjson.Result
 	// bodyType is empty if the item gives no body.
 	body, bodyType string
-	// isRequest means that the item is an object that describes a request, and not only data.
-	isRequest bool
 }
 
 // itemIsBody reports whether a row or object with no URL is itself the body.
@@ -56,8 +54,8 @@ func (b *builder) ownParts(it *item.Item) (own parts, err error) {
 	case body.Type != gjson.String && body.Type != gjson.Null:
 		own.body, own.bodyType = body.Raw, jsonType
 	}
-	own.isRequest = hasURL || !isData
-	if own.isRequest {
+	isRequest := hasURL || !isData
+	if isRequest {
 		own.headers = it.Field("headers")
 		if !b.uses("method") {
 			own.method = strings.TrimSpace(it.Field("method").String())
@@ -72,6 +70,10 @@ func (b *builder) ownParts(it *item.Item) (own parts, err error) {
 		err = errors.New(`the item has no text in "url"`)
 	case !b.linesFillMarks() && own.bodyType+own.method+own.headers.Raw == "":
 		err = errors.New(`the item has no "url"; to send it as the body, give -X POST and no -d`)
+	}
+	// A row's columns have everyday names, such as "query", and are not checked.
+	if err == nil && isRequest && it.Table == nil {
+		err = b.checkSent(it, own)
 	}
 	return own, err
 }
@@ -104,12 +106,8 @@ var meantFor = map[string]string{
 	"params": "url", "query": "url", "qs": "url", "verb": "method", "http_method": "method",
 }
 
-// checkSent refuses a request with a field that would be dropped in silence. A
-// row's columns have everyday names, such as "query", and are not checked.
+// checkSent refuses a request with a field that would be dropped in silence.
 func (b *builder) checkSent(it *item.Item, own parts) error {
-	if !own.isRequest || it.Table != nil {
-		return nil
-	}
 	for key, value := range gjson.Parse(it.Text).All() {
 		name := strings.ToLower(key.Str)
 		switch {

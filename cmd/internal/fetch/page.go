@@ -65,36 +65,36 @@ func hasMembers(list gjson.Result) bool { return strings.TrimSpace(list.Raw[1:])
 func (a *answer) statesError() bool { return a.mayFail && httplimit.StatesError([]byte(a.Text)) }
 
 // readPage applies --pick and --next to a body. If it fails, nothing of the body is written.
-func (f *Fetcher) readPage(prog *progress, r *reply, body []byte) error {
-	a := &answer{Item: item.View(body), mayFail: !f.Accept.Has(r.status)}
-	a.Text, a.Header = strings.TrimSpace(item.TrimBOM(a.Text)), r.header
+func (p *progress) readPage(body []byte) error {
+	a := &answer{Item: item.View(body), mayFail: !p.Accept.Has(p.status)}
+	a.Text, a.Header = strings.TrimSpace(item.TrimBOM(a.Text)), p.header
 	a.noValues = a.Text == ""
-	if promised := prog.seen != nil && !f.onlyCounts(); promised && a.noValues && r.status != http.StatusNoContent {
+	if promised := p.seen != nil && !p.onlyCounts(); promised && a.noValues && p.status != http.StatusNoContent {
 		return errors.New("the page is blank, though the one before led to it")
 	}
-	if !a.noValues && (f.readsJSON() || f.Next != nil) {
+	if !a.noValues && (p.readsJSON() || p.Next != nil) {
 		switch err := item.CheckJSON(a.Text); {
-		case err != nil && f.readsJSON():
+		case err != nil && p.readsJSON():
 			return fmt.Errorf("read the body: %w", err)
-		case err == nil && f.Next != nil:
+		case err == nil && p.Next != nil:
 			a.noValues = true // until survey finds a value
 			a.survey(gjson.Parse(a.Text), false)
 		}
 	}
-	if prog.seen != nil && a.mayFail && a.lists == nil && f.Picks == nil && httplimit.OnlyMessage(body) {
+	if p.seen != nil && a.mayFail && a.lists == nil && p.Picks == nil && httplimit.OnlyMessage(body) {
 		return errors.New("the page holds only a message")
 	}
-	for _, p := range f.Picks {
-		part, err := p.from(a, f.Next != nil)
+	for _, pick := range p.Picks {
+		part, err := pick.from(a, p.Next != nil)
 		if err != nil {
 			return err
 		}
-		r.picks = append(r.picks, part)
+		p.picked = append(p.picked, part)
 	}
-	if f.Next == nil || a.noValues {
+	if p.Next == nil || a.noValues {
 		return nil
 	}
-	return f.findNext(prog, r, a)
+	return p.findNext(a)
 }
 
 func (f *Fetcher) readsJSON() bool {
@@ -107,9 +107,9 @@ func (f *Fetcher) onlyCounts() bool {
 	return !slices.ContainsFunc(f.Next, func(n Next) bool { return n.step == 0 })
 }
 
-// findNext sets r.next, unless the page is the last.
-func (f *Fetcher) findNext(prog *progress, r *reply, a *answer) error {
-	tokens, err := f.tokens(prog, a)
+// findNext sets p.nextPage, unless the page is the last.
+func (p *progress) findNext(a *answer) error {
+	tokens, err := p.tokens(a)
 	if err != nil {
 		return err
 	}
@@ -120,17 +120,17 @@ func (f *Fetcher) findNext(prog *progress, r *reply, a *answer) error {
 	someFilled := slices.ContainsFunc(lists, hasMembers)
 	someEmpty := slices.ContainsFunc(lists, func(list gjson.Result) bool { return !hasMembers(list) })
 	// With --pick, the page is empty if every pick is, unless a filter has emptied one.
-	empty, picksList := f.Picks != nil || someEmpty && !someFilled, false
-	for i, p := range f.Picks {
-		empty = empty && string(r.picks[i]) == "[]" && !p.selector.LooksThroughMembers(&a.Item)
-		picksList = picksList || r.picks[i][0] == '['
+	empty, picksList := p.Picks != nil || someEmpty && !someFilled, false
+	for i, pick := range p.Picks {
+		empty = empty && string(p.picked[i]) == "[]" && !pick.selector.LooksThroughMembers(&a.Item)
+		picksList = picksList || p.picked[i][0] == '['
 	}
-	hasNewTokens := tokens != nil && !prog.seen[sumOf(tokens)]
+	hasNewTokens := tokens != nil && !p.seen[sumOf(tokens)]
 	promisesMore := a.saysMore && !a.saysNoMore
 	switch {
 	case empty && a.statesError():
 		return errStated
-	case empty && !promisesMore && (f.onlyCounts() || !hasNewTokens):
+	case empty && !promisesMore && (p.onlyCounts() || !hasNewTokens):
 		return nil // only the server's word or a new token leads on from an empty page
 	case tokens == nil && promisesMore:
 		return errors.New("the page says that more follow, and --next finds none")
@@ -138,27 +138,27 @@ func (f *Fetcher) findNext(prog *progress, r *reply, a *answer) error {
 	// Where the lists are the content, only they are compared, so that a time or a
 	// page number beside them does not hide a repeat.
 	content := []string{a.Text}
-	if someFilled && (picksList || tokens != nil && !hasNewTokens || f.onlyCounts() && someEmpty) {
+	if someFilled && (picksList || tokens != nil && !hasNewTokens || p.onlyCounts() && someEmpty) {
 		content = nil
 		for _, list := range lists {
 			content = append(content, list.Raw)
 		}
 	}
 	sum := sumOf(content)
-	if prog.seen[sum] {
+	if p.seen[sum] {
 		return errors.New("the page repeats an earlier one; check --next")
 	}
 	if tokens != nil && (a.saysMore || !a.saysNoMore) {
-		r.next = newBookmark(sum, tokens)
+		p.nextPage = newBookmark(sum, tokens)
 	}
 	return nil
 }
 
 // tokens returns a token for each --next, or nil if they lead to no further page.
-func (f *Fetcher) tokens(prog *progress, a *answer) (tokens []string, err error) {
-	leadsOn := f.onlyCounts()
-	for _, n := range f.Next {
-		token, found, err := n.token(prog, &a.Item)
+func (p *progress) tokens(a *answer) (tokens []string, err error) {
+	leadsOn := p.onlyCounts()
+	for _, n := range p.Next {
+		token, found, err := n.token(p, &a.Item)
 		if !found && !a.saysNoMore && a.statesError() {
 			err = errStated
 		}
@@ -168,10 +168,10 @@ func (f *Fetcher) tokens(prog *progress, a *answer) (tokens []string, err error)
 		tokens = append(tokens, token)
 		leadsOn = leadsOn || n.step == 0 && token != ""
 		if found {
-			f.foundNext.Store(true)
+			p.foundNext.Store(true)
 		}
 	}
-	f.soughtNext.Store(true)
+	p.soughtNext.Store(true)
 	if !leadsOn {
 		return nil, nil
 	}

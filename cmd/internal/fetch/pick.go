@@ -68,13 +68,13 @@ func (p Pick) from(a *answer, paged bool) ([]byte, error) {
 
 // joinPicks returns what the picks found as one JSON value. That is an object, unless
 // there is one pick with no name.
-func (f *Fetcher) joinPicks(parts [][]byte) []byte {
-	if len(parts) == 1 && f.Picks[0].name == "" {
-		return parts[0]
+func (p *progress) joinPicks() []byte {
+	if len(p.picked) == 1 && p.Picks[0].name == "" {
+		return p.picked[0]
 	}
 	var fields [][]byte
-	for i, part := range parts {
-		fields = append(fields, fmt.Appendf(item.AppendJSONString(nil, f.Picks[i].column()), ":%s", part))
+	for i, part := range p.picked {
+		fields = append(fields, fmt.Appendf(item.AppendJSONString(nil, p.Picks[i].column()), ":%s", part))
 	}
 	return fmt.Appendf(nil, "{%s}", bytes.Join(fields, []byte(",")))
 }

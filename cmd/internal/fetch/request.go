@@ -16,6 +16,8 @@ import (
 
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/text"
+	"github.com/thr/thr/throttle"
+	"github.com/thr/thr/throttle/httplimit"
 )
 
 // A request is what an attempt sends. Its URL and header may be shared, so they
@@ -76,6 +78,10 @@ func (r *request) redirect(resp *http.Response) error {
 		method = http.MethodGet
 	}
 	return r.follow(method, resp.Header.Get("Location"))
+}
+
+func (r *request) scope() throttle.Scope {
+	return httplimit.ScopeOf(&http.Request{Method: r.method, URL: onWire(r.url), Header: r.header})
 }
 
 // toHTTP returns the request for net/http. packed asks for the body as it is stored.
