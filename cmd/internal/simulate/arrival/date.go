@@ -1,6 +1,7 @@
 package arrival
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 	"time"
@@ -40,13 +41,10 @@ var (
 // datePattern matches a date, and what may divide it from a time of day. Package time then checks it.
 var datePattern = text.Pattern(`^(\d+[-/.](?:\d+|\pL{3})[-/.]\d+|\d\d? \pL{3} \d{4}|\pL{3} +\d\d?(?:,? \d{4})?)(?:[Tt]|,? at |,?\s+)?`)
 
-// afterClock divides what follows a time of day into digits after a comma, AM or PM, and a zone.
-var afterClock = text.Pattern(`^(,\d+)?(?:\p{Zs}*([AaPp][Mm]))? *(?:(?:([Zz]|UTC|GMT):?)?([+-]\d[^` + wordEnds + `]*)?|(` + zoneNames + `):?)(?:$|[` + wordEnds + `])`)
-
-// zoneNames are refused, since they would pass for the text after a time.
-// Abbreviations are not unique, so they cannot be obeyed.
-const zoneNames = `[ECMP][SD]T|AK[SD]T|HST|BRT|BST|[WCE]ES?T|MSK|IST|SGT|HKT|JST|KST|A[WC]ST|AE[SD]T|NZ[SD]T|` +
-	`(?:Africa|America|Asia|Atlantic|Australia|Europe|Pacific|US)/\S*`
+// zoneNames are refused, since they would pass for the text after a time. Abbreviations
+// are not unique, so they cannot be obeyed. A name with a slash stands for all of its area.
+const zoneNames = " EST EDT CST CDT MST MDT PST PDT AKST AKDT HST BRT BST WET WEST CET CEST EET EEST MSK IST SGT HKT JST KST AWST ACST AEST AEDT NZST NZDT" +
+	" Africa/ America/ Asia/ Atlantic/ Australia/ Europe/ Pacific/ US/ "
 
 // parseDate reads a date, and then any time of day and zone.
 func (p *Parser) parseDate(line string) (time.Time, error) {
@@ -59,35 +57,45 @@ func (p *Parser) parseDate(line string) (time.Time, error) {
 		return day, err
 	}
 	rest := strings.TrimLeft(line[len(lead):], numerals+":.")
-	clock, parts := line[len(lead):len(line)-len(rest)], afterClock().FindStringSubmatch(rest)
-	if parts == nil {
-		return day, errInvalidDate
-	}
-	fraction, half, utc, offset, zoneName := parts[1], parts[2], parts[3], parts[4], parts[5]
-	switch {
-	case zoneName != "":
-		return day, refuse(dateHint, `"%s" after a time is not understood`, zoneName)
+	clock, layout := line[len(lead):len(line)-len(rest)], time.TimeOnly
+	switch fraction := rest[:len(rest)-len(strings.TrimLeft(skipOne(rest, ","), numerals))]; {
 	case strings.Count(clock, ":") == 1:
 		clock += ":00"
-	case fraction == "" || strings.Contains(clock, "."):
+	case len(fraction) < 2 || strings.Contains(clock, "."):
 	case len(fraction)%3 == 1: // Python and Java log milliseconds after a comma
-		clock += fraction
+		clock, rest = clock+fraction, rest[len(fraction):]
 	default:
 		return day, errComma(clock + fraction)
 	}
-	layout := time.TimeOnly
-	if half != "" {
-		layout = "3:04:05PM"
+	if half, after := cutWord(strings.TrimLeft(rest, " \u00a0\u202f")); strings.EqualFold(half, "AM") || strings.EqualFold(half, "PM") {
+		clock, layout, rest = clock+strings.ToUpper(half), "3:04:05PM", after
 	}
-	timeOfDay, err := time.Parse(layout, clock+strings.ToUpper(half))
-	shown := day.Add(timeOfDay.Sub(time.Date(0, 1, 1, 0, 0, 0, 0, time.UTC)))
+	timeOfDay, err := time.Parse(layout, clock)
+	if err != nil {
+		return day, errInvalidDate
+	}
+	return p.inZone(day.Add(timeOfDay.Sub(yearZero)), rest)
+}
+
+var yearZero = time.Date(0, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// inZone returns the instant at which a clock reads as shown does in UTC. rest follows the time, and may name that clock's zone.
+func (p *Parser) inZone(shown time.Time, rest string) (time.Time, error) {
+	word, _ := cutWord(strings.TrimLeft(rest, " "))
+	name, offset := strings.TrimSuffix(word, ":"), ""
+	if sign := strings.IndexAny(word, "+-"); sign >= 0 && digits(word[sign+1:]) > 0 {
+		name, offset = word[:sign], word[sign:]
+	}
+	isUTC := name == "UTC" || name == "GMT" || name == "Z" || name == "z"
 	switch {
-	case err != nil:
-		return shown, errInvalidDate
-	case offset != "":
+	case offset != "" && (isUTC || name == ""):
 		return atOffset(offset, shown)
-	case utc != "":
+	case isUTC:
 		return shown, nil
+	case strings.Contains(zoneNames, " "+name[:cmp.Or(strings.IndexByte(name, '/')+1, len(name))]+" "):
+		return shown, refuse(dateHint, `"%s" after a time is not understood`, name)
+	case word != "" && rest[0] != ' ':
+		return shown, errInvalidDate
 	}
 	return onClockOf(p.Near.Location(), shown)
 }

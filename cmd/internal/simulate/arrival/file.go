@@ -88,9 +88,9 @@ type reader struct {
 	parser Parser
 	yield  func(Arrival, error) bool
 
-	held      []Arrival
+	held      []*dated
 	released  int64 // the time of the last one handed on
-	unsettled []dated
+	unsettled []*dated
 	previous  string // the last item's stamp
 }
 
@@ -132,7 +132,7 @@ func (r *reader) take(it item.Item) error {
 	}
 	d, err := r.read(&it)
 	if err == nil {
-		err = r.date(&d)
+		err = r.date(d)
 	}
 	switch {
 	case errors.Is(err, errTwoReadings) && len(r.unsettled) < maxUnsettled:
@@ -145,7 +145,8 @@ func (r *reader) take(it item.Item) error {
 	case err != nil:
 		return d.Locate(err)
 	}
-	r.previous, r.held = d.stamp, append(r.held, d.Arrival)
+	r.previous, r.held = d.stamp, append(r.held, d)
+	d.stamp = "" // or its whole line would stay in memory
 	if r.parser.order != anyOrder {
 		if err := r.settle(); err != nil {
 			return err
@@ -155,25 +156,25 @@ func (r *reader) take(it item.Item) error {
 }
 
 // cutsPrevious reports whether d is an earlier time only because it lacks its end, as 2024-09-2 does.
-func (r *reader) cutsPrevious(d dated) bool {
+func (r *reader) cutsPrevious(d *dated) bool {
 	return strings.HasPrefix(r.previous, d.stamp) && len(r.held) > 0 && d.At < r.held[len(r.held)-1].At
 }
 
 // settle reads the dates that waited for the order of day and month.
 func (r *reader) settle() error {
 	for _, d := range r.unsettled {
-		if err := r.date(&d); err != nil {
+		if err := r.date(d); err != nil {
 			return d.Locate(err)
 		}
-		r.held = append(r.held, d.Arrival)
+		r.held = append(r.held, d)
 	}
 	r.unsettled = nil
 	return nil
 }
 
 // read picks out the item's key and costs, and the text that starts with its time.
-func (r *reader) read(it *item.Item) (d dated, err error) {
-	d.File, d.Line = it.File, it.Line
+func (r *reader) read(it *item.Item) (*dated, error) {
+	d := &dated{Arrival: Arrival{File: it.File, Line: it.Line}}
 	// A log may hold any bytes, as in the name of a browser.
 	if it.Err != nil && (!errors.Is(it.Err, item.ErrNotText) || it.IsObject()) {
 		return d, it.Err
@@ -225,9 +226,9 @@ func (r *reader) release(n int) error {
 	if n == 0 {
 		return nil
 	}
-	slices.SortFunc(r.held, func(a, b Arrival) int { return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.Line, b.Line)) })
-	for _, a := range r.held[:n] {
-		if !r.yield(a, nil) {
+	slices.SortFunc(r.held, func(a, b *dated) int { return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.Line, b.Line)) })
+	for _, d := range r.held[:n] {
+		if !r.yield(d.Arrival, nil) {
 			return errStopped
 		}
 	}

@@ -180,7 +180,7 @@ const numerals = "0123456789"
 // digits counts those at the start of s.
 func digits(s string) int { return len(s) - len(strings.TrimLeft(s, numerals)) }
 
-// wordEnds are the characters that may end the time on a line. They also make a class in afterClock.
+// wordEnds are the characters that may end the time on a line.
 const wordEnds = "] \t\u00a0,;|\"'"
 
 func cutWord(s string) (word, rest string) {
