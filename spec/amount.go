@@ -10,56 +10,45 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-// An amount is what stands before a window's period.
-type amount struct {
-	count *big.Rat
-	unit  string
-	// period is set if the unit brings its own, as RPM and Mbps do.
-	period      time.Duration
-	abbreviated bool
-}
-
-// amount reads a count with its multiplier and unit.
-func (s *scanner) amount() (a amount, err *Error) {
-	digits, err := s.countDigits()
-	if err != nil {
-		return a, err
-	}
-	var ok bool
-	if a.count, ok = number(digits); !ok {
-		return a, refuse(fmt.Sprintf("%q is not a number", digits), "write 1000, 1_000, 1k or 0.5")
-	}
-	word := s.unitWord()
+// amount reads a count with its multiplier and unit. w has the unit, and a period if the unit
+// brings its own, as RPM and Mbps do.
+func (s *scanner) amount() (count *big.Rat, w Window) {
+	digits := s.countDigits()
+	count, word := number(digits), s.unitWord()
 	if whole, group, _ := strings.Cut(digits, "."); word == "" && len(group) == 3 && strings.HasSuffix(group, "00") && strings.Trim(whole, "0") != "" {
-		return a, refuse(`"." could start a fraction or mark thousands`, fmt.Sprintf("write %s%s or %s", whole, group, decimal(a.count)))
+		refuse("\".\" could start a fraction or mark thousands\nwrite %s%s or %s", whole, group, strings.TrimSuffix(strings.TrimRight(digits, "0"), "."))
 	}
 	if factor := multiplier(word); factor > 0 {
-		a.count, word = times(a.count, factor), s.unitWord()
-		a.abbreviated = word == ""
+		count, word = times(count, factor), s.unitWord()
+		w.Abbreviated = word == ""
 	}
-	if isSize, err := a.setSize(digits, word); isSize {
-		return a, err
+	if size := w.setSize(digits, word); size != nil {
+		count.Mul(count, size)
+		// Part of a byte is dropped, unless it was written as such.
+		if one := big.NewRat(1, 1); size.Cmp(one) != 0 && count.Cmp(one) > 0 {
+			count.SetInt(floor(count))
+		}
+		return count, w
 	}
 	word = s.longerUnit(strings.ToLower(word))
-	ahead := *s
-	return a, a.setUnit(digits, word, ahead.divider())
+	w.setUnit(digits, word, s.dividerIsNext())
+	return count, w
 }
 
 // countDigits takes commas for thousands only where a word follows, as in
 // "5,000 requests". In "1,000/h" the comma could separate windows.
-func (s *scanner) countDigits() (string, *Error) {
-	switch {
-	case s.accept("-"):
-		return "", refuse("the count is negative", "write a count above zero, such as 10/s")
-	case s.accept("$"), s.accept("€"), s.accept("£"):
-		return "", refuse("a currency is written as a unit", "write '5 usd/ever' or '0.5 eur/1d'")
-	}
+func (s *scanner) countDigits() string {
 	digits := s.digits()
 	switch {
-	case digits == "" && strings.EqualFold(s.word(), "unlimited"):
-		return "", refuse("'unlimited' cannot be combined with anything", "write it alone, or leave it out")
-	case digits == "":
-		return "", refuse("missing count", exampleFix)
+	case digits != "":
+	case s.accept("-"):
+		refuse("the count is negative\nwrite a count above zero, such as 10/s")
+	case strings.IndexAny(s.rest, "$€£") == 0:
+		refuse("a currency is written as a unit\nwrite '5 usd/ever' or '0.5 eur/1d'")
+	case s.phrase("unlimited"):
+		refuse("'unlimited' cannot be combined with anything\nwrite it alone, or leave it out")
+	default:
+		refuse("missing count\n" + exampleFix)
 	}
 	for ahead, joined := *s, digits; ahead.accept(","); {
 		group := ahead.digits()
@@ -69,10 +58,10 @@ func (s *scanner) countDigits() (string, *Error) {
 		}
 		if next := ahead; next.take(unicode.IsSpace) != "" && next.word() != "" {
 			*s = ahead
-			return joined, nil
+			return joined
 		}
 	}
-	return digits, nil
+	return digits
 }
 
 // unitWord reads the next word as it was written, unless it starts the rest of the window.
@@ -117,60 +106,58 @@ func multiplier(word string) int64 {
 	return 0
 }
 
-// setSize reads units of bytes and of bits, such as MB, KiB, Mbit and Mbps.
-func (a *amount) setSize(digits, word string) (isSize bool, err *Error) {
+// sizeOf returns the bytes in a size such as kB or MiB, or zero for a word that is none.
+func sizeOf(name string) int64 {
+	size, _ := humanize.ParseBytes("1" + name)
+	return int64(size)
+}
+
+// setSize reads units of bytes and of bits, such as MB, KiB, Mbit and Mbps. It returns
+// the bytes in one, or nil if word is another unit.
+func (w *Window) setSize(digits, word string) *big.Rat {
 	lower := strings.NewReplacer("kilo", "k", "mega", "m", "giga", "g").Replace(strings.ToLower(word))
 	end := strings.LastIndexByte(lower, 'b')
 	if end < 0 {
-		return false, nil
+		return nil
 	}
-	size, _ := humanize.ParseBytes("1" + lower[:end+1]) // zero for a word that is no size
-	if size == 0 {
-		return false, nil
-	}
-	bits := false
-	switch lower[end:] {
-	case "byte", "bytes":
-	case "bit", "bits":
-		bits = true
-	case "bps":
-		a.period, bits = time.Second, !strings.HasSuffix(word, "Bps")
-	case "b":
-		// Lower case throughout says nothing, but Mb is how bits are written.
-		if word != lower && strings.HasSuffix(word, "b") {
-			return true, refuse(fmt.Sprintf("%q could mean bits or bytes", word), fmt.Sprintf("write %[1]s%[2]sB for bytes, or %[1]s%[2]sbit", digits, word[:end]))
+	size, perByte := sizeOf(lower[:end+1]), int64(1)
+	switch suffix := lower[end:]; {
+	case size == 0:
+		return nil
+	case suffix == "bit", suffix == "bits":
+		perByte = 8
+	case suffix == "bps":
+		w.Period = time.Second
+		if !strings.HasSuffix(word, "Bps") {
+			perByte = 8
 		}
-	default:
-		return false, nil
+	case suffix == "b" && word != lower && strings.HasSuffix(word, "b"):
+		// Lower case throughout says nothing, but Mb is how bits are written.
+		refuse("%q could mean bits or bytes\nwrite %[2]sB for bytes, or %[2]sbit", word, digits+strings.TrimSuffix(word, "b"))
+	case suffix != "b" && suffix != "byte" && suffix != "bytes":
+		return nil
 	}
-	a.count, a.unit = times(a.count, int64(size)), Bytes
-	if bits {
-		a.count.Quo(a.count, big.NewRat(8, 1))
-	}
-	if (size > 1 || bits) && a.count.Cmp(big.NewRat(1, 1)) > 0 {
-		a.count.SetInt(floor(a.count))
-	}
-	return true, nil
+	w.Unit = Bytes
+	return big.NewRat(size, perByte)
 }
 
 // setUnit reads RPM and the like as a rate, unless a period follows.
-func (a *amount) setUnit(digits, word string, hasPeriod bool) *Error {
-	if what, per, found := strings.Cut(word, "p"); found && !hasPeriod && len(per) == 1 && lengthOf(per) > 0 {
-		unit, known := map[string]string{"r": "", "q": "", "t": "tokens", "it": "input-tokens", "ot": "output-tokens"}[what]
-		switch {
-		case word == "tps":
-			return refuse(`"TPS" could count transactions or tokens`, fmt.Sprintf("write %[1]s/s or '%[1]s tokens/s'", digits))
-		case known:
-			a.unit, a.period = unit, lengthOf(per)
-			return nil
-		}
+func (w *Window) setUnit(digits, word string, hasPeriod bool) {
+	what, per, _ := strings.Cut(word, "p")
+	unit, isRate := rateUnits[what]
+	w.Unit = Unit(word)
+	switch {
+	case word == "tps" && !hasPeriod:
+		refuse("\"TPS\" could count transactions or tokens\nwrite %[1]s/s or '%[1]s tokens/s'", digits)
+	case isRate && !hasPeriod && len(per) == 1 && lengthOf(per) > 0:
+		w.Unit, w.Period = unit, lengthOf(per)
+	case len(w.Unit) == 1 || w.Unit == "per" || len(w.Unit) > 1 && isDigit(rune(w.Unit[1])):
+		refuse("unknown multiplier or unit %q\nwrite 5k, 1.5M, 2MB or '500 tokens'", word)
 	}
-	a.unit = Unit(word)
-	if len(a.unit) == 1 || a.unit == "per" || len(a.unit) > 1 && isDigit(rune(a.unit[1])) {
-		return refuse(fmt.Sprintf("unknown multiplier or unit %q", word), "write 5k, 1.5M, 2MB or '500 tokens'")
-	}
-	return nil
 }
+
+// rateUnits holds the unit that the start of RPM, TPD and the like stands for.
+var rateUnits = map[string]string{"r": "", "q": "", "t": "tokens", "it": "input-tokens", "ot": "output-tokens"}
 
 // Unit returns the canonical name of a unit. Words that just mean "events",
 // as in "10 requests/s", give the empty unit.
@@ -189,13 +176,15 @@ func Unit(word string) string {
 func Fractional(unit string) bool { return unit != "" && unit != Bytes }
 
 // ParseCount reads a whole count as a spec has it, without a period: 50, 20k or 4MB.
-func ParseCount(text string) (int64, error) {
-	s := &scanner{strings.TrimSpace(text)}
-	a, err := s.amount()
-	if err == nil && s.rest == "" && a.period == 0 && a.count.IsInt() && a.count.Sign() > 0 {
-		if n, fits := ceil(a.count, MaxCount); fits {
-			return n, nil
+func ParseCount(text string) (n int64, _ error) {
+	err := catch(func() {
+		s := &scanner{strings.TrimSpace(text)}
+		if count, w := s.amount(); s.rest == "" && w.Period == 0 && count.IsInt() {
+			n = ceil(count, MaxCount, countTooLarge)
 		}
+	})
+	if err != nil || n == 0 {
+		return 0, fmt.Errorf("%q is not a whole count above zero, such as 50, 20k or 4MB", text)
 	}
-	return 0, fmt.Errorf("%q is not a whole count above zero, such as 50, 20k or 4MB", text)
+	return n, nil
 }

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"fmt"
 	"math/big"
 	"strconv"
@@ -8,16 +9,15 @@ import (
 	"time"
 )
 
-const unitsFix = "use ms, s, m, h, d, week or month, as in 10/30s"
-
 // ParseDuration reads a length of time as a spec's period is written: "90s",
 // "1h30m", "2 days", "00:01:00". Zero is allowed, and needs no unit.
-func ParseDuration(text string) (time.Duration, error) {
+func ParseDuration(text string) (d time.Duration, _ error) {
 	s := &scanner{strings.TrimSpace(text)}
 	if s.rest == "0" {
 		return 0, nil
 	}
-	d, months, err := s.period()
+	var months int
+	err := catch(func() { d, months = s.period() })
 	switch {
 	case err != nil:
 		return 0, fmt.Errorf("%s; write a time such as 500ms, 30s, 5m or 2d", err.Cause)
@@ -47,57 +47,45 @@ func FormatDuration(d time.Duration) string {
 	return text
 }
 
-func (s *scanner) period() (d time.Duration, months int, err *Error) {
+func (s *scanner) period() (d time.Duration, months int) {
 	s.spaces()
 	if s.accept("-") {
-		return 0, 0, refuse("the period is negative", "write 10/s or 10/30s")
+		refuse("the period is negative\nwrite 10/s or 10/30s")
 	}
 	if ahead := *s; ahead.digits() != "" && ahead.accept(":") {
-		d, err = s.clockPeriod()
-		return d, 0, err
+		return s.clockPeriod(), 0
 	}
 	total := new(big.Rat)
 	for first := true; first || s.periodGoesOn(); first = false {
-		n, unit, err := s.periodPart()
-		if err != nil {
-			return 0, 0, err
-		}
-		if per := monthsIn(unit); per > 0 && first {
-			return monthPeriod(times(n, per))
-		}
-		length := lengthOf(unit)
+		n, unit := s.periodPart()
 		switch {
-		case unit == "M" && first && !s.periodGoesOn():
-			return 0, 0, refuse(`"M" could mean minute or month`, "write 1m for a minute, or month@UTC for a calendar month")
-		case length == 0:
-			return 0, 0, refuse(fmt.Sprintf("unknown unit of time %q", unit), unitsFix)
+		case first && monthsIn(unit) > 0:
+			return monthPeriod(times(n, monthsIn(unit)))
+		case first && unit == "M" && !s.periodGoesOn():
+			refuse("\"M\" could mean minute or month\nwrite 1m for a minute, or month@UTC for a calendar month")
+		case lengthOf(unit) == 0:
+			refuse("unknown unit of time %q\nuse ms, s, m, h, d, week or month, as in 10/30s", unit)
 		}
-		total.Add(total, times(n, int64(length)))
+		total.Add(total, times(n, int64(lengthOf(unit))))
 	}
-	d, err = duration(total)
-	return d, 0, err
+	return duration(total), 0
 }
 
-func (s *scanner) periodPart() (n *big.Rat, unit string, err *Error) {
+func (s *scanner) periodPart() (n *big.Rat, unit string) {
 	digits := s.digits()
 	ahead := *s
 	if digits == "" || !ahead.accept("-") { // as in "a 15-minute window"
 		ahead.spaces()
 	}
-	unit = ahead.letters()
-	n, ok := number(digits)
+	n, unit = number(cmp.Or(digits, "1")), ahead.letters()
 	switch {
-	case digits == "" && unit == "":
-		return nil, "", refuse("missing period", "write 10/s or 10/30s")
-	case digits == "":
-		n = big.NewRat(1, 1)
-	case !ok:
-		return nil, "", refuse(fmt.Sprintf("%q is not a number", digits), "write 30s or 1.5h")
+	case digits+unit == "":
+		refuse("missing period\nwrite 10/s or 10/30s")
 	case unit == "":
-		return nil, "", refuse(fmt.Sprintf("period %q has no unit", digits), fmt.Sprintf("write %[1]ss, %[1]sm or %[1]sh", digits))
+		refuse("period %q has no unit\nwrite %[1]ss, %[1]sm or %[1]sh", digits)
 	}
 	*s = ahead
-	return n, unit, nil
+	return n, unit
 }
 
 // periodGoesOn moves to the next part of "1h30m" or "1h 30m", if what follows
@@ -106,54 +94,42 @@ func (s *scanner) periodGoesOn() bool {
 	if s.rest != "" && isDigit(rune(s.rest[0])) {
 		return true
 	}
-	next := *s
-	next.spaces()
-	ahead := next
-	if ahead.digits() == "" {
-		return false
-	}
+	ahead := *s
 	ahead.spaces()
-	if lengthOf(ahead.letters()) == 0 {
-		return false
-	}
+	digits := ahead.digits()
+	ahead.spaces()
+	unit := ahead.letters()
 	ahead.unitWord()
-	if ahead.divider() {
+	if digits == "" || lengthOf(unit) == 0 || ahead.divider() {
 		return false
 	}
-	*s = next
+	s.spaces()
 	return true
 }
 
 // clockPeriod reads HH:MM:SS.
-func (s *scanner) clockPeriod() (time.Duration, *Error) {
+func (s *scanner) clockPeriod() time.Duration {
 	total := new(big.Rat)
 	for _, length := range [...]time.Duration{time.Hour, time.Minute, time.Second} {
-		n, ok := number(s.digits())
-		if !ok || length != time.Second && !s.accept(":") {
-			return 0, refuse("a period with colons needs hours, minutes and seconds", "write 00:01:00 or 1m")
+		digits := s.digits()
+		if digits == "" || length != time.Second && !s.accept(":") {
+			refuse("a period with colons needs hours, minutes and seconds\nwrite 00:01:00 or 1m")
 		}
-		total.Add(total, times(n, int64(length)))
+		total.Add(total, times(number(digits), int64(length)))
 	}
 	return duration(total)
 }
 
-func duration(nanos *big.Rat) (time.Duration, *Error) {
-	n, fits := ceil(nanos, int64(MaxPeriod))
-	if !fits {
-		return 0, errPeriodTooLong()
-	}
-	return time.Duration(n), nil
+func duration(nanos *big.Rat) time.Duration {
+	return time.Duration(ceil(nanos, int64(MaxPeriod), periodTooLong))
 }
 
-func monthPeriod(n *big.Rat) (time.Duration, int, *Error) {
-	months, fits := ceil(n, MaxMonths)
-	switch {
-	case !fits:
-		return 0, 0, errPeriodTooLong()
-	case !n.IsInt() || months == 0:
-		return 0, 0, refuse("months must be a whole number above zero", "write the period in days, such as 45d")
+func monthPeriod(n *big.Rat) (time.Duration, int) {
+	months := ceil(n, MaxMonths, periodTooLong)
+	if !n.IsInt() || months == 0 {
+		refuse("months must be a whole number above zero\nwrite the period in days, such as 45d")
 	}
-	return time.Duration(months) * longestMonth, int(months), nil
+	return time.Duration(months) * longestMonth, int(months)
 }
 
 func monthsIn(unit string) int64 {

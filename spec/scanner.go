@@ -2,6 +2,7 @@ package spec
 
 import (
 	"math/big"
+	"slices"
 	"strings"
 	"unicode"
 )
@@ -40,76 +41,78 @@ func (s *scanner) word() string {
 	return s.take(func(r rune) bool { return unicode.IsLetter(r) || isDigit(r) || r == '_' || r == '-' })
 }
 
-// phrase reads the given words, in any letter case, if they come next.
-func (s *scanner) phrase(words ...string) bool {
-	ahead := *s
-	for _, word := range words {
-		ahead.spaces()
-		if !strings.EqualFold(ahead.letters(), word) {
-			return false
+// phrase reads the first of the choices that comes next, in any letter case.
+func (s *scanner) phrase(choices ...string) bool {
+	return slices.ContainsFunc(choices, func(choice string) bool {
+		ahead := *s
+		for word := range strings.FieldsSeq(choice) {
+			ahead.spaces()
+			if !strings.EqualFold(ahead.letters(), word) {
+				return false
+			}
 		}
-	}
-	*s = ahead
-	return true
+		*s = ahead
+		return true
+	})
 }
 
 // divider reads what stands between a count and its period: "/", "per", "a" or the like.
 func (s *scanner) divider() bool {
 	ahead := *s
 	ahead.spaces()
-	if !ahead.accept("/") {
-		switch strings.ToLower(ahead.letters()) {
-		case "per":
-		case "a", "an", "each", "every", "in":
-			// With a divider of its own, such a word is a unit: "100 in/s".
-			next := ahead
-			if next.take(unicode.IsSpace) == "" || next.accept("/") || next.phrase("per") {
-				return false
-			}
-			_ = ahead.phrase("a") || ahead.phrase("any")
-		default:
+	if !ahead.accept("/") && !ahead.phrase("per") {
+		if !ahead.phrase("a", "an", "each", "every", "in") {
 			return false
 		}
+		// With a divider of its own, such a word is a unit: "100 in/s".
+		if next := ahead; next.take(unicode.IsSpace) == "" || next.accept("/") || next.phrase("per") {
+			return false
+		}
+		ahead.phrase("a", "any")
 	}
 	*s = ahead
 	return true
 }
 
+func (s *scanner) dividerIsNext() bool { return (&scanner{s.rest}).divider() }
+
 func isDigit(r rune) bool { return '0' <= r && r <= '9' }
 
 func isSeparator(r rune) bool { return r == ',' || r == ';' || unicode.IsSpace(r) }
 
+func isNoSeparator(r rune) bool { return !isSeparator(r) }
+
 // number reads a decimal exactly.
-func number(digits string) (*big.Rat, bool) {
-	if strings.HasPrefix(digits, "_") || strings.HasSuffix(digits, "_") {
-		return nil, false
+func number(digits string) *big.Rat {
+	n, valid := new(big.Rat).SetString(strings.ReplaceAll(digits, "_", ""))
+	if !valid || strings.Trim(digits, "_") != digits {
+		refuse("%q is not a number\nwrite 1000, 1_000 or 0.5", digits)
 	}
-	return new(big.Rat).SetString(strings.ReplaceAll(digits, "_", ""))
+	return n
 }
 
 func times(r *big.Rat, n int64) *big.Rat { return new(big.Rat).Mul(r, big.NewRat(n, 1)) }
 
 func floor(r *big.Rat) *big.Int { return new(big.Int).Quo(r.Num(), r.Denom()) }
 
-// ceil rounds r up, and reports whether the result is at most limit.
-func ceil(r *big.Rat, limit int64) (int64, bool) {
+// ceil rounds r up. It refuses with tooLarge if r is above limit.
+func ceil(r *big.Rat, limit int64, tooLarge string) int64 {
 	if r.Cmp(big.NewRat(limit, 1)) > 0 {
-		return 0, false
+		refuse("%s", tooLarge)
 	}
-	n := floor(r).Int64()
-	if !r.IsInt() {
-		n++
+	if r.IsInt() {
+		return r.Num().Int64()
 	}
-	return n, true
+	return floor(r).Int64() + 1
 }
 
 // Split returns n as a whole number and millionths, rounded up, and whether it
 // is at most MaxCount. n must not be negative.
 func Split(n *big.Rat) (whole, millionths int64, fits bool) {
-	if _, fits := ceil(n, MaxCount); !fits {
+	if n.Cmp(big.NewRat(MaxCount, 1)) > 0 {
 		return 0, 0, false
 	}
 	whole = floor(n).Int64()
-	millionths, _ = ceil(times(new(big.Rat).Sub(n, big.NewRat(whole, 1)), 1e6), 1e6)
+	millionths = ceil(times(new(big.Rat).Sub(n, big.NewRat(whole, 1)), 1e6), 1e6, countTooLarge)
 	return whole + millionths/1e6, millionths % 1e6, true
 }

@@ -84,13 +84,16 @@ func (s Spec) Validate() error {
 		return fmt.Errorf("a spec has at most %d windows", MaxWindows)
 	}
 	for _, w := range s.Windows {
-		err := w.validate()
-		if err == nil && s.Source == "" {
-			// A stored budget keeps its windows as text.
-			if again, _ := parse(w.String()); again.String() != w.String() {
-				err = refuse("it does not read back as itself", "use a unit in lower case, and a zone from time.LoadLocation")
+		err := catch(func() {
+			w.validate()
+			if s.Source != "" {
+				return
 			}
-		}
+			// A stored budget keeps its windows as text.
+			if again, _ := Parse(w.String()); again.String() != w.String() {
+				refuse("it does not read back as itself\nuse a unit in lower case, and a zone from time.LoadLocation")
+			}
+		})
 		if err != nil {
 			err.Spec = w.String()
 			return err
@@ -99,29 +102,26 @@ func (s Spec) Validate() error {
 	return nil
 }
 
-func (w Window) validate() *Error {
+func (w Window) validate() {
 	switch {
 	case w.Count < 0 || w.Count == 0 && w.Millionths <= 0:
-		return refuse("the count must be above zero", "write 1/s, or 'unlimited' for no limit; to stop a budget, pause it")
+		refuse("the count must be above zero\nwrite 1/s, or 'unlimited' for no limit; to stop a budget, pause it")
 	case w.Count > MaxCount:
-		return errCountTooLarge()
+		refuse(countTooLarge)
 	case w.AtOnce && w.Unit != "":
-		return refuse("only work can be counted at once, not "+w.Unit, "write '4 at once'")
+		refuse("only work can be counted at once, not %s\nwrite '4 at once'", w.Unit)
 	case !w.Timed() && w.Zone != nil:
-		return refuse("a time zone needs a period", "leave out the zone")
+		refuse("a time zone needs a period\nleave out the zone")
 	case !w.Timed():
 	case w.Period <= 0:
-		return refuse("the period must be above zero", "write 10/s or 10/500ms")
+		refuse("the period must be above zero\nwrite 10/s or 10/500ms")
 	case w.Months > MaxMonths || w.Months == 0 && w.Period > MaxPeriod:
-		return errPeriodTooLong()
+		refuse(periodTooLong)
 	case w.Months != 0 && w.Zone == nil:
-		return refuse("months and years need a time zone",
-			fmt.Sprintf("write %s@UTC or @local for the calendar, or %d/30d for any 30 days", w, w.Count))
+		refuse("months and years need a time zone\nwrite %s@UTC or @local for the calendar, or %d/30d for any 30 days", w, w.Count)
 	case w.Zone != nil && w.Period%Day != 0 && Day%w.Period != 0:
-		return refuse(fmt.Sprintf("period %q does not fit a clock", FormatDuration(w.Period)),
-			"with a zone, use whole days or a period that divides a day, such as 15m")
+		refuse("period %q does not fit a clock\nwith a zone, use whole days or a period that divides a day, such as 15m", FormatDuration(w.Period))
 	}
-	return nil
 }
 
 // Timed reports whether the window has a period.
@@ -162,63 +162,26 @@ func (w Window) String() string {
 
 // FormatAmount writes an amount of a unit exactly, as a spec would.
 func FormatAmount(n, millionths int64, unit string) string {
+	amount := strconv.FormatInt(n, 10)
 	switch {
 	case millionths != 0:
-		return strings.TrimSpace(strings.TrimRight(fmt.Sprintf("%d.%06d", n, millionths), "0") + " " + unit)
+		amount += strings.TrimRight(fmt.Sprintf(".%06d", millionths), "0")
 	case unit == Bytes:
-		for _, size := range byteSizes {
-			if n != 0 && n%size.bytes == 0 {
-				return strconv.FormatInt(n/size.bytes, 10) + size.name
+		for _, name := range []string{"TiB", "TB", "GiB", "GB", "MiB", "MB", "KiB", "kB"} {
+			if size := sizeOf(name); n != 0 && n%size == 0 {
+				return strconv.FormatInt(n/size, 10) + name
 			}
 		}
-		return strconv.FormatInt(n, 10) + "B"
+		return amount + "B"
 	}
-	return strings.TrimSpace(strconv.FormatInt(n, 10) + " " + unit)
-}
-
-var byteSizes = [...]struct {
-	name  string
-	bytes int64
-}{
-	{"TiB", 1 << 40}, {"TB", 1e12}, {"GiB", 1 << 30}, {"GB", 1e9},
-	{"MiB", 1 << 20}, {"MB", 1e6}, {"KiB", 1 << 10}, {"kB", 1e3},
-}
-
-func canonical(windows []Window) []Window {
-	slices.SortStableFunc(windows, func(a, b Window) int {
-		return cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(a.Unit, b.Unit),
-			cmp.Compare(a.Count, b.Count), cmp.Compare(a.String(), b.String()))
-	})
-	return slices.CompactFunc(windows, func(a, b Window) bool { return a.String() == b.String() })
-}
-
-// An Error says what is wrong with a spec and how to put it right.
-type Error struct {
-	Spec  string
-	Part  string // the offending window, if the spec holds more
-	Cause string
-	Fix   string
-}
-
-func (e *Error) Error() string {
-	if e.Part != "" && e.Part != strings.TrimSpace(e.Spec) {
-		return fmt.Sprintf("invalid spec %q at %q: %s", e.Spec, e.Part, e.Cause)
-	}
-	return fmt.Sprintf("invalid spec %q: %s", e.Spec, e.Cause)
-}
-
-// Hint suggests a fix.
-func (e *Error) Hint() string { return e.Fix }
-
-func refuse(cause, fix string) *Error { return &Error{Cause: cause, Fix: fix} }
-
-func errCountTooLarge() *Error {
-	return refuse("the count is too large", "the most is 10^15; write 'unlimited' for no limit")
-}
-
-func errPeriodTooLong() *Error {
-	return refuse("the period is too long", "the most is 3660d, or 120 months")
+	return strings.TrimSpace(amount + " " + unit)
 }
 
 // Of returns the spec of the given windows, in canonical order and without repeats.
-func Of(windows ...Window) Spec { return Spec{Windows: canonical(slices.Clone(windows))} }
+func Of(windows ...Window) Spec {
+	windows = slices.SortedStableFunc(slices.Values(windows), func(a, b Window) int {
+		return cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(a.Unit, b.Unit),
+			cmp.Compare(a.Count, b.Count), cmp.Compare(a.String(), b.String()))
+	})
+	return Spec{Windows: slices.CompactFunc(windows, func(a, b Window) bool { return a.String() == b.String() })}
+}

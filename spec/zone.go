@@ -1,28 +1,27 @@
 package spec
 
 import (
-	"fmt"
 	"strings"
 	"time"
 	_ "time/tzdata" // zones must work on machines without a zone database
 	"unicode"
 )
 
-func (s *scanner) zone() (*time.Location, *Error) {
+func (s *scanner) zone() *time.Location {
 	ahead := *s
 	ahead.spaces()
 	if !ahead.accept("@") {
-		return nil, nil
+		return nil
 	}
 	ahead.spaces()
-	name := ahead.take(func(r rune) bool { return !isSeparator(r) })
+	name := ahead.take(isNoSeparator)
 	*s = ahead
 	upper := strings.ToUpper(name)
 	switch upper {
 	case "LOCAL":
-		return time.Local, nil
+		return time.Local
 	case "UTC":
-		return time.UTC, nil
+		return time.UTC
 	}
 	// Usual spellings come first, so that letter case never splits a budget.
 	area, place, _ := strings.Cut(name, "/")
@@ -30,10 +29,11 @@ func (s *scanner) zone() (*time.Location, *Error) {
 		titled(name), upper, strings.ToUpper(area) + "/" + titled(place), titled(area) + "/" + strings.ToUpper(place), name,
 	} {
 		if zone, err := time.LoadLocation(spelling); err == nil && spelling != "" {
-			return zone, nil
+			return zone
 		}
 	}
-	return nil, refuse(fmt.Sprintf("unknown time zone %q", name), "write @UTC, @local or an IANA name such as @America/Los_Angeles")
+	refuse("unknown time zone %q\nwrite @UTC, @local or an IANA name such as @America/Los_Angeles", name)
+	return nil
 }
 
 func titled(name string) string {
