@@ -36,7 +36,6 @@ type Budget struct {
 	queue    queue
 	leases   leases
 	contacts feedback.Contacts
-	origin   *Budget // of a snapshot, for keys not yet copied
 }
 
 // An access says what an operation on a budget needs.
@@ -61,12 +60,24 @@ func (b *Budget) update(ctx context.Context, a access, run func(*ledger.Ledger) 
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for _, key := range a.keys {
-		if err := b.inheritLocked(ctx, key); err != nil {
-			return err
-		}
-	}
 	return run(b.begin(a.at))
+}
+
+// change is update for an operation that cannot fail.
+func (b *Budget) change(ctx context.Context, a access, run func(*ledger.Ledger)) error {
+	return b.update(ctx, a, func(l *ledger.Ledger) error {
+		run(l)
+		return nil
+	})
+}
+
+// query is update for an operation that has a result.
+func query[T any](ctx context.Context, b *Budget, a access, run func(*ledger.Ledger) (T, error)) (result T, err error) {
+	err = b.update(ctx, a, func(l *ledger.Ledger) (err error) {
+		result, err = run(l)
+		return err
+	})
+	return result, err
 }
 
 // open returns the ledger, which it makes on first use.
@@ -88,14 +99,6 @@ func (b *Budget) begin(at *time.Time) *ledger.Ledger {
 	return l
 }
 
-// inheritLocked copies a key into a snapshot, when it is first used.
-func (b *Budget) inheritLocked(ctx context.Context, key string) error {
-	if b.origin == nil || !b.ledger.Lacks(key) {
-		return nil
-	}
-	return b.origin.update(ctx, withKey(key), func(l *ledger.Ledger) error { return l.CopyKey(key, b.ledger) })
-}
-
 // Set gives the budget a limit of its own. It binds every caller, on top of any spec that the
 // caller brings, and never expires. Nothing is refunded, and the limits of single keys stay.
 func (b *Budget) Set(ctx context.Context, to Limit) error {
@@ -105,15 +108,12 @@ func (b *Budget) Set(ctx context.Context, to Limit) error {
 // SetKey gives one key a limit of its own, in place of the budget's Limit.PerKey.
 // Mode and burst are as in a Limit.
 func (b *Budget) SetKey(ctx context.Context, key string, s spec.Spec, mode Mode, burst int64) error {
-	return b.update(ctx, withKey(key), func(l *ledger.Ledger) error { return l.SetKey(key, s, mode, burst) })
+	return b.update(ctx, withKey(key), func(l *ledger.Ledger) error { return l.SetKey(key, Limit{PerKey: s, Mode: mode, Burst: burst}) })
 }
 
 // Pause stops all spending for d from now. Zero ends a pause.
 func (b *Budget) Pause(ctx context.Context, d time.Duration) error {
-	return b.update(ctx, access{}, func(l *ledger.Ledger) error {
-		l.Pause(d)
-		return nil
-	})
+	return b.change(ctx, access{}, func(l *ledger.Ledger) { l.Pause(d) })
 }
 
 // Reset forgets all spending, any pause and what servers have said. Limits stay.
@@ -139,50 +139,46 @@ func (b *Budget) RemoveKey(ctx context.Context, key string) error {
 }
 
 // Policy returns the budget's own limit.
-func (b *Budget) Policy(ctx context.Context) (p Policy, err error) {
-	err = b.update(ctx, access{}, func(l *ledger.Ledger) (err error) {
-		p, err = l.Policy()
-		return err
-	})
-	return p, err
+func (b *Budget) Policy(ctx context.Context) (Policy, error) {
+	return query(ctx, b, access{}, (*ledger.Ledger).Policy)
 }
 
 // Status describes the budget, with up to busiest of its keys. It spends nothing.
 func (b *Budget) Status(ctx context.Context, busiest int) (Status, error) {
-	var survey *ledger.Survey
-	err := b.update(ctx, access{}, func(l *ledger.Ledger) (err error) {
-		survey, err = l.Survey(busiest)
-		return err
-	})
-	if err == nil && b.Store != nil && survey.HasKeys() {
-		err = b.Store.Keys(ctx, b.Name, survey.Visit)
-	}
+	copied, err := query(ctx, b, access{}, (*ledger.Ledger).Copy)
 	if err != nil {
 		return Status{}, err
 	}
-	return survey.Status(), nil
+	survey := copied.Survey(busiest)
+	err = b.visitKeys(ctx, copied, survey.Visit)
+	return survey.Status(), err
 }
 
 // KeyStatus is Status with that one key as Busiest. It reads no other.
-func (b *Budget) KeyStatus(ctx context.Context, key string) (s Status, err error) {
-	err = b.update(ctx, withKey(key), func(l *ledger.Ledger) (err error) {
-		s, err = l.KeyStatus(key)
-		return err
-	})
-	return s, err
+func (b *Budget) KeyStatus(ctx context.Context, key string) (Status, error) {
+	return query(ctx, b, withKey(key), func(l *ledger.Ledger) (Status, error) { return l.KeyStatus(key) })
 }
 
 // Snapshot returns a copy in memory, and the instant it was made. Spending
-// from the copy leaves b as it is. A key is copied when it is first used.
-// Waiters and running work are left out.
-func (b *Budget) Snapshot(ctx context.Context) (copied *Budget, at time.Time, err error) {
-	copied = &Budget{Name: b.Name, origin: b}
-	err = b.update(ctx, access{}, func(l *ledger.Ledger) error {
-		copied.ledger, at = l.Snapshot(), meter.Time(l.Now())
-		_, err := l.Policy()
-		return err
-	})
-	return copied, at, err
+// from the copy leaves b as it is. Waiters and running work are left out.
+func (b *Budget) Snapshot(ctx context.Context) (*Budget, time.Time, error) {
+	copied, err := query(ctx, b, access{}, (*ledger.Ledger).Copy)
+	if err != nil {
+		return nil, time.Time{}, err
+	}
+	copied.ForgetCallers()
+	return &Budget{Name: b.Name, ledger: copied}, meter.Time(copied.Now()), b.visitKeys(ctx, copied, copied.Inherit)
+}
+
+// visitKeys calls visit with the record of each key that a copy of the budget lacks.
+func (b *Budget) visitKeys(ctx context.Context, copied *ledger.Ledger, visit func(id string, record []byte)) error {
+	switch {
+	case !copied.MayHaveKeys():
+		return nil
+	case b.Store != nil:
+		return b.Store.Keys(ctx, b.Name, visit)
+	}
+	return b.change(ctx, access{}, func(l *ledger.Ledger) { l.VisitKeys(visit) })
 }
 
 func (b *Budget) warn(message string) {

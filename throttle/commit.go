@@ -166,7 +166,7 @@ func (b *Budget) transact(ctx context.Context, batch []*operation, keys []string
 	}
 	var warning string
 	err := b.Store.Update(ctx, b.Name, ids, func(tx *Tx) error {
-		if err := b.open().Load(tx, keys, chance.Uint64); err != nil {
+		if err := b.open().Load(tx, keys, chance.Uint64()); err != nil {
 			return fmt.Errorf("budget %q: %w", b.Name, err)
 		}
 		tx.Advisory = true

@@ -53,11 +53,7 @@ func (l *Limiter) decide(ctx context.Context, reqs []Request, w way, into []Deci
 	var q question
 	for i := range reqs {
 		q.fill(&reqs[i], w)
-		err := b.inheritLocked(ctx, q.Key)
-		if err == nil {
-			err = book.Decide(&l.caller, &q.Ask, &q.verdict)
-		}
-		if err != nil {
+		if err := book.Decide(&l.caller, &q.Ask, &q.verdict); err != nil {
 			return into, err
 		}
 		into = append(into, Decision{})

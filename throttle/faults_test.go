@@ -154,7 +154,7 @@ func TestTakeEachFindsItsKeysWhenATransactionHasOnlySome(t *testing.T) {
 func TestAStoreKeepsTheKeysOfABudgetThatIsBegunAgainAtOnce(t *testing.T) {
 	var book ledger.Ledger
 	tx := &throttle.Tx{Now: epoch, Latest: epoch}
-	require.NoError(t, book.Load(tx, nil, nil))
+	require.NoError(t, book.Load(tx, nil, 1))
 	book.Begin(nil)
 	book.Pause(0)
 	require.NoError(t, book.Remove())

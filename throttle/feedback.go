@@ -39,10 +39,7 @@ func (b *Budget) Observe(ctx context.Context, a Answer) error {
 }
 
 func (b *Budget) observe(ctx context.Context, via access, a *feedback.Answer) (now int64, e feedback.Effect, err error) {
-	err = b.update(ctx, via, func(l *ledger.Ledger) error {
-		now, e = l.Now(), l.Observe(a)
-		return nil
-	})
+	err = b.change(ctx, via, func(l *ledger.Ledger) { now, e = l.Now(), l.Observe(a) })
 	return now, e, err
 }
 

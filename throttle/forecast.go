@@ -21,15 +21,13 @@ func (l *Limiter) Forecast(ctx context.Context, req Request, n, ofKey int64) (ti
 	}
 	var q question
 	q.fill(&req, way{}) // with its ticket, so that a waiter does not wait behind itself
-	var drain func(costs []Cost, n, ofKey int64) int64
-	err := l.budget.update(ctx, l.accessTo(req.Key), func(book *ledger.Ledger) (err error) {
-		drain, err = book.Forecast(&l.caller, &q.Ask)
-		return err
+	drain, err := query(ctx, l.budget, l.accessTo(req.Key), func(book *ledger.Ledger) (func() int64, error) {
+		return book.Forecast(&l.caller, &q.Ask, l.settled.scale(req.Costs), n, ofKey)
 	})
 	if err != nil {
 		return 0, err
 	}
-	return time.Duration(drain(l.settled.scale(req.Costs), n, ofKey)), nil
+	return time.Duration(drain()), nil
 }
 
 // settledCosts compares what a limiter's grants reserved with what they really cost.

@@ -41,13 +41,12 @@ func (ls *leases) remove(g *Grant) bool {
 
 func (ls *leases) renew(b *Budget) {
 	// The grants are read during the transaction, so that no renewal can follow a grant's end.
-	err := b.update(context.Background(), access{deadline: time.Now()}, func(l *ledger.Ledger) error {
+	err := b.change(context.Background(), access{deadline: time.Now()}, func(l *ledger.Ledger) {
 		ls.mu.Lock()
 		defer ls.mu.Unlock()
 		for _, g := range ls.grants {
 			l.Renew(g.entry)
 		}
-		return nil
 	})
 	next := leaseRenewal
 	if err != nil {

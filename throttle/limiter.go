@@ -163,10 +163,7 @@ func (l *Limiter) accessTo(key string) access {
 // Keys returns the number of live keys. A key may be counted for up to a
 // sixteenth of its longest period after it has fallen idle.
 func (l *Limiter) Keys(ctx context.Context) (n int64, err error) {
-	err = l.budget.update(ctx, access{}, func(book *ledger.Ledger) error {
-		n = book.Keys()
-		return nil
-	})
+	err = l.budget.change(ctx, access{}, func(book *ledger.Ledger) { n = book.Keys() })
 	return n, err
 }
 
@@ -181,12 +178,8 @@ func (l *Limiter) RemainingAt(ctx context.Context, t time.Time, key string) ([]R
 	return l.remaining(ctx, key, &t)
 }
 
-func (l *Limiter) remaining(ctx context.Context, key string, at *time.Time) (left []Remainder, err error) {
+func (l *Limiter) remaining(ctx context.Context, key string, at *time.Time) ([]Remainder, error) {
 	a := l.accessTo(key)
 	a.at = at
-	err = l.budget.update(ctx, a, func(book *ledger.Ledger) (err error) {
-		left, err = book.Remaining(&l.caller, key)
-		return err
-	})
-	return left, err
+	return query(ctx, l.budget, a, func(book *ledger.Ledger) ([]Remainder, error) { return book.Remaining(&l.caller, key) })
 }

@@ -58,10 +58,7 @@ func (g *Grant) Delay(ctx context.Context, wait time.Duration) error {
 	if g == nil || wait <= 0 {
 		return nil
 	}
-	return g.limiter.budget.update(ctx, access{at: g.at}, func(l *ledger.Ledger) error {
-		l.Delay(&g.entry.Scope, int64(min(wait, MaxServerWait)))
-		return nil
-	})
+	return g.limiter.budget.change(ctx, access{at: g.at}, func(l *ledger.Ledger) { l.Delay(&g.entry.Scope, int64(min(wait, MaxServerWait))) })
 }
 
 // Found describes the servers whose limits were learned through b, and were not known before.

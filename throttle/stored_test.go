@@ -72,7 +72,7 @@ func TestANewWindowIsSeededFromTheLogThatKnowsBest(t *testing.T) {
 }
 
 func TestRecordsStaySmall(t *testing.T) {
-	for text, c := range map[string]struct{ cost, bytes int64 }{"1M/1h": {977, 7879}, "100M/1m": {1_000_000, 1937}, "5/1h": {1, 6837}} {
+	for text, c := range map[string]struct{ cost, bytes int64 }{"1M/1h": {977, 7861}, "100M/1m": {1_000_000, 1915}, "5/1h": {1, 6819}} {
 		synctest.Test(t, func(t *testing.T) {
 			store := newSteppingStore()
 			budget := &throttle.Budget{Store: store}

@@ -54,10 +54,7 @@ func (l *Limiter) Leave(ctx context.Context, t *Ticket) error {
 	if number == 0 {
 		return nil
 	}
-	return l.budget.update(ctx, access{deadline: time.Now()}, func(book *ledger.Ledger) error {
-		book.Leave(number)
-		return nil
-	})
+	return l.budget.change(ctx, access{deadline: time.Now()}, func(book *ledger.Ledger) { book.Leave(number) })
 }
 
 func (l *Limiter) try(ctx context.Context, req Request, w way) (Decision, error) {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/thr/thr/throttle"
 	"github.com/thr/thr/throttle/internal/chance"
-	"github.com/thr/thr/throttle/internal/ledger"
 )
 
 const (
@@ -25,11 +24,10 @@ type budget struct {
 	name, prefix, index string
 	id                  int64 // in claims
 	// busy holds a token during a transaction, which has the rest to itself.
-	busy   chan struct{}
-	root   record
-	keys   map[string]*record
-	folder ledger.Folder
-	clock  clock
+	busy  chan struct{}
+	root  record
+	keys  map[string]*record
+	clock clock
 }
 
 func newBudget(s *Store, name string) *budget {
@@ -102,11 +100,7 @@ func (b *budget) offer(ctx context.Context, records []*record, p *proposal, lost
 		p.accept(records, nil)
 	}
 	for i := range r.records {
-		fold := b.folder.Root
-		if i > 0 {
-			fold = func(key []byte, log []ledger.Entry) ([]byte, error) { return b.folder.Key(b.root.data, key, log) }
-		}
-		if err := records[i].learn(&r.records[i], r.at, fold); err != nil {
+		if err := records[i].learn(&r.records[i], r.at, &b.root); err != nil {
 			return false, fmt.Errorf("budget %q: %w", b.name, err)
 		}
 	}

@@ -89,9 +89,7 @@ func (p *proposal) arguments(request []byte, i int, r *record) (completed, snaps
 	case p.versions[i] != 0:
 		snapshot = w.Data
 		if p.Now.Sub(r.seenAt) > maxRedate {
-			for place := range room {
-				room[place] = min(room[place], 0)
-			}
+			room = room.AtMost(0)
 		}
 	case unfolded > 2*limit, unfolded > limit && chance.Below[int64](16) == 0:
 		// Only some send the folded snapshot, so that a crowd does not all send the same one.

@@ -18,8 +18,8 @@ type record struct {
 	earlier []byte
 }
 
-// learn takes in what the server said at an instant. fold adds entries to a snapshot.
-func (r *record) learn(n *news, at time.Time, fold func([]byte, []ledger.Entry) ([]byte, error)) error {
+// learn takes in what the server said at an instant. root is the budget's, which r may be.
+func (r *record) learn(n *news, at time.Time, root *record) error {
 	next := *r
 	next.header, next.seenAt = n.header, at
 	if n.snapshot != nil {
@@ -34,8 +34,12 @@ func (r *record) learn(n *news, at time.Time, fold func([]byte, []ledger.Entry) 
 	case n.damaged:
 		next.data = []byte{} // which the ledger treats as any damaged record
 	case len(n.log) > 0:
+		rootData, keyData := root.data, next.data
+		if r == root {
+			rootData, keyData = next.data, nil
+		}
 		var err error
-		if next.data, err = fold(next.data, n.log); err != nil {
+		if next.data, err = ledger.Fold(rootData, keyData, n.log); err != nil {
 			return err
 		}
 		next.lastDate = n.log[len(n.log)-1].At.UnixMicro()

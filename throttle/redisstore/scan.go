@@ -63,7 +63,6 @@ func (s *Store) Keys(ctx context.Context, name string, visit func(key string, re
 	if err != nil {
 		return err
 	}
-	var folder ledger.Folder
 	var foldErr error
 	prefix := prefixOf(name) + keyInfix
 	err = s.scan(ctx, prefix+"*", func(client redis.Cmdable, keys []string) error {
@@ -72,7 +71,7 @@ func (s *Store) Keys(ctx context.Context, name string, visit func(key string, re
 			text, found := value.(string)
 			record, log, live := parseRecord([]byte(text))
 			if len(log) > 0 && foldErr == nil {
-				record, foldErr = folder.Key(root, record, log)
+				record, foldErr = ledger.Fold(root, record, log)
 			}
 			if found && live && foldErr == nil {
 				visit(strings.TrimPrefix(keys[i], prefix), record)

@@ -3,8 +3,6 @@ package ledger
 import (
 	"slices"
 
-	"github.com/cespare/xxhash/v2"
-
 	"github.com/thr/thr/throttle/internal/feedback"
 	"github.com/thr/thr/throttle/internal/meter"
 )
@@ -15,7 +13,8 @@ const keyGridPeriods = 16
 
 // An account is what the root and each key have: a limit, and spending.
 type account struct {
-	limit limit
+	perKey bool
+	limit  limit
 	// rules are the account's own. A key counts in the root's keyRules too.
 	rules    listing
 	counters meter.Counters
@@ -60,16 +59,22 @@ type root struct {
 // A key is the state of one key.
 type key struct {
 	account
+	root *root
 	// name is not stored. label is what is shown for it, and hash is how tickets and grants name it.
 	name, label string
 	hash        uint64
+	// known means that the budget holds the key, which was not made just for a question.
+	known bool
 	// liveUntil and keptUntil name the groups of the root's counts that this key is in.
 	liveUntil, keptUntil int64
 	// brought lists the shapes of the rules that its callers have brought for it.
 	brought []uint64
 }
 
-func keyHash(name string) uint64 { return xxhash.Sum64String(name) }
+// unusedHash stands for a key that no grant or ticket names.
+const unusedHash = 1
+
+func (r *root) newKey() *key { return &key{account: account{perKey: true}, root: r, hash: unusedHash} }
 
 // listingOf returns the rules over all spending, or those for each key.
 func (r *root) listingOf(perKey bool) *listing {
@@ -79,78 +84,73 @@ func (r *root) listingOf(perKey bool) *listing {
 	return &r.rules
 }
 
-func (r *root) realign(now int64) { r.counters = r.counters.Aligned(r.rules.rules, now, r.lostAt) }
-
 // keepsKeyHistory reports whether the budget outlives its spending, so that a later window may want each key's.
 func (r *root) keepsKeyHistory() bool { return r.keep > 0 || r.limit.origin == Set }
 
-func (r *root) mayHaveKeys() bool {
-	return len(r.keyRules.rules) > 0 || len(r.limit.keyUnits) > 0 || r.keptKeys.count > 0
+func (k *key) allRules() []*meter.Rule {
+	if len(k.rules.rules) == 0 {
+		return k.root.keyRules.rules
+	}
+	return slices.Concat(k.root.keyRules.rules, k.rules.rules)
 }
 
-func (k *key) allRules(r *root) []*meter.Rule {
-	if len(k.rules.rules) == 0 {
-		return r.keyRules.rules
+// forget clears an account's spending. Running work stays, with nothing to give back.
+func (a *account) forget() {
+	a.counters, a.gauge, a.dropped, a.lostAt = nil, gauge{}, 0, 0
+	for i := range a.open {
+		a.open[i].reserved, a.open[i].receipts = nil, nil
 	}
-	return slices.Concat(r.keyRules.rules, k.rules.rules)
+}
+
+// void forgets all that a reset does.
+func (r *root) void() {
+	r.forget()
+	r.servers, r.pausedUntil, r.liveKeys, r.keptKeys = feedback.State{}, 0, keyCount{}, keyCount{}
 }
 
 // void forgets a key's spending from before a reset, and its limit too after a removal.
-func (k *key) void(r *root) {
-	old := *k
-	*k = key{name: old.name, label: old.label, hash: old.hash}
-	k.generation, k.lineage, k.changes = r.generation, old.lineage, old.changes
-	if old.generation >= r.removedAt {
-		k.limit, k.rules = old.limit, old.rules
+func (k *key) void() {
+	if k.generation < k.root.removedAt {
+		k.limit, k.rules = limit{}, listing{}
 	}
+	k.forget()
+	k.generation, k.liveUntil, k.keptUntil, k.brought = k.root.generation, 0, 0, nil
 	k.changes.needLatest() // entries that it has not seen are void too
 }
 
-// setBack returns by how much the clock was set back since last, if by over a second.
-func setBack(last, now int64) int64 {
-	if last-now <= meter.Second {
+// shift moves the account back if the clock was set back to now, by over a second. It returns the step.
+func (a *account) shift(now int64) (step int64) {
+	step = a.last - now
+	if step <= meter.Second {
 		return 0
 	}
-	return last - now
-}
-
-// shift moves the account back by step, after the clock was set back to now.
-func (a *account) shift(step, now int64) {
 	a.counters.Shift(step, now)
-	a.gauge.shift(step)
-	a.last, a.lostAt, a.rules.setAt = min(a.last, now), max(a.lostAt-step, 0), min(a.rules.setAt, now)
+	a.gauge.start, a.gauge.end = a.gauge.start-step, a.gauge.end-step
+	a.last, a.lostAt, a.rules.setAt = now, max(a.lostAt-step, 0), min(a.rules.setAt, now)
 	for i := range a.open {
 		// Its receipts now name other dates, so its reservation stands.
 		o := &a.open[i]
 		o.at, o.lapses, o.reserved, o.receipts = o.at-step, max(o.lapses-step, min(o.lapses, 1)), nil, nil
 	}
-}
-
-// rewind moves the root back if the clock was set back, and returns the step.
-func (r *root) rewind(now int64) int64 {
-	step := setBack(r.last, now)
-	if step == 0 {
-		return 0
-	}
-	r.shift(step, now)
-	r.servers.Shift(step)
-	r.liveKeys.shift(step)
-	r.keptKeys.shift(step)
-	r.pausedUntil, r.keyRules.setAt, r.tickets = max(r.pausedUntil-step, 0), min(r.keyRules.setAt, now), nil
-	r.revision++
 	return step
 }
 
-func (k *key) shift(step, now int64) {
-	k.account.shift(step, now)
-	k.liveUntil, k.keptUntil = max(k.liveUntil-step, 0), max(k.keptUntil-step, 0)
+// rewind is shift for all that the root holds.
+func (r *root) rewind(now int64) int64 {
+	step := r.shift(now)
+	if step > 0 {
+		r.servers.Shift(step)
+		r.liveKeys.shift(step)
+		r.keptKeys.shift(step)
+		r.pausedUntil, r.keyRules.setAt, r.tickets = max(r.pausedUntil-step, 0), min(r.keyRules.setAt, now), nil
+		r.revision++
+	}
+	return step
 }
 
 func (k *key) rewind(now int64) int64 {
-	step := setBack(k.last, now)
-	if step > 0 {
-		k.shift(step, now)
-	}
+	step := k.shift(now)
+	k.liveUntil, k.keptUntil = max(k.liveUntil-step, 0), max(k.keptUntil-step, 0)
 	return step
 }
 
@@ -196,7 +196,8 @@ func (r *root) mattersUntil() int64 {
 }
 
 // mattersUntil returns when the key may be thrown away. With keepsGrid, an idle interval grid matters for a while.
-func (k *key) mattersUntil(r *root, keepsGrid bool) int64 {
+func (k *key) mattersUntil(keepsGrid bool) int64 {
+	r := k.root
 	switch {
 	case k.limit.origin == Set && k.generation >= r.removedAt:
 		return meter.MaxInstant
@@ -209,21 +210,4 @@ func (k *key) mattersUntil(r *root, keepsGrid bool) int64 {
 		until = max(until, max(k.liveUntil, k.last)+gridGrace(r.keyRules.rules, keyGridPeriods))
 	}
 	return until
-}
-
-func (a account) clone() account {
-	a.rules, a.counters, a.open = a.rules.clone(), a.counters.Clone(), slices.Clone(a.open)
-	a.lineage.shares, a.changes = slices.Clone(a.lineage.shares), nil
-	return a
-}
-
-func (r root) clone() root {
-	r.account, r.keyRules, r.servers, r.tickets = r.account.clone(), r.keyRules.clone(), r.servers.Clone(), slices.Clone(r.tickets)
-	r.liveKeys.groups, r.keptKeys.groups = slices.Clone(r.liveKeys.groups), slices.Clone(r.keptKeys.groups)
-	return r
-}
-
-func (k key) clone() *key {
-	k.account, k.brought = k.account.clone(), slices.Clone(k.brought)
-	return &k
 }

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -15,8 +16,8 @@ import (
 const (
 	// DefaultMaxKeys is the usual bound on live keys.
 	DefaultMaxKeys = 100_000
-	// maxCached bounds each cache of things that are worked out from a limit.
-	maxCached = 4096
+	// maxKeyBindings bounds the bindings that a caller remembers for the limits of single keys.
+	maxKeyBindings = 4096
 )
 
 // ErrNoLimit means that a limiter brought no spec to a budget that has no limit of its own.
@@ -85,7 +86,10 @@ func (c *Caller) newBinding(budget limit, key *limit) (*binding, error) {
 	if key.origin == Set {
 		inherited = slices.DeleteFunc(inherited, func(t term) bool { return t.perKey })
 	}
-	return b, errors.Join(b.obey(c, c.brought, Brought), b.obey(c, inherited, budget.origin), b.obey(c, key.terms, Set))
+	if err := cmp.Or(b.obey(c, c.brought, Brought), b.obey(c, inherited, budget.origin), b.obey(c, key.terms, Set)); err != nil {
+		return nil, err
+	}
+	return b, nil
 }
 
 // obey adds terms, each with the caller's margin and reserve.
@@ -160,7 +164,7 @@ func (c *Caller) Windows() (windows []spec.Window) {
 // Units returns the units of those windows, and of the limits of single keys, once each.
 func (c *Caller) Units() []string {
 	b := c.bound.Load()
-	return slices.Compact(slices.Sorted(slices.Values(append(unitsOf(b.terms), b.limit.keyUnits...))))
+	return union(unitsOf(b.terms), b.limit.keyUnits)
 }
 
 func unitsOf(terms []term) (units []string) {
@@ -169,7 +173,6 @@ func unitsOf(terms []term) (units []string) {
 	}
 	return units
 }
-
 
 // bind returns what a caller must obey for a key, and makes that key the operation's if it is needed.
 func (l *Ledger) bind(c *Caller, name string) (b *binding, err error) {
@@ -206,28 +209,18 @@ func (l *Ledger) bind(c *Caller, name string) (b *binding, err error) {
 	if own.origin != Set {
 		return b, nil
 	}
-	return cached(b.byKeyLimit, own.encoded, func() (*binding, error) { return c.newBinding(b.limit, own) })
-}
-
-// cached returns what a cache holds under a name, or else makes it.
-func cached[V any](cache map[string]V, name string, build func() (V, error)) (value V, err error) {
-	value, found := cache[name]
-	if found {
-		return value, nil
+	if b.byKeyLimit[own.encoded] == nil {
+		if len(b.byKeyLimit) >= maxKeyBindings {
+			clear(b.byKeyLimit)
+		}
+		b.byKeyLimit[own.encoded], err = c.newBinding(b.limit, own)
 	}
-	if value, err = build(); err != nil {
-		return value, err
-	}
-	if len(cache) >= maxCached {
-		clear(cache)
-	}
-	cache[name] = value
-	return value, nil
+	return b.byKeyLimit[own.encoded], err
 }
 
 // list makes the budget remember a binding's limit, and gives each of its terms
 // a counter. It starts to keep the history of each unit that is spent.
-func (l *Ledger) list(b *binding, costs []Cost) (err error) {
+func (l *Ledger) list(b *binding, costs []Cost) error {
 	r, now := &l.root, l.at.Now
 	keep := max(min(int64(l.Keep), meter.MaxSpan/4), r.keep)
 	changed := b.limit.encoded != r.limit.encoded || keep > r.keep
@@ -252,10 +245,10 @@ func (l *Ledger) list(b *binding, costs []Cost) (err error) {
 		}
 	}
 	if changed {
-		err = l.relist()
+		return l.relist()
 	}
 	l.alignKey()
-	return err
+	return nil
 }
 
 // relist follows a change to the root's listings.
@@ -264,13 +257,13 @@ func (l *Ledger) relist() (err error) {
 	for _, rules := range [...]*listing{&r.rules, &r.keyRules} {
 		rules.prune(l.at.Now, &r.limit)
 		if len(rules.rules) > maxRules+maxHistories {
-			rules.drop(func(i int) bool { return i >= maxRules && rules.rules[i].Kind != meter.History })
+			rules.drop(func(i int, rule *meter.Rule) bool { return i >= maxRules && rule.Kind != meter.History })
 			err = errTooManyRules
 		}
 	}
 	r.absent = false
 	r.changes.forceSnapshot()
-	r.realign(l.at.Now)
+	l.align()
 	return err
 }
 

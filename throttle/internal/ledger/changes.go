@@ -14,6 +14,16 @@ type Tally [5]int64
 
 const tallyOfGrants = 0
 
+// AtMost returns the tally with no amount above most.
+func (t Tally) AtMost(most int64) Tally {
+	for place := range t {
+		t[place] = min(t[place], most)
+	}
+	return t
+}
+
+var endlessRoom = Tally{math.MaxInt64, math.MaxInt64, math.MaxInt64, math.MaxInt64, math.MaxInt64}
+
 // tallyOf returns the place of a unit: that of its history among the root's.
 func (r *root) tallyOf(unit string) int {
 	last := len(Tally{}) - 1
@@ -36,18 +46,13 @@ type changes struct {
 	spent, room Tally
 }
 
-// newChanges starts the changes to a record. Facts are kept only if the store can append them.
-func newChanges(appends bool) *changes {
-	return &changes{replaces: !appends, room: Tally{math.MaxInt64, math.MaxInt64, math.MaxInt64, math.MaxInt64, math.MaxInt64}}
-}
-
-func (c *changes) note(f fact) {
+func (c *changes) note(kind int, f fact) {
 	if c == nil {
 		return
 	}
-	c.made, c.spends = true, c.spends || f.kind() == kindSpent || f.kind() == kindEnded
+	c.made, c.spends = true, c.spends || kind == kindSpent || kind == kindEnded
 	if !c.replaces {
-		c.facts.Small(f.kind(), maxFactKind)
+		c.facts.Small(kind, maxFactKind)
 		f.fields(&c.facts)
 	}
 }
@@ -60,20 +65,10 @@ func (c *changes) forceSnapshot() {
 	}
 }
 
-// skipLog makes whatever is saved a snapshot, but gives no reason to save.
-func (c *changes) skipLog() {
-	if c != nil {
-		c.replaces = true
-	}
-}
-
 // needLatest makes whatever is saved a snapshot, decided on a copy that lacks no spending.
 func (c *changes) needLatest() {
 	if c != nil {
-		c.replaces = true
-		for place := range c.room {
-			c.limitRoom(place, 0)
-		}
+		c.replaces, c.room = true, c.room.AtMost(0)
 	}
 }
 
@@ -81,7 +76,7 @@ func (c *changes) needLatest() {
 // after it would be applied to counters and dates that it was not made for.
 func (c *changes) rewrite() {
 	if c != nil {
-		c.made, c.replaces, c.room = true, true, Tally{-1, -1, -1, -1, -1}
+		c.made, c.replaces, c.room = true, true, c.room.AtMost(-1)
 	}
 }
 
@@ -89,7 +84,7 @@ func (c *changes) rewrite() {
 func (c *changes) limitRoom(place int, room int64) { c.room[place] = min(c.room[place], room) }
 
 // logs reports whether the store keeps a log of facts.
-func (l *Ledger) logs() bool { return l.stored != nil && l.stored.tx.Logs }
+func (l *Ledger) logs() bool { return l.tx != nil && l.tx.Logs }
 
 // tally notes for a store's log what the operation has spent.
 func (l *Ledger) tally(costs []Cost, grants int64) {

@@ -112,8 +112,7 @@ func CheckCosts(costs []Cost) error {
 }
 
 func costFields(w *wire.Wire, costs *[]Cost) {
-	for i := range wire.List(w, costs) {
-		c := &(*costs)[i]
+	for c := range wire.Each(w, costs) {
 		w.Text(&c.Unit)
 		w.Ints(&c.Amount, &c.Millionths)
 	}

@@ -60,14 +60,17 @@ func (l *Ledger) grant(c *Caller, b *binding, ask *Ask, v *Verdict) (err error) 
 	}
 	l.event.costs, v.StaleAfter = ask.Costs, b.staleAfter
 	for a := range l.accounts {
-		l.record(a, &l.event)
+		l.record(a, kindSpent, &l.event)
 	}
-	if ask.Open {
-		l.listGrant(v.Grant)
+	if g := v.Grant; g != nil {
+		l.record(&r.account, kindOpened, &opened{g.entry})
+		if g.NeedsKey(nil) {
+			l.record(&l.key.account, kindOpened, &opened{openGrant{id: g.entry.id, at: now, reserved: g.entry.reserved}})
+		}
 	}
 	if l.meetsServers(ask) {
 		f := &sent{at: now, open: ask.Open, scope: c.scopeOf(ask), costs: ask.Costs}
-		l.record(&r.account, f)
+		l.record(&r.account, kindSent, f)
 		if ask.Open {
 			v.Grant.Server = f.receipt
 		}
@@ -108,7 +111,7 @@ func (l *Ledger) noteRoom(c *Caller, b *binding, ask *Ask, isNewKey bool) {
 			continue
 		}
 		a := l.accountOf(t.perKey)
-		free, _ := l.fit(a.counters.Of(t.ID), t.perKey, meter.Ask{Cost: 1, Limit: t.room, Most: math.MaxInt64})
+		free, _ := l.fit(&t, meter.Ask{Cost: 1, Limit: t.room, Most: math.MaxInt64})
 		if t.Kind == meter.Places {
 			a.changes.limitRoom(tallyOfGrants, free)
 		} else {
@@ -132,7 +135,7 @@ func (l *Ledger) Observe(a *feedback.Answer) feedback.Effect {
 	case !f.effect.Changed:
 	case a.Routine() && !r.absent:
 		// What it shows others to have spent takes room, as grants do.
-		r.changes.note(f)
+		r.changes.note(kindAnswered, f)
 		l.tally(nil, max(f.effect.Spent, 0))
 	default:
 		r.absent = false
@@ -153,31 +156,12 @@ func (l *Ledger) NoteDropped(c *Caller, name string, n int64) error {
 		if err := l.useKey(name); err != nil {
 			return err
 		}
+		defer l.keepKey(c.MaxKeys)
 	}
 	a := l.accountOf(c.Keyed)
 	a.dropped += n
 	a.changes.forceSnapshot()
-	if c.Keyed {
-		l.keepKey(c.MaxKeys)
-	}
 	return nil
-}
-
-// look returns what a caller must obey for a key, and a ledger that has counters for it. Nothing is saved.
-func (l *Ledger) look(c *Caller, name string) (*Ledger, *binding, error) {
-	b, err := l.bind(c, name)
-	if err != nil {
-		return nil, nil, err
-	}
-	lacks := func(t term) bool { return l.accountOf(t.perKey).counters.Of(t.ID) == nil }
-	if !slices.ContainsFunc(b.terms, lacks) {
-		return l, b, nil
-	}
-	copied := l.clone()
-	if l.key != nil {
-		copied.key = l.key.clone()
-	}
-	return copied, b, copied.list(b, nil)
 }
 
 // A Remainder is what is left of one of a limiter's windows.
@@ -193,23 +177,15 @@ type Remainder struct {
 
 // Remaining returns what is left for a key in each of the caller's windows.
 func (l *Ledger) Remaining(c *Caller, name string) (left []Remainder, err error) {
-	l, b, err := l.look(c, name)
+	b, err := l.bind(c, name)
 	if err != nil {
 		return nil, err
 	}
 	for _, t := range b.terms {
 		if t.HasSlots() {
-			whole, millionths := t.Units(max(t.room-l.used(t), 0))
+			whole, millionths := t.Units(max(t.room-l.used(&t), 0))
 			left = append(left, Remainder{&t.Window, t.perKey, whole, millionths, float64(t.Capacity) / float64(t.Ticks)})
 		}
 	}
 	return left, nil
-}
-
-// used returns how much of a window is taken.
-func (l *Ledger) used(t term) int64 {
-	if t.Kind == meter.Places {
-		return l.running(t.perKey)
-	}
-	return l.accountOf(t.perKey).counters.Of(t.ID).UsedAt(l.at.Now)
 }

@@ -11,15 +11,14 @@ import (
 // A fact is one change to an account. The process that decides on it applies it, and
 // those that read it in a log apply it to their own copies. Applying it decides nothing.
 type fact interface {
-	kind() int
 	fields(*wire.Wire)
 	apply(*Ledger, *account)
 }
 
 // record makes a change, and notes it for the store.
-func (l *Ledger) record(a *account, f fact) {
+func (l *Ledger) record(a *account, kind int, f fact) {
 	f.apply(l, a)
-	a.changes.note(f)
+	a.changes.note(kind, f)
 }
 
 // The kinds of fact. Their numbers are stored in logs.
@@ -70,7 +69,6 @@ func newFact(kind int) fact {
 // spent is an event. It counts in every listed rule, whoever brought that.
 type spent struct{ costs []Cost }
 
-func (*spent) kind() int             { return kindSpent }
 func (f *spent) fields(w *wire.Wire) { costFields(w, &f.costs) }
 func (f *spent) apply(l *Ledger, a *account) {
 	l.addPressure(a, f.costs)
@@ -87,32 +85,29 @@ func (f *spent) apply(l *Ledger, a *account) {
 // opened lists the grant of the event that has just been spent.
 type opened struct{ openGrant }
 
-func (*opened) kind() int { return kindOpened }
 func (f *opened) apply(l *Ledger, a *account) {
-	o, perKey := f.openGrant, !l.isRoot(a)
+	o := f.openGrant
 	o.receipts = nil
 	for _, c := range a.counters {
 		if r := c.Rule(); hasUnit(o.reserved, r.Window.Unit) {
-			o.receipts = append(o.receipts, receipt{r.ID, perKey, c.Receipt(l.at)})
+			o.receipts = append(o.receipts, receipt{r.ID, a.perKey, c.Receipt(l.at)})
 		}
 	}
 	// A key keeps no leases. What a crash leaves there goes after a day.
-	a.open = slices.DeleteFunc(a.open, func(old openGrant) bool { return old.id == o.id || perKey && old.at < o.at-meter.Day })
-	if o.place || len(a.open) < maxOpen {
-		a.open = append(a.open, o)
-	}
+	a.open = slices.DeleteFunc(a.open, func(old openGrant) bool { return old.id == o.id || a.perKey && old.at < o.at-meter.Day })
+	a.addOpen(o)
 }
 
 // renewed extends a lease. One that has lapsed counts as running again, though its reservation stands.
 type renewed struct{ openGrant }
 
-func (*renewed) kind() int { return kindRenewed }
 func (f *renewed) apply(l *Ledger, a *account) {
+	o := f.openGrant
+	o.reserved, o.lapses = nil, l.at.Now+leaseLife
 	if i := a.findOpen(f.id); i >= 0 {
-		a.open[i].lapses = l.at.Now + leaseLife
-	} else if o := f.openGrant; o.place || len(a.open) < maxOpen {
-		o.reserved, o.lapses = nil, l.at.Now+leaseLife
-		a.open = append(a.open, o)
+		a.open[i].lapses = o.lapses
+	} else {
+		a.addOpen(o)
 	}
 }
 
@@ -126,7 +121,6 @@ type ended struct {
 	receipts []receipt
 }
 
-func (*ended) kind() int { return kindEnded }
 func (f *ended) fields(w *wire.Wire) {
 	w.ID(&f.id)
 	costFields(w, &f.actual)
@@ -138,13 +132,17 @@ func (f *ended) fields(w *wire.Wire) {
 }
 
 func (f *ended) apply(l *Ledger, a *account) {
-	entry := a.takeOpen(f.id)
+	var entry openGrant
+	if i := a.findOpen(f.id); i >= 0 {
+		entry = a.open[i]
+		a.open = slices.Delete(a.open, i, i+1)
+	}
 	if len(f.actual) == 0 || f.generation < l.root.generation {
 		return
 	}
 	receipts := slices.Concat(entry.receipts, f.receipts)
 	receiptOf := func(r *meter.Rule) int {
-		return slices.IndexFunc(receipts, func(x receipt) bool { return x.rule == r.ID && x.perKey != l.isRoot(a) })
+		return slices.IndexFunc(receipts, func(x receipt) bool { return x.rule == r.ID && x.perKey == a.perKey })
 	}
 	for _, c := range a.counters {
 		r := c.Rule()
@@ -190,7 +188,6 @@ type sent struct {
 	receipt feedback.Receipt
 }
 
-func (*sent) kind() int { return kindSent }
 func (f *sent) fields(w *wire.Wire) {
 	w.Ints(&f.at)
 	w.Flag(&f.open)
@@ -209,7 +206,6 @@ type answered struct {
 	effect feedback.Effect
 }
 
-func (*answered) kind() int             { return kindAnswered }
 func (f *answered) fields(w *wire.Wire) { f.Fields(w) }
 func (f *answered) apply(l *Ledger, _ *account) {
 	f.effect = l.root.servers.Observe(l.at.Now, &f.Answer)
@@ -224,7 +220,6 @@ type released struct {
 	receipt feedback.Receipt
 }
 
-func (*released) kind() int { return kindReleased }
 func (f *released) fields(w *wire.Wire) {
 	f.scope.Fields(w)
 	f.receipt.Fields(w)
@@ -240,7 +235,6 @@ type queued struct {
 	described bool
 }
 
-func (*queued) kind() int { return kindQueued }
 func (f *queued) fields(w *wire.Wire) {
 	due, life := f.due/ticketTick, (f.lapses-f.due)/ticketTick
 	w.Ints(&f.number, &due, &life)
@@ -253,7 +247,6 @@ func (f *queued) apply(l *Ledger, _ *account) { l.root.putTicket(f.ticket, l.at.
 // left is a ticket that was taken back.
 type left struct{ number int64 }
 
-func (*left) kind() int                     { return kindLeft }
 func (f *left) fields(w *wire.Wire)         { w.Ints(&f.number) }
 func (f *left) apply(l *Ledger, _ *account) { l.root.dropTicket(f.number, l.at.Now) }
 
@@ -263,12 +256,6 @@ type keyMoved struct {
 	from, idleAt, at int64
 }
 
-func (f *keyMoved) kind() int {
-	if f.kept {
-		return kindKeptKeyMoved
-	}
-	return kindLiveKeyMoved
-}
 func (f *keyMoved) fields(w *wire.Wire) { w.Ints(&f.from, &f.idleAt, &f.at) }
 func (f *keyMoved) apply(l *Ledger, _ *account) {
 	keys := &l.root.liveKeys

@@ -1,87 +1,56 @@
 package ledger
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/thr/thr/throttle/internal/meter"
 	"github.com/thr/thr/throttle/internal/wire"
 )
 
-// A Folder adds entries to the record that they were appended to. If either is
-// damaged, so is the result. The zero value is ready, for one goroutine at a time.
-type Folder struct {
-	ledger Ledger
-	stored stored
+// Fold adds entries to the record that they were appended to: to a key's, or if that is nil, to
+// the root's. If any of them is damaged, it returns a record that every transaction will repair.
+func Fold(root, key []byte, log []Entry) ([]byte, error) {
+	record, err := fold(root, key, log)
+	if errors.Is(err, wire.ErrDamaged) {
+		return []byte{}, nil
+	}
+	return record, err
 }
 
-// Root folds entries into a root record.
-func (f *Folder) Root(record []byte, log []Entry) ([]byte, error) {
-	r := &f.ledger.root
-	err := f.stored.decodeRootOnce(record, r)
-	if err == nil {
-		err = f.fold(nil, recordVersion, log)
+func fold(rootRecord, keyRecord []byte, log []Entry) ([]byte, error) {
+	l := &Ledger{stored: stored{tx: &Tx{Logs: true}}}
+	r, err := &l.root, l.root.decode(rootRecord)
+	k, keyErr := r.decodeKey(keyRecord)
+	perKey := keyRecord != nil
+	if err := cmp.Or(err, keyErr); err != nil || perKey && k.generation < r.generation {
+		return keyRecord, err // the entries of a void key are void too
 	}
-	if err != nil {
-		return damaged(err)
+	if perKey {
+		r.last = k.last // the root only lists the rules, and its time must not date the key's events
 	}
-	f.stored.saved = encodeRoot(r)
-	return f.stored.saved, nil
-}
-
-// Key folds entries into the record of one of root's keys.
-func (f *Folder) Key(root, record []byte, log []Entry) ([]byte, error) {
-	var k key
-	r := &f.ledger.root
-	if err := errors.Join(f.stored.decodeRootOnce(root, r), f.stored.decodeKey(record, r, &k)); err != nil {
-		return damaged(err)
-	}
-	if k.generation < r.generation || record == nil {
-		return record, nil // it is void, and so are its entries
-	}
-	// The root only lists the rules here, and its time must not date the key's events.
-	last := r.last
-	r.last = k.last
-	err := f.fold(&k, record[0], log)
-	r.last, f.stored.saved = last, root
-	if err != nil {
-		return damaged(err)
-	}
-	return encodeKey(&k), nil
-}
-
-// fold applies entries to a key, or if that is nil to the root.
-func (f *Folder) fold(k *key, version byte, log []Entry) error {
-	l := &f.ledger
-	l.stored, f.stored.tx = &f.stored, &Tx{Logs: true}
 	for _, e := range log {
-		at := meter.Instant(e.At)
-		l.begin(meter.Moment{Now: at, Late: at})
-		if k != nil {
+		l.begin(meter.Moment{Now: meter.Instant(e.At)})
+		if perKey {
 			l.openKey(k)
+			if keyRecord[0] < recordVersion {
+				l.alignKey() // earlier versions did not save a key when it got a new counter
+			}
 		}
-		if version < recordVersion {
-			l.alignKey() // earlier versions did not save a key when it got a new counter
-		}
-		w := wire.Over(e.Data)
-		for w.More() {
+		for w := wire.Over(e.Data); w.More(); {
 			next := newFact(w.Small(0, maxFactKind))
 			if next == nil {
-				return ErrNewerFormat
+				return nil, ErrNewerFormat
 			}
 			next.fields(&w)
 			if !w.More() && w.Finish() != nil {
-				return wire.ErrDamaged
+				return nil, wire.ErrDamaged
 			}
-			next.apply(l, l.accountOf(k != nil))
+			next.apply(l, l.accountOf(perKey))
 		}
 	}
-	return nil
-}
-
-// damaged returns a record that every transaction will find damaged, and repair.
-func damaged(err error) ([]byte, error) {
-	if errors.Is(err, ErrNewerFormat) {
-		return nil, ErrNewerFormat
+	if perKey {
+		return k.encodeSections(k.section), nil
 	}
-	return []byte{}, nil
+	return r.encode(), nil
 }

@@ -80,7 +80,7 @@ func (l *Ledger) countsPlaces() bool {
 func (l *Ledger) newGrant(c *Caller, ask *Ask) (g *Grant, err error) {
 	entry := openGrant{id: ask.Random, at: l.at.Now, place: l.countsPlaces(), holder: l.Holder}
 	if l.key != nil {
-		entry.key = l.key.identity()
+		entry.key = l.key.hash
 	}
 	for _, cost := range withEvent(ask.Costs) {
 		if c.Refundable || spec.Fractional(cost.Unit) {
@@ -92,21 +92,13 @@ func (l *Ledger) newGrant(c *Caller, ask *Ask) (g *Grant, err error) {
 			return nil, err
 		}
 	}
-	if l.stored != nil && ask.Lock == nil {
+	if l.tx != nil && ask.Lock == nil {
 		entry.lapses = entry.at + leaseLife
 	}
 	return &Grant{
 		Key: ask.Key, Costs: slices.Clone(ask.Costs), Scope: c.scopeOf(ask),
 		entry: entry, generation: l.root.generation, keyed: l.key != nil,
 	}, nil
-}
-
-// listGrant follows the grant's spending.
-func (l *Ledger) listGrant(g *Grant) {
-	l.record(&l.root.account, &opened{g.entry})
-	if g.NeedsKey(nil) {
-		l.record(&l.key.account, &opened{openGrant{id: g.entry.id, at: g.entry.at, reserved: g.entry.reserved}})
-	}
 }
 
 // End closes a grant, and moves its costs to the actual ones. With release set, the
@@ -119,12 +111,12 @@ func (l *Ledger) End(c *Caller, g *Grant, actual []Cost, release bool) error {
 		l.alignKey()
 	}
 	if release {
-		l.record(&l.root.account, &released{g.Scope, g.Server})
+		l.record(&l.root.account, kindReleased, &released{g.Scope, g.Server})
 	}
 	f := &ended{id: g.entry.id, at: g.entry.at, generation: g.generation, reserved: g.Costs, actual: actual}
 	for a := range l.accounts {
 		if len(actual) > 0 || a.findOpen(f.id) >= 0 {
-			l.record(a, f)
+			l.record(a, kindEnded, f)
 		}
 	}
 	if l.key != nil {
@@ -140,32 +132,29 @@ func (l *Ledger) Renew(g *Grant) {
 	if i := r.findOpen(g.entry.id); i < 0 || r.open[i].lapses-l.at.Now < leaseLife/2 {
 		r.changes.forceSnapshot() // or a caller with an older copy might take its place
 	}
-	l.record(&r.account, &renewed{g.entry})
+	l.record(&r.account, kindRenewed, &renewed{g.entry})
 }
 
 func (a *account) findOpen(id uint64) int {
 	return slices.IndexFunc(a.open, func(o openGrant) bool { return o.id == id })
 }
 
-// takeOpen unlists a grant, and returns its entry, which is zero if it was not listed.
-func (a *account) takeOpen(id uint64) (o openGrant) {
-	if i := a.findOpen(id); i >= 0 {
-		o = a.open[i]
-		a.open = slices.Delete(a.open, i, i+1)
+func (a *account) addOpen(o openGrant) {
+	if o.place || len(a.open) < maxOpen {
+		a.open = append(a.open, o)
 	}
-	return o
 }
 
 // dropAbandoned forgets the grant with this id, and those whose holders are gone. Locks
 // take system calls, so they are tested only if asked, or once in a lease's life.
 func (l *Ledger) dropAbandoned(id uint64, testLocks bool) {
-	r, s, now := &l.root, l.stored, l.at.Now
-	if s == nil || len(r.open) == 0 {
+	r, now := &l.root, l.at.Now
+	if l.tx == nil || len(r.open) == 0 {
 		return
 	}
-	testLocks = testLocks || now-s.locksTestedAt > leaseLife
+	testLocks = testLocks || now-l.locksTestedAt > leaseLife
 	if testLocks {
-		s.locksTestedAt = now
+		l.locksTestedAt = now
 	}
 	before := len(r.open)
 	r.open = slices.DeleteFunc(r.open, func(o openGrant) bool {
@@ -185,42 +174,25 @@ func (l *Ledger) isAbandoned(o openGrant) bool {
 	return locks != nil && !locks.Locked(o.id)
 }
 
-// openOf visits the root's open grants: all of them, or the key's.
-func (l *Ledger) openOf(perKey bool, visit func(*openGrant)) {
-	var hash uint64
-	if perKey {
-		hash = l.key.identity()
-	}
-	for i := range l.root.open {
-		if o := &l.root.open[i]; !perKey || o.key == hash {
-			visit(o)
-		}
-	}
-}
-
-// identity returns how tickets and grants name the key.
-func (k *key) identity() uint64 {
-	if k.hash != 0 {
-		return k.hash
-	}
-	return keyHash(k.name)
-}
-
 // running returns how many places are held: in all, or by the key.
 func (l *Ledger) running(perKey bool) (n int64) {
-	l.openOf(perKey, func(*openGrant) { n++ })
+	for i := range l.root.open {
+		if !perKey || l.root.open[i].key == l.key.hash {
+			n++
+		}
+	}
 	return n
 }
 
 // mayBeRefunded reports whether open grants may give so much back to a window.
 func (l *Ledger) mayBeRefunded(t *term, amount int64) bool {
 	var sum int64
-	l.openOf(t.perKey, func(o *openGrant) {
-		if hasUnit(o.reserved, t.Window.Unit) {
+	for _, o := range l.root.open {
+		if (!t.perKey || o.key == l.key.hash) && hasUnit(o.reserved, t.Window.Unit) {
 			sum = min(sum+ticksIn(t.Rule, o.reserved), meter.MaxAmount)
 		}
-	})
-	return sum > 0 && sum >= amount
+	}
+	return sum >= max(amount, 1)
 }
 
 func (o *openGrant) fields(w *wire.Wire) {
@@ -234,8 +206,7 @@ func (o *openGrant) fields(w *wire.Wire) {
 }
 
 func receiptFields(w *wire.Wire, receipts *[]receipt) {
-	for i := range wire.List(w, receipts) {
-		r := &(*receipts)[i]
+	for r := range wire.Each(w, receipts) {
 		w.ID(&r.rule)
 		w.Flag(&r.perKey)
 		r.Fields(w)

@@ -127,7 +127,7 @@ func (l *Ledger) judge(c *Caller, b *binding, ask *Ask, most int64, v *Verdict) 
 		scope.Key = ""
 		for a := range l.accounts {
 			if l.pressure(a, scope) >= c.YieldAt {
-				v.holdBack(a.gauge.end, 0, Pressured, nil, !l.isRoot(a))
+				v.holdBack(a.gauge.end, 0, Pressured, nil, a.perKey)
 			}
 		}
 	}
@@ -140,18 +140,18 @@ func (l *Ledger) judge(c *Caller, b *binding, ask *Ask, most int64, v *Verdict) 
 
 // judgeWindow notes how much room a window has, or else when it will have some.
 func (l *Ledger) judgeWindow(t *term, ask *Ask, most int64, v *Verdict) {
-	counter, cost := l.accountOf(t.perKey).counters.Of(t.ID), ticksIn(t.Rule, ask.Costs)
+	cost := ticksIn(t.Rule, ask.Costs)
 	// Work that reserves nothing may still cost something, so it waits for a debt to pass.
-	if cost == 0 && (!ask.Open || counter.UsedAt(v.Now) <= t.Capacity) || ask.Part && t.Kind == meter.Places {
+	if cost == 0 && (!ask.Open || l.used(t) <= t.Capacity) || ask.Part && t.Kind == meter.Places {
 		return
 	}
-	n, due := l.fit(counter, t.perKey, meter.Ask{Cost: max(cost, 1), Limit: t.room, Most: most})
+	n, due := l.fit(t, meter.Ask{Cost: max(cost, 1), Limit: t.room, Most: most})
 	switch {
 	case n > 0:
 		v.fits(n, t.perKey)
 	case t.Kind == meter.Places:
 		v.holdBack(v.Now+placePoll, 0, Busy, t, t.perKey)
-	case due > v.Now+refundPoll+t.Slack() && t.HasSlots() && l.mayBeRefunded(t, counter.UsedAt(v.Now)+cost-t.room):
+	case due > v.Now+refundPoll+t.Slack() && t.HasSlots() && l.mayBeRefunded(t, l.used(t)+cost-t.room):
 		v.holdBack(v.Now+refundPoll, 0, Reserved, t, t.perKey)
 	default:
 		v.holdBack(due, t.Slack(), Spent, t, t.perKey)
@@ -159,12 +159,20 @@ func (l *Ledger) judgeWindow(t *term, ask *Ask, most int64, v *Verdict) {
 	}
 }
 
-// fit asks a counter, or for places the list of running work.
-func (l *Ledger) fit(c meter.Counter, perKey bool, a meter.Ask) (n, due int64) {
-	if c.Rule().Kind == meter.Places {
-		return a.Fitting(l.running(perKey)), meter.Never
+// fit asks a window's counter, or for places the list of running work.
+func (l *Ledger) fit(t *term, a meter.Ask) (n, due int64) {
+	if t.Kind == meter.Places {
+		return a.Fitting(l.running(t.perKey)), meter.Never
 	}
-	return c.Fit(l.at.Now, a)
+	return l.counterOf(t).Fit(l.at.Now, a)
+}
+
+// used returns how much of a window is taken.
+func (l *Ledger) used(t *term) int64 {
+	if t.Kind == meter.Places {
+		return l.running(t.perKey)
+	}
+	return l.counterOf(t).UsedAt(l.at.Now)
 }
 
 // meetsServers reports whether feedback has a say in the request.

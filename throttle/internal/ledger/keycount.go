@@ -82,8 +82,7 @@ func (c *keyCount) find(until int64) (int, bool) {
 
 func (c *keyCount) fields(w *wire.Wire) {
 	c.count = 0
-	for i := range wire.List(w, &c.groups) {
-		g := &c.groups[i]
+	for g := range wire.Each(w, &c.groups) {
 		w.Ints(&g.until, &g.keys)
 		c.count += g.keys
 	}

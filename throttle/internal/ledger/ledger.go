@@ -4,9 +4,14 @@
 package ledger
 
 import (
+	"cmp"
 	"errors"
+	"maps"
+	"slices"
 	"strings"
 	"time"
+
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/thr/thr/throttle/internal/meter"
 )
@@ -30,7 +35,9 @@ type Ledger struct {
 	keys map[string]*key
 	// sweepAt is how many keys there may be in memory before idle ones are looked for.
 	sweepAt int
-	stored  *stored // nil in memory
+	// inherited holds the records of a snapshot's keys, by their ids.
+	inherited map[string][]byte
+	stored
 
 	// at and key belong to the operation at hand. key is nil unless it needs one.
 	at    meter.Moment
@@ -50,24 +57,20 @@ var (
 // Begin starts an operation at the present instant: on the store's clock, or in
 // memory at now. If that clock has been set back, the budget moves back with it.
 func (l *Ledger) Begin(now func() time.Time) {
-	if l.stored != nil {
-		l.begin(l.stored.at)
+	if l.tx != nil {
+		l.begin(l.txAt)
 		return
 	}
 	at := meter.Instant(now())
-	if step := l.root.rewind(at); step > 0 {
-		for _, k := range l.keys {
-			k.shift(step, at)
-		}
-	}
-	l.begin(meter.Moment{Now: at, Late: at})
+	l.root.rewind(at)
+	l.begin(meter.Moment{Now: at})
 }
 
 // BeginAt starts an operation at an instant of the caller's choosing. One that is
 // earlier than the last counts as time standing still.
 func (l *Ledger) BeginAt(t time.Time) {
 	l.root.changes.needLatest() // a log would date the event by the store's clock
-	l.begin(meter.Moment{Now: meter.Instant(t), Late: meter.Instant(t)})
+	l.begin(meter.Moment{Now: meter.Instant(t)})
 	l.timed = true
 }
 
@@ -80,7 +83,13 @@ func (l *Ledger) begin(at meter.Moment) {
 // Now returns the instant of the operation at hand.
 func (l *Ledger) Now() int64 { return l.at.Now }
 
-func (l *Ledger) isRoot(a *account) bool { return a == &l.root.account }
+// rulesOf returns the listing of the limit that is in force over all spending, or for the key at hand.
+func (l *Ledger) rulesOf(perKey bool) *listing {
+	if perKey && l.key != nil && l.key.limit.origin == Set {
+		return &l.key.rules
+	}
+	return l.root.listingOf(perKey)
+}
 
 // accountOf returns the key's account or the root's.
 func (l *Ledger) accountOf(perKey bool) *account {
@@ -98,79 +107,94 @@ func (l *Ledger) accounts(yield func(*account) bool) {
 }
 
 // useKey makes a key that of the operation.
-func (l *Ledger) useKey(name string) (err error) {
+func (l *Ledger) useKey(name string) error {
 	k := l.keys[name]
 	switch {
 	case k != nil:
-	case l.stored != nil:
-		if k, err = l.loadKey(name); err != nil {
+		l.openKey(k)
+		return nil
+	case l.tx != nil:
+		if err := l.loadKey(name); err != nil {
 			return err
 		}
+	case l.inherited != nil:
+		k, _ = l.root.decodeKey(l.inherited[KeyID(name)])
+		l.openKey(k)
 	default:
-		k = &key{} // keepKey lists it, once it holds something
+		l.openKey(l.root.newKey()) // keepKey lists it, once it holds something
 	}
-	if k.name == "" {
-		k.name = strings.Clone(name) // it may share memory with a line of input
-	}
-	l.openKey(k)
+	// The name may share memory with a line of input.
+	l.key.name, l.key.hash = strings.Clone(name), xxhash.Sum64String(name)
 	return nil
 }
 
-// openKey makes a key that of the operation. alignKey must follow before its counters are used.
+// openKey makes a key that of the operation, and has it catch up with the root and the clock.
 func (l *Ledger) openKey(k *key) {
 	if k.generation < l.root.generation {
-		k.void(&l.root)
+		k.void()
 	}
 	if l.timed {
 		k.changes.needLatest()
 	}
+	l.noteStep(&k.account, k.rewind(l.at.Now))
 	l.key, k.last = k, max(k.last, l.at.Now)
 }
 
 // alignKey gives the key, if there is one, a counter for each of its rules.
 func (l *Ledger) alignKey() {
 	k := l.key
-	if k == nil {
+	if k == nil || k.counters.AreFor(k.allRules()) {
 		return
 	}
-	rules := k.allRules(&l.root)
-	if k.counters.AreFor(rules) {
-		return
-	}
-	k.changes.skipLog() // a log's readers would not have the new counters
+	k.changes.needLatest() // a log's readers would not have the new counters
 	if len(k.counters) > 0 {
 		k.changes.forceSnapshot() // a new counter would start from other figures at another time
 	}
-	k.counters = k.counters.Aligned(rules, l.at.Now, max(l.root.lostAt, k.lostAt))
+	k.counters = k.counters.Aligned(k.allRules(), l.at.Now, max(l.root.lostAt, k.lostAt))
+}
+
+// align does the same for the root too.
+func (l *Ledger) align() {
+	r := &l.root
+	r.counters = r.counters.Aligned(r.rules.rules, l.at.Now, r.lostAt)
+	l.alignKey()
+}
+
+// counterOf returns a term's counter, or if it is not listed yet, the one that it would start with.
+func (l *Ledger) counterOf(t *term) meter.Counter {
+	if c := l.accountOf(t.perKey).counters.Of(t.ID); c != nil {
+		return c
+	}
+	return l.copyCounter(t)
+}
+
+func (l *Ledger) copyCounter(t *term) meter.Counter {
+	return l.accountOf(t.perKey).counters.CopyFor(t.Rule, l.at.Now, l.root.lostAt)
 }
 
 // keepKey sees that the key is kept for as long as it matters, and counted meanwhile.
 func (l *Ledger) keepKey(maxKeys int64) {
 	k, r, now := l.key, &l.root, l.at.Now
-	l.moveKey(keyMoved{from: k.liveUntil, idleAt: k.counters.IdleAt()}, &k.liveUntil)
-	var wanted int64
-	switch {
-	case k.dropped > 0:
-		wanted = now + lapse
-	case r.keepsKeyHistory():
-		wanted = now + meter.Day
-	}
+	l.moveKey(kindLiveKeyMoved, &k.liveUntil, k.counters.IdleAt())
 	r.keptKeys.expire(now)
-	if k.keptUntil > now || r.keptKeys.count < maxKeys {
-		l.moveKey(keyMoved{kept: true, from: k.keptUntil, idleAt: wanted}, &k.keptUntil)
+	switch {
+	case k.keptUntil <= now && r.keptKeys.count >= maxKeys:
+	case k.dropped > 0:
+		l.moveKey(kindKeptKeyMoved, &k.keptUntil, now+lapse)
+	case r.keepsKeyHistory():
+		l.moveKey(kindKeptKeyMoved, &k.keptUntil, now+meter.Day)
 	}
-	if k.hash == 0 {
-		k.hash = keyHash(k.name)
+	if !k.known && l.tx == nil {
 		l.listKey(k, maxKeys)
 	}
+	k.known = true
 }
 
-// moveKey moves the key to a later group, if its own ends too soon. until is the key's note of its group.
-func (l *Ledger) moveKey(f keyMoved, until *int64) {
-	f.at = l.at.Now
-	if f.idleAt > max(f.from, f.at) {
-		*until = groupEnd(f.idleAt, f.at)
-		l.record(&l.root.account, new(f))
+// moveKey moves the key to a later group, if its own ends before idleAt. until is the key's note of its group.
+func (l *Ledger) moveKey(kind int, until *int64, idleAt int64) {
+	if now := l.at.Now; idleAt > max(*until, now) {
+		l.record(&l.root.account, kind, &keyMoved{kind == kindKeptKeyMoved, *until, idleAt, now})
+		*until = groupEnd(idleAt, now)
 		l.key.changes.forceSnapshot() // only one caller can then move it, so it is counted once
 	}
 }
@@ -178,47 +202,43 @@ func (l *Ledger) moveKey(f keyMoved, until *int64) {
 // listKey adds a new key to a budget in memory. Idle keys go when the number of keys
 // has doubled, so that each key pays a constant share.
 func (l *Ledger) listKey(k *key, maxKeys int64) {
-	if l.stored != nil {
-		return
+	if l.keys == nil {
+		l.keys = map[string]*key{}
 	}
 	if len(l.keys) >= l.sweepAt {
 		crowded := int64(len(l.keys)) >= maxKeys
-		for name, old := range l.keys {
-			if old.mattersUntil(&l.root, !crowded) <= l.at.Now {
-				delete(l.keys, name)
-			}
-		}
+		maps.DeleteFunc(l.keys, func(_ string, old *key) bool { return old.mattersUntil(!crowded) <= l.at.Now })
 		l.sweepAt = max(2*len(l.keys), 256)
-	}
-	if l.keys == nil {
-		l.keys = map[string]*key{}
 	}
 	l.keys[k.name] = k
 }
 
-// clone returns a budget in memory that starts as this one, without its keys.
-func (l *Ledger) clone() *Ledger {
-	return &Ledger{Settings: l.Settings, root: l.root.clone(), keys: map[string]*key{}, at: l.at}
+// Copy returns a budget in memory that starts as this one, without its keys and its abandoned grants.
+func (l *Ledger) Copy() (*Ledger, error) {
+	copied := &Ledger{Settings: l.Settings, at: l.at, inherited: map[string][]byte{}}
+	err := copied.root.decode(l.root.encode())
+	copied.root.open = slices.DeleteFunc(copied.root.open, l.isAbandoned)
+	return copied, cmp.Or(err, l.exists())
 }
 
-// Snapshot is a clone without waiters and running work.
-func (l *Ledger) Snapshot() *Ledger {
-	copied := l.clone()
-	copied.root.tickets, copied.root.open = nil, nil
-	return copied
+// ForgetCallers drops a copy's waiters and running work.
+func (l *Ledger) ForgetCallers() { l.root.tickets, l.root.open = nil, nil }
+
+// Inherit gives a copy the record of one of its keys.
+func (l *Ledger) Inherit(id string, record []byte) { l.inherited[id] = slices.Clone(record) }
+
+// MayHaveKeys is false if there is no key to look for.
+func (l *Ledger) MayHaveKeys() bool {
+	r := &l.root
+	return len(r.keyRules.rules) > 0 || len(r.limit.keyUnits) > 0 || r.keptKeys.count > 0
 }
 
-// CopyKey copies a key into a budget that Snapshot made.
-func (l *Ledger) CopyKey(name string, to *Ledger) error {
-	if err := l.useKey(name); err != nil {
-		return err
+// VisitKeys is for a budget in memory what Keys is for a store.
+func (l *Ledger) VisitKeys(visit func(id string, record []byte)) {
+	for name, k := range l.keys {
+		visit(KeyID(name), l.encodeKey(k))
 	}
-	to.keys[l.key.name] = l.key.clone()
-	return nil
 }
-
-// Lacks reports whether a budget in memory has windows for keys, and does not hold this one.
-func (l *Ledger) Lacks(name string) bool { return l.root.mayHaveKeys() && l.keys[name] == nil }
 
 // Keys returns the number of live keys.
 func (l *Ledger) Keys() int64 {

@@ -79,11 +79,11 @@ func (l Limit) terms(keyBurst bool) ([]term, error) {
 	}
 	var terms []term
 	for i, s := range [...]spec.Spec{l.PerKey, l.Spec} {
-		if l.Mode == Burst {
-			s = atLeastOne(s)
-		}
 		if s.IsZero() {
 			continue
+		}
+		if l.Mode == Burst {
+			s = atLeastOne(s)
 		}
 		if err := s.Validate(); err != nil {
 			return nil, err
@@ -94,13 +94,13 @@ func (l Limit) terms(keyBurst bool) ([]term, error) {
 		}
 		terms = append(terms, termsOf(s, i == 0, l.mode(), burst)...)
 	}
-	if l.Burst > 0 && l.Spec.IsZero() && l.PerKey.IsZero() {
+	switch {
+	case l.Burst == 0 || slices.ContainsFunc(terms, func(t term) bool { return t.Burst > 0 }):
+		return terms, nil
+	case l.Spec.IsZero() && l.PerKey.IsZero():
 		return nil, errors.New("a burst needs a spec beside it; a budget's own burst is set with its limit")
 	}
-	if l.Burst > 0 && !slices.ContainsFunc(terms, func(t term) bool { return t.Burst > 0 }) {
-		return nil, errors.New("a burst needs a window with a period and no time zone, such as 10/s")
-	}
-	return terms, nil
+	return nil, errors.New("a burst needs a window with a period and no time zone, such as 10/s")
 }
 
 func (l Limit) mode() Mode {
@@ -147,7 +147,7 @@ type limit struct {
 // sealed returns the limit with its encoding.
 func (l limit) sealed() limit {
 	var w wire.Wire
-	l.fields(&w, nil)
+	l.fields(&w)
 	l.encoded = string(w.Written())
 	return l
 }
@@ -180,33 +180,38 @@ func (l limit) remembering(brought []term, mode Mode) limit {
 }
 
 // withKeyUnits returns the limit with more units among those of single keys.
-func (l limit) withKeyUnits(units ...string) limit {
-	l.keyUnits = slices.Compact(slices.Sorted(slices.Values(slices.Concat(l.keyUnits, units))))
+func (l limit) withKeyUnits(units []string) limit {
+	l.keyUnits = union(l.keyUnits, units)
 	return l.sealed()
 }
 
-func (l *limit) fields(w *wire.Wire, known meter.Rules) {
+// union returns the units that are in either list, sorted.
+func union(a, b []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
+}
+
+func (l *limit) fields(w *wire.Wire) {
 	wire.Enum(w, &l.origin, Set)
 	wire.Enum(w, &l.mode, Bucket)
-	for i := range wire.List(w, &l.terms) {
-		t := &l.terms[i]
-		known.Field(w, &t.Rule)
+	for t := range wire.Each(w, &l.terms) {
+		meter.RuleField(w, &t.Rule)
 		w.Flag(&t.perKey)
 		// How a window was written is no part of its rule, but its default margin and hints depend on it.
-		window := t.Window
-		w.Ints((*int64)(&window.Written))
-		w.Flag(&window.Abbreviated)
 		if w.Reading {
-			t.Rule = meter.NewRule(window, t.Kind, 0, t.Burst)
+			t.Rule = new(*t.Rule)
 		}
+		w.Ints((*int64)(&t.Window.Written))
+		w.Flag(&t.Window.Abbreviated)
 	}
-	if w.Reading && !w.More() {
-		return // version 2 ends here
+	if w.Version != 2 {
+		textFields(w, &l.prices)
+		textFields(w, &l.keyUnits)
 	}
-	for _, texts := range [...]*[]string{&l.prices, &l.keyUnits} {
-		for i := range wire.List(w, texts) {
-			w.Text(&(*texts)[i])
-		}
+}
+
+func textFields(w *wire.Wire, texts *[]string) {
+	for text := range wire.Each(w, texts) {
+		w.Text(text)
 	}
 }
 

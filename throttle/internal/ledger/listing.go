@@ -51,11 +51,11 @@ func (l *listing) use(r *meter.Rule, now int64) bool {
 
 // enforce puts a rule of a limit in force. It has the margin of the latest caller to use it, or else the default.
 func (l *listing) enforce(r *meter.Rule, now int64) {
+	r = r.WithMargin(DefaultMargin)
 	if i := l.latest(r.Shape); i >= 0 {
-		l.use(l.rules[i], now)
-	} else {
-		l.use(r.WithMargin(DefaultMargin), now)
+		r = l.rules[i]
 	}
+	l.use(r, now)
 }
 
 // supersede takes all rules out of force, until they are used again.
@@ -97,15 +97,14 @@ func (l *listing) prune(now int64, limit *limit) {
 	if len(l.rules) > maxRules {
 		idle = 2 * touchEvery
 	}
-	l.drop(func(i int) bool {
-		r := l.rules[i]
+	l.drop(func(i int, r *meter.Rule) bool {
 		return now-l.usedAt[i] > r.Span()+idle && r.Kind != meter.History && (!limit.has(r) || l.latest(r.Shape) != i)
 	})
 }
 
-func (l *listing) drop(unwanted func(i int) bool) {
+func (l *listing) drop(unwanted func(i int, r *meter.Rule) bool) {
 	for i := len(l.rules) - 1; i >= 0; i-- {
-		if unwanted(i) {
+		if unwanted(i, l.rules[i]) {
 			l.rules, l.usedAt = slices.Delete(l.rules, i, i+1), slices.Delete(l.usedAt, i, i+1)
 		}
 	}
@@ -151,17 +150,12 @@ func (l *listing) countsPlaces() bool {
 	return slices.ContainsFunc(l.rules, func(r *meter.Rule) bool { return r.Kind == meter.Places })
 }
 
-func (l *listing) clone() listing {
-	return listing{slices.Clone(l.rules), slices.Clone(l.usedAt), l.setAt}
-}
-
-func (l *listing) fields(w *wire.Wire, known meter.Rules) {
-	rules := wire.List(w, &l.rules)
-	if w.Reading {
-		l.usedAt = make([]int64, len(rules))
-	}
-	for i := range rules {
-		known.Field(w, &l.rules[i])
+func (l *listing) fields(w *wire.Wire) {
+	for i := range wire.List(w, &l.rules) {
+		if w.Reading {
+			l.usedAt = append(l.usedAt[:i], 0)
+		}
+		meter.RuleField(w, &l.rules[i])
 		w.Ints(&l.usedAt[i])
 	}
 }

@@ -72,22 +72,14 @@ func defaultSample(count, period int64) int64 {
 	return max(min(meter.Scale(10, period, max(count, 1)), period/2), meter.Second)
 }
 
-// longest returns the longest window that counts in an account, or nil.
-func (l *Ledger) longest(a *account) *meter.Rule {
-	if l.isRoot(a) || a.limit.origin == Set {
-		return a.rules.longest(l.at.Now)
-	}
-	return l.root.keyRules.longest(l.at.Now)
-}
-
 // pace returns the ideal rate of the tightest quota that a server reported,
 // or else of the longest window.
 func (l *Ledger) pace(a *account, scope feedback.Scope) pace {
 	now := l.at.Now
-	if p := l.root.servers.Pace(scope, now); p.Span > 0 && l.isRoot(a) {
+	if p := l.root.servers.Pace(scope, now); p.Span > 0 && !a.perKey {
 		return pace{p.Amount, p.Span, defaultSample(p.Limit, p.Period), p.Empty}
 	}
-	r := l.longest(a)
+	r := l.rulesOf(a.perKey).longest(now)
 	if r == nil || a.counters.Of(r.ID) == nil {
 		return pace{}
 	}
@@ -116,8 +108,8 @@ func (l *Ledger) gaugeOf(a *account, scope feedback.Scope) *gauge {
 func (l *Ledger) addPressure(a *account, costs []Cost) {
 	amount := CostIn(costs, "")
 	// A server's pace is in requests.
-	if len(costs) > 0 && (!l.isRoot(a) || l.root.servers.Pace(feedback.Scope{}, l.at.Now).Span == 0) {
-		if r := l.longest(a); r != nil {
+	if len(costs) > 0 && (a.perKey || l.root.servers.Pace(feedback.Scope{}, l.at.Now).Span == 0) {
+		if r := l.rulesOf(a.perKey).longest(l.at.Now); r != nil {
 			amount = ticksIn(r, costs)
 		}
 	}
@@ -169,8 +161,6 @@ func (g *gauge) roll(now int64, p pace, scale *PressureScale) {
 	}
 	*g = gauge{start: start, end: start + length, level: Level(max(level, 0))}
 }
-
-func (g *gauge) shift(step int64) { g.start, g.end = g.start-step, g.end-step }
 
 func (g *gauge) fields(w *wire.Wire) {
 	w.Ints(&g.start, &g.end, &g.spent)

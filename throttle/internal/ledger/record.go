@@ -2,9 +2,8 @@ package ledger
 
 import (
 	"bytes"
-	"slices"
+	"cmp"
 
-	"github.com/thr/thr/throttle/internal/meter"
 	"github.com/thr/thr/throttle/internal/wire"
 )
 
@@ -28,6 +27,7 @@ const (
 	tagKeptKeys = 12
 	tagServers  = 13
 	tagLineage  = 15
+	lastTag     = tagLineage
 )
 
 // A section is one that a later version wrote.
@@ -36,41 +36,20 @@ type section struct {
 	data []byte
 }
 
-// A decoder remembers the rules and limits that records have held, so that each is parsed once.
-type decoder struct {
-	rules  meter.Rules
-	limits map[string]limit
+// A sectionFunc encodes or decodes one section, and reports whether it knows the tag.
+type sectionFunc func(tag int, w *wire.Wire) bool
+
+func (r *root) encode() []byte { return r.encodeSections(r.section) }
+
+func (l *Ledger) encodeKey(k *key) []byte {
+	k.label = l.labelOf(k)
+	return k.encodeSections(k.section)
 }
 
-// A sections says for each tag, in the order of the record, whether it has anything to hold.
-type sections []struct {
-	tag     int
-	present bool
-}
-
-func encodeRoot(r *root) []byte {
-	return r.encode(sections{
-		{tagHead, true}, {tagLimit, r.limit.encoded != ""}, {tagRules, true}, {tagCounters, true}, {tagPressure, true},
-		{tagSetAt, r.rules.setAt != 0}, {tagLiveKeys, r.liveKeys.count > 0}, {tagKeptKeys, r.keptKeys.count > 0},
-		{tagTickets, len(r.tickets) > 0}, {tagServers, !r.servers.Empty()},
-	}, func(tag int, w *wire.Wire) { r.section(tag, w, &decoder{}) })
-}
-
-func encodeKey(k *key) []byte {
-	own := k.rules.setAt != 0
-	return k.encode(sections{
-		{tagHead, true}, {tagLimit, k.limit.encoded != ""}, {tagRules, own}, {tagCounters, true}, {tagPressure, true}, {tagLabel, true},
-	}, func(tag int, w *wire.Wire) { k.section(tag, w, &decoder{}, &root{}) })
-}
-
-// encode writes the given sections, and then those that any account may have.
-func (a *account) encode(given sections, write func(tag int, w *wire.Wire)) []byte {
+func (a *account) encodeSections(section sectionFunc) []byte {
 	w := wire.NewWriter(recordVersion)
-	common := sections{{tagOpen, len(a.open) > 0}, {tagDropped, a.dropped > 0}, {tagLineage, a.lineage.origin != 0 || len(a.lineage.shares) > 0}}
-	for _, s := range append(given, common...) {
-		if s.present {
-			w.WriteSection(s.tag, func() { write(s.tag, &w) })
-		}
+	for tag := range lastTag + 1 {
+		w.WriteSection(tag, func() { section(tag, &w) })
 	}
 	for _, s := range a.unknown {
 		w.WriteSection(s.tag, func() { w.Append(s.data) })
@@ -78,18 +57,17 @@ func (a *account) encode(given sections, write func(tag int, w *wire.Wire)) []by
 	return w.Sealed()
 }
 
-// section encodes or decodes a section that any account may have, and reports whether it knows the tag.
-func (a *account) section(tag int, w *wire.Wire, d *decoder) bool {
+// section is the sectionFunc for what any account may have.
+func (a *account) section(tag int, w *wire.Wire) bool {
 	switch tag {
 	case tagLimit:
+		a.limit.fields(w)
 		if w.Reading {
-			a.limit = d.decodeLimit(w)
-		} else {
-			w.Append([]byte(a.limit.encoded))
+			a.limit = a.limit.sealed()
 		}
 	case tagOpen:
-		for i := range wire.List(w, &a.open) {
-			a.open[i].fields(w)
+		for o := range wire.Each(w, &a.open) {
+			o.fields(w)
 		}
 	case tagDropped:
 		w.Ints(&a.dropped)
@@ -101,7 +79,7 @@ func (a *account) section(tag int, w *wire.Wire, d *decoder) bool {
 	return true
 }
 
-func (r *root) section(tag int, w *wire.Wire, d *decoder) bool {
+func (r *root) section(tag int, w *wire.Wire) bool {
 	switch tag {
 	case tagHead:
 		w.Ints(&r.generation, &r.revision, &r.last, &r.pausedUntil, &r.lostAt, &r.keep, &r.lastTicket)
@@ -110,8 +88,8 @@ func (r *root) section(tag int, w *wire.Wire, d *decoder) bool {
 			w.Ints(&r.removedAt)
 		}
 	case tagRules:
-		r.rules.fields(w, d.rules)
-		r.keyRules.fields(w, d.rules)
+		r.rules.fields(w)
+		r.keyRules.fields(w)
 	case tagCounters:
 		r.counters.Fields(w, r.rules.rules)
 	case tagPressure:
@@ -128,12 +106,12 @@ func (r *root) section(tag int, w *wire.Wire, d *decoder) bool {
 	case tagServers:
 		r.servers.Fields(w)
 	default:
-		return r.account.section(tag, w, d)
+		return r.account.section(tag, w)
 	}
 	return true
 }
 
-func (k *key) section(tag int, w *wire.Wire, d *decoder, r *root) bool {
+func (k *key) section(tag int, w *wire.Wire) bool {
 	switch tag {
 	case tagHead:
 		w.Ints(&k.generation, &k.last, &k.liveUntil)
@@ -143,55 +121,42 @@ func (k *key) section(tag int, w *wire.Wire, d *decoder, r *root) bool {
 			idFields(w, &k.brought)
 		}
 	case tagRules:
-		k.rules.fields(w, d.rules)
+		k.rules.fields(w)
 		w.Ints(&k.rules.setAt)
 	case tagCounters:
-		k.counters.Fields(w, k.allRules(r))
+		k.counters.Fields(w, k.allRules())
 	case tagPressure:
 		k.gauge.fields(w)
 	case tagLabel:
 		w.Text(&k.label)
 	default:
-		return k.account.section(tag, w, d)
+		return k.account.section(tag, w)
 	}
 	return true
 }
 
-func (d *decoder) decodeLimit(w *wire.Wire) limit {
-	data := w.Rest()
-	l, err := cached(d.limits, string(data), func() (l limit, err error) {
-		fields := wire.Over(data)
-		l.fields(&fields, d.rules)
-		return l.sealed(), fields.Finish()
-	})
-	if err != nil {
-		w.Fail()
-	}
-	return l
-}
-
-// decodeRoot decodes a root into r. Without a record, there is no budget.
-func (d *decoder) decodeRoot(record []byte, r *root) error {
+// decode replaces the root with a record's. Without a record, there is no budget.
+func (r *root) decode(record []byte) error {
 	*r = root{absent: record == nil}
-	err := d.decode(record, &r.account, func(w *wire.Wire) { r.fieldsV1(w, d.rules) }, func(tag int, w *wire.Wire) bool { return r.section(tag, w, d) })
+	err := r.decodeSections(record, r.fieldsV1, r.section)
 	if err == nil && !r.counters.AreFor(r.rules.rules) {
 		return wire.ErrDamaged
 	}
 	return err
 }
 
-// decodeKey is decodeRoot for one of r's keys.
-func (d *decoder) decodeKey(record []byte, r *root, k *key) error {
-	*k = key{}
-	return d.decode(record, &k.account, func(w *wire.Wire) { k.fieldsV1(w, r.keyRules.rules) }, func(tag int, w *wire.Wire) bool { return k.section(tag, w, d, r) })
+// decodeKey returns one of the root's keys. It is a new one if there is no record, or an error.
+func (r *root) decodeKey(record []byte) (*key, error) {
+	k := r.newKey()
+	if err := k.decodeSections(record, k.fieldsV1, k.section); err != nil {
+		return r.newKey(), err
+	}
+	return k, nil
 }
 
-func (d *decoder) decode(record []byte, a *account, readV1 func(*wire.Wire), read func(tag int, w *wire.Wire) bool) error {
+func (a *account) decodeSections(record []byte, readV1 func(*wire.Wire), read sectionFunc) error {
 	if record == nil {
 		return nil
-	}
-	if d.rules == nil || len(d.rules) > maxCached {
-		d.rules, d.limits = meter.Rules{}, map[string]limit{}
 	}
 	w, err := wire.NewReader(record)
 	switch {
@@ -203,15 +168,17 @@ func (d *decoder) decode(record []byte, a *account, readV1 func(*wire.Wire), rea
 		readV1(&w)
 		return w.Finish()
 	}
-	for w.More() {
-		w.ReadSection(func(tag int) {
-			if !read(tag, &w) {
-				a.unknown = append(a.unknown, section{tag, bytes.Clone(w.Rest())})
-			}
-		})
+	var tag int
+	var fields wire.Wire
+	for w.More() && fields.Finish() == nil {
+		tag, fields = w.ReadSection()
+		known := read(tag, &fields)
+		if !known && tag%2 == 1 {
+			return ErrNewerFormat
+		}
+		if !known {
+			a.unknown = append(a.unknown, section{tag, bytes.Clone(fields.Rest())})
+		}
 	}
-	if slices.ContainsFunc(a.unknown, func(s section) bool { return s.tag%2 == 1 }) {
-		return ErrNewerFormat
-	}
-	return w.Finish()
+	return cmp.Or(fields.Finish(), w.Finish())
 }

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"encoding/binary"
+	"math"
 	"strings"
 
 	"github.com/thr/thr/spec"
@@ -10,24 +11,24 @@ import (
 )
 
 // fieldsV1 reads a root of version 1, which has its fields in a fixed order.
-func (r *root) fieldsV1(w *wire.Wire, known meter.Rules) {
+func (r *root) fieldsV1(w *wire.Wire) {
 	w.Ints(&r.generation, &r.revision, &r.pausedUntil, &r.lostAt, &r.keep)
 	var text, total, own, keyOwn string
 	w.Text(&text, &total, &own, &keyOwn)
 	mode := Mode(w.Small(0, int(Fixed)))
 	w.Flag(new(bool))
 	r.scale.fields(w)
-	r.rules.fields(w, known)
-	r.keyRules.fields(w, known)
+	r.rules.fields(w)
+	r.keyRules.fields(w)
 	w.Ints(&r.last)
 	r.gauge.fields(w)
 	r.counters.Fields(w, r.rules.rules)
 	r.liveKeys.fields(w)
 	// Tickets lapse in two seconds, and their waiters cannot read version 2.
-	for range wire.List(w, &[]struct{}{}) {
+	for range w.Small(0, math.MaxUint16) {
 		w.Ints(new(int64), new(int64), new(int64))
 		w.Bytes(nil)
-		for range wire.List(w, &[]struct{}{}) {
+		for range w.Small(0, math.MaxUint16) {
 			w.Bytes(nil)
 			w.Ints(new(int64))
 		}
@@ -53,10 +54,10 @@ func (r *root) fieldsV1(w *wire.Wire, known meter.Rules) {
 	}
 }
 
-func (k *key) fieldsV1(w *wire.Wire, rules []*meter.Rule) {
+func (k *key) fieldsV1(w *wire.Wire) {
 	w.Ints(&k.generation, &k.liveUntil)
 	w.Text(&k.label)
 	w.Ints(&k.last)
 	k.gauge.fields(w)
-	k.counters.Fields(w, rules)
+	k.counters.Fields(w, k.allRules())
 }

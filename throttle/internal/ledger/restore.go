@@ -48,7 +48,8 @@ func (g *lineage) include(other *lineage) (missing map[string]int64, stranger bo
 	for _, theirs := range other.shares {
 		known := theirs.origin == g.origin || slices.ContainsFunc(g.shares, func(s share) bool { return s.origin == theirs.origin })
 		stranger = stranger || !known
-		if ours := g.shareOf(theirs.origin, theirs.unit); theirs.amount-ours.amount > 0 {
+		ours := g.shareOf(theirs.origin, theirs.unit)
+		if theirs.amount-ours.amount > 0 {
 			missing[theirs.unit] += theirs.amount - ours.amount
 			ours.amount = theirs.amount
 		}
@@ -58,8 +59,7 @@ func (g *lineage) include(other *lineage) (missing map[string]int64, stranger bo
 
 func (g *lineage) fields(w *wire.Wire) {
 	w.ID(&g.origin)
-	for i := range wire.List(w, &g.shares) {
-		s := &g.shares[i]
+	for s := range wire.Each(w, &g.shares) {
 		w.ID(&s.origin)
 		w.Text(&s.unit)
 		w.Ints(&s.amount)
@@ -67,34 +67,28 @@ func (g *lineage) fields(w *wire.Wire) {
 }
 
 // restoreRoot adds to the root what its store has lost of an earlier copy.
-func (l *Ledger) restoreRoot(record *Record) {
+func (l *Ledger) restoreRoot(earlier []byte) {
 	var lost root
-	r, now, earlier := &l.root, l.stored.at.Now, record.Earlier
-	record.Earlier = nil
-	if earlier == nil || l.stored.decodeRoot(earlier, &lost) != nil {
+	err := lost.decode(earlier)
+	if err != nil {
 		return
 	}
-	l.stored.removedAt = max(l.stored.removedAt, lost.removedAt)
+	r, now := &l.root, l.txAt.Now
+	l.removedAt = max(l.removedAt, lost.removedAt)
 	if lost.absent || lost.generation < r.removedAt {
 		return
 	}
 	if lost.generation < r.generation {
-		// A reset has voided all but its limits.
-		lost = root{account: account{limit: lost.limit, rules: lost.rules}, keyRules: lost.keyRules, keep: lost.keep, scale: lost.scale}
-		lost.lineage.origin = r.lineage.origin
+		lost.void()
+		lost.lineage = lineage{origin: r.lineage.origin} // only its limits can matter
 	}
 	lost.rewind(now)
-	missing, stranger := r.lineage.include(&lost.lineage)
-	keyUnits := r.limit.withKeyUnits(lost.limit.keyUnits...).keyUnits
-	sameLimits := lost.rules.setAt <= r.rules.setAt && len(keyUnits) == len(r.limit.keyUnits)
-	if !stranger && len(missing) == 0 && sameLimits {
+	restored := l.restore(&r.account, &lost.account, func() []*meter.Rule { return r.rules.rules })
+	if !restored {
 		return
 	}
-	if !r.adoptLimit(&lost.account) && lost.limit.origin == Remembered {
-		r.limit = r.limit.remembering(lost.limit.terms, lost.limit.mode)
-	}
-	r.limit, r.keyRules.setAt, r.absent = r.limit.withKeyUnits(keyUnits...), r.rules.setAt, false
 	r.keyRules.include(&lost.keyRules)
+	r.keyRules.setAt, r.absent = r.rules.setAt, false
 	r.pausedUntil, r.keep, r.scale = max(r.pausedUntil, lost.pausedUntil), max(r.keep, lost.keep), cmp.Or(r.scale, lost.scale)
 	if r.servers.Empty() {
 		r.servers = lost.servers
@@ -105,46 +99,56 @@ func (l *Ledger) restoreRoot(record *Record) {
 	for _, o := range lost.open {
 		if o.lapses > now && r.findOpen(o.id) < 0 {
 			o.reserved = nil // its receipts were for other counters
-			r.open = append(r.open, o)
+			r.addOpen(o)
 		}
 	}
-	l.putBack(&r.account, &lost.account, r.rules.rules, missing, stranger)
 }
 
-// restoreKey is restoreRoot for a key.
-func (l *Ledger) restoreKey(k *key, record *Record) {
-	var lost key
-	r, earlier := &l.root, record.Earlier
-	record.Earlier = nil
-	if earlier == nil || l.stored.decodeKey(earlier, r, &lost) != nil {
+// restoreKey is restoreRoot for the key at hand.
+func (l *Ledger) restoreKey(earlier []byte) {
+	k := l.key
+	lost, err := l.root.decodeKey(earlier)
+	if err != nil || max(lost.generation, lost.last) < l.removedAt {
 		return
 	}
-	if max(lost.generation, lost.last) < l.stored.removedAt {
-		return
+	if lost.generation < k.generation {
+		lost.void()
+		lost.lineage = lineage{origin: k.lineage.origin}
 	}
-	if lost.generation < r.generation {
-		lost.void(r)
-		lost.lineage = lineage{origin: k.lineage.origin} // only its limit can matter
+	lost.rewind(l.txAt.Now)
+	restored := l.restore(&k.account, &lost.account, k.allRules)
+	if restored {
+		k.liveUntil, k.keptUntil, k.dropped = max(k.liveUntil, lost.liveUntil), max(k.keptUntil, lost.keptUntil), max(k.dropped, lost.dropped)
 	}
-	lost.rewind(l.stored.at.Now)
-	missing, stranger := k.lineage.include(&lost.lineage)
-	if !stranger && len(missing) == 0 && lost.rules.setAt <= k.rules.setAt {
-		return
-	}
-	k.adoptLimit(&lost.account)
-	k.liveUntil, k.keptUntil = max(k.liveUntil, lost.liveUntil), max(k.keptUntil, lost.keptUntil)
-	k.hash, k.dropped = keyHash(k.name), max(k.dropped, lost.dropped)
-	l.putBack(&k.account, &lost.account, k.allRules(r), missing, stranger)
 }
 
-// adoptLimit lists a lost account's rules, and takes its limit if that was set later. It reports whether it did.
-func (a *account) adoptLimit(lost *account) bool {
-	a.rules.include(&lost.rules)
-	later := lost.rules.setAt > a.rules.setAt
-	if later {
+// restore gives an account the limit and the spending that it lacks of a lost one, and reports
+// whether there was any. allRules returns those that it has counters for.
+func (l *Ledger) restore(a, lost *account, allRules func() []*meter.Rule) bool {
+	missing, stranger := a.lineage.include(&lost.lineage)
+	setLater, keyUnits := lost.rules.setAt > a.rules.setAt, union(a.limit.keyUnits, lost.limit.keyUnits)
+	switch {
+	case setLater:
 		a.limit, a.rules.setAt = lost.limit, lost.rules.setAt
+	case !stranger && len(missing) == 0 && len(keyUnits) == len(a.limit.keyUnits):
+		return false
+	case lost.limit.origin == Remembered:
+		a.limit = a.limit.remembering(lost.limit.terms, lost.limit.mode)
 	}
-	return later
+	a.limit = a.limit.withKeyUnits(keyUnits)
+	a.rules.include(&lost.rules)
+	now := l.txAt.Now
+	a.counters = a.counters.Aligned(allRules(), now, 0)
+	for _, c := range a.counters {
+		r := c.Rule()
+		whole, millionths := missing[r.Window.Unit], int64(0)
+		if spec.Fractional(r.Window.Unit) {
+			whole, millionths = whole/million, whole%million
+		}
+		meter.PutBack(c, lost.counters.CopyFor(r, now, 0), r.Amount(whole, millionths), stranger, now)
+	}
+	l.repaired(a, lostWarning)
+	return true
 }
 
 func (l *listing) include(other *listing) {
@@ -153,18 +157,4 @@ func (l *listing) include(other *listing) {
 			l.use(r, other.usedAt[i])
 		}
 	}
-}
-
-// putBack spends on an account what is missing of a lost one.
-func (l *Ledger) putBack(a, lost *account, rules []*meter.Rule, missing map[string]int64, all bool) {
-	now := l.stored.at.Now
-	a.counters, lost.counters = a.counters.Aligned(rules, now, 0), lost.counters.Aligned(rules, now, 0)
-	for i, r := range rules {
-		whole, millionths := missing[r.Window.Unit], int64(0)
-		if spec.Fractional(r.Window.Unit) {
-			whole, millionths = whole/million, whole%million
-		}
-		meter.PutBack(a.counters[i], lost.counters[i], r.Amount(whole, millionths), all, now)
-	}
-	l.repaired(a, lostWarning)
 }

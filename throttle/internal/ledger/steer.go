@@ -29,8 +29,8 @@ func (l *Ledger) commanded() {
 	for a := range l.accounts {
 		a.changes.rewrite()
 	}
-	if l.stored != nil {
-		l.stored.tx.Durable = true
+	if l.tx != nil {
+		l.tx.Durable = true
 	}
 }
 
@@ -66,103 +66,78 @@ func (l *Ledger) Set(to Limit) error {
 	if err = cmp.Or(err, to.Pressure.validate()); err != nil {
 		return err
 	}
-	r, now := &l.root, l.at.Now
-	replaced := r.limit
-	r.limit = limit{origin: Set, mode: to.mode(), terms: terms, prices: slices.Clone(to.Prices), keyUnits: replaced.keyUnits}.sealed()
+	r := &l.root
 	r.scale = PressureScale{cmp.Or(to.Pressure.Thresholds, r.scale.Thresholds), cmp.Or(max(to.Pressure.Sample, 0), r.scale.Sample)}
-	r.rules.supersede(now)
-	r.keyRules.supersede(now)
-	for _, t := range terms {
-		r.listingOf(t.perKey).enforce(t.Rule, now)
-	}
-	r.realign(now)
 	// Keys take their spending over as they are used, so their rules stay until they lapse.
-	r.dropTakenOver(&replaced, false)
-	l.commanded()
+	r.keyRules.supersede(l.at.Now)
+	l.setLimit(&r.account, to, terms)
 	return l.relist()
 }
 
-// dropTakenOver unlists the rules of a replaced limit whose spending a new rule has
-// taken over, since it differs only in its count.
-func (a *account) dropTakenOver(replaced *limit, perKey bool) {
-	a.rules.drop(func(i int) bool {
-		old := a.rules.rules[i]
-		return replaced.has(old) && !a.limit.has(old) &&
-			slices.ContainsFunc(a.limit.terms, func(t term) bool { return t.perKey == perKey && t.CountsLike(old) })
-	})
-}
-
-// SetKey gives one key a limit of its own, in place of the budget's limit for each key.
-func (l *Ledger) SetKey(name string, s spec.Spec, mode Mode, burst int64) error {
-	if s.IsZero() {
+// SetKey gives one key a limit of its own, which is to.PerKey, in place of the budget's limit for each key.
+func (l *Ledger) SetKey(name string, to Limit) error {
+	if to.PerKey.IsZero() {
 		return errNoSpec
 	}
-	to := Limit{PerKey: s, Mode: mode, Burst: burst}
 	terms, err := to.terms(true)
-	if err == nil {
-		err = l.useKey(name)
-	}
-	if err != nil {
+	if err = cmp.Or(err, l.useKey(name)); err != nil {
 		return err
 	}
-	r, k, now := &l.root, l.key, l.at.Now
-	r.limit, r.absent = r.limit.withKeyUnits(append(unitsOf(terms), "")...), false
-	replaced := k.limit
-	k.limit = limit{origin: Set, mode: to.mode(), terms: terms}.sealed()
-	k.rules.supersede(now)
-	for _, t := range terms {
-		k.rules.enforce(t.Rule, now)
-	}
-	l.alignKey()
-	k.dropTakenOver(&replaced, true)
-	k.rules.prune(now, &k.limit)
+	r, k := &l.root, l.key
+	r.limit, r.absent = r.limit.withKeyUnits(append(unitsOf(terms), "")), false
+	l.setLimit(&k.account, to, terms)
+	k.rules.prune(l.at.Now, &k.limit)
 	l.alignKey()
 	l.keepKey(DefaultMaxKeys)
-	l.commanded()
 	return nil
+}
+
+// setLimit replaces an account's limit, and puts its terms in force.
+func (l *Ledger) setLimit(a *account, to Limit, terms []term) {
+	replaced := a.limit
+	a.limit = limit{origin: Set, mode: to.mode(), terms: terms, prices: slices.Clone(to.Prices), keyUnits: replaced.keyUnits}.sealed()
+	a.rules.supersede(l.at.Now)
+	for _, t := range terms {
+		l.rulesOf(t.perKey).enforce(t.Rule, l.at.Now)
+	}
+	l.align()
+	// A replaced rule goes if a new one has taken its spending over, since it differs only in its count.
+	a.rules.drop(func(_ int, old *meter.Rule) bool {
+		return replaced.has(old) && !a.limit.has(old) &&
+			slices.ContainsFunc(terms, func(t term) bool { return t.perKey == a.perKey && t.CountsLike(old) })
+	})
+	l.commanded()
 }
 
 // Reset forgets all spending, any pause and what servers have said. Limits and running work stay.
 func (l *Ledger) Reset() error {
-	r, old := &l.root, l.root
-	if err := l.clear(); err != nil {
+	if err := l.exists(); err != nil {
 		return err
 	}
-	r.limit, r.rules, r.keyRules, r.scale, r.keep, r.tickets = old.limit, old.rules, old.keyRules, old.scale, old.keep, old.tickets
+	l.dropAbandoned(0, true) // they would keep the record for a year
+	r := &l.root
+	r.void()
+	r.generation = max(l.at.Now, r.generation+1)
 	// Nothing else would ever let a cap go that is no longer in the limit.
-	for _, rules := range [...]*listing{&r.rules, &r.keyRules} {
-		rules.drop(func(i int) bool { return rules.rules[i].Kind == meter.Ever && !r.limit.has(rules.rules[i]) })
-	}
-	r.realign(l.at.Now)
+	isOldCap := func(_ int, rule *meter.Rule) bool { return rule.Kind == meter.Ever && !r.limit.has(rule) }
+	r.rules.drop(isOldCap)
+	r.keyRules.drop(isOldCap)
+	l.align()
+	l.commanded()
 	return nil
 }
 
 // Remove forgets the budget. Running work keeps its places, in case the name is used again.
 func (l *Ledger) Remove() error {
-	if err := l.clear(); err != nil {
+	if err := l.Reset(); err != nil {
 		return err
 	}
-	l.root.absent, l.root.removedAt = true, l.root.generation
-	if l.stored != nil {
-		l.stored.tx.Removed = true
+	r := &l.root
+	r.limit, r.rules, r.keyRules, r.counters = limit{}, listing{}, listing{}, nil
+	r.scale, r.keep, r.tickets, r.absent, r.removedAt = PressureScale{}, 0, nil, true, r.generation
+	if l.tx != nil {
+		l.tx.Removed = true
 	}
-	return nil
-}
-
-// clear starts a new generation, with nothing but the running work.
-func (l *Ledger) clear() error {
-	if err := l.exists(); err != nil {
-		return err
-	}
-	l.dropAbandoned(0, true) // they would keep the record for a year
-	r, old := &l.root, l.root
-	*r = root{lastTicket: old.lastTicket, revision: old.revision, removedAt: old.removedAt}
-	r.last, r.generation, r.lineage = old.last, max(l.at.Now, old.generation+1), old.lineage
-	r.open, r.unknown, r.changes = old.open, old.unknown, old.changes
-	for i := range r.open {
-		r.open[i].reserved = nil
-	}
-	l.commanded()
 	return nil
 }
 
@@ -171,19 +146,20 @@ func (l *Ledger) ResetKey(name string, remove bool) error {
 	if err := cmp.Or(l.exists(), l.useKey(name)); err != nil {
 		return err
 	}
-	k := l.key
-	if k.hash == 0 && k.label == "" && k.liveUntil == 0 {
+	k, now := l.key, l.at.Now
+	if !k.known {
 		return ErrNoKey
 	}
 	if remove {
-		k.limit, k.rules = limit{}, listing{setAt: l.at.Now}
+		k.limit, k.rules = limit{}, listing{setAt: now}
 	}
 	// It stays counted among the live keys until its group ends, unless that would never be.
 	if k.liveUntil >= meter.MaxInstant {
-		l.record(&l.root.account, &keyMoved{from: k.liveUntil, idleAt: l.at.Now, at: l.at.Now})
-		k.liveUntil = l.at.Now
+		l.root.liveKeys.move(k.liveUntil, now)
+		k.liveUntil = now
 	}
-	k.counters, k.gauge, k.open, k.dropped, k.brought, k.lostAt = nil, gauge{}, nil, 0, nil, 0
+	k.forget()
+	k.brought = nil
 	l.alignKey()
 	l.commanded()
 	return nil

@@ -21,7 +21,6 @@ const (
 
 // stored is what a ledger needs beside its state while it holds a store's records.
 type stored struct {
-	decoder
 	// saved is the root's record, if the root has not been touched since that was encoded.
 	saved []byte
 	// locksTestedAt is when the holders of open grants were last looked for.
@@ -29,92 +28,81 @@ type stored struct {
 	// removedAt is the latest removal that this process has seen, even if the store has lost it since.
 	removedAt int64
 
-	// The rest belongs to the transaction at hand. names are those of its keys.
+	// The rest belongs to the transaction at hand. tx is nil in memory.
 	tx      *Tx
-	at      meter.Moment
+	txAt    meter.Moment
 	names   []string
-	random  func() uint64
+	origin  uint64
 	warning string
 }
 
-// Load starts a transaction on a store's records, and repairs them if need be. names are
-// those of its keys. The operations follow, and then Save.
-func (l *Ledger) Load(tx *Tx, names []string, random func() uint64) error {
-	if l.stored == nil {
-		l.stored, l.keys = &stored{}, map[string]*key{}
+// Load starts a transaction on a store's records, and repairs them if need be. names are those of
+// its keys, and origin is a random number for records that it begins. The operations follow, and then Save.
+func (l *Ledger) Load(tx *Tx, names []string, origin uint64) (err error) {
+	r, now := &l.root, meter.Instant(tx.Now)
+	if l.saved == nil || !bytes.Equal(tx.Root.Data, l.saved) {
+		err = r.decode(tx.Root.Data)
 	}
-	r, s, now := &l.root, l.stored, meter.Instant(tx.Now)
-	s.tx, s.names, s.random, s.warning = tx, names, random, ""
-	s.at = meter.Moment{Now: now, Late: meter.Instant(tx.Latest)}
-	clear(l.keys)
-	lostAt, err := whenLost(&tx.Root, now, s.decodeRootOnce(tx.Root.Data, r))
+	l.tx, l.txAt, l.names, l.origin = tx, meter.Moment{Now: now, Late: meter.Instant(tx.Latest)}, names, origin
+	l.saved, l.warning, l.keys = nil, "", map[string]*key{}
+	lostAt, err := whenLost(&tx.Root, now, err)
 	if err != nil {
 		return err
 	}
 	if lostAt != 0 {
-		*r = root{revision: lostAt}
-		r.lostAt, r.generation = lostAt, lostAt
+		*r = root{revision: lostAt, account: account{lostAt: lostAt, generation: lostAt}}
 	}
-	l.adopt(&r.account, &tx.Root)
+	l.adopt(&r.account, tx.Root.Data)
 	if lostAt != 0 {
 		l.repaired(&r.account, "was damaged, and counts as fully spent when it was last written")
 	}
 	l.noteStep(&r.account, r.rewind(now))
-	s.removedAt = max(s.removedAt, r.removedAt)
-	l.restoreRoot(&tx.Root)
-	if s.removedAt > now {
-		s.removedAt = 0 // the clock was set back, so dates no longer say what came before it
+	l.removedAt = max(l.removedAt, r.removedAt)
+	if tx.Root.Earlier != nil {
+		l.restoreRoot(tx.Root.Earlier)
+		tx.Root.Earlier = nil
+	}
+	if l.removedAt > now {
+		l.removedAt = 0 // the clock was set back, so dates no longer say what came before it
 	}
 	return nil
 }
 
-// decodeRootOnce decodes a root, unless it is as this process has left it.
-func (s *stored) decodeRootOnce(record []byte, r *root) error {
-	saved := s.saved
-	s.saved = nil
-	if saved != nil && bytes.Equal(record, saved) {
-		return nil
-	}
-	return s.decodeRoot(record, r)
-}
-
-// loadKey decodes a key's record when it is first used, since the root must list its rules by then.
-func (l *Ledger) loadKey(name string) (*key, error) {
-	r, s, now := &l.root, l.stored, l.stored.at.Now
-	i := slices.Index(s.names, name)
+// loadKey opens a key when it is first used, since the root must list its rules before it can be decoded.
+func (l *Ledger) loadKey(name string) error {
+	r, now, i := &l.root, l.txAt.Now, slices.Index(l.names, name)
 	if i < 0 {
-		return nil, ErrNeedsKey
+		return ErrNeedsKey
 	}
-	k, record := &key{}, &s.tx.Keys[i]
-	lostAt, err := whenLost(record, now, s.decodeKey(record.Data, r, k))
+	record := &l.tx.Keys[i]
+	k, err := r.decodeKey(record.Data)
+	lostAt, err := whenLost(record, now, err)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if lostAt != 0 {
-		*k = key{}
-	}
-	l.adopt(&k.account, record)
-	if k.generation < r.generation {
-		k.void(r)
-	}
+	l.adopt(&k.account, record.Data)
+	l.openKey(k)
 	// A reset since then, or time, clears what was lost.
 	if lostAt > r.generation && now-lostAt < r.keyRules.span() {
-		// A key's record does not hold lostAt, so its counters take the loss in at once.
-		k.lostAt, k.counters = lostAt, k.counters.Aligned(r.keyRules.rules, now, lostAt)
+		k.lostAt = lostAt
+		l.alignKey() // a key's record does not hold lostAt, so its counters take the loss in at once
 		l.repaired(&k.account, "had a damaged key, which counts as fully spent when it was last written")
 	}
-	l.noteStep(&k.account, k.rewind(now))
-	k.name, l.keys[name] = name, k
-	l.restoreKey(k, record)
-	return k, nil
+	if record.Earlier != nil {
+		l.restoreKey(record.Earlier)
+		record.Earlier = nil
+	}
+	l.keys[name], k.known = k, record.Data != nil || k.changes.made
+	return nil
 }
 
-// adopt gets an account that has just been decoded ready for changes.
-func (l *Ledger) adopt(a *account, record *Record) {
+// adopt gets an account ready for changes, once it has been decoded from a record.
+func (l *Ledger) adopt(a *account, record []byte) {
 	// Facts of today's kinds go only after a snapshot of today's version.
-	a.changes = newChanges(l.logs() && len(record.Data) > 0 && record.Data[0] == recordVersion)
-	if len(record.Data) == 0 && l.logs() {
-		a.lineage.origin = l.stored.random()
+	appends := l.logs() && len(record) > 0 && record[0] == recordVersion
+	a.changes = &changes{replaces: !appends, room: endlessRoom}
+	if len(record) == 0 && l.logs() {
+		a.lineage.origin = l.origin
 	}
 }
 
@@ -132,7 +120,7 @@ func whenLost(r *Record, now int64, decodeErr error) (int64, error) {
 // repaired sees that an account is saved, even on a refusal. The warning says what became of the budget.
 func (l *Ledger) repaired(a *account, warning string) {
 	a.changes.rewrite()
-	l.stored.warning = warning
+	l.warning = warning
 }
 
 func (l *Ledger) noteStep(a *account, step int64) {
@@ -143,26 +131,26 @@ func (l *Ledger) noteStep(a *account, step int64) {
 
 // Locks returns those of the store, if it has any.
 func (l *Ledger) Locks() Locks {
-	if l.stored == nil {
+	if l.tx == nil {
 		return nil
 	}
-	return l.stored.tx.Locks
+	return l.tx.Locks
 }
 
 // Save puts in the transaction what has changed. It returns what a repair found, if
 // there was one, as words to follow the budget's name.
 func (l *Ledger) Save() (warning string) {
-	r, s, tx := &l.root, l.stored, l.stored.tx
+	r, tx := &l.root, l.tx
 	span := max(r.rules.span(), r.keyRules.span())
-	for i, name := range s.names {
+	for i, name := range l.names {
 		k := l.keys[name]
 		if k == nil || !k.changes.made {
 			continue
 		}
 		r.changes.made = true
 		keySpan := max(r.keyRules.span(), k.rules.span())
-		k.label, span = l.labelOf(k), max(span, keySpan)
-		l.save(&tx.Keys[i], &k.account, encodeKey(k), k.mattersUntil(r, true), keySpan)
+		span = max(span, keySpan)
+		l.save(&tx.Keys[i], &k.account, l.encodeKey(k), k.mattersUntil(true), keySpan)
 	}
 	if !r.changes.made {
 		return ""
@@ -174,11 +162,11 @@ func (l *Ledger) Save() (warning string) {
 	if tx.Logs && r.keep > 0 && !r.absent {
 		until = meter.MaxInstant // a server that is short of memory may evict whatever has an expiry
 	}
-	s.saved, tx.Unlisted = encodeRoot(r), r.absent
+	l.saved, tx.Unlisted = r.encode(), r.absent
 	tx.Removed = tx.Removed && r.absent // a later operation may have begun it again
-	l.save(&tx.Root, &r.account, s.saved, until, span)
+	l.save(&tx.Root, &r.account, l.saved, until, span)
 	tx.Durable = tx.Durable || r.changes.spends && span >= durableSpan
-	return s.warning
+	return l.warning
 }
 
 // save fills in a record. span is the longest that an event can matter to it.
@@ -202,7 +190,7 @@ func (l *Ledger) labelOf(k *key) string {
 	case l.Label != nil:
 		label := l.Label(k.name)
 		return label[:min(len(label), maxLabel)]
-	case l.stored == nil:
+	case l.tx == nil:
 		return k.name
 	}
 	return ""

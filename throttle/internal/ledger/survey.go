@@ -10,19 +10,15 @@ import (
 	"github.com/thr/thr/throttle/internal/meter"
 )
 
-// A Survey gathers a Status from a copy of the root, and then from the keys one by one.
+// A Survey gathers a Status from a copy of a budget, and then from its keys one by one.
 type Survey struct {
 	ledger  *Ledger
-	decoder decoder
 	status  Status
 	most    int
 	busiest []rankedKey
 	// typical is the busiest key that has no limit of its own.
 	typical rankedKey
 }
-
-// unusedHash stands for a key that no grant or ticket names.
-const unusedHash = 1
 
 type rankedKey struct {
 	*key
@@ -36,51 +32,22 @@ func (a rankedKey) compare(b rankedKey) int {
 	return cmp.Or(cmp.Compare(b.load, a.load), cmp.Compare(b.events, a.events), cmp.Compare(a.label, b.label))
 }
 
-// Survey starts a status that lists so many keys. It takes in the keys of a budget in memory.
-func (l *Ledger) Survey(busiest int) (*Survey, error) {
-	s := l.newSurvey(busiest)
-	if l.stored == nil {
-		for name, k := range l.keys {
-			s.add(KeyID(name), l.labelled(k))
-		}
-	}
-	return s, l.exists()
-}
+// Survey starts a status that lists so many keys. It uses up the ledger, which must be a copy.
+func (l *Ledger) Survey(busiest int) *Survey { return &Survey{ledger: l, most: busiest} }
 
-// newSurvey leaves abandoned grants out of its own copy alone, so that it needs no write.
-func (l *Ledger) newSurvey(busiest int) *Survey {
-	copied := l.clone()
-	copied.root.open = slices.DeleteFunc(copied.root.open, l.isAbandoned)
-	return &Survey{ledger: copied, most: busiest}
-}
-
-// HasKeys reports whether the budget may have any.
-func (s *Survey) HasKeys() bool { return s.ledger.root.mayHaveKeys() }
-
-// Visit takes in a key's stored record.
+// Visit takes in a key's record, and may keep the key.
 func (s *Survey) Visit(id string, record []byte) {
-	var k key
-	if s.decoder.decodeKey(record, &s.ledger.root, &k) == nil {
-		k.rewind(s.ledger.at.Now)
-		s.add(id, &k)
+	l := s.ledger
+	k, err := l.root.decodeKey(record)
+	if err != nil {
+		return
 	}
-}
-
-// labelled returns a copy of a key, with its label.
-func (l *Ledger) labelled(k *key) *key {
-	copied := k.clone()
-	copied.label = l.labelOf(k)
-	return copied
-}
-
-// add takes in a key, and may keep it.
-func (s *Survey) add(id string, k *key) {
-	l, ranked := s.ledger, rankedKey{key: k, id: id}
 	l.inspect(k)
+	ranked := rankedKey{key: k, id: id}
 	for _, c := range k.counters {
 		switch r := c.Rule(); {
-		case r.HasSlots() && k.obeys(r, &l.root):
-			ranked.load = max(ranked.load, float64(l.used(term{Rule: r, perKey: true}))/float64(r.Capacity))
+		case r.HasSlots() && k.obeys(r):
+			ranked.load = max(ranked.load, float64(l.used(&term{Rule: r, perKey: true}))/float64(r.Capacity))
 		case r.Kind == meter.History && r.Window.Unit == "":
 			ranked.events = c.UsedAt(l.at.Now)
 		}
@@ -107,12 +74,12 @@ func (l *Ledger) inspect(k *key) {
 }
 
 // obeys reports whether the key's callers obey a rule for keys: one of its limit, or one that they brought.
-func (k *key) obeys(rule *meter.Rule, r *root) bool {
+func (k *key) obeys(rule *meter.Rule) bool {
 	switch {
 	case k.limit.origin == Set:
 		return k.limit.has(rule)
-	case r.limit.origin == Set || len(k.brought) == 0:
-		return r.limit.hasFor(rule, true)
+	case k.root.limit.origin == Set || len(k.brought) == 0:
+		return k.root.limit.hasFor(rule, true)
 	}
 	return slices.Contains(k.brought, rule.Shape)
 }
@@ -146,7 +113,7 @@ func (s *Survey) Status() Status {
 		status.Busiest = append(status.Busiest, l.describeKey(k.key, k.id))
 	}
 
-	l.inspect(&key{hash: unusedHash})
+	l.inspect(r.newKey())
 	status.Next = l.next("")
 	status.Pressure = l.pressure(&r.account, feedback.Scope{})
 	if s.typical.key != nil {
@@ -159,11 +126,12 @@ func (s *Survey) Status() Status {
 
 // KeyStatus is the status as a caller with that key meets it. Its windows are in Busiest alone.
 func (l *Ledger) KeyStatus(name string) (Status, error) {
-	if err := cmp.Or(l.exists(), l.useKey(name)); err != nil {
+	copied, err := l.Copy()
+	if err := cmp.Or(err, l.useKey(name)); err != nil {
 		return Status{}, err
 	}
-	k, survey := l.labelled(l.key), l.newSurvey(1)
-	survey.busiest = []rankedKey{{key: k, id: KeyID(name)}}
+	k, err := copied.root.decodeKey(l.encodeKey(l.key))
+	survey := Survey{ledger: copied, busiest: []rankedKey{{key: k, id: KeyID(name)}}}
 	s := survey.Status()
 	s.Next, s.Windows = s.Busiest[0].Next, slices.DeleteFunc(s.Windows, func(w WindowStatus) bool { return w.PerKey })
 	s.Waiting = slices.DeleteFunc(s.Waiting, func(w WaiterStatus) bool { return w.Key != k.label && w.Key != "" })
@@ -171,7 +139,7 @@ func (l *Ledger) KeyStatus(name string) (Status, error) {
 	if k.limit.origin == Set {
 		s.KeyLimits = []KeyLimit{k.describeLimit()}
 	}
-	return s, nil
+	return s, err
 }
 
 func (l *Ledger) describeKey(k *key, id string) KeyStatus {
@@ -188,12 +156,9 @@ func (l *Ledger) describeKey(k *key, id string) KeyStatus {
 // inForce returns the terms of the limit over all spending, or those that the key's callers obey.
 // Each has the margin of the latest caller to use it.
 func (l *Ledger) inForce(perKey bool) (terms []term) {
-	r, rules := &l.root, l.root.listingOf(perKey)
-	if perKey && l.key.limit.origin == Set {
-		rules = &l.key.rules
-	}
+	rules := l.rulesOf(perKey)
 	for i, rule := range rules.rules {
-		obeyed := perKey && l.key.obeys(rule, r) || !perKey && r.limit.hasFor(rule, false)
+		obeyed := perKey && l.key.obeys(rule) || !perKey && l.root.limit.hasFor(rule, false)
 		if obeyed && rules.latest(rule.Shape) == i {
 			terms = append(terms, term{Rule: rule, perKey: perKey, room: rule.Capacity})
 		}
@@ -230,27 +195,27 @@ func (l *Ledger) describe(perKey bool) (windows []WindowStatus) {
 		t := term{Rule: r, perKey: perKey}
 		shown := slices.ContainsFunc(terms, func(other term) bool { return other.Shape == r.Shape })
 		brought := !perKey || slices.Contains(l.key.brought, r.Shape)
-		if !shown && brought && rules.latest(r.Shape) == i && l.used(t) > 0 && rules.usedWithin(i, now, min(r.Span(), meter.Day)+touchEvery) {
+		if !shown && brought && rules.latest(r.Shape) == i && l.used(&t) > 0 && rules.usedWithin(i, now, min(r.Span(), meter.Day)+touchEvery) {
 			terms = append(terms, t)
 		}
 	}
 	for _, t := range terms {
 		if t.HasSlots() {
-			windows = append(windows, l.describeWindow(t))
+			windows = append(windows, l.describeWindow(&t))
 		}
 	}
 	return windows
 }
 
-func (l *Ledger) describeWindow(t term) WindowStatus {
-	c, used := l.accountOf(t.perKey).counters.Of(t.ID), l.used(t)
-	n, due := l.fit(c, t.perKey, meter.Ask{Cost: 1, Limit: t.Capacity, Most: 1})
+func (l *Ledger) describeWindow(t *term) WindowStatus {
+	used := l.used(t)
+	n, due := l.fit(t, meter.Ask{Cost: 1, Limit: t.Capacity, Most: 1})
 	if n > 0 {
 		due = l.at.Now
 	}
 	w := WindowStatus{
 		Window: t.Window, PerKey: t.perKey, Capacity: costFrom(t.Rule, t.Capacity), Spent: costFrom(t.Rule, used),
-		NextAt: timeUnlessNever(due), ResetAt: timeUnlessNever(max(c.IdleAt(), l.at.Now)),
+		NextAt: timeUnlessNever(due), ResetAt: timeUnlessNever(max(l.counterOf(t).IdleAt(), l.at.Now)),
 	}
 	w.Used, w.Remaining = w.Spent.roundedUp(), costFrom(t.Rule, max(t.Capacity-used, 0)).Amount
 	if t.Window.Timed() {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"math"
 	"slices"
-	"time"
 
 	"github.com/thr/thr/throttle/internal/meter"
 	"github.com/thr/thr/throttle/internal/wire"
@@ -66,49 +65,45 @@ func (r *root) findTicket(number int64) (place int, found bool) {
 func (l *Ledger) leaveRoom(ask *Ask, most int64, v *Verdict) {
 	place, _ := l.root.findTicket(ask.Ticket)
 	for a := range l.accounts {
-		perKey := !l.isRoot(a)
 		for _, c := range a.counters {
 			r := c.Rule()
 			question := meter.Ask{Cost: ticksIn(r, ask.Costs), Limit: r.Capacity, Most: most}
 			if r.Kind == meter.History || question.Cost == 0 || r.Kind == meter.Places && !ask.Open {
 				continue
 			}
-			question.Ahead = l.wanted(l.root.tickets[:place], r, perKey)
+			t := &term{Rule: r, perKey: a.perKey}
+			question.Ahead = l.wanted(l.root.tickets[:place], t)
 			if question.Ahead == 0 {
 				continue
 			}
-			n, due := l.fit(c, perKey, question)
+			n, due := l.fit(t, question)
 			rounds := 1 + question.Ahead/question.Limit
 			switch {
 			case n > 0:
-				v.fits(n, perKey)
+				v.fits(n, a.perKey)
 				continue
 			case r.Kind == meter.Places:
 				due = v.Now + placePoll*rounds
-			case due == meter.Never || l.mayBeRefunded(&term{Rule: r, perKey: perKey}, 0):
+			case due == meter.Never || l.mayBeRefunded(t, 0):
 				due = min(due, v.Now+refundPoll*rounds)
 			}
-			v.holdBack(due, r.Slack(), Turn, nil, perKey)
+			v.holdBack(due, r.Slack(), Turn, nil, a.perKey)
 		}
 	}
 }
 
-// wanted adds up what waiters need in a rule.
-func (l *Ledger) wanted(tickets []ticket, r *meter.Rule, perKey bool) (sum int64) {
-	now, key := l.at.Now, uint64(0)
-	if perKey {
-		key = l.key.identity()
-	}
+// wanted adds up what waiters need in a window.
+func (l *Ledger) wanted(tickets []ticket, in *term) (sum int64) {
+	now := l.at.Now
 	// An event now is forgotten by the time a distant turn comes.
-	horizon := now + max(r.Span(), Recheck)
-	for i := range tickets {
-		t := &tickets[i]
+	horizon := now + max(in.Span(), Recheck)
+	for _, t := range tickets {
 		if t.lapses <= now || t.due > horizon {
 			continue
 		}
-		if perKey && t.wants.key == key && slices.Contains(t.wants.keyRules, r.ID) ||
-			!perKey && (!t.local || t.due <= now) && slices.Contains(t.wants.rules, r.ID) {
-			sum = min(sum+ticksIn(r, t.wants.costs), meter.MaxAmount)
+		if in.perKey && t.wants.key == l.key.hash && slices.Contains(t.wants.keyRules, in.ID) ||
+			!in.perKey && (!t.local || t.due <= now) && slices.Contains(t.wants.rules, in.ID) {
+			sum = min(sum+ticksIn(in.Rule, t.wants.costs), meter.MaxAmount)
 		}
 	}
 	return sum
@@ -138,13 +133,13 @@ func (l *Ledger) keepTurn(c *Caller, b *binding, ask *Ask, v *Verdict) {
 	if listed {
 		old := &r.tickets[place]
 		lasts := old.lapses > min(v.Due, v.Now+Recheck)+ticketGrace/2
-		moved := time.Duration(max(old.due, v.Now) - v.ownDue).Abs()
-		if lasts && old.local == t.local && old.wants.equal(t.wants) && int64(moved) < Recheck {
+		moved := max(old.due, v.Now) - v.ownDue
+		if lasts && old.local == t.local && old.wants.equal(t.wants) && max(moved, -moved) < Recheck {
 			return
 		}
 	}
 	if place < maxTickets {
-		l.record(&r.account, &queued{t, true})
+		l.record(&r.account, kindQueued, &queued{t, true})
 	}
 }
 
@@ -154,7 +149,7 @@ func (l *Ledger) demandOf(c *Caller, b *binding, ask *Ask, v *Verdict) *demand {
 		d.about.window = v.Window.String()
 	}
 	if l.key != nil {
-		d.key, d.about.label = l.key.identity(), l.labelOf(l.key)
+		d.key, d.about.label = l.key.hash, l.labelOf(l.key)
 	}
 	// A caller that yields to others has no turn, and its ticket is only for Status to show.
 	if d.about.reserve || v.Cause == Pressured || v.Cause == TooManyKeys {
@@ -173,7 +168,7 @@ func (l *Ledger) demandOf(c *Caller, b *binding, ask *Ask, v *Verdict) *demand {
 // Leave takes back a ticket, so that others need not wait for it to lapse.
 func (l *Ledger) Leave(number int64) {
 	if _, listed := l.root.findTicket(number); listed {
-		l.record(&l.root.account, &left{number})
+		l.record(&l.root.account, kindLeft, &left{number})
 	}
 }
 
@@ -201,14 +196,13 @@ func (r *root) ticketFields(w *wire.Wire) {
 			index[t.wants], demands = len(demands), append(demands, t.wants)
 		}
 	}
-	for i := range wire.List(w, &demands) {
-		demands[i] = cmp.Or(demands[i], &demand{})
+	for i, d := range wire.List(w, &demands) {
+		demands[i] = cmp.Or(d, &demand{})
 		demands[i].fields(w, w.Version > 2)
 	}
 	var number int64
 	base := r.last / ticketTick
-	for i := range wire.List(w, &r.tickets) {
-		t := &r.tickets[i]
+	for t := range wire.Each(w, &r.tickets) {
 		step, due, lapses := t.number-number, max(t.due/ticketTick-base, 0), t.lapses/ticketTick-base
 		w.Ints(&step, &due, &lapses)
 		w.Flag(&t.local)
@@ -235,7 +229,7 @@ func (d *demand) fields(w *wire.Wire, described bool) {
 }
 
 func idFields(w *wire.Wire, ids *[]uint64) {
-	for i := range wire.List(w, ids) {
-		w.ID(&(*ids)[i])
+	for id := range wire.Each(w, ids) {
+		w.ID(id)
 	}
 }

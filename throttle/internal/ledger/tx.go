@@ -51,7 +51,7 @@ type Record struct {
 // only if the record has not been replaced meanwhile, and those entries have together
 // spent no more than Room. They stay, after the change. A Room below zero admits no entry at all.
 type Log struct {
-	// Entry is the change, for a Folder to make again. One that is appended
+	// Entry is the change, for Fold to make again. One that is appended
 	// twice can only waste slots. Without one, the record is replaced whole.
 	Entry       []byte
 	Spent, Room Tally

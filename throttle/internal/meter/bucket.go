@@ -1,7 +1,6 @@
 package meter
 
 import (
-	"iter"
 	"math/bits"
 	"time"
 
@@ -118,17 +117,8 @@ func (c *bucket) IdleAt() int64 {
 	return c.refillFrom + c.rule.gap(c.lacked) + c.rule.Margin
 }
 
-func (c *bucket) events(now int64) iter.Seq2[int64, int64] { return c.undated(c.UsedAt(now)) }
-
 func (c *bucket) shift(step, _ int64) { shiftBack(step, &c.latest, &c.refillFrom, &c.receiptsFrom) }
 
-func (c *bucket) cloneFor(r *Rule) Counter {
-	copied := *c
-	copied.rule = r
-	return &copied
-}
-
 func (c *bucket) fields(w *wire.Wire) {
-	w.Ints(&c.lacked, &c.given, &c.refillFrom, &c.latest, &c.receiptsFrom, new(int64))
-	w.Bytes(nil)
+	c.numbers(w, nil, &c.lacked, &c.given, &c.refillFrom, &c.latest, &c.receiptsFrom, new(int64))
 }

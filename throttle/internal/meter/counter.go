@@ -1,10 +1,6 @@
 package meter
 
-import (
-	"iter"
-
-	"github.com/thr/thr/throttle/internal/wire"
-)
+import "github.com/thr/thr/throttle/internal/wire"
 
 // Never is when a rule that time does not refill will have room.
 const Never = MaxInstant + MaxSpan
@@ -12,7 +8,7 @@ const Never = MaxInstant + MaxSpan
 // A Counter is one rule's state. Amounts are in the rule's ticks.
 type Counter interface {
 	Rule() *Rule
-	// Fit returns how many events may go at now. If none may, due is when one can.
+	// Fit returns how many events may go at now. Only if none may, due is when one can.
 	Fit(now int64, a Ask) (n, due int64)
 	// Spend records an event, whether or not it fits: other callers' events count too.
 	Spend(at Moment, cost int64)
@@ -26,12 +22,10 @@ type Counter interface {
 	// IdleAt returns the instant from which the counter holds nothing.
 	IdleAt() int64
 
-	// events gives what the counter holds at now, oldest first, each at the latest date that it can have.
-	events(now int64) iter.Seq2[int64, int64]
+	// dateOf returns the date that an event gets. Dates never go back.
+	dateOf(at Moment) int64
 	// shift moves the counter back by step, after the clock was set back to now.
 	shift(step, now int64)
-	// cloneFor returns a copy that counts for r, which must be of the same kind.
-	cloneFor(r *Rule) Counter
 	// fields encodes or decodes six numbers and a log, of which each kind uses some.
 	fields(w *wire.Wire)
 }
@@ -94,12 +88,17 @@ type base struct {
 
 func (b *base) Rule() *Rule { return b.rule }
 
-// dateOf returns the date that an event gets. Dates never go back.
 func (b *base) dateOf(at Moment) int64 { return max(at.Late, b.latest) }
 
-// undated gives all that a counter without a log holds as one event.
-func (b *base) undated(used int64) iter.Seq2[int64, int64] {
-	return func(yield func(at, amount int64) bool) { yield(b.latest, used) }
+func (b *base) Receipt(at Moment) Receipt { return Receipt{At: b.dateOf(at)} }
+
+// numbers encodes or decodes six numbers and a log. The first two are amounts, which version 1 has in whole units.
+func (b *base) numbers(w *wire.Wire, log []byte, six ...*int64) []byte {
+	w.Ints(six...)
+	if w.Version == 1 {
+		*six[0], *six[1] = b.rule.Amount(*six[0], 0), b.rule.Amount(*six[1], 0)
+	}
+	return w.Bytes(log)
 }
 
 // shiftBack moves back the instants that are set.
@@ -118,13 +117,7 @@ type total struct {
 	used int64
 }
 
-func (c *total) Fit(now int64, a Ask) (n, due int64) {
-	n = a.Fitting(c.used)
-	if n == 0 {
-		return 0, Never
-	}
-	return n, now
-}
+func (c *total) Fit(_ int64, a Ask) (n, due int64) { return a.Fitting(c.used), Never }
 
 func (c *total) Spend(at Moment, cost int64) {
 	if c.rule.Kind == Ever {
@@ -132,23 +125,16 @@ func (c *total) Spend(at Moment, cost int64) {
 	}
 }
 
-func (c *total) Receipt(at Moment) Receipt { return Receipt{At: c.dateOf(at)} }
-
 func (c *total) Settle(at Moment, _ Receipt, reserved, actual int64) { c.Spend(at, actual-reserved) }
 
 func (c *total) UsedAt(int64) int64 { return c.used }
 
 func (c *total) IdleAt() int64 { return min(c.used, 1) * MaxInstant }
 
-func (c *total) events(int64) iter.Seq2[int64, int64] { return c.undated(c.used) }
-
 func (c *total) shift(step, _ int64) { shiftBack(step, &c.latest) }
 
-func (c *total) cloneFor(r *Rule) Counter { return &total{base{r, c.latest}, c.used} }
-
 func (c *total) fields(w *wire.Wire) {
-	w.Ints(&c.used, new(int64), new(int64), &c.latest, new(int64), new(int64))
-	w.Bytes(nil)
+	c.numbers(w, nil, &c.used, new(int64), new(int64), &c.latest, new(int64), new(int64))
 	if c.rule.Kind == Places {
 		c.used = 0 // version 2 kept a stale count of places here
 	}

@@ -2,7 +2,7 @@ package meter
 
 import (
 	"cmp"
-	"encoding/binary"
+	"math"
 	"slices"
 
 	"github.com/thr/thr/throttle/internal/wire"
@@ -26,26 +26,40 @@ func (cs Counters) AreFor(rules []*Rule) bool {
 	return slices.EqualFunc(cs, rules, func(c Counter, r *Rule) bool { return c.Rule().ID == r.ID })
 }
 
-// Aligned returns one counter for each rule, in the same order. A new one starts
-// from what the others hold, and counts as fully spent at lostAt, if that is set.
+// Aligned returns one counter for each rule, in the same order, as CopyFor gives them.
 func (cs Counters) Aligned(rules []*Rule, now, lostAt int64) Counters {
 	if cs.AreFor(rules) {
 		return cs
 	}
 	aligned := make(Counters, len(rules))
 	for i, r := range rules {
-		if c := cs.Of(r.ID); c != nil {
-			aligned[i] = c.cloneFor(r)
-			continue
-		}
-		aligned[i] = cs.seed(r, now)
-		if at := min(lostAt, now); at > 0 && now-at < r.Span() && r.HasSlots() {
-			lost := r.NewCounter()
-			lost.Spend(Moment{at, at}, r.Capacity)
-			aligned[i] = replay(lost, aligned[i], now)
-		}
+		aligned[i] = cs.CopyFor(r, now, lostAt)
 	}
 	return aligned
+}
+
+// CopyFor returns a copy of a rule's counter. If there is none, it starts one from what
+// the others hold, which counts as fully spent at lostAt, if that is set.
+func (cs Counters) CopyFor(r *Rule, now, lostAt int64) Counter {
+	if c := cs.Of(r.ID); c != nil {
+		return clone(c, r)
+	}
+	c := cs.seed(r, now)
+	if at := min(lostAt, now); at > 0 && now-at < r.Span() && r.HasSlots() {
+		lost := r.NewCounter()
+		lost.Spend(Moment{at, at}, r.Capacity)
+		return replay(lost, c, now)
+	}
+	return c
+}
+
+// clone returns a copy of c that counts for r, which must be of the same kind.
+func clone(c Counter, r *Rule) Counter {
+	var w wire.Wire
+	c.fields(&w)
+	c = r.NewCounter()
+	c.fields(new(wire.Over(w.Written())))
+	return c
 }
 
 // seed starts a counter for r from what is on record, so that changing a spec refunds nothing.
@@ -58,7 +72,7 @@ func (cs Counters) seed(r *Rule, now int64) Counter {
 			continue
 		}
 		if (r.Kind == Interval || r.Kind == Fixed) && s.CountsLike(r) || r.isBucket() && s.Shape == r.Shape {
-			return source.cloneFor(r)
+			return clone(source, r)
 		}
 		// A log that spans the rule knows the date of every event that matters, though
 		// not to a bucket, which remembers until it is full. Otherwise the fullest is taken.
@@ -78,11 +92,23 @@ func (cs Counters) seed(r *Rule, now int64) Counter {
 	return fullest
 }
 
+// held returns what a counter holds at now, oldest first, each part at the latest date that it can have.
+func held(c Counter, now int64) []entry {
+	used := c.UsedAt(now)
+	switch c := c.(type) {
+	case *sliding:
+		return c.log
+	case *spacing:
+		used = Scale(max(c.next-now, 0), c.rule.refill, c.rule.Period) // what the rest of its gap stands for
+	}
+	return []entry{{c.dateOf(Moment{}), used}}
+}
+
 // replay spends on c what source holds, and returns c.
 func replay(c, source Counter, now int64) Counter {
-	for at, amount := range source.events(now) {
-		if amount > 0 {
-			c.Spend(Moment{min(at, now), at}, c.Rule().Amount(source.Rule().Units(amount)))
+	for _, e := range held(source, now) {
+		if e.amount > 0 {
+			c.Spend(Moment{min(e.at, now), e.at}, c.Rule().Amount(source.Rule().Units(e.amount)))
 		}
 	}
 	return c
@@ -104,15 +130,14 @@ func PutBack(c, earlier Counter, missing int64, all bool, now int64) {
 	if !all {
 		skip = max(earlier.UsedAt(now)-missing, 0)
 	}
-	for at, cost := range earlier.events(now) {
-		skipped := min(skip, cost)
-		skip -= skipped
+	for _, e := range held(earlier, now) {
 		if !dated {
-			at = max(at, now) // it is what the counter holds now
+			e.at = max(e.at, now) // it is what the counter holds now
 		}
-		if cost > skipped {
-			c.Spend(Moment{min(at, now), at}, cost-skipped)
+		if e.amount > skip {
+			c.Spend(Moment{min(e.at, now), e.at}, e.amount-skip)
 		}
+		skip = max(skip-e.amount, 0)
 	}
 }
 
@@ -133,63 +158,25 @@ func (cs Counters) Shift(step, now int64) {
 	}
 }
 
-// Clone returns a copy that shares nothing.
-func (cs Counters) Clone() Counters {
-	copied := make(Counters, len(cs))
-	for i, c := range cs {
-		copied[i] = c.cloneFor(c.Rule())
-	}
-	return copied
-}
-
 // Fields encodes or decodes the counters. Decoding leaves out those of other rules
 // than the given ones, since a key may hold some that have lapsed.
 func (cs *Counters) Fields(w *wire.Wire, rules []*Rule) {
-	for i, c := range wire.List(w, cs) {
-		if w.Reading {
-			(*cs)[i] = decodeCounter(w, rules)
-			continue
+	n := w.Small(len(*cs), math.MaxUint16)
+	if !w.Reading {
+		for _, c := range *cs {
+			w.ID(&c.Rule().ID)
+			c.fields(w)
 		}
-		w.ID(new(c.Rule().ID))
+		return
+	}
+	for range n {
+		var id uint64
+		w.ID(&id)
+		c := new(Rule).NewCounter()
+		if i := slices.IndexFunc(rules, func(r *Rule) bool { return r.ID == id }); i >= 0 {
+			c = rules[i].NewCounter()
+			*cs = append(*cs, c)
+		}
 		c.fields(w)
 	}
-	*cs = slices.DeleteFunc(*cs, func(c Counter) bool { return c == nil })
-}
-
-// decodeCounter reads a counter. It returns nil if that is for none of the rules.
-func decodeCounter(w *wire.Wire, rules []*Rule) Counter {
-	var id uint64
-	w.ID(&id)
-	i := slices.IndexFunc(rules, func(r *Rule) bool { return r.ID == id })
-	if i < 0 {
-		new(sliding).fields(w)
-		return nil
-	}
-	c := rules[i].NewCounter()
-	if w.Version == 1 {
-		w = migrated(w, rules[i])
-	}
-	c.fields(w)
-	return c
-}
-
-// migrated reads a counter of version 1, and returns a reader of today's fields. Version
-// 1 has amounts in whole units, and unsigned ones in its log.
-func migrated(w *wire.Wire, r *Rule) *wire.Wire {
-	var c sliding // it has a field for each number, whatever the kind
-	c.fields(w)
-	old, grain := c.log, (r.Window.Count+logEntries-1)/logEntries
-	c.used, c.newest, c.log = r.Amount(c.used, 0), r.Amount(c.newest, 0), log{}
-	for at, rest := old.start, old.packed; len(rest) > 0; c.entries++ {
-		gap, n := binary.Uvarint(rest)
-		extra, m := binary.Uvarint(rest[max(n, 0):])
-		if n <= 0 || m <= 0 {
-			break
-		}
-		at, rest = at+int64(gap), rest[n+m:]
-		c.log.push(at, r.Amount(grain+int64(extra), 0)-r.grain)
-	}
-	var out wire.Wire
-	c.fields(&out)
-	return new(wire.Over(out.Written()))
 }

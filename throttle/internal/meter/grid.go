@@ -1,10 +1,6 @@
 package meter
 
-import (
-	"iter"
-
-	"github.com/thr/thr/throttle/internal/wire"
-)
+import "github.com/thr/thr/throttle/internal/wire"
 
 // A grid counts for Interval and Fixed: so much in each of a row of intervals.
 type grid struct {
@@ -113,8 +109,6 @@ func (c *grid) IdleAt() int64 {
 	return c.end
 }
 
-func (c *grid) events(now int64) iter.Seq2[int64, int64] { return c.undated(c.UsedAt(now)) }
-
 func (c *grid) shift(step, now int64) {
 	shiftBack(step, &c.latest, &c.end)
 	if c.rule.Kind == Fixed && c.end != 0 {
@@ -126,15 +120,8 @@ func (c *grid) shift(step, now int64) {
 	}
 }
 
-func (c *grid) cloneFor(r *Rule) Counter {
-	copied := *c
-	copied.rule = r
-	return &copied
-}
-
 func (c *grid) fields(w *wire.Wire) {
-	w.Ints(&c.used, &c.carried, &c.end, &c.latest, new(int64), new(int64))
-	w.Bytes(nil)
+	c.numbers(w, nil, &c.used, &c.carried, &c.end, &c.latest, new(int64), new(int64))
 }
 
 // Pace returns the rate that a counter can sustain from now: amount over span.

@@ -1,6 +1,7 @@
 package meter
 
 import (
+	"sync"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -78,19 +79,19 @@ func NewRule(w spec.Window, kind Kind, margin, burst int64) *Rule {
 		r.Event = 1
 	}
 
-	var fields wire.Wire
+	text := w.String()
 	if kind == History {
-		fields.Text(&w.Unit) // a cost's unit need not be one that a spec can spell
-	} else {
-		fields.Text(new(w.String()))
+		text = w.Unit // a cost's unit need not be one that a spec can spell
 	}
-	r.definition = append([]byte{byte(kind)}, fields.Written()...)
-	r.Shape = xxhash.Sum64(r.definition) + uint64(burst)
+	var fields wire.Wire
+	fields.Append([]byte{byte(kind)})
+	fields.Text(&text)
+	r.Shape = xxhash.Sum64(fields.Written()) + uint64(burst)
 	fields.Ints(&margin)
 	if burst > 0 {
 		fields.Ints(&burst)
 	}
-	r.definition = append(r.definition[:1], fields.Written()...)
+	r.definition = fields.Written()
 	r.ID = xxhash.Sum64(r.definition)
 	return r
 }
@@ -141,12 +142,9 @@ func (r *Rule) Covers(other *Rule) bool {
 
 // CountsLike reports whether two rules differ only in how much they allow, and in margin.
 func (r *Rule) CountsLike(other *Rule) bool {
-	return r.Kind == other.Kind && r.Window.Unit == other.Window.Unit && r.Ticks == other.Ticks && samePeriod(r, other)
-}
-
-func samePeriod(a, b *Rule) bool {
-	zoneA, zoneB := a.Window.Zone, b.Window.Zone
-	return a.Period == b.Period && a.Window.Months == b.Window.Months && (zoneA == nil) == (zoneB == nil) && zoneA.String() == zoneB.String()
+	a, b := r.Window, other.Window
+	return r.Kind == other.Kind && a.Unit == b.Unit && r.Ticks == other.Ticks &&
+		a.Period == b.Period && a.Months == b.Months && (a.Zone == nil) == (b.Zone == nil) && a.Zone.String() == b.Zone.String()
 }
 
 // Slack is the part of a wait that is only margin.
@@ -176,28 +174,36 @@ func (r *Rule) Span() int64 {
 	return r.retention()
 }
 
-// Rules remembers the rules that records have held, by their definitions, so
-// that each is parsed once.
-type Rules map[string]*Rule
+// parsed remembers the rules that records have held, by their definitions, since parsing one
+// costs as much as a decision.
+var (
+	parsedMu sync.Mutex
+	parsed   = map[string]*Rule{}
+)
 
-// Field encodes or decodes a rule by its definition. A damaged one reads as a history.
-func (known Rules) Field(w *wire.Wire, r **Rule) {
+const maxParsed = 4096
+
+// RuleField encodes or decodes a rule by its definition. A damaged one reads as a history.
+func RuleField(w *wire.Wire, r **Rule) {
 	if !w.Reading {
 		w.Bytes((*r).definition)
 		return
 	}
 	definition := w.Bytes(nil)
-	*r = known[string(definition)]
-	if *r != nil {
-		return
+	parsedMu.Lock()
+	defer parsedMu.Unlock()
+	*r = parsed[string(definition)]
+	if *r == nil {
+		if len(parsed) >= maxParsed {
+			clear(parsed)
+		}
+		*r = parseRule(definition)
+		parsed[string(definition)] = *r
 	}
-	*r = parseRule(definition)
 	if *r == nil {
 		w.Fail()
 		*r = NewHistory("")
-		return
 	}
-	known[string(definition)] = *r
 }
 
 func parseRule(definition []byte) *Rule {
@@ -212,15 +218,14 @@ func parseRule(definition []byte) *Rule {
 	if w.More() {
 		w.Ints(&burst)
 	}
-	if kind == History && w.Finish() == nil {
+	s, _ := spec.Parse(text)
+	switch {
+	case w.Finish() != nil || kind > History:
+	case kind == History:
 		return NewHistory(text)
-	}
-	s, err := spec.Parse(text)
-	if err != nil || w.Finish() != nil || len(s.Windows) != 1 || kind >= History || margin < 0 || margin > int64(spec.MaxPeriod) || burst < 0 || burst > spec.MaxCount {
-		return nil
-	}
-	if window := s.Windows[0]; window.Ever == (kind == Ever) && window.AtOnce == (kind == Places) {
-		return NewRule(window, kind, margin, burst)
+	case len(s.Windows) != 1 || uint64(margin) > uint64(spec.MaxPeriod) || uint64(burst) > spec.MaxCount:
+	case s.Windows[0].Ever == (kind == Ever) && s.Windows[0].AtOnce == (kind == Places):
+		return NewRule(s.Windows[0], kind, margin, burst)
 	}
 	return nil
 }

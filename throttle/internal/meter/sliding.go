@@ -1,7 +1,8 @@
 package meter
 
 import (
-	"iter"
+	"cmp"
+	"encoding/binary"
 	"math/bits"
 	"slices"
 
@@ -21,133 +22,98 @@ const (
 // A sliding counts for Sliding and History, with a log of dated entries.
 type sliding struct {
 	base
-	// used is the sum of all entries. newest is the one dated latest, which is not yet in the log.
-	used, newest int64
-	log          log
-	entries      int64 // in the log
+	log  []entry // oldest first
+	used int64   // the sum of the entries
 }
 
-// expire frees the slots whose time is up.
-func (c *sliding) expire(now int64) {
-	horizon := now - c.rule.retention()
-	if c.latest <= horizon {
-		c.used, c.newest, c.entries = 0, 0, 0
-		c.log.offset = len(c.log.packed)
-		return
+// An entry holds the events that are later than the entry before it, and not later than its own date.
+type entry struct{ at, amount int64 }
+
+// UsedAt also frees the slots whose time is up.
+func (c *sliding) UsedAt(now int64) int64 {
+	for len(c.log) > 0 && c.log[0].at <= now-c.rule.retention() {
+		c.used -= c.log[0].amount
+		c.log = c.log[1:]
 	}
-	for c.log.oldest <= horizon {
-		at, amount, length := c.log.first(c.rule.grain)
-		c.log.oldest = at
-		if length == 0 || at > horizon {
-			return
-		}
-		c.used -= amount
-		c.entries--
-		c.log.drop(at, length)
-	}
+	return c.used
 }
 
 func (c *sliding) Fit(now int64, a Ask) (n, due int64) {
-	if n := a.Fitting(c.UsedAt(now)); n > 0 {
-		return n, now
+	n, due = a.Fitting(c.UsedAt(now)), now
+	if n > 0 {
+		return n, due
 	}
 	// A queue longer than the window needs whole further periods.
 	rounds := (a.need() - 1) / a.Limit
-	due = c.whenAtMost((rounds+1)*a.Limit-a.need(), now)
-	return 0, min(due, MaxInstant) + Scale(rounds, c.rule.retention(), 1)
-}
-
-// whenAtMost returns when no more than keep will be in use.
-func (c *sliding) whenAtMost(keep, now int64) int64 {
-	excess := c.used - keep
-	if excess <= 0 {
-		return now
-	}
-	for at, amount := range c.log.entries(c.rule.grain) {
-		excess -= amount
+	excess := c.used + a.need() - (rounds+1)*a.Limit
+	for _, e := range c.log {
 		if excess <= 0 {
-			return at + c.rule.retention()
+			break
 		}
+		excess, due = excess-e.amount, e.at+c.rule.retention()
 	}
-	return c.latest + c.rule.retention()
+	return 0, min(due, MaxInstant) + Scale(rounds, c.rule.retention(), 1)
 }
 
 // Spend adds to the newest entry, and moves it to the event's date, until that entry
 // is full. Moving an event later can only delay others, never add one.
 func (c *sliding) Spend(at Moment, cost int64) {
-	r, date := c.rule, c.dateOf(at)
-	full := c.newest >= r.grain
-	if r.Kind == History {
-		full = date>>historyCell != c.latest>>historyCell
+	date := c.dateOf(at)
+	cost = min(cost, MaxAmount-c.UsedAt(at.Now))
+	if len(c.log) == 0 || date > c.latest && c.newestIsFull(date) {
+		c.shorten(at.Now)
+		c.log = append(c.log, entry{})
 	}
-	if full || c.latest <= at.Now-r.retention() {
-		c.expire(at.Now)
-		if c.newest > 0 && date > c.latest {
-			c.push(at.Now)
-		}
-	}
-	cost = min(cost, MaxAmount-c.used)
-	c.newest, c.used, c.latest = c.newest+cost, c.used+cost, date
+	newest := &c.log[len(c.log)-1]
+	*newest = entry{date, newest.amount + cost}
+	c.used, c.latest = c.used+cost, date
 }
 
-// push moves the newest entry to the log.
-func (c *sliding) push(now int64) {
-	r := c.rule
-	c.log.push(c.latest, c.newest-r.grain)
-	c.newest = 0
-	c.entries++
-	switch {
-	case r.Kind == History && c.entries > maxHistoryEntries:
+func (c *sliding) newestIsFull(date int64) bool {
+	if c.rule.Kind == History {
+		return date>>historyCell != c.latest>>historyCell
+	}
+	return c.log[len(c.log)-1].amount >= c.rule.grain
+}
+
+// shorten merges entries into the next ones, if the log has grown too long.
+func (c *sliding) shorten(now int64) {
+	history := c.rule.Kind == History
+	if len(c.log) <= maxHistoryEntries || !history && len(c.log) <= maxLogEntries {
+		return
+	}
+	joins := func(e, next entry) bool {
+		if !history {
+			return e.amount < max(c.rule.grain, c.used/logEntries+1)
+		}
 		// Cells are at most a quarter of their age wide. They nest, so an event
 		// cannot be moved later again and again.
-		c.merge(func(at, _, next int64) bool {
-			cell := max(bits.Len64(uint64(max(now-next, 0)))-3, historyCell)
-			return at>>cell == next>>cell
-		})
-	case c.entries > maxLogEntries:
-		grain := max(r.grain, c.used/logEntries+1)
-		c.merge(func(_, amount, _ int64) bool { return amount < grain })
+		cell := max(bits.Len64(uint64(max(now-next.at, 0)))-3, historyCell)
+		return e.at>>cell == next.at>>cell
 	}
-}
-
-// merge moves each entry into the next one, if joins says so.
-func (c *sliding) merge(joins func(at, amount, next int64) bool) {
-	old, grain := c.log, c.rule.grain
-	c.log, c.entries = log{packed: make([]byte, 0, old.size())}, 1
-	var date, sum int64
-	for at, amount := range old.entries(grain) {
-		if sum > 0 && !joins(date, sum, at) {
-			c.log.push(date, sum-grain)
-			c.entries, sum = c.entries+1, 0
+	merged := c.log[:1]
+	for _, next := range c.log[1:] {
+		if last := &merged[len(merged)-1]; joins(*last, next) {
+			*last = entry{next.at, last.amount + next.amount}
+		} else {
+			merged = append(merged, next)
 		}
-		date, sum = at, sum+amount
 	}
-	c.log.push(date, sum-grain)
+	c.log = merged
 }
-
-func (c *sliding) Receipt(at Moment) Receipt { return Receipt{At: c.dateOf(at)} }
 
 func (c *sliding) Settle(at Moment, receipt Receipt, reserved, actual int64) {
-	c.expire(at.Now)
-	date, delta := receipt.At, min(actual-reserved, MaxAmount-c.used)
+	delta := min(actual-reserved, MaxAmount-c.UsedAt(at.Now))
+	i, _ := slices.BinarySearchFunc(c.log, receipt.At, func(e entry, date int64) int { return cmp.Compare(e.at, date) })
 	switch {
-	case date <= at.Now-c.rule.retention():
-	case date > c.latest:
-		if delta > 0 {
-			c.Spend(Moment{at.Now, date}, delta) // the event had cost nothing
-		}
-	case c.log.size() > 0 && date <= c.log.end:
-		c.used += c.log.add(date, delta, c.rule.grain)
-	default:
-		delta = max(delta, -c.newest)
-		c.newest += delta
+	case receipt.At <= at.Now-c.rule.retention():
+	case i < len(c.log):
+		delta = max(delta, -c.log[i].amount)
+		c.log[i].amount += delta
 		c.used += delta
+	case delta > 0:
+		c.Spend(Moment{at.Now, receipt.At}, delta) // the event had cost nothing
 	}
-}
-
-func (c *sliding) UsedAt(now int64) int64 {
-	c.expire(now)
-	return c.used
 }
 
 func (c *sliding) IdleAt() int64 {
@@ -157,33 +123,42 @@ func (c *sliding) IdleAt() int64 {
 	return c.latest + c.rule.retention()
 }
 
-func (c *sliding) events(now int64) iter.Seq2[int64, int64] {
-	c.expire(now)
-	return func(yield func(at, amount int64) bool) {
-		for at, amount := range c.log.entries(c.rule.grain) {
-			if !yield(at, amount) {
-				return
-			}
-		}
-		yield(c.latest, c.newest)
-	}
-}
-
 func (c *sliding) shift(step, _ int64) {
-	shiftBack(step, &c.latest, &c.log.start, &c.log.end)
-	c.log.oldest = 0
-}
-
-func (c *sliding) cloneFor(r *Rule) Counter {
-	copied := *c
-	copied.rule, copied.log.packed = r, slices.Clone(c.log.packed)
-	return &copied
-}
-
-func (c *sliding) fields(w *wire.Wire) {
-	w.Ints(&c.used, &c.newest, &c.entries, &c.latest, &c.log.start, &c.log.end)
-	packed := w.Bytes(c.log.packed[c.log.offset:])
-	if w.Reading {
-		c.log.packed = slices.Clone(packed)
+	shiftBack(step, &c.latest)
+	for i := range c.log {
+		c.log[i].at -= step
 	}
+}
+
+// fields has the newest entry among the numbers. Each of the others is two varints:
+// the time since the one before, and the amount less the rule's grain.
+func (c *sliding) fields(w *wire.Wire) {
+	r, packed := c.rule, make([]byte, 0, 8*len(c.log))
+	var newest, date, end int64
+	for i, e := range c.log {
+		newest = e.amount
+		if i < len(c.log)-1 {
+			packed, end = binary.AppendVarint(binary.AppendUvarint(packed, uint64(e.at-end)), e.amount-r.grain), e.at
+		}
+	}
+	packed = c.numbers(w, packed, &c.used, &newest, new(int64), &c.latest, &date, new(int64))
+	if !w.Reading {
+		return
+	}
+	c.log = make([]entry, 0, len(packed)/4+1)
+	for len(packed) > 0 {
+		gap, n := binary.Uvarint(packed)
+		extra, m := binary.Uvarint(packed[max(n, 0):])
+		if n <= 0 || m <= 0 {
+			w.Fail()
+			return
+		}
+		amount := r.grain + (int64(extra>>1) ^ -int64(extra&1)) // zigzag
+		if w.Version == 1 {
+			amount = r.Amount((r.Window.Count+logEntries-1)/logEntries+int64(extra), 0)
+		}
+		date, packed = date+int64(gap), packed[n+m:]
+		c.log = append(c.log, entry{date, amount})
+	}
+	c.log = append(c.log, entry{c.latest, newest})
 }

@@ -1,10 +1,6 @@
 package meter
 
-import (
-	"iter"
-
-	"github.com/thr/thr/throttle/internal/wire"
-)
+import "github.com/thr/thr/throttle/internal/wire"
 
 // catchUp is how late an evenly spaced event may be without delaying the next.
 const catchUp = Millisecond
@@ -79,20 +75,8 @@ func (c *spacing) UsedAt(int64) int64 { return 0 }
 
 func (c *spacing) IdleAt() int64 { return c.next }
 
-// events gives as much as the gap that is still to run stands for.
-func (c *spacing) events(now int64) iter.Seq2[int64, int64] {
-	return c.undated(Scale(max(c.next-now, 0), c.rule.refill, c.rule.Period))
-}
-
 func (c *spacing) shift(step, _ int64) { shiftBack(step, &c.latest, &c.next, &c.settledAt) }
 
-func (c *spacing) cloneFor(r *Rule) Counter {
-	copied := *c
-	copied.rule = r
-	return &copied
-}
-
 func (c *spacing) fields(w *wire.Wire) {
-	w.Ints(new(int64), &c.back, &c.next, &c.latest, &c.settledAt, new(int64))
-	w.Bytes(nil)
+	c.numbers(w, nil, new(int64), &c.back, &c.next, &c.latest, &c.settledAt, new(int64))
 }

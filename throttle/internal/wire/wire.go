@@ -2,8 +2,10 @@
 package wire
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
+	"iter"
 	"math"
 	"slices"
 
@@ -91,13 +93,15 @@ func (w *Wire) Small(n, most int) int {
 	return int(wide)
 }
 
-// Enum encodes or decodes one of the constants from 0 to last.
-func Enum[E ~uint8](w *Wire, field *E, last E) {
-	read := w.Small(int(*field), int(last))
+// set keeps what has been read. Writing leaves a field alone, since other goroutines may be reading it.
+func set[T any](w *Wire, field *T, read T) {
 	if w.Reading {
-		*field = E(read)
+		*field = read
 	}
 }
+
+// Enum encodes or decodes one of the constants from 0 to last.
+func Enum[E ~uint8](w *Wire, field *E, last E) { set(w, field, E(w.Small(int(*field), int(last)))) }
 
 // Flag encodes or decodes a boolean.
 func (w *Wire) Flag(field *bool) {
@@ -105,52 +109,47 @@ func (w *Wire) Flag(field *bool) {
 	if *field {
 		n = 1
 	}
-	read := w.Small(n, 1)
-	if w.Reading {
-		*field = read == 1
-	}
+	set(w, field, w.Small(n, 1) == 1)
 }
 
 // ID encodes or decodes 64 bits.
 func (w *Wire) ID(field *uint64) {
 	wide := int64(*field)
 	w.Ints(&wide)
-	if w.Reading {
-		*field = uint64(wide)
-	}
+	set(w, field, uint64(wide))
 }
 
 // Float encodes or decodes a float by its bits.
 func (w *Wire) Float(field *float64) {
 	bits := math.Float64bits(*field)
 	w.ID(&bits)
-	if w.Reading {
-		*field = math.Float64frombits(bits)
-	}
+	set(w, field, math.Float64frombits(bits))
 }
 
 // Bytes writes a byte string, or returns the one that it reads. That is part of the record, not a copy.
 func (w *Wire) Bytes(field []byte) []byte {
-	n := w.Small(len(field), len(w.data)-1)
-	if !w.Reading {
-		w.data = append(w.data, field...)
-		return field
+	n := w.Small(len(field), len(w.data))
+	if w.Reading {
+		return w.next(n)
 	}
-	if n > len(w.data) {
+	w.Append(field)
+	return field
+}
+
+// next reads n bytes.
+func (w *Wire) next(n int) (data []byte) {
+	if n < 0 || n > len(w.data) {
 		w.Fail()
 		return nil
 	}
-	field, w.data = w.data[:n], w.data[n:]
-	return field
+	data, w.data = w.data[:n], w.data[n:]
+	return data
 }
 
 // Text encodes or decodes strings.
 func (w *Wire) Text(fields ...*string) {
 	for _, field := range fields {
-		read := w.Bytes([]byte(*field))
-		if w.Reading {
-			*field = string(read)
-		}
+		set(w, field, string(w.Bytes([]byte(*field))))
 	}
 }
 
@@ -163,37 +162,40 @@ func List[S ~[]E, E any](w *Wire, field *S) S {
 	return *field
 }
 
+// Each is List, and gives each element's address.
+func Each[E any](w *Wire, field *[]E) iter.Seq[*E] {
+	return func(yield func(*E) bool) {
+		for i := range List(w, field) {
+			if !yield(&(*field)[i]) {
+				return
+			}
+		}
+	}
+}
+
 // Append writes bytes as they are.
 func (w *Wire) Append(data []byte) { w.data = append(w.data, data...) }
 
 // Rest reads all that is left.
-func (w *Wire) Rest() (data []byte) {
-	data, w.data = w.data, nil
-	return data
-}
+func (w *Wire) Rest() []byte { return w.next(len(w.data)) }
 
 // WriteSection writes a tag, a length in four bytes, and the fields that write adds.
+// It leaves the section out if they are all zero, as a reader then takes them to be.
 func (w *Wire) WriteSection(tag int, write func()) {
+	before := len(w.data)
 	w.data = append(binary.AppendVarint(w.data, int64(tag)), 0, 0, 0, 0)
 	start := len(w.data)
 	write()
 	binary.LittleEndian.PutUint32(w.data[start-4:], uint32(len(w.data)-start))
+	if len(bytes.TrimLeft(w.data[start:], "\x00")) == 0 {
+		w.data = w.data[:before]
+	}
 }
 
-// ReadSection calls read with a section's tag. Meanwhile w ends with that section, which must be read whole.
-func (w *Wire) ReadSection(read func(tag int)) {
-	tag := w.Small(0, math.MaxInt32)
-	if len(w.data) < 4 || int64(binary.LittleEndian.Uint32(w.data)) > int64(len(w.data)-4) {
-		w.Fail()
-		return
-	}
-	end := 4 + int(binary.LittleEndian.Uint32(w.data))
-	rest := w.data[end:]
-	w.data = w.data[4:end]
-	read(tag)
-	if w.Finish() != nil {
-		w.Fail()
-		return
-	}
-	w.data = rest
+// ReadSection returns a section's tag, and a reader of its fields.
+func (w *Wire) ReadSection() (tag int, fields Wire) {
+	tag = w.Small(0, math.MaxInt32)
+	var length [4]byte
+	copy(length[:], w.next(4))
+	return tag, Wire{Version: w.Version, Reading: true, data: w.next(int(binary.LittleEndian.Uint32(length[:])))}
 }
