@@ -198,7 +198,7 @@ func TestTenDenialsInARowStopAHost(t *testing.T) {
 		answer(w, map[bool]int{true: 200, false: 401}[nth == 10], "")
 	}, func(t *testing.T, r *rig) {
 		for !r.peek("GET /x").Final {
-			require.NoError(t, r.Try(r.request("GET /x"), &httplimit.Call{Denies: func(status int) bool { return status == 401 }}).Response.Body.Close())
+			require.NoError(t, r.Try(r.request("GET /x"), &httplimit.Call{}).Response.Body.Close())
 		}
 		assert.Equal(t, 20, r.count())
 	})

@@ -71,7 +71,7 @@ func (a *attempt) receive(resp *http.Response) (throttle.Feedback, error) {
 		readWords(a.status, resp.Header, c, &f)
 		f.Reason = tidy(WithoutEchoes(c.message, a.request))
 	}
-	f.Denied = !f.Limited && has(a.call.Denies, a.status)
+	f.Denied = !f.Limited && a.status == http.StatusUnauthorized && !a.call.passThrough && !has(a.Accepts, a.status)
 	if !inTime && (f.Limited || f.Overloaded) && !a.call.passThrough {
 		b.Err = io.EOF // the rest of a refusal is not worth a wait
 	}

@@ -32,7 +32,7 @@ type Transport struct {
 	// LimitedIf recognises a refusal in the first 64 KB of an unpacked body,
 	// if the status is 200 or an error.
 	LimitedIf *regexp.Regexp
-	// LimitedStatus, if set, picks statuses that are always refusals, and Accepts those that are never inferred to be.
+	// LimitedStatus, if set, picks statuses that are always refusals, and Accepts those that are never inferred to be, nor taken to reject a credential.
 	LimitedStatus, Accepts func(status int) bool
 	// Timeout, if set, limits each attempt, with its body.
 	Timeout time.Duration
@@ -62,8 +62,6 @@ type Call struct {
 	Request throttle.Request
 	// Started, if set, is called when an attempt has taken its slot.
 	Started func()
-	// Denies, if set, picks the statuses that reject a credential. Ten in a row stop the host.
-	Denies func(status int) bool
 	// Packed keeps Try from unpacking a body, unless its status is an error.
 	Packed bool
 	// Attempts counts the slots taken.
@@ -148,7 +146,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 // counted, and the result says to try again. It says so too after a refusal that
 // no wait cures, and the limiter's next decision is then Final.
 //
-// A body in gzip or deflate comes unpacked. The headers stay as the server sent them.
+// Ten 401s in a row stop the host. A body in gzip or deflate comes unpacked. The headers stay as the server sent them.
 func (t *Transport) Try(req *http.Request, call *Call) Result {
 	t.prepare(req, call)
 	return t.try(req, call)

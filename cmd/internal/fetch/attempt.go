@@ -21,11 +21,6 @@ const (
 	maxErrorBody = 64 << 10
 )
 
-// denies reports whether a status says that the credential is bad.
-func (f *Fetcher) denies(status int) bool {
-	return status == http.StatusUnauthorized && !f.Accept.Has(status)
-}
-
 // attempt sends the request once, and says what follows.
 func (p *progress) attempt(t *task) batch.Outcome {
 	packed := p.savesAsItIs() && isArchive(p.job.Work.url.Path)
@@ -55,7 +50,7 @@ func (p *progress) receive(t *task, result httplimit.Result) (outcome batch.Outc
 	p.status, p.header = resp.StatusCode, resp.Header
 	accepted := p.Accept.Has(p.status)
 	switch {
-	case p.denies(p.status) && p.headers.noOlderThan(0) != p.job.Work.headers:
+	case p.status == http.StatusUnauthorized && !accepted && p.headers.noOlderThan(0) != p.job.Work.headers:
 		// The token has been renewed, and the server did nothing with the old one.
 		outcome.Failure = p.makeRequest()
 	case result.Limited || p.status >= http.StatusBadRequest && !accepted:

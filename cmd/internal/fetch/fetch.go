@@ -136,7 +136,6 @@ func (f *Fetcher) Run(t *task) batch.Outcome {
 	p := f.progressOf(job)
 	if job.Work.progress == nil {
 		job.Work.progress = p
-		p.startCall()
 		if err := p.makeRequest(); err != nil {
 			return batch.Outcome{Failure: err, Output: f.Rejected(job, err)}
 		}
@@ -159,7 +158,7 @@ func (f *Fetcher) Run(t *task) batch.Outcome {
 	outcome.Failure = cmp.Or(outcome.Failure, err)
 	if outcome.Failure == nil && p.nextPage != "" {
 		job.NextPage, outcome.NextPage = p.nextPage, p.nextPage
-		p.startCall()
+		p.call = httplimit.Call{Retries: f.Transport.Retries}
 		outcome.Failure = p.makePricedRequest(t)
 	}
 	return outcome

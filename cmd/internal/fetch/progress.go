@@ -47,11 +47,7 @@ func (f *Fetcher) progressOf(job *batch.Job[Work]) *progress {
 	if job.Work.progress != nil {
 		return job.Work.progress
 	}
-	return &progress{Fetcher: f, job: job}
-}
-
-func (p *progress) startCall() {
-	p.call = httplimit.Call{Retries: p.Transport.Retries, Denies: p.Fetcher.denies}
+	return &progress{Fetcher: f, job: job, call: httplimit.Call{Retries: f.Transport.Retries}}
 }
 
 func (p *progress) dropReply() {

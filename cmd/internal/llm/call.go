@@ -32,8 +32,9 @@ type Call struct {
 	model   string
 	price   price
 
-	// counts holds the latest number at each of the shape's paths in usage.
-	counts map[string]int64
+	// counts and total are the latest that were reported.
+	counts usage
+	total  int64
 	// hasOutput means that usage came with the output or after it, and ended that no more will come.
 	hasOutput, ended bool
 	// isError means that the answer is an error, whatever its status.
@@ -51,7 +52,7 @@ func (m *Meter) newCall(t tariff, path, body string) (c *Call, err error) {
 		return nil, fmt.Errorf("cannot tell what a POST to %s costs, since its body is not a JSON object", text.Brief(path))
 	}
 	s, model := shapeOf(path)
-	c = &Call{tariff: t, meter: m, shape: s, request: request, model: cmp.Or(model, request.Get("model").Str), heard: time.Now(), counts: map[string]int64{}}
+	c = &Call{tariff: t, meter: m, shape: s, request: request, model: cmp.Or(model, request.Get("model").Str), heard: time.Now()}
 	if t.money != "" {
 		c.price, err = priceOf(c.model, t.prices)
 	}
@@ -71,15 +72,10 @@ func (c *Call) most() (u usage) {
 	return u
 }
 
-func (c *Call) hasHiddenInput() bool { return len(find(c.request, c.shape.hidden)) > 0 }
+func (c *Call) has(paths string) bool { return len(find(c.request, paths)) > 0 }
 
 func (c *Call) lacksMaximum() bool {
 	return c.shape.maximum != "" && sum(c.request, c.shape.maximum) == 0
-}
-
-// showedAllOutput reports whether a finished answer's text is all that is billed.
-func (c *Call) showedAllOutput() bool {
-	return c.shown > 0 && len(find(c.request, c.shape.unseen)) == 0
 }
 
 // Watch returns the call for a request that is about to be sent, or nil if it is not metered.
@@ -132,19 +128,12 @@ func (c *Call) Read(value string, isEvent bool) {
 
 // count keeps the numbers of a usage. They are running totals, and an event may leave some out.
 func (c *Call) count(usages []gjson.Result) {
-	s := c.shape
 	for _, u := range usages {
-		for path := range strings.FieldsSeq(strings.Join([]string{s.input, s.cacheRead, s.cacheWrite, s.output, s.total}, " ")) {
-			c.counts[path] = cmp.Or(sum(u, path), c.counts[path])
+		for kind, paths := range c.shape.counts {
+			c.counts[kind] = cmp.Or(sum(u, paths), c.counts[kind])
 		}
+		c.total = cmp.Or(sum(u, c.shape.total), c.total)
 	}
-}
-
-func (c *Call) counted(paths string) (n int64) {
-	for path := range strings.FieldsSeq(paths) {
-		n += c.counts[path]
-	}
-	return n
 }
 
 // End returns the call's real costs, and adds them to the meter's account.
@@ -157,44 +146,47 @@ func (c *Call) End(status int, whole bool) []throttle.Cost {
 	case c.shape == nil:
 		return nil // its --cost stands
 	}
+	u := c.reported()
 	finished := answered && (whole || c.ended)
-	u, estimated := c.used(finished)
-	var money throttle.Cost
-	if c.money != "" {
-		money = c.price.of(u, c.money)
+	estimated := !finished || !c.hasOutput || u.input() == 0
+	if estimated {
+		allShown := finished && c.shown > 0 && !c.has(c.shape.unseen)
+		u = c.estimated(u, allShown)
+		if c.money != "" && c.meter.hasCost(c.money) && (c.has(c.shape.hidden) || c.lacksMaximum() && !allShown) {
+			// Only its --cost allows for what was not seen, so that reservation stands.
+			c.units = c.units[:len(c.units)-1]
+		}
 	}
-	c.meter.record(c.model, u, money, estimated)
-	if estimated && c.money != "" && c.meter.hasCost(c.money) && (c.hasHiddenInput() || c.lacksMaximum() && !(finished && c.showedAllOutput())) {
-		c.units = c.tokenUnits() // only its --cost allows for what was not seen, so that reservation stands
-	}
+	c.record(u, estimated)
 	return c.costs(u)
 }
 
-// used returns what the answer reported, and estimates whatever it did not.
-func (c *Call) used(finished bool) (u usage, estimated bool) {
-	s := c.shape
-	input := c.counted(s.input)
-	u[cacheRead], u[cacheWrite] = c.counted(s.cacheRead), c.counted(s.cacheWrite)
-	u[plainInput] = max(input-u[cacheRead]-u[cacheWrite], 0)
-	u[output] = max(c.counted(s.output), c.counted(s.total)-input)
-	if finished && c.hasOutput && input > 0 {
-		return u, false
+func (c *Call) reported() usage {
+	u := c.counts
+	if !c.shape.cacheApart {
+		u[plainInput] = max(u[plainInput]-u[cacheRead]-u[cacheWrite], 0)
 	}
+	u[output] = max(u[output], c.total-u.input())
+	return u
+}
+
+// estimated fills in what was not reported. allShown means that the answer's text is all the output that is billed.
+func (c *Call) estimated(u usage, allShown bool) usage {
 	most := c.most()
 	// A server may go on writing after its client has left, so then the reservation stands.
 	written := max(most[output], c.shown)
-	if finished && c.showedAllOutput() {
+	if allShown {
 		written = c.shown + int64(thinkingRate*c.silence.Seconds())
 	}
 	if !c.lacksMaximum() {
 		written = min(written, most[output])
 	}
 	written = max(written, u[output])
-	if input == 0 {
+	if u.input() == 0 {
 		u = most
 	}
 	u[output] = written
-	return u, true
+	return u
 }
 
 // costs returns what the tokens cost in each metered unit.

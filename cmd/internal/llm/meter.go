@@ -62,7 +62,7 @@ type spending struct {
 
 // A tariff is what a meter charges at one moment.
 type tariff struct {
-	// units lists all that are metered. money is one of them, if there are prices.
+	// units lists all that are metered. money is the last of them, if there are prices.
 	units  []string
 	money  string
 	prices []string
@@ -141,7 +141,7 @@ func (m *Meter) Costs(method string, u *url.URL, body string, given []throttle.C
 		if err != nil {
 			return nil, err
 		}
-		most, paysCost = call.most(), t.money != "" && (call.lacksMaximum() || call.hasHiddenInput())
+		most, paysCost = call.most(), t.money != "" && (call.lacksMaximum() || call.has(call.shape.hidden))
 		if paysCost && !m.hasCost(t.money) {
 			return nil, unbounded(call)
 		}
@@ -164,15 +164,11 @@ func (m *Meter) Costs(method string, u *url.URL, body string, given []throttle.C
 // unbounded refuses a call that might cost more than any reservation.
 func unbounded(c *Call) error {
 	why, cure := "states no maximum output", "state one, such as max_tokens, or "
-	if c.hasHiddenInput() {
+	if c.has(c.shape.hidden) {
 		why, cure = "has input that the provider keeps or fetches, as for previous_response_id", ""
 	}
 	return text.WithHint(fmt.Errorf("cannot bound the cost of a call that %s", why),
 		fmt.Sprintf("%sreserve the most that this may add with --cost %s=N", cure, c.money))
-}
-
-func (t tariff) tokenUnits() []string {
-	return slices.DeleteFunc(t.units, func(unit string) bool { return unit == t.money })
 }
 
 // Explain adds to a limiter's ErrCost how the meter comes to such a cost.
@@ -192,10 +188,12 @@ func (t tariff) coveredBy(unit string) bool {
 	return unit != spec.Bytes
 }
 
-func (m *Meter) record(model string, u usage, money throttle.Cost, estimated bool) {
+// record adds the call to its meter's account.
+func (c *Call) record(u usage, estimated bool) {
+	m := c.meter
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	model = text.Shorten(model, maxModel)
+	model := text.Shorten(c.model, maxModel)
 	if _, known := m.spent[model]; model == "" || !known && len(m.spent) >= maxModels {
 		model = "other models"
 	}
@@ -206,7 +204,9 @@ func (m *Meter) record(model string, u usage, money throttle.Cost, estimated boo
 	}
 	s.input += u.input()
 	s.output += u[output]
-	s.money = money.Plus(s.money)
+	if c.money != "" {
+		s.money = c.price.of(u, c.money).Plus(s.money)
+	}
 	m.spent[model] = s
 }
 

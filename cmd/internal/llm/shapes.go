@@ -27,8 +27,9 @@ type shape struct {
 
 	// A whole answer has usage and text, and an event usage and a delta. Usage under opening comes before the output.
 	usage, opening, text, delta string
-	// The counts in usage add up. input includes cacheRead and cacheWrite.
-	input, cacheRead, cacheWrite, output string
+	// counts has the paths in usage that add up to each kind of token. Unless cacheApart, the plain input includes the cached.
+	counts     [kinds]string
+	cacheApart bool
 	// total can show output that the other counts leave out.
 	total string
 }
@@ -38,46 +39,45 @@ const (
 	anthropicError = `{"type":"error","error":{"type":"invalid_request_error","message":%s}}`
 	geminiError    = `{"error":{"message":%s,"status":"FAILED_PRECONDITION"}}`
 
+	// hostedTools are those that the provider runs itself.
 	hostedTools = `tools.#(type%"*_search*").type tools.#(type%"web_*").type tools.#(type%"code_*").type tools.#(type=="mcp").type`
-
-	// Anthropic leaves a compaction's tokens out of the counts beside it.
-	compaction     = `iterations.#(type=="compaction")#.`
-	anthropicRead  = "cache_read_input_tokens " + compaction + "cache_read_input_tokens"
-	anthropicWrite = "cache_creation_input_tokens " + compaction + "cache_creation_input_tokens"
 )
+
+// compacted adds to a count's path that of a compaction's, which Anthropic leaves out of it.
+func compacted(path string) string { return path + ` iterations.#(type=="compaction")#.` + path }
 
 var shapes = []shape{{
 	path: regexp.MustCompile(`/chat/completions$`), refusal: openAIError,
 	maximum: "max_tokens max_completion_tokens", copies: "n", unseen: "reasoning_effort", hidden: "web_search_options",
 	usage: "usage", text: "choices.#.message.@values", delta: "choices.#.delta.@values",
-	input: "prompt_tokens", cacheRead: "prompt_tokens_details.cached_tokens", cacheWrite: "prompt_tokens_details.cache_write_tokens",
-	output: "completion_tokens", total: "total_tokens",
+	counts: [kinds]string{"prompt_tokens", "completion_tokens", "prompt_tokens_details.cached_tokens", "prompt_tokens_details.cache_write_tokens"},
+	total:  "total_tokens",
 }, {
 	path: regexp.MustCompile(`/responses$`), refusal: openAIError,
 	maximum: "max_output_tokens", unseen: "reasoning background",
 	hidden: `previous_response_id conversation prompt input.#(type=="item_reference").id ` + hostedTools,
 	usage:  "usage response.usage", text: "output", delta: "delta",
-	input: "input_tokens", cacheRead: "input_tokens_details.cached_tokens", cacheWrite: "input_tokens_details.cache_write_tokens",
-	output: "output_tokens", total: "total_tokens",
+	counts: [kinds]string{"input_tokens", "output_tokens", "input_tokens_details.cached_tokens", "input_tokens_details.cache_write_tokens"},
+	total:  "total_tokens",
 }, {
 	path: regexp.MustCompile(`/embeddings$`), refusal: openAIError,
-	usage: "usage", input: "prompt_tokens",
+	usage: "usage", counts: [kinds]string{"prompt_tokens"},
 }, {
 	path: regexp.MustCompile(`/v1/messages$`), refusal: anthropicError,
 	maximum: "max_tokens", unseen: "thinking", hidden: "mcp_servers " + hostedTools,
 	usage: "usage", opening: "message.usage", text: "content", delta: "delta.text delta.partial_json content_block",
-	input:     "input_tokens " + compaction + "input_tokens " + anthropicRead + " " + anthropicWrite,
-	cacheRead: anthropicRead, cacheWrite: anthropicWrite, output: "output_tokens " + compaction + "output_tokens",
+	counts:     [kinds]string{compacted("input_tokens"), compacted("output_tokens"), compacted("cache_read_input_tokens"), compacted("cache_creation_input_tokens")},
+	cacheApart: true,
 }, {
 	path: regexp.MustCompile(`/models/([^/]+):(?:generateContent|streamGenerateContent)$`), refusal: geminiError,
 	maximum: "generation*onfig.max*utput*okens", copies: "generation*onfig.candidate*ount", unseen: "generation*onfig.thinking*onfig",
 	hidden: "cached*ontent tools.#.*earch* tools.#.url*ontext tools.#.code*xecution",
 	usage:  "usageMetadata", text: "candidates.#.content.parts", delta: "candidates.#.content.parts",
-	input: "promptTokenCount toolUsePromptTokenCount", cacheRead: "cachedContentTokenCount",
-	output: "candidatesTokenCount thoughtsTokenCount", total: "totalTokenCount",
+	counts: [kinds]string{"promptTokenCount toolUsePromptTokenCount", "candidatesTokenCount thoughtsTokenCount", "cachedContentTokenCount"},
+	total:  "totalTokenCount",
 }, {
 	path: regexp.MustCompile(`/models/([^/]+):(?:embedContent|batchEmbedContents)$`), refusal: geminiError,
-	usage: "usageMetadata", input: "promptTokenCount",
+	usage: "usageMetadata", counts: [kinds]string{"promptTokenCount"},
 }}
 
 // freePaths take POSTs that no provider bills.

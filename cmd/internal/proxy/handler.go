@@ -61,17 +61,9 @@ type handler struct {
 	// priceChecks paces the trips to the store that look for new prices.
 	priceChecks *rate.Limiter
 	lastNote    atomic.Value
+	seen        sightings
 	// running is read-locked by each request, so that its grant ends before thr does.
 	running sync.RWMutex
-}
-
-// A target is where one request goes.
-type target struct {
-	url *url.URL
-	// host is the Host header, if it is not the URL's.
-	host string
-	// mount, if set, is how the client sees the server's URLs.
-	mount *mount
 }
 
 func newHandler(ctx context.Context, c Config, stall time.Duration) *handler {
@@ -97,11 +89,11 @@ func (h *handler) wait() error {
 	return h.pool.Wait()
 }
 
-// limit forwards the request once it has a slot.
-func (h *handler) limit(w http.ResponseWriter, r *http.Request, to target) {
+// limit forwards the request to its URL once it has a slot. m, if set, is how the client sees the server's URLs.
+func (h *handler) limit(w http.ResponseWriter, r *http.Request, m *mount) {
+	h.seen.requested.Store(true)
 	c := newClient(w, h.stall)
 	defer c.finish()
-	r.URL = to.url
 	deadline := h.Pool.DeadlineFrom(time.Now())
 	metered := h.isMetered(r)
 	if metered && deadline.IsZero() {
@@ -127,7 +119,7 @@ func (h *handler) limit(w http.ResponseWriter, r *http.Request, to target) {
 	} else if no := h.await(inTime, t); no != nil {
 		h.refuse(c, r, no)
 	} else {
-		h.forward(c, r, to, t)
+		h.forward(c, r, m, t)
 	}
 }
 
@@ -169,11 +161,11 @@ func (h *handler) price(t *task, r *http.Request, body string) (err error) {
 }
 
 // forward sends a request whose turn has come.
-func (h *handler) forward(c *client, r *http.Request, to target, t *task) {
+func (h *handler) forward(c *client, r *http.Request, m *mount, t *task) {
 	freeWorker := sync.OnceFunc(func() { close(t.Value.done) })
 	defer h.pool.Nudge() // if the worker was freed early, the pool has not seen the grant end
 	defer freeWorker()
-	proxy := h.relay(h.Transport, to)
+	proxy := h.relay(h.Transport, m)
 	proxy.ModifyResponse = func(resp *http.Response) error {
 		// A stream may stay open for days, and must not keep others from its path.
 		if resp.StatusCode == http.StatusSwitchingProtocols || strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream") {
@@ -181,7 +173,7 @@ func (h *handler) forward(c *client, r *http.Request, to target, t *task) {
 		} else if resp.ContentLength < 0 {
 			time.AfterFunc(streamAfter, freeWorker)
 		}
-		to.mount.keepInside(resp.Header, to.url, r.Host)
+		m.keepInside(resp.Header, r.URL, r.Host)
 		return nil
 	}
 	if strings.EqualFold(r.Header.Get("Upgrade"), "h2c") {
@@ -194,13 +186,16 @@ func (h *handler) forward(c *client, r *http.Request, to target, t *task) {
 	proxy.ServeHTTP(c, r.WithContext(httplimit.WithCall(r.Context(), call)))
 }
 
-// relay returns a proxy that sends one request to its target, as the client wrote it.
-func (h *handler) relay(transport http.RoundTripper, to target) *httputil.ReverseProxy {
+// relay returns a proxy that sends one request as the client wrote it.
+func (h *handler) relay(transport http.RoundTripper, m *mount) *httputil.ReverseProxy {
 	return &httputil.ReverseProxy{
 		Transport: transport, ErrorLog: discardLog, ErrorHandler: h.fail,
 		Rewrite: func(r *httputil.ProxyRequest) {
-			r.Out.URL, r.Out.Host = to.url, to.host
-			if to.mount != nil && to.mount.listensBeyondLoopback {
+			r.Out.URL = r.In.URL
+			if m != nil {
+				r.Out.Host = "" // the client named the proxy
+			}
+			if m != nil && m.listensBeyondLoopback {
 				r.SetXForwarded()
 				return
 			}

@@ -40,29 +40,28 @@ func (m *mount) pass(path string) string {
 	return passPrefix + hex.EncodeToString(mac.Sum(nil)[:16])
 }
 
-// targetOf returns where a request for the proxy's URL goes, if anywhere.
-func (m *mount) targetOf(asked *url.URL) (target, bool) {
+// targetOf returns where a request for the proxy's URL goes, or nil.
+func (m *mount) targetOf(asked *url.URL) *url.URL {
 	rest := asked.EscapedPath()
 	if len(rest) < len(m.at) || !sameSecret(rest[:len(m.at)], m.at) || slices.Contains(strings.Split(asked.Path, "/"), "..") {
-		return target{}, false
+		return nil
 	}
 	rest = rest[len(m.at):]
 	if rest != "" && rest[0] != '/' {
-		return target{}, false
+		return nil
 	}
 	to := &url.URL{Scheme: m.to.Scheme, Host: m.to.Host, RawPath: m.base() + rest, RawQuery: asked.RawQuery, ForceQuery: asked.ForceQuery}
 	if signed, found := strings.CutPrefix(rest, passPrefix); found {
 		_, path, _ := strings.Cut(signed, "/")
 		to.RawPath = "/" + path
 		if !sameSecret(rest, m.pass(to.RawPath)+to.RawPath) {
-			return target{}, false
+			return nil
 		}
 	} else if own := m.to.RawQuery; own != "" {
 		to.RawQuery = strings.TrimSuffix(own+"&"+to.RawQuery, "&")
 	}
-	var err error
-	to.Path, err = url.PathUnescape(to.RawPath)
-	return target{url: to, mount: m}, err == nil
+	to.Path, _ = url.PathUnescape(to.RawPath) // its parts are escaped paths
+	return to
 }
 
 // sameSecret compares in constant time.

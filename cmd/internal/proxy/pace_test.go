@@ -40,7 +40,7 @@ func inMemory(t *testing.T, c Config, server http.HandlerFunc) func(r *http.Requ
 	})
 	return func(r *http.Request) *httptest.ResponseRecorder {
 		w := httptest.NewRecorder()
-		h.limit(w, r, target{url: r.URL})
+		h.limit(w, r, nil)
 		return w
 	}
 }

@@ -32,8 +32,9 @@ func Serve(stop, abort context.Context, c Config, listener net.Listener) error {
 	address, _ := listener.Addr().(*net.TCPAddr)
 	m := &mount{to: c.To[0], key: rand.Text(), listensBeyondLoopback: address == nil || !address.IP.IsLoopback()}
 	server := h.newServer(ctx, func(w http.ResponseWriter, r *http.Request) {
-		if to, ok := m.targetOf(r.URL); ok && r.Method != http.MethodConnect {
-			h.limit(w, r, to)
+		if to := m.targetOf(r.URL); to != nil && r.Method != http.MethodConnect {
+			r.URL = to
+			h.limit(w, r, m)
 		} else {
 			http.Error(w, "thr: this proxy forwards only to paths under its --to URL", http.StatusBadRequest)
 		}

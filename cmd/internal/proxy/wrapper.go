@@ -41,7 +41,6 @@ type Wrapper struct {
 	upstream func(*url.URL) (*url.URL, error)
 	others   *http.Transport // for hosts that were not named
 	opened   handover
-	seen     sightings
 
 	dir    string
 	wgetrc *os.File
@@ -187,16 +186,16 @@ func (w *Wrapper) addServers(certificates map[string]tls.Certificate) {
 func (w *Wrapper) serve(rw http.ResponseWriter, r *http.Request) {
 	if end, ok := r.Context().Value(http.LocalAddrContextKey).(tunnelEnd); ok {
 		// The request goes where the tunnel was to go, whatever its Host header says.
-		to := *r.URL
-		to.Scheme, to.Host = end.server.Scheme, end.server.Host
-		w.limitNamed(rw, r, target{url: &to, host: r.Host})
+		r.URL.Scheme, r.URL.Host = end.server.Scheme, end.server.Host
+		w.limit(rw, r, nil)
 		return
 	}
 	// A client may ask for THR_URL directly, or through the proxy.
 	if r.Method != http.MethodConnect && (r.URL.Host == "" || r.URL.Host == w.self.Host) {
 		for _, s := range w.servers {
-			if to, ok := s.targetOf(r.URL); ok {
-				w.limitNamed(rw, r, to)
+			if to := s.targetOf(r.URL); to != nil {
+				r.URL = to
+				w.limit(rw, r, &s.mount)
 				return
 			}
 		}
@@ -218,10 +217,10 @@ func (w *Wrapper) serve(rw http.ResponseWriter, r *http.Request) {
 	case r.Method == http.MethodConnect:
 		w.passTunnel(rw, r)
 	case named != nil:
-		w.limitNamed(rw, r, target{url: r.URL, host: r.Host})
+		w.limit(rw, r, nil)
 	default:
 		w.seen.noteUnnamed(r.URL)
-		w.relay(w.others, target{url: r.URL, host: r.Host}).ServeHTTP(newClient(rw, 0), r)
+		w.relay(w.others, nil).ServeHTTP(newClient(rw, 0), r)
 	}
 }
 
@@ -246,11 +245,6 @@ func (w *Wrapper) open(rw http.ResponseWriter, s *server) {
 		return
 	}
 	w.opened.give(secure)
-}
-
-func (w *Wrapper) limitNamed(rw http.ResponseWriter, r *http.Request, to target) {
-	w.seen.requested.Store(true)
-	w.limit(rw, r, to)
 }
 
 // passTunnel connects the client to a host that was not named.
