@@ -47,6 +47,18 @@ func TestTimeUnderCtrlZDoesNotCountTowardsATimeout(t *testing.T) {
 	assert.NoError(t, cmd.Wait())
 }
 
+func TestOneCtrlDEndsTypedInput(t *testing.T) {
+	t.Parallel()
+	for _, typed := range []string{"\x04", "a\n\x04"} {
+		keyboard, tty := openTerminal(t)
+		cmd := newSite(t).command("timeout", "--foreground", "20", "thr", "exec", "9/s", "--each", "--", "true")
+		cmd.Stdin = tty
+		_, err := keyboard.WriteString(typed)
+		require.NoError(t, err)
+		assert.NoError(t, cmd.Run(), "%q", typed)
+	}
+}
+
 func TestOrphansOnATerminalAreReaped(t *testing.T) {
 	t.Parallel()
 	_, tty := openTerminal(t)

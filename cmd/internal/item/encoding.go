@@ -37,30 +37,21 @@ var binaryFormats = map[string]string{
 func TrimBOM(text string) string { return strings.TrimPrefix(text, byteOrderMark) }
 
 // Decode returns r as UTF-8 without a byte order mark.
-func Decode(r io.Reader) *bufio.Reader {
-	decoded, _ := decode(bufio.NewReaderSize(r, bufferSize))
-	return decoded
+func Decode(in io.Reader) *bufio.Reader {
+	r := reader{in: bufio.NewReaderSize(in, bufferSize)}
+	r.decode()
+	return r.in
 }
 
-// decode also returns a Table with the encoding that it found.
-func decode(in *bufio.Reader) (*bufio.Reader, Table) {
+// decode reads on in the encoding that a byte order mark announces, and returns a Table that has both.
+func (r *reader) decode() Table {
 	for mark, enc := range encodings {
-		if startsWith(in, mark) {
-			_, _ = in.Discard(len(mark)) // it is buffered
-			return bufio.NewReaderSize(enc.NewDecoder().Reader(in), bufferSize), Table{BOM: mark, Encoding: enc}
+		if r.skipPrefix(mark) {
+			r.in = bufio.NewReaderSize(enc.NewDecoder().Reader(r.in), bufferSize)
+			return Table{BOM: mark, Encoding: enc}
 		}
 	}
-	return in, Table{Encoding: encoding.Nop}
-}
-
-// startsWith looks at one byte at a time, so that it never holds back a live "a\n".
-func startsWith(in *bufio.Reader, prefix string) bool {
-	for i := range len(prefix) {
-		if start, _ := in.Peek(i + 1); string(start) != prefix[:i+1] {
-			return false
-		}
-	}
-	return true
+	return Table{Encoding: encoding.Nop}
 }
 
 func checkText(text string) error {

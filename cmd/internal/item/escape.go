@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"html"
 	"net/url"
-	"regexp"
 	"strings"
-	"sync"
 
 	"golang.org/x/net/http/httpguts"
 )
@@ -107,8 +105,8 @@ func boundaryIn(body string) string {
 }
 
 // syntaxInPart says what the start of a multipart body leads up to.
-func syntaxInPart(before, boundary string) (syntax Syntax, scanner jsonScanner) {
-	part := strings.ReplaceAll(before[max(strings.LastIndex(before, boundary), 0):], "\r", "")
+func syntaxInPart(start, boundary string) (syntax Syntax, scanner jsonScanner) {
+	part := strings.ReplaceAll(start[max(strings.LastIndex(start, boundary), 0):], "\r", "")
 	head, content, inContent := strings.Cut(part, "\n\n")
 	if !inContent {
 		scanner.scan(head)
@@ -116,7 +114,7 @@ func syntaxInPart(before, boundary string) (syntax Syntax, scanner jsonScanner) 
 	}
 	scanner.scan(content)
 	_, contentType, _ := strings.Cut(strings.ToLower(head), "\ncontent-type:")
-	return SyntaxOfType(contentType[:indexOrEnd(contentType, ";\n")]), scanner
+	return SyntaxOfType(before(contentType, ";\n")), scanner
 }
 
 // SyntaxOfType returns JSON or XML for their media types in lower case, and otherwise Argument.
@@ -132,9 +130,7 @@ func SyntaxOfType(contentType string) Syntax {
 
 // reserved matches what {+name} keeps, as RFC 6570 does. "#" is left out, since
 // what follows it would never be sent.
-var reserved = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`%25[[:xdigit:]]{2}|%(?:2[146-9A-CF]|3[ABDF]|40|5[BD])`)
-})
+var reserved = lazyPattern(`%25[[:xdigit:]]{2}|%(?:2[146-9A-CF]|3[ABDF]|40|5[BD])`)
 
 // inURL leaves only what has no meaning in either a path or a query, unless it keeps slashes.
 func inURL(text string, keepsSlashes bool) string {
@@ -179,20 +175,19 @@ func asJSON(text string) (string, error) {
 	return "", errors.New("the value is not a JSON number, true, false or null" + quoteIt)
 }
 
-var asServersRead = strings.NewReplacer("%2e", ".", `\`, "/")
+// leadsElsewhere matches segments of a path that are empty, or have "." or ".." as servers read them.
+var leadsElsewhere = lazyPattern(`(?i)^$|(^|[/\\])(\.|%2e){1,2}($|[/\\])`)
 
 // checkSegments refuses a value that would lead to another path. No escape helps
 // here, since servers read %2E as a dot. spans are where the values stand.
 func checkSegments(address string, spans [][2]int) error {
-	path := address[:indexOrEnd(address, "?#")]
+	path := before(address, "?#")
 	for _, span := range spans {
 		if span[0] > len(path) {
 			break
 		}
 		start, end := strings.LastIndexAny(path[:span[0]], `/\`)+1, min(span[1], len(path))
-		segments := strings.ToLower(path[start : end+indexOrEnd(path[end:], `/\`)])
-		segments = "/" + asServersRead.Replace(segments) + "/"
-		if segments == "//" || strings.Contains(segments, "/./") || strings.Contains(segments, "/../") {
+		if leadsElsewhere().MatchString(path[start:end] + before(path[end:], `/\`)) {
 			return errors.New(`a value that is empty, "." or ".." cannot be a part of a path`)
 		}
 	}

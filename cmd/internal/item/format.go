@@ -71,7 +71,10 @@ func (f Format) Terminator() byte {
 }
 
 func (f Format) kindOf(path string) Kind {
-	if f.Kind == ByExtension && f.Detect {
+	switch {
+	case f.NUL:
+		return Lines
+	case f.Kind == ByExtension && f.Detect:
 		return kinds[strings.ToLower(strings.TrimPrefix(filepath.Ext(path), "."))]
 	}
 	return f.Kind

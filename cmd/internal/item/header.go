@@ -3,6 +3,7 @@ package item
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,97 +12,58 @@ import (
 )
 
 const (
-	separators = ",;\t"
-	// oneColumn is the separator of a file that has none. No text holds it.
-	oneColumn = '\x1f'
 	// maxTitleRows is how many rows may stand above the header.
 	maxTitleRows = 29
 
 	rowsHint = "if it is a header, name its columns in marks, as in {name}; if it is data, add --input rows"
 )
 
-// readHeader reads past any titles, and names the columns. It returns the header,
-// or the first row if there is none.
-func (r *rowReader) readHeader() (row, error) {
-	first, err := r.findFirstRow()
-	if err != nil {
-		return first, err
-	}
-	if r.table.HasHeader {
-		for _, name := range first.cells {
-			r.table.Names = append(r.table.Names, strings.TrimSpace(name))
-		}
-	} else {
-		r.table.Names = make([]string, first.width)
-		if link := slices.IndexFunc(first.cells, isLink); link >= 0 && r.URLs {
-			r.table.Names[link] = "url"
-		}
-	}
-	taken := map[string]bool{"": true}
-	for i, name := range r.table.Names {
-		if taken[name] {
-			name = numbered(i)
-		}
-		r.keys, taken[name] = append(r.keys, name), true
-	}
-	if !r.table.HasHeader {
-		r.table.Names = r.keys
-	}
-	r.table.Separator = first.separator
-	if first.separator == oneColumn {
-		r.table.Separator = ','
-	}
-	return first, r.checkHeader(first)
-}
-
-// findFirstRow returns the first row that has the columns which are asked for.
-// If none are, it is the first row of several cells, provided that an empty row
-// sets it apart from what stands above. Failing both, it is the first row.
-func (r *rowReader) findFirstRow() (row, error) {
+// findFirstRow reads past any titles, to the first row that has the columns which are
+// wanted. If none are, it is the first row of several cells, provided that an empty row
+// sets it apart from what stands above. Failing both, it is the first row. following
+// holds the data that has been read on the way.
+func (r *rowReader) findFirstRow() (first row, following []row) {
 	var seen []row
-	columns, candidates, setApart := r.columns(), separators, true
-	for len(seen) <= maxTitleRows {
-		next, err := r.nextRow(0)
-		if errors.Is(err, errEnd) && len(seen) > 0 {
-			break
-		} else if err != nil {
-			return next, err
-		}
-		if stated, ok := strings.CutPrefix(strings.ToLower(strings.Trim(next.text, `" `)), "sep="); ok && len(stated) == 1 && len(seen) == 0 {
-			candidates, r.table.HasSepLine = stated, true
+	separators, setApart, named := ",;\t", true, len(r.wanted) > 0
+	r.HasHeader = true
+	for len(seen) <= maxTitleRows && r.more() {
+		next := r.nextRow(separators)
+		if stated, ok := strings.CutPrefix(strings.ToLower(strings.Trim(next.text, `" `)), "sep="); ok && len(stated) == 1 && seen == nil {
+			separators, r.HasSepLine = stated, true
 			continue
 		}
-		next, ambiguous := r.splitAtBest(next, candidates)
-		isHeader := len(columns) > 0 && hasAll(next.cells, columns) || len(columns) == 0 && len(next.cells) > 1
-		isNote := strings.HasPrefix(next.text, "# ") && (len(columns) == 0 || !isHeader) && r.Kind != Rows
-		isData := r.Kind == Rows || r.URLs && len(seen) == 0 && slices.ContainsFunc(next.cells, isLink)
+		next, ambiguous := r.splitAtBest(next, separators)
+		hasNames := named && r.hasWanted(next)
+		isHeader := hasNames || !named && len(next.cells) > 1
+		isData := r.Kind == Rows || r.URLs && seen == nil && slices.ContainsFunc(next.cells, isLink)
 		switch {
-		case len(next.cells) == 0 || isNote:
+		case next.cells == nil, strings.HasPrefix(next.text, "# ") && !hasNames && r.Kind != Rows:
 			setApart = true
-			continue
 		case ambiguous && (isHeader || isData):
-			return next, r.failure(next.line, `the row fits more than one of comma, semicolon and tab; put quotes around its cells, or add a first line such as "sep=;"`)
+			r.fail(next.line, errors.New(`the row fits more than one of comma, semicolon and tab; put quotes around its cells, or add a first line such as "sep=;"`))
 		case isData:
-			if r.Kind == Rows && next.separator == oneColumn {
-				next.separator = rune(candidates[0]) // later rows may be wider
+			if r.Kind == Rows {
+				next.separator = cmp.Or(next.separator, separators[:1]) // later rows may be wider
 			}
-			r.held = []row{next}
+			r.HasHeader = false
+			return next, []row{next}
+		case !isHeader:
+			seen, setApart = append(seen, next), false
+		case named || setApart:
 			return next, nil
-		case isHeader && len(columns) == 0 && !setApart:
-			return next, text.WithHint(r.failure(seen[0].line, "cannot tell whether %q is a title, a header or data", text.Brief(seen[0].text)),
-				"if it is a title, put an empty row under it; "+rowsHint)
-		case isHeader:
-			r.table.HasHeader = true
-			return next, nil
+		default:
+			r.fail(seen[0].line, text.WithHint(fmt.Errorf("cannot tell whether %q is a title, a header or data", text.Brief(seen[0].text)),
+				"if it is a title, put an empty row under it; "+rowsHint))
 		}
-		seen, setApart = append(seen, next), false
 	}
-	r.held, r.table.HasHeader = seen[1:], true
-	if len(columns) > 0 {
+	switch {
+	case seen == nil:
+		return row{}, nil
+	case named:
 		// The widest row is the one to show as the header that lacks a column.
 		return slices.MaxFunc(seen, func(a, b row) int { return len(a.cells) - len(b.cells) }), nil
 	}
-	return seen[0], nil
+	return seen[0], seen[1:]
 }
 
 func isLink(cell string) bool {
@@ -109,22 +71,18 @@ func isLink(cell string) bool {
 	return strings.HasPrefix(cell, "http://") || strings.HasPrefix(cell, "https://")
 }
 
-// splitAtBest splits a row at the separator that gives the columns which are asked
-// for, or else the most cells. ambiguous means that two do equally well.
-func (r *rowReader) splitAtBest(whole row, candidates string) (best row, ambiguous bool) {
-	best, err := r.split(whole, oneColumn)
-	if err != nil {
-		best.cells, best.width = []string{whole.text}, 1
-	}
-	most := -1
-	for _, separator := range candidates {
-		split, err := r.split(whole, separator)
-		score := len(split.cells) // having the columns outranks any number of cells
-		if hasAll(split.cells, r.columns()) {
-			score += maxCells
+// splitAtBest splits a row at the separator that gives the columns which are wanted,
+// or else the most cells. ambiguous means that two do equally well.
+func (r *rowReader) splitAtBest(whole row, separators string) (best row, ambiguous bool) {
+	best, most := whole.split(""), -1
+	for _, separator := range separators {
+		split := whole.split(string(separator))
+		score := len(split.cells)
+		if r.hasWanted(split) {
+			score += maxCells // having the columns outranks any number of cells
 		}
 		switch {
-		case err != nil || split.width < 2:
+		case split.width < 2:
 		case score > most:
 			best, most, ambiguous = split, score, false
 		case score == most:
@@ -134,8 +92,8 @@ func (r *rowReader) splitAtBest(whole row, candidates string) (best row, ambiguo
 	return best, ambiguous
 }
 
-func hasAll(names, columns []string) bool {
-	return !slices.ContainsFunc(columns, func(column string) bool { return count(names, column) == 0 })
+func (r *rowReader) hasWanted(header row) bool {
+	return !slices.ContainsFunc(r.wanted, func(column string) bool { return count(header.cells, column) == 0 })
 }
 
 // count returns how many of the names are column. Another letter case counts only
@@ -152,26 +110,50 @@ func count(names []string, column string) int {
 	return cmp.Or(exact, folded)
 }
 
+// nameColumns completes the Table from its header, or from its first row if it has none.
+func (r *rowReader) nameColumns(first row) {
+	for _, name := range first.cells {
+		r.Names = append(r.Names, strings.TrimSpace(name))
+	}
+	if !r.HasHeader {
+		r.Names = make([]string, first.width)
+		if link := slices.IndexFunc(first.cells, isLink); link >= 0 && r.URLs {
+			r.Names[link] = "url"
+		}
+	}
+	taken := map[string]bool{"": true}
+	for i, name := range r.Names {
+		if taken[name] {
+			name = numbered(i)
+		}
+		r.keys, taken[name] = append(r.keys, name), true
+	}
+	if !r.HasHeader {
+		r.Names = r.keys
+	}
+	r.Separator = rune(cmp.Or(first.separator, ",")[0])
+	if err := r.checkHeader(first); err != nil {
+		r.fail(first.line, err)
+	}
+}
+
 // checkHeader refuses a column that is missing or doubled, and a header that may be data.
 func (r *rowReader) checkHeader(first row) error {
-	columns := r.columns()
-	for _, column := range columns {
-		switch n := count(r.table.Names, column); {
+	for _, column := range r.wanted {
+		missing := fmt.Errorf("no column is named %q; the header has %s", column, text.Brief(strings.Join(r.Names, ", ")))
+		switch n := count(r.Names, column); {
 		case n == 0 && column == "url" && r.URLs:
-			return text.WithHint(r.failure(first.line, `no column is named "url"; the header has %s`, r.listNames()),
-				"name the column that holds the URLs, as in --to '{+Link}'")
+			return text.WithHint(missing, "name the column that holds the URLs, as in --to '{+Link}'")
 		case n == 0:
-			return r.failure(first.line, "no column is named %q; the header has %s", column, r.listNames())
+			return missing
 		case n > 1:
-			return r.failure(first.line, "more than one column is named %q", column)
+			return fmt.Errorf("more than one column is named %q", column)
 		}
 	}
 	_, notNumber := strconv.ParseUint(first.cells[0], 10, 64)
 	mayBeData := r.selectorOf(selectField) != nil || notNumber == nil || slices.ContainsFunc(first.cells, isLink)
-	if r.table.HasHeader && len(columns) == 0 && mayBeData {
-		return text.WithHint(r.failure(first.line, "cannot tell whether %q is a header or data", text.Brief(first.text)), rowsHint)
+	if r.HasHeader && r.wanted == nil && mayBeData {
+		return text.WithHint(fmt.Errorf("cannot tell whether %q is a header or data", text.Brief(first.text)), rowsHint)
 	}
 	return nil
 }
-
-func (r *rowReader) listNames() string { return text.Brief(strings.Join(r.table.Names, ", ")) }

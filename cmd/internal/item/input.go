@@ -97,9 +97,6 @@ func (in *Input) Read(format Format, yield func(Item) error) (err error) {
 	if format.NUL && format.Kind > Lines {
 		return errors.New("-0 goes only with --input lines")
 	}
-	if format.NUL {
-		format.Kind = Lines
-	}
 	for _, f := range in.files {
 		if err == nil && f.isRegular && format.kindOf(f.path).isTable() {
 			err = f.open((&reader{Format: format, file: f}).readThrough)
@@ -115,12 +112,9 @@ func (in *Input) Read(format Format, yield func(Item) error) (err error) {
 
 // readThrough reads a regular file without using it up, and drops the items.
 func (r *reader) readThrough(opened *os.File) error {
-	start, err := opened.Seek(0, io.SeekCurrent)
-	if err != nil {
-		return err
-	}
 	r.Note, r.yield = nil, func(Item) error { return nil }
-	err = r.read(opened)
+	start, err := opened.Seek(0, io.SeekCurrent)
+	readErr := r.read(opened)
 	_, seekErr := opened.Seek(start, io.SeekStart)
-	return errors.Join(err, seekErr)
+	return errors.Join(err, readErr, seekErr)
 }

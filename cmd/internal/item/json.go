@@ -133,9 +133,9 @@ func canonical(value gjson.Result, omit string) string {
 }
 
 // AppendJSONString adds text to out as a JSON string.
-func AppendJSONString(out []byte, text string) []byte {
-	return append(out, `"`+EscapeJSON(text)+`"`...)
-}
+func AppendJSONString(out []byte, text string) []byte { return append(out, quoteJSON(text)...) }
+
+func quoteJSON(text string) string { return `"` + EscapeJSON(text) + `"` }
 
 // EscapeJSON returns text as it stands inside a JSON string. Bytes that are not
 // UTF-8 stay as they are. Journals know rows by this spelling, so it must not change.

@@ -58,20 +58,20 @@ func firstOf(object string, paths []string) string {
 
 func locateInURL(line string) (host, path string) {
 	address, _ := word(line, 1)
-	before, rest, hasScheme := strings.Cut(line, "://")
+	scheme, rest, hasScheme := strings.Cut(line, "://")
 	if hasScheme {
 		address, _ = word(rest, 1)
 		address = strings.TrimRight(address, `"',>)`)
 	}
-	end := indexOrEnd(address, "/?#")
-	u := url.URL{Host: address[strings.LastIndexByte(address[:end], '@')+1 : end]}
+	server := before(address, "/?#")
+	u := url.URL{Host: server[strings.LastIndexByte(server, '@')+1:]}
 	switch {
-	case hasScheme && strings.EqualFold(before[max(len(before)-5, 0):], "https"):
+	case hasScheme && strings.HasSuffix(strings.ToLower(scheme), "https"):
 		u.Scheme = "https"
-	case !hasScheme && address != line && end > 0 && !isHost(u.Host):
+	case !hasScheme && address != line && server != "" && !isHost(u.Host):
 		return "", ""
 	}
-	return httplimit.HostOf(&u), address[end:]
+	return httplimit.HostOf(&u), address[len(server):]
 }
 
 // isHost tells an address or a name with a domain from the date that starts a log's line.
@@ -103,10 +103,10 @@ func cutRequest(line string) (head, target string, isLog bool) {
 // docker or grep. Other formats give it as their first address.
 func clientOf(head string) string {
 	// A forwarded list, such as "a, b, c", starts with the client.
-	before, _, isCommon := strings.Cut(strings.ReplaceAll(head, ", ", ","), " - ")
+	start, _, isCommon := strings.Cut(strings.ReplaceAll(head, ", ", ","), " - ")
 	var name string
 	if isCommon {
-		name, _, _ = strings.Cut(before[strings.LastIndexByte(before, ' ')+1:], ",")
+		name = before(start[strings.LastIndexByte(start, ' ')+1:], ",")
 	}
 	ip := addressIn(name)
 	for text := range strings.FieldsSeq(head) {

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/thr/thr/cmd/internal/text"
@@ -52,20 +53,20 @@ func (p *Pricer) NeedsBody() bool {
 
 // Price returns the item's key and costs. They share no memory with the item.
 func (p *Pricer) Price(it *Item) (req throttle.Request, err error) {
-	req.Key = string(p.AppendKey(nil, it))
+	req.Key = strings.Clone(p.KeyOf(it))
 	if p.By != nil && req.Key == "" {
-		if err := p.By.checkDepth(it); err != nil {
-			return req, err
-		}
+		err = p.By.checkDepth(it)
 	}
-	req.Costs, err = p.AddCosts(nil, it)
+	if err == nil {
+		req.Costs, err = p.AddCosts(nil, it)
+	}
 	return req, err
 }
 
-// AppendKey adds the item's key to dst. Items that By misses share the empty key.
-func (p *Pricer) AppendKey(dst []byte, it *Item) []byte {
+// KeyOf returns the item's key, which may share its memory. Items that By misses have the empty key.
+func (p *Pricer) KeyOf(it *Item) string {
 	if p.By == nil {
-		return append(dst, p.Key...)
+		return p.Key
 	}
 	key, found := p.By.Of(it)
 	if !p.hit.Load() {
@@ -74,11 +75,11 @@ func (p *Pricer) AppendKey(dst []byte, it *Item) []byte {
 	}
 	switch {
 	case !found:
-		return dst
+		return ""
 	case len(key) > maxKey:
-		return fmt.Appendf(dst, "%s %x", text.Brief(key), sha256.Sum256([]byte(key)))
+		return fmt.Sprintf("%s %x", text.Brief(key), sha256.Sum256([]byte(key)))
 	}
-	return append(dst, key...)
+	return key
 }
 
 // AddCosts adds the item's costs to a list that has one entry a unit.

@@ -28,7 +28,7 @@ func pricer(t *testing.T, by []string, costs ...string) *item.Pricer {
 }
 
 func keyOf(t *testing.T, line string, by ...string) string {
-	return string(pricer(t, by).AppendKey(nil, &item.Item{Text: line}))
+	return pricer(t, by).KeyOf(&item.Item{Text: line})
 }
 
 func TestSeveralSelectorsMakeOneKey(t *testing.T) {
@@ -67,13 +67,13 @@ func TestPickingFromALineAllocatesNothing(t *testing.T) {
 		"a ann 12\n":                   pricer(t, []string{"field:2"}, "field:3", "bytes=size"),
 		`{"user":"ann","n":12}` + "\n": pricer(t, []string{"json:user"}, "json:n"),
 	} {
-		raw, key, costs := []byte(line), make([]byte, 0, 64), make([]throttle.Cost, 0, 2)
+		raw, key, costs := []byte(line), "", make([]throttle.Cost, 0, 2)
 		assert.Zero(t, testing.AllocsPerRun(10, func() {
 			it := item.View(raw)
-			key = p.AppendKey(key[:0], &it)
+			key = p.KeyOf(&it)
 			costs, _ = p.AddCosts(costs[:0], &it)
 		}), line)
-		assert.Contains(t, string(key), "ann")
+		assert.Contains(t, key, "ann")
 		assert.EqualValues(t, 12, costs[0].Amount)
 	}
 }

@@ -3,13 +3,12 @@ package item
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"regexp"
 	"strings"
-	"sync"
 
 	"github.com/thr/thr/cmd/internal/text"
 )
@@ -22,99 +21,115 @@ const (
 	keptOfFailed = 200
 )
 
-// A reader divides one file into items.
+// A reader divides one file into items. Its first error stays in err, and from then
+// on it reads and sends nothing.
 type reader struct {
 	Format
 	file
 	yield func(Item) error
 
 	in      *bufio.Reader
+	err     error
 	line    int64 // how many lines have been read to their end
 	sentAny bool
-	atEnd   bool // the end of the input has been met
+	atEnd   bool
 	scratch []byte
 }
 
-func (r *reader) read(opened *os.File) (err error) {
+func (r *reader) read(opened *os.File) error {
 	r.in = bufio.NewReaderSize(opened, bufferSize)
 	for start, advice := range binaryFormats {
-		if startsWith(r.in, start) {
-			return r.failure(1, "%s", advice)
+		if r.skipPrefix(start) {
+			r.fail(1, errors.New(advice))
 		}
 	}
 	var table Table
 	if !r.NUL {
-		r.in, table = decode(r.in)
+		table = r.decode()
 	}
 	switch kind := r.kindOf(r.path); {
 	case kind.isTable():
-		err = (&rowReader{reader: r, table: table}).read()
+		r.readRows(table)
 	case kind == JSONValues || kind == ByExtension && r.Detect && r.startsAsJSON():
-		err = r.readValues()
+		r.readValues()
 	default:
-		for err == nil {
-			err = r.sendLine()
+		for r.more() {
+			r.sendLine()
 		}
 	}
-	if errors.Is(err, errEnd) {
-		return nil
-	}
-	return err
+	return r.err
 }
 
-// errEnd is the end of the file. It is not io.EOF, which yield might return.
-var errEnd = errors.New("end of input")
-
-// peek returns what is buffered, and waits for at least n bytes.
-func (r *reader) peek(n int) ([]byte, error) {
-	buffered, err := r.in.Peek(max(r.in.Buffered(), n))
-	if errors.Is(err, io.EOF) {
-		r.atEnd = len(buffered) == 0
-		return buffered, errEnd
+// peek returns what is buffered, and waits for at least n bytes. It never reads past
+// the end, where a terminal would want another Ctrl-D.
+func (r *reader) peek(n int) []byte {
+	if r.atEnd || r.err != nil {
+		return nil
 	}
-	return buffered, err
+	buffered, err := r.in.Peek(max(r.in.Buffered(), n))
+	if !errors.Is(err, io.EOF) {
+		r.err = err
+	}
+	r.atEnd = len(buffered) == 0
+	return buffered
+}
+
+func (r *reader) more() bool { return len(r.peek(1)) > 0 }
+
+// discard passes bytes that peek has shown.
+func (r *reader) discard(n int) { _, _ = r.in.Discard(n) }
+
+// skipPrefix passes prefix if that comes next. It looks at one byte at a time, so
+// that it never holds back a live "a\n".
+func (r *reader) skipPrefix(prefix string) bool {
+	for i := range len(prefix) {
+		if next := r.peek(i + 1); len(next) <= i || next[i] != prefix[i] {
+			return false
+		}
+	}
+	r.discard(len(prefix))
+	return true
 }
 
 // peekLine returns up to limit bytes of what comes before the next LF.
 func (r *reader) peekLine(limit int) string {
 	for n := 1; ; {
-		buffered, err := r.peek(n)
+		buffered := r.peek(n)
 		line, _, whole := bytes.Cut(buffered[:min(len(buffered), limit)], []byte("\n"))
-		if whole || err != nil || len(line) == limit {
+		if whole || len(buffered) < n || len(line) == limit {
 			return string(line)
 		}
 		n = len(buffered) + 1
 	}
 }
 
-// readLine returns the text before one of ends, and the ending, in which CRLF is
-// one. It keeps only enough of a long line to show that it is too long.
-func (r *reader) readLine(ends string) (line, ending string, err error) {
+// keep adds to scratch, but only enough of a long item to show that it is too long.
+func (r *reader) keep(data ...byte) {
+	if len(r.scratch) <= MaxSize {
+		r.scratch = append(r.scratch, data...)
+	}
+}
+
+// readLine returns the text before one of ends, and the ending, in which CRLF is one.
+func (r *reader) readLine(ends string) (line, ending string) {
 	r.scratch = r.scratch[:0]
-	for ending == "" && err == nil {
-		var chunk []byte
-		chunk, err = r.peek(1)
+	for ending == "" && r.more() {
+		chunk := r.peek(1)
 		if end := bytes.IndexAny(chunk, ends); end >= 0 {
 			chunk, ending = chunk[:end], string(chunk[end])
 		}
-		if len(r.scratch) <= MaxSize {
-			r.scratch = append(r.scratch, chunk...)
-		}
-		_, _ = r.in.Discard(len(chunk) + len(ending)) // it is buffered
+		r.keep(chunk...)
+		r.discard(len(chunk) + len(ending))
 	}
-	if ending == "\r" && startsWith(r.in, "\n") {
+	if ending == "\r" && r.skipPrefix("\n") {
 		ending = "\r\n"
-		_, _ = r.in.Discard(1)
-	}
-	if errors.Is(err, errEnd) && len(r.scratch) > 0 { // the last line has no ending
-		err = nil
 	}
 	r.line++
-	return string(r.scratch), ending, err
+	return string(r.scratch), ending
 }
 
 // sendLine reads one line as an item.
-func (r *reader) sendLine() error {
+func (r *reader) sendLine() {
 	ends := lineEnds
 	if r.NUL {
 		ends = "\x00"
@@ -124,22 +139,18 @@ func (r *reader) sendLine() error {
 			ends = "\n"
 		}
 	}
-	line, _, err := r.readLine(ends)
-	if err != nil {
-		return err
-	}
+	line, ending := r.readLine(ends)
 	// A byte order mark in mid-file comes from joining files.
-	it := Item{Text: strings.TrimSpace(TrimBOM(line)), Line: r.line, Err: checkText(line)}
+	it := Item{Text: strings.TrimSpace(TrimBOM(line)), Line: r.line, Err: checkText(line), Unended: ending == ""}
 	switch {
 	case len(line) > MaxSize:
 		it.Text, it.Err = strings.Clone(line[:keptOfFailed]), ErrTooLong
 	case r.NUL || r.Files && (it.Text != line || it.Err != nil) && Exists(line):
 		it.Text, it.Err = line, nil
 	}
-	if it.Text == "" || r.Comments && it.Text[0] == '#' {
-		return nil
+	if it.Text != "" && (!r.Comments || it.Text[0] != '#') {
+		r.sendPlain(it)
 	}
-	return r.sendPlain(it)
 }
 
 // Exists reports whether path is the name of a file.
@@ -149,44 +160,39 @@ func Exists(path string) bool {
 }
 
 // urlHeader matches a row of several names, of which one is "url".
-var urlHeader = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i)^[^/?]*([,;\t" ]url($|[,;\t" ])|(^|[,;\t" ])url[,;\t" ])[^/]*$`)
-})
+var urlHeader = lazyPattern(`(?i)^[^/?]*([,;\t" ]url($|[,;\t" ])|(^|[,;\t" ])url[,;\t" ])[^/]*$`)
 
 // sendPlain sends a line, unless the input is a table that would be misread as lines.
-func (r *reader) sendPlain(it Item) error {
-	if it.IsObject() || it.Err != nil {
-		return r.send(it)
-	}
-	if s := r.selectorOf(selectName); s != nil && !r.sentAny {
-		return text.WithHint(fmt.Errorf("{%s} names a column or a field, and the input is plain lines", s),
-			fmt.Sprintf("add --input csv or --input json; or, if the braces are text, write { %s }", s))
-	}
-	if !r.URLs || r.Kind != ByExtension {
-		return r.send(it)
-	}
-	if !r.sentAny && urlHeader().MatchString(it.Text) {
-		return text.WithHint(errors.New("the input starts with a header, not a URL"), "for CSV, add --input csv")
-	}
-	// A comma may well belong to a URL, so this is only a note.
-	if path, _, _ := strings.Cut(it.Text, "?"); r.Note != nil && strings.ContainsAny(path, ",;") {
-		it.File = r.name
+func (r *reader) sendPlain(it Item) {
+	it.File = r.name
+	switch name := r.selectorOf(selectName); {
+	case it.IsObject() || it.Err != nil:
+	case name != nil && !r.sentAny:
+		r.err = text.WithHint(fmt.Errorf("{%s} names a column or a field, and the input is plain lines", name),
+			fmt.Sprintf("add --input csv or --input json; or, if the braces are text, write { %s }", name))
+	case !r.URLs || r.Kind != ByExtension:
+	case !r.sentAny && urlHeader().MatchString(it.Text):
+		r.err = text.WithHint(errors.New("the input starts with a header, not a URL"), "for CSV, add --input csv")
+	case r.Note != nil && strings.ContainsAny(before(it.Text, "?"), ",;"):
+		// A comma may well belong to a URL, so this is only a note.
 		r.Note(it.Where() + " is read as one URL; if it has columns, add --input csv (--input lines hides this note)")
 		r.Note = nil
 	}
-	return r.send(it)
+	r.send(it)
 }
 
-func (r *reader) send(it Item) error {
-	it.File, it.Unended, r.sentAny = r.name, r.atEnd, true
-	return r.yield(it)
+func (r *reader) send(it Item) {
+	if r.err == nil {
+		it.File, r.sentAny = r.name, true
+		r.err = r.yield(it)
+	}
 }
 
-// failure returns an error that ends the reading.
-func (r *reader) failure(line int64, format string, args ...any) error {
+// fail ends the reading.
+func (r *reader) fail(line int64, err error) {
 	where := Item{Line: line}
 	if r.path != "-" {
 		where.File = r.path
 	}
-	return fmt.Errorf("%s: %w", where.Where(), fmt.Errorf(format, args...))
+	r.err = cmp.Or(r.err, fmt.Errorf("%s: %w", where.Where(), err))
 }

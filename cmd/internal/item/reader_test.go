@@ -92,6 +92,7 @@ func TestCSVCorners(t *testing.T) {
 		{"q\n1 Main St, Town\n\"a \"\"b\"\"\"\n5\" nail\n", "{q}", []string{`{"q":"1 Main St, Town"}`, `{"q":"a \"b\""}`, `{"q":"5\" nail"}`}},
 		{"http://a.test/a,First\nhttp://a.test/b,\n", "", []string{`{"url":"http://a.test/a","column 2":"First"}`, `{"url":"http://a.test/b","column 2":""}`}},
 		{"a,b\n1,2,3\n4\n\"x\"y,2\n\" 5 \",6\n", "{a}", []string{"line 2 fails", `{"a":"4"}`, "line 4 fails", `{"a":" 5 ","b":"6"}`}},
+		{"a,b\n\"1\" , \"2\" \n5\" x,\"y\"z\"\n", "{a}", []string{`{"a":"1","b":"2"}`, "line 3 fails"}},
 		{"", "{a}", nil},
 	} {
 		got, err := read(t, "rows", c.content, item.Format{Kind: item.CSV, URLs: c.column == "", Selectors: marks(t, c.column)})

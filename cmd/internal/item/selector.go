@@ -1,6 +1,7 @@
 package item
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -122,11 +123,8 @@ func (s *Selector) Of(it *Item) (string, bool) {
 		return host, host != ""
 	case selectPath:
 		host, path := it.locate()
-		path = path[:indexOrEnd(path, "?#")]
-		if path == "" {
-			return "/", host != ""
-		}
-		return path, true
+		path = before(path, "?#")
+		return cmp.Or(path, "/"), host+path != ""
 	case selectLine:
 		return content(it.Text), true
 	case selectField:
@@ -214,14 +212,11 @@ func (s *Selector) join(it *Item) (key string, found bool) {
 
 // size returns a length divided by the N of size/N, rounded up.
 func (s *Selector) size(length int64) int64 {
-	if length == 0 {
-		return 0
-	}
-	return (length-1)/int64(s.n) + 1
+	return length/int64(s.n) + min(length%int64(s.n), 1)
 }
 
 func stringValue(text string) gjson.Result {
-	return gjson.Result{Type: gjson.String, Str: text, Raw: `"` + EscapeJSON(text) + `"`}
+	return gjson.Result{Type: gjson.String, Str: text, Raw: quoteJSON(text)}
 }
 
 // textOf returns a string's content, or any other value as it is written.
@@ -235,9 +230,10 @@ func textOf(value gjson.Result) (string, bool) {
 	return value.Raw, true
 }
 
-func indexOrEnd(s, chars string) int {
-	if i := strings.IndexAny(s, chars); i >= 0 {
-		return i
+// before returns text up to the first of the characters, or all of it.
+func before(text, characters string) string {
+	if i := strings.IndexAny(text, characters); i >= 0 {
+		return text[:i]
 	}
-	return len(s)
+	return text
 }

@@ -46,13 +46,17 @@ type mark struct {
 	ends string
 }
 
-var patterns = sync.OnceValue(func() (p struct{ braces, selector, name *regexp.Regexp }) {
-	p.braces = regexp.MustCompile(`^\{(\+?)((?i:json):(?:[^{}]|\{[^{}]*\})*|[^{}\s](?:[^{}]*[^{}\s])?)?\}`)
-	p.selector = regexp.MustCompile(`^(?i:field|json|re|csv|tsv|col|column|row|header):`)
+// lazyPattern compiles on first use, so that it does not slow the start of every command.
+func lazyPattern(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
+}
+
+var (
+	bracesPattern   = lazyPattern(`^\{(\+?)((?i:json):(?:[^{}]|\{[^{}]*\})*|[^{}\s](?:[^{}]*[^{}\s])?)?\}`)
+	selectorPattern = lazyPattern(`^(?i:field|json|re|csv|tsv|col|column|row|header):`)
 	// A name has none of the punctuation of JSON or code. {3} repeats something in a pattern.
-	p.name = regexp.MustCompile(`^(?:\d{4,}|(?:\d*[\pL_@]|\d+[ ./%-])(?:[^"$*+,:;<=>\[\\\]|\n]|\$\)|\$$)*)$`)
-	return p
-})
+	namePattern = lazyPattern(`^(?:\d{4,}|(?:\d*[\pL_@]|\d+[ ./%-])(?:[^"$*+,:;<=>\[\\\]|\n]|\$\)|\$$)*)$`)
+)
 
 // ParseTemplate finds the marks in text, which is for the given syntax.
 func ParseTemplate(text string, syntax Syntax, marks Marks) (*Template, error) {
@@ -86,28 +90,28 @@ func ParseTemplate(text string, syntax Syntax, marks Marks) (*Template, error) {
 }
 
 // markAt returns the mark that rest starts with, or the zero mark.
-func (t *Template) markAt(before, rest string, marks Marks) (m mark, err error) {
+func (t *Template) markAt(passed, rest string, marks Marks) (m mark, err error) {
 	if marks.Whole != "" && strings.HasPrefix(rest, marks.Whole) {
 		return mark{text: marks.Whole}, nil
 	}
 	if rest[0] != '{' {
 		return m, nil
 	}
-	found := patterns().braces.FindStringSubmatch(rest)
+	found := bracesPattern().FindStringSubmatch(rest)
 	if found == nil {
 		return m, nil
 	}
-	inner, isName := found[2], patterns().name.MatchString(found[2])
-	doubled := strings.HasSuffix(before, "{") && strings.HasPrefix(rest, found[0]+"}")
+	inner, isName := found[2], namePattern().MatchString(found[2])
+	doubled := strings.HasSuffix(passed, "{") && strings.HasPrefix(rest, found[0]+"}")
 	// A shell's ${HOME}, or curl's %{http_code}. In a request it may also be a price, as in ${amount}.
-	isVariable := strings.HasSuffix(before, "$") || strings.HasSuffix(before, "%")
+	isVariable := strings.HasSuffix(passed, "$") || strings.HasSuffix(passed, "%")
 	m = mark{text: found[0], keepsSlashes: found[1] != ""}
 	switch {
 	case inner == "" && marks.Whole == "{}":
 		return m, nil
-	case patterns().selector.MatchString(inner):
+	case selectorPattern().MatchString(inner):
 		m.selector, err = ParseSelector(inner)
-		if kind, _, _ := strings.Cut(strings.ToLower(inner), ":"); kind != "field" && kind != "json" {
+		if kind := before(strings.ToLower(inner), ":"); kind != "field" && kind != "json" {
 			err = fmt.Errorf("%s is not a mark; use {field:N}, {json:PATH}, or the name of a column, as in {name}", m.text)
 		}
 		return m, err
@@ -163,21 +167,17 @@ func (t *Template) Fill(it *Item) (string, error) {
 			return "", fmt.Errorf("{%s} looks like code, and names a field too; write {json:%[1]s} for the field, or { %[1]s } for text", name)
 		}
 	}
-	if !t.Marked() {
-		return t.texts[0], nil // all items share it, which matters for a large body
-	}
-	out := []byte(t.texts[0])
-	var spans [][2]int // of the values
+	filled := t.texts[0] // without marks all items share it, which matters for a large body
+	var spans [][2]int   // of the values
 	for i, m := range t.marks {
 		escaped, err := m.fill(it, t.syntax)
 		if err != nil {
 			return "", err
 		}
-		spans = append(spans, [2]int{len(out), len(out) + len(escaped)})
-		out = append(append(out, escaped...), t.texts[i+1]...)
+		spans = append(spans, [2]int{len(filled), len(filled) + len(escaped)})
+		filled += escaped + t.texts[i+1]
 	}
-	filled := string(out)
-	if t.boundary != "" && strings.Count(filled, t.boundary) > strings.Count(strings.Join(t.texts, "\x00"), t.boundary) {
+	if t.Marked() && t.boundary != "" && strings.Count(filled, t.boundary) > strings.Count(strings.Join(t.texts, "\x00"), t.boundary) {
 		return "", errors.New("a value holds the boundary of the multipart body; choose a longer boundary")
 	}
 	if t.syntax == URL {
