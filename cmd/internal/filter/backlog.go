@@ -4,8 +4,9 @@ import (
 	"context"
 	"math"
 	"slices"
-	"syscall"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/thr/thr/cmd/internal/pipe"
 	"github.com/thr/thr/spec"
@@ -35,12 +36,10 @@ type write struct {
 	weight int64
 }
 
-func (b *backlog) wrote(bytes int, weight int64) {
-	if b != nil {
-		b.writes = append(b.writes, write{bytes, weight})
-		b.bytes += bytes
-		b.weight += weight
-	}
+func (b *backlog) wrote(w write) {
+	b.writes = append(b.writes, w)
+	b.bytes += w.bytes
+	b.weight += w.weight
 }
 
 // await returns how much more may be written, once that is anything. The
@@ -64,7 +63,7 @@ func (b *backlog) await(ctx context.Context) (int64, error) {
 		}
 		b.unreadAt = time.Now()
 		if b.pipe.AwaitBreak(pause) {
-			return 0, syscall.EPIPE
+			return 0, pipe.ErrBroken
 		}
 	}
 	// Half at a time, so that the reader has one write while the next is made.
@@ -79,20 +78,22 @@ type lockstep struct {
 	reads *throttle.Limiter
 	// Until lateUntil, a window holds a line that was read late.
 	lateUntil time.Time
-	// counted, if set, tells when the last line has been read and counted.
-	counted chan error
+	// counting waits for the last line to be read, since the filter may be blocked on its input by then.
+	counting errgroup.Group
 }
 
-// watchRead counts the line just written once it is read. It does so in a goroutine,
-// since the filter may be blocked on its input by then.
-func (f *filter) watchRead() {
-	if f.lockstep == nil {
-		return
+// send writes a piece of so many lines that have their slots, and adds it to the backlog.
+func (f *filter) send(piece []byte, lines, weight int64) error {
+	f.out.write(piece, lines)
+	err := f.out.flush()
+	if f.backlog != nil {
+		f.backlog.wrote(write{len(piece), weight})
 	}
-	l, written := f.lockstep, time.Now()
-	counted := make(chan error, 1)
-	l.counted = counted
-	go func(p plan) { counted <- f.countRead(&p, written) }(f.plan)
+	if f.lockstep != nil {
+		p, written := f.plan, time.Now()
+		f.lockstep.counting.Go(func() error { return f.countRead(&p, written) })
+	}
+	return err
 }
 
 // countRead has its own copy of the plan, which a new limit may replace meanwhile.
@@ -132,7 +133,7 @@ func (f *filter) holdForLateRead(d *throttle.Decision) bool {
 		return false
 	}
 	if l.reads == nil || d.Revision != f.revision {
-		*l = lockstep{} // a reset or a new limit holds for the reads too
+		f.lockstep = &lockstep{} // a reset or a new limit holds for the reads too
 		return false
 	}
 	own, err := l.reads.Peek(f.ctx, f.each)
@@ -146,12 +147,10 @@ func (f *filter) holdForLateRead(d *throttle.Decision) bool {
 
 // awaitReader waits for the reader to catch up, and returns how much the pipe may take.
 func (f *filter) awaitReader() (allowed int64, err error) {
-	if l := f.lockstep; l != nil && l.counted != nil {
-		err = <-l.counted
-		l.counted = nil
-	}
-	if err != nil {
-		return 0, err
+	if f.lockstep != nil {
+		if err := f.lockstep.counting.Wait(); err != nil {
+			return 0, err
+		}
 	}
 	return f.backlog.await(f.ctx)
 }

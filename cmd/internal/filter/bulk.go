@@ -19,15 +19,6 @@ const (
 	slotLife = 50 * time.Millisecond
 )
 
-// bulk is the state of taking many slots in one decision, under byCount and byBytes.
-type bulk struct {
-	shortBatches *throttle.Limiter // nil until the limit cuts a batch short
-	// trip is how long the store last took to grant a batch.
-	trip time.Duration
-	// Until slowReaderUntil, no slots are taken ahead of the reader.
-	slowReaderUntil time.Time
-}
-
 // releaseBulk lets go as much of data as there are slots, and returns how much that is.
 func (f *filter) releaseBulk(data []byte) (written int, err error) {
 	allowed, err := f.awaitReader()
@@ -41,13 +32,13 @@ func (f *filter) releaseBulk(data []byte) (written int, err error) {
 	f.revision = d.Revision
 	room := min(d.Room, d.LocalRoom)
 	if room == 0 && f.Pool.DropRefused {
-		f.Progress.Dropped.Add(f.lines(data))
+		f.Progress.Dropped.Add(f.countLines(data))
 		return len(data), nil
 	}
 	// A distant store is asked for what the rate gives in a few round trips.
 	most, asked := allowed, time.Now()
-	if f.bulk.trip >= time.Millisecond && f.limiter.Budget().Store != nil && asked.After(f.bulk.slowReaderUntil) {
-		most = max(most, int64(min(4*f.bulk.trip.Seconds()*f.perSecond, bufferSize)))
+	if f.trip >= time.Millisecond && f.limiter.Budget().Store != nil && asked.After(f.slowReaderUntil) {
+		most = max(most, int64(min(4*f.trip.Seconds()*f.perSecond, bufferSize)))
 	}
 	end, n := f.firstPiece(data, min(room, most))
 	req := f.requestFor(data[:end], n)
@@ -55,7 +46,7 @@ func (f *filter) releaseBulk(data []byte) (written int, err error) {
 		err = f.wait(req)
 	} else {
 		d, err = f.limiter.Take(f.ctx, req)
-		f.bulk.trip = time.Since(asked)
+		f.trip = time.Since(asked)
 	}
 	if err != nil || n <= room && !d.Allowed {
 		return 0, err // if another caller took the room, the batch is sized again
@@ -70,7 +61,7 @@ func (f *filter) releaseBulk(data []byte) (written int, err error) {
 
 // relay returns a faster way from pipe to pipe, if every byte is sure to pass in
 // large pieces. A limit that someone can set may come to drop or reject lines.
-func (f *filter) relay(r io.Reader) io.ReadWriteCloser {
+func (f *filter) relay(r io.Reader) io.ReadWriter {
 	if r != f.Console.In || f.method == byLine || f.Pool.DropRefused || f.ShowProgress || f.backlog != nil || f.limiter.Budget().Store != nil {
 		return nil
 	}
@@ -78,10 +69,10 @@ func (f *filter) relay(r io.Reader) io.ReadWriteCloser {
 }
 
 func (f *filter) spaceShortBatch() error {
-	if f.bulk.shortBatches == nil {
-		f.bulk.shortBatches, _ = throttle.New(spec.Of(spec.Window{Count: 1, Period: shortBatchGap}), throttle.Options{Precise: true}) // it is valid
+	if f.shortBatches == nil {
+		f.shortBatches, _ = throttle.New(spec.Of(spec.Window{Count: 1, Period: shortBatchGap}), throttle.Options{Precise: true}) // it is valid
 	}
-	return f.bulk.shortBatches.Wait(f.ctx)
+	return f.shortBatches.Wait(f.ctx)
 }
 
 // requestFor prices a piece of n lines, or under byBytes of n bytes.
@@ -116,13 +107,13 @@ func (f *filter) writeAsRead(data []byte, n, allowed int64) (written int, err er
 		if f.method == byBytes {
 			lines = f.terminators(piece)
 		}
-		err = f.send(lines, weight, piece)
+		err = f.send(piece, lines, weight)
 		written, n = written+len(piece), n-weight
 		if err != nil || n == 0 {
 			return written, err
 		}
 		if allowed, err = f.awaitReader(); err != nil || time.Since(granted) > slotLife {
-			f.bulk.slowReaderUntil = time.Now().Add(max(f.shortest, time.Second))
+			f.slowReaderUntil = time.Now().Add(max(f.shortest, time.Second))
 			return written, err
 		}
 	}
@@ -135,14 +126,8 @@ func (f *filter) firstPiece(data []byte, most int64) (end int, n int64) {
 		end = f.firstBytes(data, most)
 		return end, int64(end)
 	}
-	// Counting a block is far quicker than finding each of its lines.
-	const block = 2048
-	for end+block < len(data) {
-		inBlock := f.terminators(data[end : end+block])
-		if n+inBlock >= most {
-			break
-		}
-		n, end = n+inBlock, end+block
+	if most >= int64(len(data)) {
+		return len(data), f.countLines(data)
 	}
 	for ; n < max(most, 1) && end < len(data); n++ {
 		end += f.lineEnd(data[end:])
@@ -158,17 +143,17 @@ func (f *filter) firstBytes(data []byte, most int64) int {
 	if last := bytes.LastIndexByte(data[:most], f.Terminator); last >= 0 {
 		return last + 1
 	}
-	line := f.lineEnd(data)
-	if data[line-1] == f.Terminator && int64(line) <= f.capacity && f.limiter.Check(f.requestFor(nil, int64(line))) == nil {
-		return line
+	end := f.lineEnd(data)
+	if data[end-1] == f.Terminator && int64(end) <= f.capacity && f.limiter.Check(f.requestFor(nil, int64(end))) == nil {
+		return end
 	}
 	// Waiting for single bytes would spin, so the least piece is a small part of the window.
-	return int(min(int64(line), max(most, f.capacity/256, 1)))
+	return int(min(int64(end), max(most, f.capacity/256, 1)))
 }
 
 func (f *filter) terminators(data []byte) int64 {
 	return int64(bytes.Count(data, []byte{f.Terminator}))
 }
 
-// lines counts an unfinished last line too.
-func (f *filter) lines(data []byte) int64 { return f.terminators(data[:len(data)-1]) + 1 }
+// countLines counts an unfinished last line too.
+func (f *filter) countLines(data []byte) int64 { return f.terminators(data[:len(data)-1]) + 1 }

@@ -2,6 +2,7 @@ package filter
 
 import (
 	"errors"
+	"strings"
 
 	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/throttle"
@@ -14,14 +15,18 @@ const (
 	maxSkipped = 4096
 )
 
-// A batch is lines whose slots are asked for together. Their text, keys and costs
-// are overwritten by the next batch, so whoever keeps one must copy it.
+// A line is one that has its own key or cost. The next read overwrites its text.
+type line struct {
+	text   []byte
+	offset int // in the data that is being released
+	file   string
+	number int64
+}
+
+// A batch is lines whose slots are asked for together.
 type batch struct {
-	texts     [][]byte
-	numbers   []int64
+	lines     []line
 	requests  []throttle.Request
-	costs     []throttle.Cost // of all the requests
-	keys      []byte          // of all the requests
 	decisions []throttle.Decision
 }
 
@@ -33,116 +38,101 @@ func (f *filter) releaseEach(data []byte) (end int, err error) {
 	}
 	f.refusals.refresh(f.ctx, f.limiter)
 	end = f.gather(data, allowed)
-	for i, b := 0, &f.batch; i < len(b.texts); {
+	for i := 0; i < len(f.lines) && err == nil; i++ {
 		i, err = f.decide(i)
-		if err == nil {
+		if !errors.Is(err, throttle.ErrCost) {
 			continue
 		}
-		if !errors.Is(err, throttle.ErrCost) {
-			return 0, err
+		if changed, lookErr := f.lookUpLimit(); changed || lookErr != nil {
+			err = lookErr
+		} else if !errors.Is(err, throttle.ErrNoCost) {
+			f.reject(f.lines[i], err)
+			err = nil
+			continue
 		}
-		if changed, err := f.lookUpLimit(); changed || err != nil {
-			// The rest are priced again, under the new limit.
-			f.where.Line = b.numbers[i] - 1
-			return cap(data) - cap(b.texts[i]), err
-		}
-		if errors.Is(err, throttle.ErrNoCost) {
-			return 0, err
-		}
-		f.reject(&item.Item{File: f.where.File, Line: b.numbers[i]}, err)
-		i++
+		// The rest are priced again, if there is a new limit.
+		f.last.number = f.lines[i].number - 1
+		return f.lines[i].offset, err
 	}
-	return end, nil
+	return end, err
 }
 
 // gather fills the batch from data, up to the weight that is allowed, and returns
 // how much of data it has used. It drops the lines of keys that are known to be refused.
 func (f *filter) gather(data []byte, allowed int64) (end int) {
-	b := &f.batch
-	*b = batch{b.texts[:0], b.numbers[:0], b.requests[:0], b.costs[:0], b.keys[:0], b.decisions}
-	for seen := 0; end < len(data) && len(b.texts) < maxBatch && seen < maxSkipped && allowed > 0; seen++ {
-		text := data[end : end+f.lineEnd(data[end:])]
-		end += len(text)
-		f.where.Line++
-		it := item.View(text)
-		keys := f.Pricer.AppendKey(b.keys, &it)
-		key := item.View(keys[len(b.keys):]).Text
+	f.lines, f.requests = f.lines[:0], f.requests[:0]
+	for seen := 0; end < len(data) && len(f.lines) < maxBatch && seen < maxSkipped && allowed > 0; seen++ {
+		start := end
+		end += f.lineEnd(data[end:])
+		f.last.number++
+		it := item.View(data[start:end])
+		key := f.Pricer.KeyOf(&it)
 		if f.refusals.drop(key) {
 			continue
 		}
-		costs, err := f.prices.AddCosts(b.costs[len(b.costs):], &it)
+		costs, err := f.prices.AddCosts(nil, &it)
 		if err != nil {
-			f.reject(&f.where, err)
+			f.reject(f.last, err)
 			continue
 		}
-		req := throttle.Request{Key: key, Costs: costs}
-		b.keys, b.costs = keys, append(b.costs, costs...)
-		b.texts, b.numbers, b.requests = append(b.texts, text), append(b.numbers, f.where.Line), append(b.requests, req)
-		allowed -= f.weigh(&req)
+		f.lines = append(f.lines, line{data[start:end], start, f.last.file, f.last.number})
+		f.requests = append(f.requests, throttle.Request{Key: strings.Clone(key), Costs: costs})
+		allowed -= f.weigh(len(f.lines) - 1)
 	}
 	return end
 }
 
 // decide writes, drops or queues some of the batch's lines from the ith on, and
-// returns the index of the next. An ErrCost is about that one.
-func (f *filter) decide(i int) (next int, err error) {
-	b := &f.batch
-	if f.refusals.drop(b.requests[i].Key) {
-		return i + 1, nil
+// returns the index of the last. An ErrCost is about that one.
+func (f *filter) decide(i int) (last int, err error) {
+	if f.refusals.drop(f.requests[i].Key) {
+		return i, nil
 	}
-	if f.queue == nil || !f.queue.comesFirst() {
-		b.decisions, err = f.limiter.TakeEach(f.ctx, b.requests[i:], b.decisions[:0])
-		granted := len(b.decisions)
-		if granted > 0 {
-			f.revision = b.decisions[0].Revision
-			if !b.decisions[granted-1].Allowed {
-				granted--
-			}
-		}
-		err = errors.Join(err, f.writeLines(i, i+granted))
-		i += granted
-		if err != nil || granted == len(b.decisions) {
-			return i, err
+	if f.queue != nil && f.queue.comesFirst() {
+		return i, f.queue.submit(f.lines[i], f.requests[i])
+	}
+	f.decisions, err = f.limiter.TakeEach(f.ctx, f.requests[i:], f.decisions[:0])
+	next, refusal := i, (*throttle.Decision)(nil)
+	for at := range f.decisions {
+		d := &f.decisions[at]
+		f.revision = d.Revision
+		if d.Allowed {
+			next++
+		} else {
+			refusal = d
 		}
 	}
-	switch {
+	switch err := errors.Join(err, f.writeLines(i, next)); {
+	case err != nil:
+		return next, err
+	case refusal == nil:
+		return next - 1, nil
 	case f.queue != nil:
-		err = f.queue.submit(b.texts[i], b.numbers[i], b.requests[i])
+		return next, f.queue.submit(f.lines[next], f.requests[next])
 	case f.Pool.DropRefused:
-		f.dropRefused(b.requests[i], &b.decisions[len(b.decisions)-1])
-	default:
-		err = f.waitAndWrite(i)
+		f.dropRefused(f.requests[next], refusal)
+		return next, nil
 	}
-	if err != nil {
-		return i, err
+	if err := f.wait(f.requests[next]); err != nil {
+		return next, err
 	}
-	return i + 1, nil
+	return next, errors.Join(f.writeLines(next, next+1), f.out.flush())
 }
 
-func (f *filter) waitAndWrite(i int) error {
-	if err := f.out.flush(); err != nil {
-		return err
-	}
-	if err := f.wait(f.batch.requests[i]); err != nil {
-		return err
-	}
-	return errors.Join(f.writeLines(i, i+1), f.out.flush())
-}
+// weigh returns what a line of the batch counts as in the backlog.
+func (f *filter) weigh(i int) int64 { return max(f.requests[i].Cost(f.smallest.Unit), 1) }
 
-// weigh returns what a line counts as in the backlog.
-func (f *filter) weigh(req *throttle.Request) int64 {
-	if f.backlog == nil {
-		return 1
-	}
-	return max(req.Cost(f.smallest.Unit), 1)
-}
-
+// writeLines lets lines gather into larger writes, unless a backlog has to see them.
 func (f *filter) writeLines(from, to int) error {
-	var weight int64
+	var sum write
 	for i := from; i < to; i++ {
-		req := &f.batch.requests[i]
-		weight += f.weigh(req)
-		f.Progress.Spent(req.Costs)
+		f.Progress.Spent(f.requests[i].Costs)
+		f.out.write(f.lines[i].text, 1)
+		sum = write{sum.bytes + len(f.lines[i].text), sum.weight + f.weigh(i)}
 	}
-	return f.send(int64(to-from), weight, f.batch.texts[from:to]...)
+	if f.backlog == nil {
+		return nil
+	}
+	f.backlog.wrote(sum)
+	return f.out.flush()
 }

@@ -3,6 +3,7 @@
 package filter
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"context"
@@ -58,11 +59,11 @@ const (
 type filter struct {
 	Config
 	plan
+	batch
 	ctx      context.Context // ends when nothing more may be written
 	limiter  *throttle.Limiter
-	out      *output
+	out      output
 	queue    *queue // nil if a line that waits holds up the input
-	batch    batch
 	estimate estimate
 	// ticket is the turn of the line that waits, which a forecast must not wait behind.
 	ticket   throttle.Ticket
@@ -71,8 +72,8 @@ type filter struct {
 	buffer []byte
 	binary bool // the current file starts as binary data
 	tail   tail
-	// where is the file and number of the last line that was decided on its own.
-	where item.Item
+	// last has the file and number of the last line that was decided on its own.
+	last line
 }
 
 // Run copies the input, and reports whether some of it was not read. The counts,
@@ -83,7 +84,9 @@ func Run(ctx context.Context, c Config, in Input) (unread bool, err error) {
 		ctx, cancel = context.WithDeadline(ctx, c.Pool.Deadline)
 		defer cancel()
 	}
-	f := &filter{Config: c, ctx: ctx, limiter: c.Pool.Limiter, out: newOutput(&c), buffer: make([]byte, bufferSize)}
+	f := &filter{Config: c, ctx: ctx, limiter: c.Pool.Limiter, buffer: make([]byte, bufferSize)}
+	stdout, _ := c.Console.Writers(c.ShowProgress)
+	f.out = output{Config: &c, buffer: bufio.NewWriterSize(stdout, outputSize)}
 	stopping := ctx.Done()
 	if !c.Pool.DropRefused && (c.Pricer.By != nil || c.Pool.Latest || c.Pool.Overflow == pool.Drop || c.Pool.Overflow == pool.DropOldest) {
 		f.queue = newQueue(f)
@@ -129,7 +132,7 @@ func (f *filter) finish(err error) error {
 }
 
 func (f *filter) copy(name string, r io.Reader) error {
-	f.where, f.tail = item.Item{File: name}, noTail
+	f.last, f.tail = line{file: name}, noTail
 	if p := pipe.Of(f.Console.In); p != nil {
 		p.Widen()
 	}
@@ -137,7 +140,6 @@ func (f *filter) copy(name string, r io.Reader) error {
 		return err
 	}
 	if relay := f.relay(r); relay != nil {
-		defer func() { _ = relay.Close() }() // it holds no data
 		defer f.out.buffer.Reset(f.Console.Out)
 		f.out.buffer.Reset(relay)
 		r = relay
@@ -167,7 +169,7 @@ func (f *filter) copy(name string, r io.Reader) error {
 // pass handles the finished lines in data, and returns the unfinished one. The
 // first searched bytes are known to hold no terminator.
 func (f *filter) pass(data []byte, searched int, atEOF bool) (rest []byte, err error) {
-	if f.tail != noTail {
+	if f.tail != noTail && len(data) > 0 {
 		if data, err = f.continueOverlong(data); err != nil {
 			return nil, err
 		}
@@ -217,8 +219,8 @@ func (f *filter) release(data []byte) error {
 func (f *filter) beginOverlong(start []byte) error {
 	f.tail = skipTail
 	if f.method == byLine {
-		f.where.Line++
-		f.reject(&f.where, item.ErrTooLong)
+		f.last.number++
+		f.reject(f.last, item.ErrTooLong)
 		return nil
 	}
 	written := f.Progress.Bytes.Load()
@@ -238,12 +240,12 @@ func (f *filter) continueOverlong(data []byte) (rest []byte, err error) {
 	}
 	end := f.lineEnd(data)
 	if f.tail == passTail {
-		_, err = f.out.write(0, data[:end])
+		f.out.write(data[:end], 0)
 	}
-	if bytes.HasSuffix(data[:end], []byte{f.Terminator}) {
+	if data[end-1] == f.Terminator {
 		f.tail = noTail
 	}
-	return data[end:], err
+	return data[end:], nil
 }
 
 // lineEnd returns the length of the first line.
@@ -256,12 +258,15 @@ func (f *filter) lineEnd(data []byte) int {
 
 // wait takes a slot, as soon as there is one and if that is in time.
 func (f *filter) wait(req throttle.Request) error {
+	if err := f.out.flush(); err != nil {
+		return err
+	}
 	req.Deadline, req.Ticket = f.Pool.DeadlineFrom(time.Now()), &f.ticket
 	_, err := f.limiter.WaitFor(f.ctx, req)
 	return err
 }
 
-func (f *filter) reject(it *item.Item, err error) {
+func (f *filter) reject(l line, err error) {
 	f.Progress.Failed.Add(1)
-	f.Console.Say(it.Where() + ": " + err.Error())
+	f.Console.Say((&item.Item{File: l.file, Line: l.number}).Where() + ": " + err.Error())
 }

@@ -2,7 +2,6 @@ package filter
 
 import (
 	"bufio"
-	"errors"
 	"sync"
 	"time"
 )
@@ -15,9 +14,9 @@ const (
 )
 
 // An output gathers lines into larger writes, and counts them. An error in writing
-// sticks. It is safe for concurrent use.
+// sticks, and comes out of every later flush. It is safe for concurrent use.
 type output struct {
-	config *Config
+	*Config
 	// reordered means that a last line without a terminator may be overtaken, and so must not join the next.
 	reordered bool
 
@@ -28,26 +27,17 @@ type output struct {
 	flushedAt  time.Time
 }
 
-func newOutput(c *Config) *output {
-	stdout, _ := c.Console.Writers(c.ShowProgress)
-	return &output{config: c, buffer: bufio.NewWriterSize(stdout, outputSize)}
-}
-
-// write writes texts, which make so many lines, and returns their length.
-func (o *output) write(lines int64, texts ...[]byte) (size int, err error) {
+// write writes text, which is not empty and makes so many lines.
+func (o *output) write(text []byte, lines int64) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for _, text := range texts {
-		if o.unfinished && o.reordered {
-			_ = o.buffer.WriteByte(o.config.Terminator)
-		}
-		_, err = o.buffer.Write(text)
-		o.unfinished = len(text) > 0 && text[len(text)-1] != o.config.Terminator
-		size += len(text)
+	if o.unfinished && o.reordered {
+		_ = o.buffer.WriteByte(o.Terminator)
 	}
-	o.config.Progress.Done.Add(lines)
-	o.config.Progress.Bytes.Add(int64(size))
-	return size, err
+	_, _ = o.buffer.Write(text)
+	o.unfinished = text[len(text)-1] != o.Terminator
+	o.Progress.Done.Add(lines)
+	o.Progress.Bytes.Add(int64(len(text)))
 }
 
 func (o *output) flush() error {
@@ -72,17 +62,4 @@ func (o *output) quietFor() time.Duration {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return time.Since(o.flushedAt)
-}
-
-// send writes lines that have their slots, and adds their weight to the backlog.
-// It flushes them, except under byLine with no backlog, where lines gather into larger writes.
-func (f *filter) send(lines, weight int64, texts ...[]byte) error {
-	size, err := f.out.write(lines, texts...)
-	if f.method == byLine && f.backlog == nil {
-		return err
-	}
-	err = errors.Join(err, f.out.flush())
-	f.backlog.wrote(size, weight)
-	f.watchRead()
-	return err
 }

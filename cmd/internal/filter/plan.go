@@ -46,7 +46,13 @@ type plan struct {
 	backlog  *backlog
 	lockstep *lockstep
 	refusals refusals
-	bulk     bulk
+
+	// These are for taking many slots in one decision.
+	shortBatches *throttle.Limiter // nil until the limit cuts a batch short
+	// trip is how long the store last took to grant a batch.
+	trip time.Duration
+	// Until slowReaderUntil, no slots are taken ahead of the reader.
+	slowReaderUntil time.Time
 }
 
 // lookUpLimit reads the windows that bind the filter's key, and makes a new plan if they have changed.

@@ -33,7 +33,7 @@ func (f *filter) measure(data []byte) {
 	}
 	e := &f.estimate
 	e.typical.Store(t)
-	e.lines += f.lines(data)
+	e.lines += f.countLines(data)
 	e.bytes += int64(len(data))
 	f.Progress.Total.Store(e.lines + int64(float64(f.Size-e.bytes)*float64(e.lines)/float64(e.bytes)))
 }

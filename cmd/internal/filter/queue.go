@@ -3,11 +3,9 @@ package filter
 import (
 	"errors"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
-	"github.com/thr/thr/cmd/internal/item"
 	"github.com/thr/thr/cmd/internal/pipe"
 	"github.com/thr/thr/throttle"
 	"github.com/thr/thr/throttle/pool"
@@ -20,7 +18,7 @@ const readerPause = 50 * time.Millisecond
 // empty, lines that find a slot pass it by.
 type queue struct {
 	filter *filter
-	pool   *pool.Pool[waiter]
+	pool   *pool.Pool[line]
 	// reader is the output's pipe, under --latest.
 	reader *pipe.Pipe
 	// held counts the lines that wait, and those left for good, since no later
@@ -28,17 +26,11 @@ type queue struct {
 	held atomic.Int64
 }
 
-type waiter struct {
-	text []byte
-	file string
-	line int64
-}
-
 func newQueue(f *filter) *queue {
 	q := &queue{filter: f}
 	f.out.reordered = true
-	// An error in writing comes out of the next write or the last flush.
-	c := pool.Config[waiter]{Settings: f.Pool, Start: pool.Inline, Run: q.run, NotRun: q.notRun, Idle: func() { _ = f.out.flush() }}
+	// An error in writing comes out of a later flush.
+	c := pool.Config[line]{Settings: f.Pool, Start: pool.Inline, Run: q.run, NotRun: q.notRun, Idle: func() { _ = f.out.flush() }}
 	if c.Overflow == pool.Run {
 		c.Overflow = pool.Block // there are no jobs to run past
 	}
@@ -65,10 +57,10 @@ func (q *queue) followsPause() bool {
 	return q.reader != nil && q.filter.out.quietFor() > readerPause
 }
 
-func (q *queue) submit(text []byte, line int64, req throttle.Request) error {
-	req.Key, req.Costs = strings.Clone(req.Key), slices.Clone(req.Costs)
+func (q *queue) submit(l line, req throttle.Request) error {
+	l.text = slices.Clone(l.text)
 	q.held.Add(1)
-	err := q.pool.Submit(&pool.Task[waiter]{Value: waiter{slices.Clone(text), q.filter.where.File, line}, Request: req, Lane: req.Key, Size: len(text)})
+	err := q.pool.Submit(&pool.Task[line]{Value: l, Request: req, Lane: req.Key, Size: len(l.text)})
 	if errors.Is(err, pool.ErrStopped) {
 		q.filter.Progress.Left.Add(1)
 		return nil
@@ -79,18 +71,18 @@ func (q *queue) submit(text []byte, line int64, req throttle.Request) error {
 	return err
 }
 
-func (q *queue) run(t *pool.Task[waiter]) pool.Next {
+func (q *queue) run(t *pool.Task[line]) pool.Next {
 	f, watched := q.filter, q.followsPause()
 	defer q.held.Add(-1)
 	f.Progress.Spent(t.Request.Costs)
-	size, err := f.out.write(1, t.Value.text)
-	err = errors.Join(err, f.out.flushOld())
+	f.out.write(t.Value.text, 1)
+	err := f.out.flushOld()
 	if err == nil && watched {
 		// Lines written behind this one would go stale where they can no longer be
 		// replaced. Started lets the pool replace them.
 		defer time.AfterFunc(readerPause, t.Started).Stop()
 		unread := backlog{pipe: q.reader, allowance: 1}
-		unread.wrote(size, 1)
+		unread.wrote(write{t.Size, 1})
 		_, err = unread.await(f.ctx)
 	}
 	if err != nil {
@@ -99,9 +91,9 @@ func (q *queue) run(t *pool.Task[waiter]) pool.Next {
 	return pool.Next{}
 }
 
-func (q *queue) notRun(t *pool.Task[waiter], why pool.Reason, d throttle.Decision) {
+func (q *queue) notRun(t *pool.Task[line], why pool.Reason, d throttle.Decision) {
 	if why == pool.Failed {
-		q.filter.reject(&item.Item{File: t.Value.file, Line: t.Value.line}, t.Err)
+		q.filter.reject(t.Value, t.Err)
 	} else if left := q.filter.Progress.NotRun(t.Lane, why, d); left {
 		return
 	}

@@ -3,7 +3,6 @@ package filter
 import (
 	"context"
 	"math"
-	"strings"
 	"time"
 
 	"github.com/thr/thr/throttle"
@@ -49,9 +48,7 @@ func (f *filter) dropRefused(req throttle.Request, d *throttle.Decision) {
 	if d.Final {
 		r.until = math.MaxInt64
 	}
-	req.Key = strings.Clone(req.Key)
 	if rs.ofKey == nil || len(rs.ofKey) >= maxRefusals {
-		// The batch's costs are overwritten, but only by equal ones.
 		*rs = refusals{ofKey: map[string]refusal{}, probe: req, revision: d.Revision, now: rs.now, checkedAt: rs.now}
 	}
 	rs.ofKey[req.Key] = r

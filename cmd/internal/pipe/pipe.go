@@ -6,6 +6,9 @@ import (
 	"errors"
 	"math"
 	"os"
+	"runtime"
+	"slices"
+	"syscall"
 	"time"
 )
 
@@ -13,7 +16,16 @@ import (
 const Capacity = 1 << 20
 
 // ErrBroken means that nobody reads standard output any more.
-var ErrBroken = errors.New("broken pipe")
+const ErrBroken = syscall.EPIPE
+
+// windowsBroken holds ERROR_BROKEN_PIPE, ERROR_NO_DATA and ERROR_PIPE_NOT_CONNECTED.
+var windowsBroken = []syscall.Errno{109, 232, 233}
+
+// IsBroken reports whether err means that a pipe has lost its reader.
+func IsBroken(err error) bool {
+	errno, _ := errors.AsType[syscall.Errno](err)
+	return errors.Is(err, ErrBroken) || runtime.GOOS == "windows" && slices.Contains(windowsBroken, errno)
+}
 
 // A Pipe is one end of a pipe.
 type Pipe struct{ fd int }

@@ -12,7 +12,7 @@ import (
 func Of(*os.File) *Pipe { return nil }
 
 // Relay returns nil: this system cannot move pages between pipes.
-func Relay(_, _ *os.File) io.ReadWriteCloser { return nil }
+func Relay(_, _ *os.File) io.ReadWriter { return nil }
 
 // Widen is never reached on this system.
 func (p *Pipe) Widen() {}

@@ -49,29 +49,29 @@ type Work struct {
 // attempt runs the command once, ends its grant, and says whether to run it again.
 func (s *Settings) attempt(cmd *command, job *batch.Job[Work], grant *throttle.Grant) (Exit, batch.Outcome) {
 	var out batch.Output
-	stdout, stderr := s.Stdout, s.Stderr
+	cmd.Stdout, cmd.Stderr = s.Stdout, s.Stderr
 	// The command inherits the lock of its place, and so keeps that should thr be killed.
 	cmd.ExtraFiles = withLock(grant.Lock())
 	if s.SpoolStdout || s.JSON {
 		out.Stdout = job.NewBuffer()
-		stdout = out.Stdout
+		cmd.Stdout = out.Stdout
 	}
 	if s.SpoolStderr || s.JSON {
 		out.Stderr = job.NewBuffer()
-		stderr = out.Stderr
+		cmd.Stderr = out.Stderr
 	}
 	rules, last := cmp.Or(s.Settle, &settle.Rules{}), &tail{}
 	costs := rules.NewOutput()
 	if len(rules.Actual) > 0 {
-		stdout = io.MultiWriter(stdout, costs)
+		cmd.Stdout = io.MultiWriter(cmd.Stdout, costs)
 	}
 	if s.LimitedIf != nil {
-		stdout, stderr = io.MultiWriter(stdout, last), io.MultiWriter(stderr, last)
+		cmd.Stdout, cmd.Stderr = io.MultiWriter(cmd.Stdout, last), io.MultiWriter(cmd.Stderr, last)
 	}
 	job.Work.attempts++
-	exit, err := s.Children.run(cmd, stdout, stderr, s.Timeout)
+	exit, err := s.Children.run(cmd, s.Timeout)
 	outcome := s.outcomeOf(&exit, err, &job.Work, grant, last)
-	ending := settle.Ending{Status: exit.Status, Failed: err != nil || exit.Status != 0, Whole: err == nil && exit.Status == 0 && !exit.ended}
+	ending := settle.Ending{Status: exit.Status, Failed: exit.Status != 0, Whole: exit.Status == 0 && !exit.ended}
 	outcome.Fatal = errors.Join(outcome.Fatal, costs.End(context.Background(), grant, ending))
 
 	switch {
@@ -89,9 +89,8 @@ func (s *Settings) attempt(cmd *command, job *batch.Job[Work], grant *throttle.G
 
 // outcomeOf also tells the budget how the attempt went.
 func (s *Settings) outcomeOf(exit *Exit, err error, work *Work, grant *throttle.Grant, last *tail) (outcome batch.Outcome) {
-	var unstarted *StartError
 	switch {
-	case errors.As(err, &unstarted) && s.Path == "":
+	case errors.As(err, new(*StartError)) && s.Path == "":
 		exit.Status = 126
 		return batch.Outcome{Failure: err}
 	case errors.Is(err, spool.ErrNotHeld):
@@ -104,20 +103,20 @@ func (s *Settings) outcomeOf(exit *Exit, err error, work *Work, grant *throttle.
 		// A job that was told to end may exit 0 with its work undone.
 		return batch.Outcome{Left: true}
 	}
-	var answer throttle.Feedback
+	answer := throttle.Feedback{Retried: work.retries.Refused()}
 	if exit.Status != 0 && s.LimitedIf != nil {
-		answer.Reason, answer.Limited = last.match(s.LimitedIf)
+		answer.Reason, exit.limited = last.match(s.LimitedIf)
 	}
-	answer.Limited = answer.Limited || exit.Status == statusLimited
-	answer.Retried = work.retries.Refused()
-	exit.limited = answer.Limited
+	exit.limited = exit.limited || exit.Status == statusLimited
+	answer.Limited = exit.limited
 	outcome.Fatal = grant.Answer(context.Background(), answer)
-	switch {
-	case answer.Limited:
-		outcome.Failure = *exit
+	if exit.Status == 0 {
+		return outcome
+	}
+	outcome.Failure = *exit
+	if exit.limited {
 		outcome.After, outcome.Again = work.retries.AfterRefusal(grant)
-	case exit.Status != 0:
-		outcome.Failure = *exit
+	} else {
 		outcome.After, outcome.Again = work.retries.AfterFailure()
 	}
 	return outcome
@@ -136,9 +135,7 @@ func (t *tail) Write(p []byte) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.data = append(t.data, p...)
-	if len(t.data) > 2*tailSize {
-		t.data = t.data[:copy(t.data, t.data[len(t.data)-tailSize:])]
-	}
+	t.data = t.data[max(len(t.data)-tailSize, 0):]
 	return len(p), nil
 }
 

@@ -2,9 +2,9 @@ package process
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"os/exec"
 	"sync"
@@ -25,10 +25,13 @@ type command struct {
 	started  func(pid int)
 
 	*group
-	outputs []pipedOutput
+	// pipes are the streams that thr copies itself. WaitDelay of os/exec would cut them
+	// short after any exit, where thr does so only for a command that it has killed.
+	pipes  []io.Closer
+	copies errgroup.Group
 	// The mutex of Children guards these.
-	ended    bool // it was told to end
-	timedOut bool
+	exit  Exit
+	timer *time.Timer
 }
 
 // An Exit is how a command ended.
@@ -65,8 +68,7 @@ type Children struct {
 	// missed came while nothing was running, and goes to the next command that starts.
 	missed syscall.Signal
 	// suspended is the time spent under Ctrl-Z, which no timeout counts.
-	suspended   time.Duration
-	suspendedAt time.Time
+	suspended time.Duration
 }
 
 // End sends sig to every command, and kills those still there after grace.
@@ -80,7 +82,7 @@ func (cs *Children) End(sig syscall.Signal, grace time.Duration) {
 }
 
 func (cs *Children) endLocked(c *command, sig syscall.Signal, grace time.Duration) {
-	c.ended = true
+	c.exit.ended = true
 	c.signalAll(sig)
 	time.AfterFunc(grace, func() {
 		cs.mu.Lock()
@@ -90,8 +92,8 @@ func (cs *Children) endLocked(c *command, sig syscall.Signal, grace time.Duratio
 		cs.mu.Unlock()
 		// Whatever left the group may still hold the pipes open.
 		time.Sleep(100 * time.Millisecond)
-		for _, o := range c.outputs {
-			_ = o.from.Close()
+		for _, p := range c.pipes {
+			_ = p.Close()
 		}
 	})
 }
@@ -111,13 +113,8 @@ func (cs *Children) Forward(sig syscall.Signal) {
 	}
 }
 
-// activeTimeLocked tells a time that stands still under Ctrl-Z.
-func (cs *Children) activeTimeLocked() time.Time {
-	return cmp.Or(cs.suspendedAt, time.Now()).Add(-cs.suspended)
-}
-
-// track adds a command that has started. The timer that it returns keeps the timeout, and is nil without one.
-func (cs *Children) track(c *command, timeout time.Duration) (timer *time.Timer) {
+// track adds a command that has started.
+func (cs *Children) track(c *command, timeout time.Duration) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	if cs.running == nil {
@@ -130,27 +127,23 @@ func (cs *Children) track(c *command, timeout time.Duration) (timer *time.Timer)
 		c.signalAll(cs.missed)
 		cs.missed = 0
 	}
-	if timeout == 0 {
-		return nil
-	}
-	end := cs.activeTimeLocked().Add(timeout)
-	timer = time.AfterFunc(timeout, func() {
+	end := time.Now().Add(timeout - cs.suspended)
+	c.timer = time.AfterFunc(cmp.Or(timeout, math.MaxInt64), func() {
 		cs.mu.Lock()
 		defer cs.mu.Unlock()
-		if left := end.Sub(cs.activeTimeLocked()); left > 0 {
-			timer.Reset(left)
+		if left := time.Until(end) + cs.suspended; left > 0 {
+			c.timer.Reset(left)
 		} else if cs.running[c] {
-			c.timedOut = true
+			c.exit.Timeout = timeout
 			cs.endLocked(c, syscall.SIGTERM, killGrace)
 		}
 	})
-	return timer
 }
 
 // run returns a *StartError if the command could not start, and any other error if
-// its output could not be kept. A writer that is not a file is filled through a pipe.
-func (cs *Children) run(c *command, stdout, stderr io.Writer, timeout time.Duration) (Exit, error) {
-	err := cmp.Or(c.connect(stdout, &c.Stdout, c.StdoutPipe), c.connect(stderr, &c.Stderr, c.StderrPipe))
+// its output could not be kept.
+func (cs *Children) run(c *command, timeout time.Duration) (Exit, error) {
+	err := cmp.Or(c.connect(&c.Stdout, c.StdoutPipe), c.connect(&c.Stderr, c.StderrPipe))
 	if err != nil {
 		return Exit{}, err
 	}
@@ -159,62 +152,55 @@ func (cs *Children) run(c *command, stdout, stderr io.Writer, timeout time.Durat
 		return Exit{}, startError(c.Args[0], err)
 	}
 	defer c.release()
-	if timer := cs.track(c, timeout); timer != nil {
-		defer timer.Stop()
-	}
+	cs.track(c, timeout)
 	if c.started != nil {
 		c.started(c.Process.Pid)
 	}
 	// Output ends when the child, and all it started, have closed theirs.
-	var copies errgroup.Group
-	for _, o := range c.outputs {
-		copies.Go(o.copy)
-	}
-	copyErr := copies.Wait()
+	copyErr := c.copies.Wait()
 	err = c.Wait()
 
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
+	c.timer.Stop()
 	delete(cs.running, c)
-	if c.ended {
+	if c.exit.ended {
 		// A group's id is not reused while it has members, so this reaches only them.
 		c.signalAll(syscall.SIGKILL)
 	}
 	if c.ProcessState == nil {
 		return Exit{}, err
 	}
-	status, _ := c.ProcessState.Sys().(syscall.WaitStatus)
-	switch {
-	case c.timedOut:
-		return Exit{Status: 124, Timeout: timeout}, copyErr
+	switch status, _ := c.ProcessState.Sys().(syscall.WaitStatus); {
+	case c.exit.Timeout > 0:
+		c.exit.Status = 124
 	case status.Signaled():
-		return Exit{Status: 128 + int(status.Signal()), Signal: status.Signal(), ended: c.ended}, copyErr
+		c.exit.Status, c.exit.Signal = 128+int(status.Signal()), status.Signal()
+	default:
+		c.exit.Status = status.ExitStatus()
 	}
-	return Exit{Status: status.ExitStatus(), ended: c.ended}, copyErr
+	return c.exit, copyErr
 }
 
-// A pipedOutput is a stream that thr copies itself. WaitDelay of os/exec would cut it
-// short after any exit, where thr does so only for a command that it has killed.
-type pipedOutput struct {
-	from io.ReadCloser
-	to   io.Writer
-}
-
-func (c *command) connect(to io.Writer, stream *io.Writer, pipe func() (io.ReadCloser, error)) error {
-	if _, direct := to.(*os.File); direct {
-		*stream = to
+// connect fills a stream's writer through a pipe, unless it is a file.
+func (c *command) connect(stream *io.Writer, pipe func() (io.ReadCloser, error)) error {
+	to := *stream
+	if _, isFile := to.(*os.File); isFile {
 		return nil
 	}
+	*stream = nil
 	from, err := pipe()
-	c.outputs = append(c.outputs, pipedOutput{from, to})
-	return err
-}
-
-func (o pipedOutput) copy() error {
-	// Closing it stops a child whose output can no longer be kept.
-	defer func() { _ = o.from.Close() }()
-	if _, err := io.Copy(o.to, struct{ io.Reader }{o.from}); !errors.Is(err, os.ErrClosed) {
+	if err != nil {
 		return err
 	}
+	c.pipes = append(c.pipes, from)
+	c.copies.Go(func() error {
+		_, err := io.Copy(to, struct{ io.Reader }{from})
+		// Closing it stops a child whose output can no longer be kept.
+		if from.Close() != nil {
+			return nil //nolint:nilerr // thr closed it before, to cut the copy short
+		}
+		return err
+	})
 	return nil
 }

@@ -19,12 +19,10 @@ import (
 // WithSlot adds to env what a command is told about its slot: its key, and how many
 // of that key were dropped or skipped since the last one ran.
 func WithSlot(env []string, key string, dropped int64) []string {
-	// An outer thr may have set these.
-	env = slices.DeleteFunc(slices.Clone(env), func(v string) bool { return strings.HasPrefix(v, "THR_KEY=") || strings.HasPrefix(v, "THR_DROPPED=") })
-	return append(env, "THR_KEY="+strings.ReplaceAll(key, "\x00", ""), "THR_DROPPED="+strconv.FormatInt(dropped, 10))
+	return append(slices.Clip(env), "THR_KEY="+strings.ReplaceAll(key, "\x00", ""), "THR_DROPPED="+strconv.FormatInt(dropped, 10))
 }
 
-const itemVariable = "THR_ITEM="
+const itemVariable = "THR_ITEM"
 
 // Jobs is the action that runs a command for each item.
 type Jobs struct {
@@ -36,8 +34,6 @@ type Jobs struct {
 	Terminator string
 	// StartUp is how long the next job may be held while one is busy starting.
 	StartUp time.Duration
-
-	env []string
 }
 
 // StartUpTime returns the StartUp that suits the windows. Programs that start
@@ -54,7 +50,7 @@ func StartUpTime(windows []spec.Window) time.Duration {
 	return most
 }
 
-type task = pool.Task[batch.Job[Work]]
+type task = batch.Task[Work]
 
 // Configure implements batch.Action.
 func (j *Jobs) Configure(c *pool.Config[batch.Job[Work]]) {
@@ -62,7 +58,7 @@ func (j *Jobs) Configure(c *pool.Config[batch.Job[Work]]) {
 	if j.StartUp == 0 {
 		c.Starting = runtime.NumCPU()
 	}
-	j.env = slices.Clip(slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, itemVariable) }))
+	_ = os.Unsetenv(itemVariable) // an outer thr may have set it
 }
 
 // Prepare implements batch.Action.
@@ -75,7 +71,7 @@ func (j *Jobs) Prepare(t *task) error {
 
 // command is built again for each attempt, so that waiting items stay small.
 func (j *Jobs) command(it *item.Item) (cmd *command, err error) {
-	cmd = &command{Cmd: exec.Cmd{Path: j.Path, Args: j.Argv, Env: j.env}}
+	cmd = &command{Cmd: exec.Cmd{Path: j.Path, Args: j.Argv, Env: os.Environ()}}
 	if j.Template == nil {
 		return cmd, nil
 	}
@@ -87,8 +83,8 @@ func (j *Jobs) command(it *item.Item) (cmd *command, err error) {
 	}
 	// An item that no variable can hold may still run, if only its parts are used.
 	if err := checkArgument(it.Text); err == nil {
-		cmd.Env = append(cmd.Env, itemVariable+it.Text)
-	} else if slices.ContainsFunc(j.Argv, func(arg string) bool { return strings.Contains(arg, "THR_ITEM") }) {
+		cmd.Env = append(cmd.Env, itemVariable+"="+it.Text)
+	} else if slices.ContainsFunc(j.Argv, func(arg string) bool { return strings.Contains(arg, itemVariable) }) {
 		return nil, err
 	}
 	if cmd.Path == "" {
@@ -114,10 +110,7 @@ func (j *Jobs) Run(t *task) batch.Outcome {
 
 // Describe is the item's command, for --dry-run.
 func (j *Jobs) Describe(job *batch.Job[Work]) string {
-	cmd, err := j.command(&job.Item)
-	if err != nil {
-		return err.Error()
-	}
+	cmd, _ := j.command(&job.Item) // Prepare has done the same
 	return text.Command(cmd.Args)
 }
 

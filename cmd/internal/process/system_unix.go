@@ -3,6 +3,7 @@
 package process
 
 import (
+	"context"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -20,7 +21,7 @@ const CanReplace = true
 // Replace runs the command in thr's place, so that its terminal, signals and
 // status need no passing on. It returns only on failure.
 func Replace(path string, argv, env []string) error {
-	return startError(argv[0], syscall.Exec(path, argv, env))
+	return startError(argv[0], syscall.Exec(path, argv, (&exec.Cmd{Env: env}).Environ())) // of each name, the last
 }
 
 const shellCommand = "sh -c"
@@ -52,23 +53,31 @@ func withLock(lock *os.File) []*os.File {
 	return append(slices.Clip(inherited()), lock)
 }
 
+// onSignal calls handle for each arrival of a signal, unless thr was started with it ignored.
+func onSignal(sig syscall.Signal, handle func()) {
+	if signal.Ignored(sig) {
+		return
+	}
+	incoming := make(chan os.Signal, 1)
+	signal.Notify(incoming, sig)
+	go func() {
+		for range incoming {
+			handle()
+		}
+	}()
+}
+
 // ForwardOthers passes on the signals that programs use for their own ends.
 func (cs *Children) ForwardOthers() {
-	incoming := make(chan os.Signal, 4)
-	for _, sig := range [...]syscall.Signal{syscall.SIGUSR1, syscall.SIGUSR2} {
-		if !signal.Ignored(sig) {
-			signal.Notify(incoming, sig)
-		}
-	}
-	go func() {
-		for sig := range incoming {
+	for _, sig := range []syscall.Signal{syscall.SIGUSR1, syscall.SIGUSR2} {
+		onSignal(sig, func() {
 			cs.mu.Lock()
+			defer cs.mu.Unlock()
 			for c := range cs.running {
 				_ = c.Process.Signal(sig) // it may have just ended
 			}
-			cs.mu.Unlock()
-		}
-	}()
+		})
+	}
 }
 
 // A group is a command and all that it starts.
@@ -103,35 +112,28 @@ func (g *group) signalAll(sig syscall.Signal) {
 // FollowSuspend makes Ctrl-Z stop the commands too, which the terminal does not
 // reach, and lets them go on when thr does.
 func (cs *Children) FollowSuspend() {
-	if !onTerminal() || signal.Ignored(syscall.SIGTSTP) {
-		return
+	if onTerminal() {
+		onSignal(syscall.SIGTSTP, cs.suspend)
 	}
-	incoming := make(chan os.Signal, 4)
-	signal.Notify(incoming, syscall.SIGTSTP, syscall.SIGCONT)
-	go func() {
-		for sig := range incoming {
-			if sig == syscall.SIGCONT {
-				cs.suspend(syscall.SIGCONT)
-				continue
-			}
-			cs.suspend(syscall.SIGSTOP)
-			_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
-		}
-	}()
 }
 
-func (cs *Children) suspend(sig syscall.Signal) {
+// suspend holds the lock throughout, so that no timeout ends before the time is added up.
+func (cs *Children) suspend() {
+	continued, stop := signal.NotifyContext(context.Background(), syscall.SIGCONT)
+	defer stop()
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
+	since := time.Now()
 	for c := range cs.running {
-		_ = syscall.Kill(-c.Process.Pid, sig) // it may have just ended
+		_ = syscall.Kill(-c.Process.Pid, syscall.SIGSTOP)   // it may have just ended
+		defer syscall.Kill(-c.Process.Pid, syscall.SIGCONT) //nolint:errcheck // likewise
 	}
-	if !cs.suspendedAt.IsZero() {
-		cs.suspended, cs.suspendedAt = cs.suspended+time.Since(cs.suspendedAt), time.Time{}
+	_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
+	select {
+	case <-continued.Done():
+	case <-time.After(time.Second): // a container's first process cannot stop itself
 	}
-	if sig == syscall.SIGSTOP {
-		cs.suspendedAt = time.Now()
-	}
+	cs.suspended += time.Since(since)
 }
 
 // onTerminal reports whether thr started as the foreground job of a terminal.
