@@ -70,31 +70,20 @@ func (a *account) put(index int64, e entry) {
 const noTurn = -1
 
 // writeAside writes output that is no result, such as the messages of a job that goes again.
-func (a *account) writeAside(out Output) {
-	defer out.Close()
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if !a.closed {
-		a.closeOnErrorLocked(a.journal.Sink.Write(out, 0))
-	}
-}
+func (a *account) writeAside(out Output) { a.put(noTurn, entry{step: &journal.Step{Output: out}}) }
 
 func (a *account) writeLocked(e entry) {
 	if !a.closed && e.step != nil {
-		a.closeOnErrorLocked(a.journal.Write(e.step))
+		if err := a.journal.Write(e.step); err != nil {
+			a.closed = true
+			a.abort(err)
+		}
 	}
 	if e.failure != "" {
 		a.Console.Say(e.failure)
 		a.Progress.Failed.Add(1)
 	} else if e.count != nil && !e.more && !a.closed {
 		e.count.Add(1)
-	}
-}
-
-func (a *account) closeOnErrorLocked(err error) {
-	if err != nil {
-		a.closed = true
-		a.abort(err)
 	}
 }
 

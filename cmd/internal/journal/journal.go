@@ -71,6 +71,7 @@ type Step struct {
 	// Unkept means that Keep could not record it. Write tries again, after the output.
 	Unkept bool
 
+	kept    bool  // the journal says where its output lies
 	at      int64 // where its writing began in the output file
 	written bool
 }

@@ -93,7 +93,7 @@ func parse(text string) (l parsedLine, ok bool) {
 
 func (l *parsedLine) step() *Step {
 	return &Step{
-		Key: l.key, Position: Position{int32(l.numbers[0]), l.text},
+		Key: l.key, Position: Position{int32(l.numbers[0]), l.text}, kept: true,
 		Output: spool.Output{Stdout: bufferAt(l.numbers[1:]...), Stderr: bufferAt(l.numbers[5:]...)},
 	}
 }

@@ -36,12 +36,14 @@ func (j *Journal) keep(s *Step) error {
 	if err := s.Seal(); err != nil || j.file == nil {
 		return err
 	}
-	return j.log(s.line())
+	err := j.log(s.line())
+	s.kept = err == nil
+	return err
 }
 
-// Write writes the output of a step from Keep, Take or Untaken, and closes it once it is synced.
+// Write writes the output of a step, and closes it once no rerun could need it.
 func (j *Journal) Write(s *Step) error {
-	if j.file == nil || s.Unkept || s.Empty() {
+	if !s.kept || s.Empty() {
 		return j.writeDirectly(s)
 	}
 	if stopped := j.stopped.Load(); stopped != nil {

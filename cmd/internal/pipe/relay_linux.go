@@ -42,11 +42,12 @@ func (r *relay) Read(p []byte) (int, error) {
 	if _, err := io.CopyN(io.Discard, r.in, int64(r.inPipe)); err != nil {
 		return 0, err
 	}
+	r.taken, r.inPipe = r.taken+r.inPipe, 0
 	n, err := unix.Tee(int(r.in.Fd()), int(r.copiesEnd.Fd()), len(p), 0)
 	if n <= 0 {
 		return 0, cmp.Or(err, io.EOF)
 	}
-	r.taken, r.inPipe = r.taken+r.inPipe, int(n)
+	r.inPipe = int(n)
 	return io.ReadFull(r.copies, p[:n])
 }
 

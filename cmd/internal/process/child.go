@@ -24,7 +24,7 @@ type command struct {
 	attached bool
 	started  func(pid int)
 
-	*group
+	group
 	// pipes are the streams that thr copies itself. WaitDelay of os/exec would cut them
 	// short after any exit, where thr does so only for a command that it has killed.
 	pipes  []io.Closer
@@ -148,7 +148,7 @@ func (cs *Children) run(c *command, timeout time.Duration) (Exit, error) {
 		return Exit{}, err
 	}
 	c.WaitDelay = killGrace // a command need not read its input
-	if c.group, err = startGroup(&c.Cmd, c.attached); err != nil {
+	if err := c.startGroup(); err != nil {
 		return Exit{}, startError(c.Args[0], err)
 	}
 	defer c.release()

@@ -2,12 +2,9 @@
 
 package process
 
-import (
-	"os/exec"
-	"time"
-)
+import "time"
 
-func start(x *exec.Cmd, _ bool) (release func(), err error) { return func() {}, x.Start() }
+func (c *command) start() error { return c.Start() }
 
 // descendants cannot be listed here, so an attached command is signalled alone.
 func descendants(int) []int { return nil }

@@ -3,7 +3,6 @@ package process
 import (
 	"bytes"
 	"os"
-	"os/exec"
 	"os/signal"
 	"path/filepath"
 	"strconv"
@@ -17,31 +16,32 @@ import (
 
 // start adopts an attached command's orphans, so that they stay among thr's
 // descendants, where a timeout finds them. Until release, it reaps those that end.
-func start(x *exec.Cmd, attached bool) (release func(), err error) {
+func (c *command) start() error {
 	// If thr is killed, this ends the job's first process, though not its children.
-	x.SysProcAttr.Pdeathsig = syscall.SIGKILL
-	if !attached {
-		return func() {}, x.Start()
+	c.SysProcAttr.Pdeathsig = syscall.SIGKILL
+	if !c.attached {
+		return c.Start()
 	}
 	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 	ended := make(chan os.Signal, 1)
 	signal.Notify(ended, syscall.SIGCHLD)
-	if err := x.Start(); err != nil {
-		return nil, err
+	if err := c.Start(); err != nil {
+		return err
 	}
 	var reaper sync.WaitGroup
 	reaper.Go(func() {
 		for range ended {
-			for _, pid := range descendants(x.Process.Pid) {
+			for _, pid := range descendants(c.Process.Pid) {
 				_, _ = unix.Wait4(pid, nil, unix.WNOHANG, nil) // fails for another's child
 			}
 		}
 	})
-	return func() {
+	c.release = func() {
 		signal.Stop(ended)
 		close(ended)
 		reaper.Wait() // or it could take the status of the next attempt
-	}, nil
+	}
+	return nil
 }
 
 // awaitStartUp returns when the process first sleeps or ends, or after most.

@@ -82,26 +82,24 @@ func (cs *Children) ForwardOthers() {
 
 // A group is a command and all that it starts.
 type group struct {
-	process  *os.Process
-	attached bool
 	// release is called once the command has ended.
 	release func()
 }
 
 // startGroup gives a job a process group of its own, unless it is attached. On a terminal
 // it gets a session too, so that a password prompt fails at once rather than hanging.
-func startGroup(x *exec.Cmd, attached bool) (*group, error) {
-	x.SysProcAttr = &syscall.SysProcAttr{Setpgid: !attached && !onTerminal(), Setsid: !attached && onTerminal()}
-	release, err := start(x, attached)
-	return &group{x.Process, attached, release}, err
+func (c *command) startGroup() error {
+	c.SysProcAttr = &syscall.SysProcAttr{Setpgid: !c.attached && !onTerminal(), Setsid: !c.attached && onTerminal()}
+	c.release = func() {}
+	return c.start()
 }
 
 // signalAll signals the group's processes. Some may have gone already.
-func (g *group) signalAll(sig syscall.Signal) {
-	targets := []int{-g.process.Pid}
-	if g.attached {
-		_ = g.process.Signal(sig)
-		targets = descendants(g.process.Pid)
+func (c *command) signalAll(sig syscall.Signal) {
+	targets := []int{-c.Process.Pid}
+	if c.attached {
+		_ = c.Process.Signal(sig)
+		targets = descendants(c.Process.Pid)
 	}
 	for _, pid := range targets {
 		_ = syscall.Kill(pid, sig)

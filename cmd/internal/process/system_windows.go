@@ -1,6 +1,7 @@
 package process
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"os/exec"
@@ -33,32 +34,27 @@ type group struct {
 var resumeProcess = windows.NewLazySystemDLL("ntdll.dll").NewProc("NtResumeProcess")
 
 // startGroup starts the command suspended, so that it is in the job before it can start another.
-func startGroup(x *exec.Cmd, attached bool) (*group, error) {
-	x.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.CREATE_SUSPENDED}
-	if !attached {
-		x.SysProcAttr.CreationFlags |= windows.CREATE_NEW_PROCESS_GROUP
+func (c *command) startGroup() (err error) {
+	c.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.CREATE_SUSPENDED}
+	if !c.attached {
+		c.SysProcAttr.CreationFlags |= windows.CREATE_NEW_PROCESS_GROUP
 	}
-	job, err := windows.CreateJobObject(nil, nil)
-	if err != nil {
-		return nil, err
+	if err := c.Start(); err != nil {
+		return err
 	}
-	g := &group{job}
-	if err := x.Start(); err != nil {
-		g.release()
-		return nil, err
-	}
-	handleErr := x.Process.WithHandle(func(process uintptr) {
+	handleErr := c.Process.WithHandle(func(process uintptr) {
+		c.job, err = windows.CreateJobObject(nil, nil)
 		// The job then ends with thr, however thr ends.
-		err = errors.Join(g.setLimits(windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE), windows.AssignProcessToJobObject(job, windows.Handle(process)))
+		err = cmp.Or(err, c.setLimits(windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE), windows.AssignProcessToJobObject(c.job, windows.Handle(process)))
 		if err == nil {
 			_, _, _ = resumeProcess.Call(process)
 		}
 	})
-	if err := errors.Join(handleErr, err); err != nil {
-		g.release()
-		return nil, errors.Join(err, x.Process.Kill())
+	if err := cmp.Or(handleErr, err); err != nil {
+		c.release()
+		return errors.Join(err, c.Process.Kill())
 	}
-	return g, nil
+	return nil
 }
 
 func (g *group) setLimits(flags uint32) error {
