@@ -34,6 +34,10 @@ func TestRead(t *testing.T) {
 	assert.Equal(t, "insufficient quota", all[0].Reason)
 	assert.Empty(t, all[0].Quotas)
 
+	all, err = dump.Read([]byte("HTTP/2.0 429 Too Many Requests\n\x1b[1;34mRetry-After\x1b[m: 7\r\n"), time.Now())
+	require.NoError(t, err)
+	assert.Equal(t, 7*time.Second, all[0].Wait, "a header in colour")
+
 	_, err = dump.Read([]byte(`{"only": "a body"}`), time.Now())
 	assert.ErrorIs(t, err, dump.ErrNoResponse)
 }

@@ -58,17 +58,17 @@ func (p *Parser) parseDate(line string) (time.Time, error) {
 	}
 	rest := strings.TrimLeft(line[len(lead):], numerals+":.")
 	clock, layout := line[len(lead):len(line)-len(rest)], time.TimeOnly
-	switch fraction := rest[:len(rest)-len(strings.TrimLeft(skipOne(rest, ","), numerals))]; {
+	switch fraction := commaFraction(rest); {
 	case strings.Count(clock, ":") == 1:
 		clock += ":00"
-	case len(fraction) < 2 || strings.Contains(clock, "."):
+	case fraction == "" || strings.Contains(clock, "."):
 	case len(fraction)%3 == 1: // Python and Java log milliseconds after a comma
 		clock, rest = clock+fraction, rest[len(fraction):]
 	default:
 		return day, errComma(clock + fraction)
 	}
-	if half, after := cutWord(strings.TrimLeft(rest, " \u00a0\u202f")); strings.EqualFold(half, "AM") || strings.EqualFold(half, "PM") {
-		clock, layout, rest = clock+strings.ToUpper(half), "3:04:05PM", after
+	if half := strings.TrimLeft(rest, " \u00a0\u202f"); startsWithHalf().MatchString(half) {
+		clock, layout, rest = clock+strings.ToUpper(half[:2]), "3:04:05PM", half[2:]
 	}
 	timeOfDay, err := time.Parse(layout, clock)
 	if err != nil {
@@ -77,6 +77,17 @@ func (p *Parser) parseDate(line string) (time.Time, error) {
 	return p.inZone(day.Add(timeOfDay.Sub(yearZero)), rest)
 }
 
+// commaFraction returns a comma and the digits that rest starts with, unless they only begin a longer field.
+func commaFraction(rest string) string {
+	after := strings.TrimLeft(skipOne(rest, ","), numerals)
+	if length := len(rest) - len(after); length > 1 && strings.IndexAny(after+" ", wordEnds+"Zz+-") == 0 {
+		return rest[:length]
+	}
+	return ""
+}
+
+var startsWithHalf = text.Pattern(`^(?i:[AP]M)(?:\b|Z|UTC|GMT)`)
+
 var yearZero = time.Date(0, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // inZone returns the instant at which a clock reads as shown does in UTC. rest follows the time, and may name that clock's zone.
@@ -84,7 +95,7 @@ func (p *Parser) inZone(shown time.Time, rest string) (time.Time, error) {
 	word, _ := cutWord(strings.TrimLeft(rest, " "))
 	name, offset := strings.TrimSuffix(word, ":"), ""
 	if sign := strings.IndexAny(word, "+-"); sign >= 0 && digits(word[sign+1:]) > 0 {
-		name, offset = word[:sign], word[sign:]
+		name, offset = strings.TrimSuffix(word[:sign], ":"), word[sign:]
 	}
 	isUTC := name == "UTC" || name == "GMT" || name == "Z" || name == "z"
 	switch {
