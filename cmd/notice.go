@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/thr/thr/cmd/internal/console"
 	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
@@ -56,7 +55,7 @@ func (c *spender) waiting(d throttle.Decision) {
 	if d.Wait < noticeAfter && !c.Verbose || d.Wait < 10*time.Millisecond || !always && !n.logged && !c.Watched() {
 		return
 	}
-	reason := console.Reason(d)
+	reason := text.Reason(d)
 	if until, told := n.explainedUntil[reason]; told && (d.At.Before(until) || !always && d.Wait < noticeAlways) {
 		return
 	}

@@ -2,6 +2,7 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"log"
 	"os"
@@ -23,7 +24,9 @@ func main() {
 }
 
 func writeManual(c *cobra.Command, dir string) error {
-	err := os.WriteFile(filepath.Join(dir, help.ManName(c)+".1"), []byte(help.Man(c)), 0o666)
+	var page bytes.Buffer
+	err := help.WriteMan(&page, c)
+	err = errors.Join(err, os.WriteFile(filepath.Join(dir, help.ManName(c)+".1"), page.Bytes(), 0o666))
 	for _, child := range c.Commands() {
 		if child.IsAvailableCommand() {
 			err = errors.Join(err, writeManual(child, dir))

@@ -225,15 +225,15 @@ func (p *Progress) waitLocked(now time.Time, brief bool) string {
 	left := p.retryAt.Sub(now)
 	// Nobody knows when a place will be free, so the refusal is repeated every moment.
 	if (p.refusal.Cause == throttle.Busy || p.refusal.Cause == throttle.Reserved) && left > -throttle.Recheck {
-		return "waiting for a place (" + Reason(p.refusal) + ")"
+		return "waiting for a place (" + text.Reason(p.refusal) + ")"
 	}
 	if left < briefWait {
 		return ""
 	}
 	if brief {
-		return fmt.Sprintf("next %s (%s)", text.Duration(left), Reason(p.refusal))
+		return fmt.Sprintf("next %s (%s)", text.Duration(left), text.Reason(p.refusal))
 	}
-	return fmt.Sprintf("next slot in %s (%s)", text.Duration(left.Round(briefWait)), Reason(p.refusal))
+	return fmt.Sprintf("next slot in %s (%s)", text.Duration(left.Round(briefWait)), text.Reason(p.refusal))
 }
 
 func (p *Progress) endLocked(now time.Time, brief bool) string {
@@ -245,23 +245,6 @@ func (p *Progress) endLocked(now time.Time, brief bool) string {
 	default:
 		return fmt.Sprintf("ends %s (in %s)", text.Clock(p.endsAt), text.Duration(left))
 	}
-}
-
-// Reason names what holds a request back.
-func Reason(d throttle.Decision) string {
-	switch d.Cause {
-	case throttle.Spent, throttle.Busy, throttle.Reserved:
-		return d.Window.String()
-	case throttle.Paused:
-		return "paused"
-	case throttle.Server:
-		return "server's limit"
-	case throttle.Pressured:
-		return "yielding"
-	case throttle.TooManyKeys:
-		return "--max-keys"
-	}
-	return "another's turn"
 }
 
 // Summary says how the run went. atLeast means that not all input was read.

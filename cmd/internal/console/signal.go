@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/thr/thr/cmd/internal/pipe"
+	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/throttle"
 )
 
@@ -41,7 +42,7 @@ func (p *Progress) obstacle(c *Console) string {
 		return ""
 	// A wait that goes on is reported again within throttle.Recheck.
 	case now.Sub(p.retryAt) < briefWait+throttle.Recheck:
-		return " | paced by " + Reason(p.refusal)
+		return " | paced by " + text.Reason(p.refusal)
 	case out != nil && out.Unread() > 0:
 		return " | waiting for the reader of standard output"
 	case p.Running.Load() > 0:

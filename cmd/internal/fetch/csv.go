@@ -6,7 +6,6 @@ import (
 	"encoding/csv"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -43,27 +42,18 @@ func (p *progress) row(failure error) []byte {
 	if p.job.Table != nil {
 		copy(cells[:columns], p.job.Cells())
 	} else {
-		cells[0] = asCell(text.Mask(p.job.Text, p.ownSecrets()...))
+		cells[0] = text.Cell(text.Mask(p.job.Text, p.ownSecrets()...))
 	}
 	for i, part := range p.picked {
 		cells[columns+i] = string(part)
 		if part[0] == '"' {
-			cells[columns+i] = asCell(gjson.ParseBytes(part).Str)
+			cells[columns+i] = text.Cell(gjson.ParseBytes(part).Str)
 		}
 	}
 	if failure != nil {
-		cells[len(cells)-1] = asCell(failure.Error())
+		cells[len(cells)-1] = text.Cell(failure.Error())
 	}
 	return p.line(cells)
-}
-
-// asCell keeps a spreadsheet from running text as a formula.
-func asCell(value string) string {
-	_, notNumber := strconv.ParseFloat(value, 64)
-	if start := strings.TrimSpace(value); notNumber != nil && strings.IndexAny(start, "=+-@") == 0 {
-		return "'" + value
-	}
-	return value
 }
 
 func (f *Fetcher) line(cells []string) []byte {

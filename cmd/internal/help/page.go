@@ -12,10 +12,11 @@ import (
 
 // A page is a command's help, before it is laid out.
 type page struct {
-	paragraphs []string
-	usage      string
-	sections   []section
-	footer     string
+	*cobra.Command
+	Paragraphs []string
+	Synopsis   string
+	Sections   []section
+	Footer     string
 }
 
 // isVerbatim reports whether a paragraph is indented or a script's comment, and so is not wrapped.
@@ -23,11 +24,11 @@ func isVerbatim(paragraph string) bool { return strings.IndexAny(paragraph, " \t
 
 // A section is a titled list of terms, each with its meaning.
 type section struct {
-	title string
-	rows  []row
+	Title string
+	Rows  []row
 }
 
-type row struct{ term, meaning string }
+type row struct{ Term, Meaning string }
 
 // flagGroups puts every flag in a named group, the most needed first.
 var flagGroups = []struct{ title, names string }{
@@ -58,19 +59,20 @@ var commonFlags = map[string]string{
 func pageOf(cmd *cobra.Command, full bool) page {
 	cmd.InitDefaultHelpFlag()
 	p := page{
-		paragraphs: strings.Split(cmp.Or(cmd.Long, cmd.Short+"."), "\n\n"),
-		usage:      strings.TrimSuffix(cmd.UseLine(), " [flags]"),
-		sections:   commandSections(cmd),
+		Command:    cmd,
+		Paragraphs: strings.Split(cmp.Or(cmd.Long, cmd.Short+"."), "\n\n"),
+		Synopsis:   strings.TrimSuffix(cmd.UseLine(), " [flags]"),
+		Sections:   commandSections(cmd),
 	}
 	if common := commonFlags[cmd.Name()]; !full && (common != "" || !cmd.HasParent()) {
-		p.paragraphs, p.footer = p.paragraphs[:1], "\n"+cmd.CommandPath()+" --help has the rest.\n"
-		p.sections = append(p.sections, flagSection(cmd, "Common flags", common))
+		p.Paragraphs, p.Footer = p.Paragraphs[:1], "\n"+cmd.CommandPath()+" --help has the rest.\n"
+		p.Sections = append(p.Sections, flagSection(cmd, "Common flags", common))
 	} else {
 		for _, group := range flagGroups {
-			p.sections = append(p.sections, flagSection(cmd, group.title, group.names))
+			p.Sections = append(p.Sections, flagSection(cmd, group.title, group.names))
 		}
 	}
-	p.sections = slices.DeleteFunc(p.sections, func(s section) bool { return len(s.rows) == 0 })
+	p.Sections = slices.DeleteFunc(p.Sections, func(s section) bool { return len(s.Rows) == 0 })
 	return p
 }
 
@@ -80,10 +82,10 @@ func commandSections(cmd *cobra.Command) (sections []section) {
 		groups = []*cobra.Group{{Title: "Commands"}}
 	}
 	for _, group := range groups {
-		s := section{title: group.Title}
+		s := section{Title: group.Title}
 		for _, child := range cmd.Commands() {
 			if child.GroupID == group.ID && child.IsAvailableCommand() {
-				s.rows = append(s.rows, row{child.Name(), child.Short})
+				s.Rows = append(s.Rows, row{child.Name(), child.Short})
 			}
 		}
 		sections = append(sections, s)
@@ -92,10 +94,10 @@ func commandSections(cmd *cobra.Command) (sections []section) {
 }
 
 func flagSection(cmd *cobra.Command, title, names string) section {
-	s := section{title: title}
+	s := section{Title: title}
 	for name := range strings.FieldsSeq(names) {
 		if f := cmd.Flag(name); f != nil {
-			s.rows = append(s.rows, flagRow(f))
+			s.Rows = append(s.Rows, flagRow(f))
 		}
 	}
 	return s

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/thr/thr/cmd/internal/record"
+	"github.com/thr/thr/cmd/internal/text"
 	"github.com/thr/thr/throttle"
 )
 
@@ -116,7 +117,7 @@ func WriteJSON(out io.Writer, budget *throttle.Budget, risk string, s *throttle.
 		Name: budget.Name, Spec: s.Policy.Spec.String(), PerKey: s.Policy.PerKey.String(), Set: s.Policy.Origin == throttle.Set,
 		Burst: s.Policy.Burst, Waiters: s.Waiters, Mode: s.Policy.Mode.String(),
 		Pressure: s.Pressure.String(), At: s.At.UTC(), NextAt: s.NextAt.UTC(), PausedUntil: s.PausedUntil.UTC(),
-		Windows: windowsJSON(s.Windows), Keys: s.Keys, Store: budget.Store.String(), StoreRisk: risk, HeldBy: causes[s.HeldBy].name, Prices: s.Policy.Prices,
+		Windows: windowsJSON(s.Windows), Keys: s.Keys, Store: budget.Store.String(), StoreRisk: risk, HeldBy: text.Causes[s.HeldBy].Name, Prices: s.Policy.Prices,
 	}
 	if !b.Set && b.PerKey != "" {
 		// A remembered limit is shown as its callers write it: SPEC --by KEY --total TOTAL.
@@ -129,13 +130,13 @@ func WriteJSON(out io.Writer, budget *throttle.Budget, risk string, s *throttle.
 		b.Open = append(b.Open, grantJSON{g.Holder, g.Since.UTC(), g.Place, costsJSON(g.Reserved)})
 	}
 	for _, w := range s.Waiting {
-		b.Waiting = append(b.Waiting, waiterJSON{w.Holder, w.Key, costsJSON(w.Costs), w.Since.UTC(), causes[w.HeldBy].name, w.Window, w.Reserve})
+		b.Waiting = append(b.Waiting, waiterJSON{w.Holder, w.Key, costsJSON(w.Costs), w.Since.UTC(), text.Causes[w.HeldBy].Name, w.Window, w.Reserve})
 	}
 	for _, k := range s.KeyLimits {
 		b.KeyLimits = append(b.KeyLimits, keyLimitJSON{k.Key, k.Limit.PerKey.String(), k.Limit.Mode.String(), k.Limit.Burst})
 	}
 	for _, k := range s.Busiest {
-		b.Busiest = append(b.Busiest, keyJSON{k.Key, k.NextAt.UTC(), causes[k.HeldBy].name, windowsJSON(k.Windows), costsJSON(k.Spent), k.Dropped})
+		b.Busiest = append(b.Busiest, keyJSON{k.Key, k.NextAt.UTC(), text.Causes[k.HeldBy].Name, windowsJSON(k.Windows), costsJSON(k.Spent), k.Dropped})
 	}
 	for _, h := range s.Hosts {
 		host := hostJSON{h.Host, h.Credential, h.Key, h.Until.UTC(), h.Reason, h.Learned, h.LearnedMode, h.LearnedBurst, h.Rate, h.AtOnce, []quotaJSON{}}

@@ -2,7 +2,7 @@ package status
 
 import (
 	"cmp"
-	"strconv"
+	"fmt"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -26,24 +26,19 @@ func list[T any](t *table, members []T, say func(T)) {
 
 // Limit describes a limit that was set, for a budget or for one key, in one phrase.
 func Limit(l throttle.Limit) string {
-	phrase, burst := l.Spec.String(), ""
-	if l.Burst > 0 {
-		burst = ", in bursts of up to " + humanize.Comma(l.Burst)
+	phrase, perKey := cmp.Or(l.Spec.String(), l.PerKey.String()), ""
+	if !l.Spec.IsZero() && !l.PerKey.IsZero() {
+		perKey = ", and " + l.PerKey.String() + " per key"
 	}
-	switch {
-	case l.Spec.IsZero():
-		phrase = l.PerKey.String() + burst
-	case l.PerKey.IsZero():
-		phrase += burst
-	case !l.Spec.Unlimited:
-		phrase += burst + ", and " + l.PerKey.String() + " per key"
-	default:
-		phrase += ", and " + l.PerKey.String() + " per key" + burst
+	switch burst := ", in bursts of up to " + humanize.Comma(l.Burst); {
+	case l.Burst > 0 && l.Spec.Unlimited:
+		return phrase + perKey + burst
+	case l.Burst > 0:
+		return phrase + burst + perKey
+	case l.Mode != throttle.Sliding:
+		return phrase + perKey + ", mode " + l.Mode.String()
 	}
-	if l.Burst == 0 && l.Mode != throttle.Sliding {
-		phrase += ", mode " + l.Mode.String()
-	}
-	return phrase
+	return phrase + perKey
 }
 
 func (t *table) limits() {
@@ -62,7 +57,7 @@ func (t *table) limits() {
 // spending says what the keys spent, where their rows do not show all of it.
 func (t *table) spending() {
 	for _, k := range t.Busiest {
-		if len(k.Spent) > 1 || len(k.Spent) == 1 && (!hasWindows(k) || t.OneKey) {
+		if len(k.Spent) > 1 || len(k.Spent) == 1 && (len(k.Windows) == 0 || t.OneKey) {
 			t.sayf("key %s spent %s in the last day", keyName(k.Key), amounts(k.Spent))
 		}
 		if k.Dropped > 0 {
@@ -97,13 +92,14 @@ func (t *table) servers() {
 
 // Learned returns a host's learned limit as thr set takes it.
 func Learned(h throttle.HostStatus) string {
-	if h.LearnedBurst > 0 {
-		return text.Quote(h.Learned) + " --burst " + strconv.FormatInt(h.LearnedBurst, 10)
+	switch spec := text.Quote(h.Learned); {
+	case h.LearnedBurst > 0:
+		return fmt.Sprint(spec, " --burst ", h.LearnedBurst)
+	case h.LearnedMode != "":
+		return spec + " --mode " + h.LearnedMode
+	default:
+		return spec
 	}
-	if h.LearnedMode != "" {
-		return text.Quote(h.Learned) + " --mode " + h.LearnedMode
-	}
-	return text.Quote(h.Learned)
 }
 
 func (t *table) running() {
@@ -121,7 +117,7 @@ func (t *table) running() {
 
 func (t *table) waiting() {
 	list(t, t.Waiting, func(w throttle.WaiterStatus) {
-		wants, held := amounts(w.Costs), cmp.Or(w.Window, causes[w.HeldBy].phrase)
+		wants, held := amounts(w.Costs), cmp.Or(w.Window, text.Causes[w.HeldBy].Phrase)
 		if w.Key != "" {
 			wants += " of key " + keyName(w.Key)
 		}
@@ -130,16 +126,4 @@ func (t *table) waiting() {
 		}
 		t.sayf("waiting for %s: %s wants %s, and is held by %s", text.Duration(t.At.Sub(w.Since)), cmp.Or(w.Holder, "a caller"), wants, held)
 	})
-}
-
-// causes names each cause of a refusal: in JSON, and in a sentence if no window stands for it.
-var causes = map[throttle.Cause]struct{ name, phrase string }{
-	throttle.Spent:       {name: "window"},
-	throttle.Reserved:    {name: "reservations"},
-	throttle.Busy:        {name: "places"},
-	throttle.Paused:      {"pause", "the pause"},
-	throttle.Server:      {"server", "the server's limit"},
-	throttle.Turn:        {"other callers", "an earlier waiter"},
-	throttle.Pressured:   {"pressure", "its --yield-at"},
-	throttle.TooManyKeys: {"max-keys", "its --max-keys"},
 }

@@ -36,16 +36,15 @@ type table struct {
 	*throttle.Status
 	// out is buffered, and its errors come out of Flush.
 	out *tabwriter.Writer
+	// headed means that the columns have been named.
+	headed bool
 }
 
 // WriteTable writes a budget's status for people, and a blank line after it.
 func WriteTable(out io.Writer, name string, s *throttle.Status, style Style) error {
-	t := &table{style, s, tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)}
+	t := &table{style, s, tabwriter.NewWriter(out, 0, 0, 2, ' ', 0), false}
 	t.heading(name)
 	t.limits()
-	if len(s.Windows) > 0 || slices.ContainsFunc(s.Busiest, hasWindows) || slices.ContainsFunc(s.Hosts, hasQuotas) {
-		t.cells("WINDOW", "USED", "REMAINING", "NEXT SLOT", "RESETS")
-	}
 	for _, w := range s.Windows {
 		label := w.Window.String()
 		if w.PerKey {
@@ -63,14 +62,15 @@ func WriteTable(out io.Writer, name string, s *throttle.Status, style Style) err
 	return t.out.Flush()
 }
 
-func hasWindows(k throttle.KeyStatus) bool { return len(k.Windows) > 0 }
-func hasQuotas(h throttle.HostStatus) bool { return len(h.Quotas) > 0 }
-
 func (t *table) narrow() bool { return t.Width > 0 && t.Width < wideFrom }
 
 func (t *table) write(s string) { _, _ = io.WriteString(t.out, s) }
 
 func (t *table) cells(cells ...string) {
+	if !t.headed {
+		t.headed = true
+		t.cells("WINDOW", "USED", "REMAINING", "NEXT SLOT", "RESETS")
+	}
 	if t.narrow() {
 		cells = cells[:len(cells)-1]
 	}
@@ -111,7 +111,7 @@ func (t *table) heading(name string) {
 }
 
 func (t *table) keys() {
-	if slices.ContainsFunc(t.Busiest, hasWindows) && !t.OneKey {
+	if !t.OneKey && slices.ContainsFunc(t.Busiest, func(k throttle.KeyStatus) bool { return len(k.Windows) > 0 }) {
 		t.cells(t.label("BUSIEST OF "+strings.ToUpper(text.Count(t.Keys, "key"))), "", "", "", "")
 	}
 	for _, k := range t.Busiest {

@@ -69,6 +69,16 @@ func Quote(word string) string {
 
 var plainWord = Pattern(`^[\w+=:,./@%-]+$`)
 
+// Cell keeps a spreadsheet from running text as a formula.
+func Cell(s string) string {
+	if strings.IndexAny(strings.TrimSpace(s), "=+-@") == 0 {
+		if _, notNumber := strconv.ParseFloat(s, 64); notNumber != nil {
+			return "'" + s
+		}
+	}
+	return s
+}
+
 // Brief returns a user's text as it may appear in a message.
 func Brief(s string) string { return Shorten(Printable(Redact(s[:min(len(s), 4096)])), 100) }
 

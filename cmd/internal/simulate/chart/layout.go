@@ -51,27 +51,25 @@ type panel struct {
 type layout struct {
 	axis
 	panels []panel
-	legend []strip // one of each kind, without values
+	legend []strip // one of each kind
 }
 
 func newLayout(runs []*simulation.Run, maxColumns int) layout {
 	l := layout{axis: newAxis(runs, maxColumns)}
-	tops := map[kind]float64{}
+	// Modes share the scales of their first two strips, or they could not be compared by eye.
+	var first, second float64
 	for _, r := range runs {
 		columns := r.Timeline.Columns(l.step)
-		strips := events(r, columns)
-		for _, s := range strips {
-			tops[s.kind] = max(tops[s.kind], slices.Max(s.values))
-		}
-		l.panels = append(l.panels, panel{heading(r), append(strips, windows(r, columns)...)})
+		strips := append(events(r, columns), windows(r, columns)...)
+		first, second = max(first, slices.Max(strips[0].values)), max(second, slices.Max(strips[1].values))
+		l.panels = append(l.panels, panel{heading(r), strips})
 	}
-	// Modes share their scales, or they could not be compared by eye.
 	for _, p := range l.panels {
-		p.strips[0].top, p.strips[1].top = tops[p.strips[0].kind], tops[p.strips[1].kind]
+		p.strips[0].top, p.strips[1].top = first, second
 	}
-	l.legend = slices.Clone(l.panels[0].strips[:2])
-	if len(l.panels[0].strips) > 2 {
-		l.legend = append(l.legend, strip{kind: remaining, label: "remaining in the window"})
+	l.legend = l.panels[0].strips
+	if len(l.legend) > 2 {
+		l.legend = append(l.legend[:2:2], strip{kind: remaining, label: "remaining in the window"})
 	}
 	return l
 }
@@ -122,8 +120,10 @@ func heading(r *simulation.Run) string {
 	if r.Wait && r.Denied > 0 {
 		line += ", " + humanize.Comma(r.Denied) + " left"
 	}
-	if len(r.Obstacles) > 0 && r.Obstacles[0].Peak != nil && r.Obstacles[0].Window.Timed() {
-		line += fmt.Sprintf("; most in any %s: %s", spec.FormatDuration(r.Obstacles[0].Window.Period), humanize.Commaf(r.Obstacles[0].Most))
+	for _, o := range r.Obstacles {
+		if o.Peak != nil && o.Window.Timed() {
+			return fmt.Sprintf("%s; most in any %s: %s", line, spec.FormatDuration(o.Window.Period), humanize.Commaf(o.Most))
+		}
 	}
 	return line
 }

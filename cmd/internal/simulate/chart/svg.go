@@ -87,44 +87,39 @@ func (c *canvas) strip(s strip) {
 		c.text(plotLeft-8, c.y+6, `class="faint" text-anchor="end"`, short(s.top))
 	}
 	fmt.Fprintf(&c.body, "<path class=\"grid\" d=\"M%[1]d %[2]gh%[4]d\"/><path class=\"base\" d=\"M%[1]d %[3]gh%[4]d\"/>\n", plotLeft, c.y, base, plotWidth)
-	var path strings.Builder
-	for i, value := range s.values {
-		x, height := plotLeft+float64(i)*c.column, stripHeight*s.height(value)
-		switch {
-		case !s.kind.isLevel() && value > 0:
-			// The least height keeps one event in a million visible.
-			width := min(c.column-1, 24)
-			fmt.Fprintf(&path, "M%.1f %gv-%.1fh%.1fV%gz", x, base, max(height, 2), width, base)
-		case s.kind.isLevel() && i == 0:
-			fmt.Fprintf(&path, "M%d %.1f", plotLeft, base-height)
-		case s.kind.isLevel() && value != s.values[i-1]:
-			fmt.Fprintf(&path, "H%.1fV%.1f", x, base-height)
-		}
-	}
-	switch {
-	case path.Len() == 0:
-	case s.kind.isLevel():
-		fmt.Fprintf(&path, "H%.1f", plotLeft+float64(len(s.values))*c.column)
-		c.level(s.kind, path.String(), plotLeft, base)
-	default:
-		fmt.Fprintf(&c.body, "<path class=\"k%d\" d=\"%s\"/>\n", s.kind, path.String())
-	}
+	c.plot(s, plotLeft, base, c.column, stripHeight)
 }
 
-// level draws a line, and tints the area between it and the base.
-func (c *canvas) level(k kind, line string, left, base float64) {
-	fmt.Fprintf(&c.body, "<path class=\"k%[1]d area\" d=\"%[2]sV%[3]gH%[4]gz\"/>\n<path class=\"k%[1]d level\" d=\"%[2]s\"/>\n", k, line, base, left)
+// plot draws a strip's values above base, in columns of the given width. Counts are bars.
+// A level is a line, with the area below it tinted.
+func (c *canvas) plot(s strip, left, base, column, fullHeight float64) {
+	var path string
+	for i, value := range s.values {
+		x, height := left+float64(i)*column, fullHeight*s.height(value)
+		switch {
+		case !s.kind.isLevel():
+			if value > 0 { // the least height keeps one event in a million visible
+				path += fmt.Sprintf("M%.1f %gv-%.1fh%.1fV%gz", x, base, max(height, 2), min(column-1, 24), base)
+			}
+		case i == 0:
+			path = fmt.Sprintf("M%g %.1f", left, base-height)
+		case value != s.values[i-1]:
+			path += fmt.Sprintf("H%.1fV%.1f", x, base-height)
+		}
+	}
+	if s.kind.isLevel() {
+		path += fmt.Sprintf("H%.1f", left+float64(len(s.values))*column)
+		fmt.Fprintf(&c.body, "<path class=\"k%[1]d area\" d=\"%[2]sV%[3]gH%[4]gz\"/>\n<path class=\"k%[1]d level\" d=\"%[2]s\"/>\n", s.kind, path, base, left)
+	} else {
+		fmt.Fprintf(&c.body, "<path class=\"k%d\" d=\"%s\"/>\n", s.kind, path)
+	}
 }
 
 func (c *canvas) drawLegend() {
 	c.y += 26
 	x := float64(inset)
 	for _, s := range c.legend {
-		if s.kind.isLevel() {
-			c.level(s.kind, fmt.Sprintf("M%g %gh12", x, c.y-10), x, c.y+2)
-		} else {
-			fmt.Fprintf(&c.body, "<rect class=\"k%d\" x=\"%g\" y=\"%g\" width=\"12\" height=\"12\"/>\n", s.kind, x, c.y-10)
-		}
+		c.plot(strip{kind: s.kind, values: []float64{1}}, x, c.y+2, 12, 12)
 		c.text(x+18, c.y, `class="label"`, s.label)
 		x += 36 + charWidth*float64(len(s.label))
 	}

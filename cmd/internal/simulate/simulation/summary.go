@@ -1,7 +1,6 @@
 package simulation
 
 import (
-	"cmp"
 	"encoding/json"
 	"slices"
 	"time"
@@ -105,8 +104,6 @@ func (r *Run) window(w *spec.Window, perKey bool) *Obstacle {
 	return o
 }
 
-var causeNames = map[throttle.Cause]string{throttle.Paused: "pause", throttle.Server: "server", throttle.TooManyKeys: "max-keys"}
-
 // obstacleOf returns what a refusal names.
 func (r *Run) obstacleOf(d *throttle.Decision) *Obstacle {
 	if d.Window != nil {
@@ -115,7 +112,7 @@ func (r *Run) obstacleOf(d *throttle.Decision) *Obstacle {
 		isKeys := slices.ContainsFunc(r.Obstacles, func(o *Obstacle) bool { return o.perKey && o.Window == d.Window })
 		return r.window(d.Window, isKeys || r.keyed && (d.Local || !isTotal))
 	}
-	name := cmp.Or(causeNames[d.Cause], "other callers")
+	name := text.Causes[d.Cause].Name
 	if i := slices.IndexFunc(r.Obstacles, func(o *Obstacle) bool { return o.Name == name }); i >= 0 {
 		return r.Obstacles[i]
 	}

@@ -114,16 +114,7 @@ func CSV(out *bufio.Writer) func(*simulation.Event) error {
 	}
 	_ = rows.Write(header)
 	return func(e *simulation.Event) error {
-		row := fields(e, cell(e.Key), true)
+		row := fields(e, text.Cell(text.Printable(e.Key)), true)
 		return rows.Write(row[:])
 	}
-}
-
-// cell keeps a spreadsheet from running a user's text as a formula.
-func cell(s string) string {
-	s = text.Printable(s)
-	if strings.IndexAny(strings.TrimSpace(s), "=+-@") == 0 {
-		return "'" + s
-	}
-	return s
 }
