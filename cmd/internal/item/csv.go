@@ -78,6 +78,8 @@ func (r *rowReader) sendRow(row row) {
 	case row.err != nil:
 	case len(row.cells) == 0, r.Comments && len(row.cells) == 1 && row.text[0] == '#':
 		return
+	case row.text == "```":
+		return // the end of a table that was copied from Markdown, whose start passed for a title
 	case r.HasHeader && len(row.cells) > 1 && slices.Equal(row.cells, r.Names):
 		return // the header of a second file that was joined to the first
 	case isList && r.Kind == ByExtension && row.splitsQuery(slices.Index(r.keys, "url")):

@@ -72,6 +72,7 @@ func TestCSVAsSpreadsheetsSaveIt(t *testing.T) {
 		"sep line":   "sep=,\n" + clean,
 		"title":      "\"Sites, 2027\",\n,\n" + clean,
 		"bare title": "Sites\n\n" + clean,
+		"fenced":     "```csv\n\n" + clean + "```\n",
 		"comments":   "# Exported: Jan 2, 2027\n" + clean,
 		"spaces":     " id , address ,\n\n1, \"5\"\" Köln,\nNorth\",\n 2 , AT&T Plaza ,\n",
 		"joined":     "id,address\n1,\"5\"\" Köln,\nNorth\"\n\uFEFFid,address\n2,AT&T Plaza\n",

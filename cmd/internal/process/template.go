@@ -14,8 +14,6 @@ import (
 // A Template is a command with marks for an item or its parts.
 type Template struct {
 	args []*item.Template
-	// itemIsLast means that there are no marks, so the item is the last argument.
-	itemIsLast bool
 	// written is the command as it was given.
 	written []string
 }
@@ -26,28 +24,23 @@ func ParseTemplate(argv []string, marks item.Marks, appendItem bool) (*Template,
 	if marks.Whole == "" {
 		return nil, errors.New("the mark of -I must not be empty")
 	}
-	t := &Template{itemIsLast: appendItem, written: argv}
+	t := &Template{written: argv}
 	for _, arg := range argv {
 		parsed, err := item.ParseTemplate(arg, item.Argument, marks)
 		if err != nil {
 			return nil, err
 		}
 		t.args = append(t.args, parsed)
-		t.itemIsLast = t.itemIsLast && !parsed.Marked()
+	}
+	if appendItem && !slices.ContainsFunc(t.args, (*item.Template).Marked) {
+		// No argument can hold a NUL, so this mark is in none of the others.
+		return ParseTemplate(append(slices.Clip(argv), "\x00"), item.Marks{Whole: "\x00", Names: marks.Names}, false)
 	}
 	return t, t.checkCode()
 }
 
-// marked reports whether argument i holds a mark. The appended item does.
-func (t *Template) marked(i int) bool {
-	if i >= len(t.args) {
-		return t.itemIsLast
-	}
-	return t.args[i].Marked()
-}
-
 // FixedProgram reports whether every item runs the same program.
-func (t *Template) FixedProgram() bool { return !t.marked(0) }
+func (t *Template) FixedProgram() bool { return !t.args[0].Marked() }
 
 // Selectors lists what the marks pick from an item.
 func (t *Template) Selectors() (selectors []*item.Selector) {
@@ -59,15 +52,15 @@ func (t *Template) Selectors() (selectors []*item.Selector) {
 
 // checkCode looks for an interpreter anywhere, since env, sudo or docker may come first.
 func (t *Template) checkCode() error {
-	argv := append(slices.Clip(t.written), "ITEM")
-	for i, program := range t.written {
+	argv := t.written
+	for i, program := range argv {
 		in := interpreterOf(program)
 		if in == nil || i > 0 && argv[i-1] == "--name" {
 			continue
 		}
 		for _, place := range in.codeIn(argv[i+1:]) {
 			// cmd.exe puts %THR_ITEM% into its script before it reads that.
-			if t.marked(i+1+place) || strings.Contains(strings.ToUpper(argv[i+1+place]), "%THR_ITEM%") {
+			if t.args[i+1+place].Marked() || strings.Contains(strings.ToUpper(argv[i+1+place]), "%THR_ITEM%") {
 				return text.WithHint(fmt.Errorf("an item inside the script of %q would be run as code", program),
 					cmp.Or(in.safely, `read it from the environment, as in sh -c 'curl "$THR_ITEM"'`)+"; if the braces belong to the script, put a space inside them")
 			}
@@ -81,20 +74,13 @@ const maxArgument = 128<<10 - 16
 
 // Fill returns the command for an item.
 func (t *Template) Fill(it *item.Item) ([]string, error) {
-	argv := make([]string, len(t.args), len(t.args)+1)
+	argv := make([]string, len(t.args))
 	for i, arg := range t.args {
-		var err error
-		if argv[i], err = arg.Fill(it); err != nil {
+		filled, err := arg.Fill(it)
+		if err := cmp.Or(err, checkArgument(filled)); err != nil {
 			return nil, err
 		}
-	}
-	if t.itemIsLast {
-		argv = append(argv, it.Text)
-	}
-	for _, arg := range argv {
-		if err := checkArgument(arg); err != nil {
-			return nil, err
-		}
+		argv[i] = filled
 	}
 	return argv, t.checkSyntax(argv)
 }
@@ -109,10 +95,7 @@ const (
 func (t *Template) checkSyntax(filled []string) error {
 	program, syntax := "", ""
 	for i, arg := range filled {
-		written := ""
-		if i < len(t.written) {
-			written = t.written[i]
-		}
+		written := t.written[i]
 		switch {
 		case i == 0 && isBatchFile(arg):
 			program, syntax = arg, cmdSyntax
