@@ -91,6 +91,7 @@ func (a *attempt) send() (resp *http.Response, err error) {
 			return a.paced(body), err
 		}
 		if req.Body, err = req.GetBody(); err != nil {
+			a.repeatable = false
 			return nil, err
 		}
 	}

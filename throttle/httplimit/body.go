@@ -67,7 +67,7 @@ func (a *attempt) newBody(resp *http.Response, peek int) *body {
 	}
 	wire := readerFunc(b.readWire)
 	switch {
-	case unpackers[encodingOf(resp.Header)] == nil || a.status == http.StatusPartialContent:
+	case !canUnpack(encodingOf(resp.Header)) || a.status == http.StatusPartialContent:
 		b.Source = io.TeeReader(wire, &b.excerpt)
 	case !a.call.passThrough && (!a.call.Packed || a.status >= http.StatusBadRequest):
 		b.Source = io.TeeReader(unpack(resp.Header, wire), &b.excerpt)

@@ -70,14 +70,18 @@ func splitRole(name string) (rest, role string) {
 	return name, "limit"
 }
 
-func (f family) quotas(name string, now time.Time) (quotas []throttle.Quota) {
-	// One header may hold a whole quota.
+// spread divides a header that holds a whole quota among the roles.
+func (f family) spread() {
 	if used, size, ok := strings.Cut(f["limit"], "/"); ok {
 		f["used"], f["limit"] = used, size
 	}
 	if p := pairs(f["limit"]); p["remaining"] != "" {
 		f["limit"], f["remaining"], f["reset"] = cmp.Or(p["limit"], p["total"]), p["remaining"], cmp.Or(p["reset"], p["resets"])
 	}
+}
+
+func (f family) quotas(name string, now time.Time) (quotas []throttle.Quota) {
+	f.spread()
 	limits, remaining, used := amounts(f["limit"]), amounts(f["remaining"]), amounts(f["used"])
 	n := cmp.Or(len(remaining), len(used))
 	resets := []string{cmp.Or(f["reset-after"], f["reset"])}

@@ -12,18 +12,8 @@ import (
 	"sync"
 )
 
-// unpackers holds the encodings that can be unpacked.
-var unpackers = map[string]func(io.Reader) (io.Reader, error){"gzip": openGzip, "x-gzip": openGzip, "deflate": openZlib}
-
-func openGzip(r io.Reader) (io.Reader, error) { return gzip.NewReader(r) }
-
-func openZlib(r io.Reader) (io.Reader, error) {
-	// zlib, unlike gzip, takes an empty body for a broken one.
-	buffered := bufio.NewReader(r)
-	if _, err := buffered.Peek(1); err != nil {
-		return nil, err
-	}
-	return zlib.NewReader(buffered)
+func canUnpack(encoding string) bool {
+	return encoding == "gzip" || encoding == "x-gzip" || encoding == "deflate"
 }
 
 func encodingOf(h http.Header) string { return strings.ToLower(h.Get("Content-Encoding")) }
@@ -32,14 +22,19 @@ type readerFunc func([]byte) (int, error)
 
 func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
 
-// unpack returns a reader of what r holds, or r if its encoding is not known.
-// It starts at the first Read, so that a bad start is a read error too.
+// unpack returns a reader of what r holds. It starts at the first Read, so that a bad start is a read error too.
 func unpack(h http.Header, r io.Reader) io.Reader {
-	open := unpackers[encodingOf(h)]
-	if open == nil {
-		return r
-	}
-	opened := sync.OnceValues(func() (io.Reader, error) { return open(r) })
+	opened := sync.OnceValues(func() (io.Reader, error) {
+		// An empty body is not a broken one.
+		buffered := bufio.NewReader(r)
+		if _, err := buffered.Peek(1); err != nil {
+			return nil, err
+		}
+		if encodingOf(h) == "deflate" {
+			return zlib.NewReader(buffered)
+		}
+		return gzip.NewReader(buffered)
+	})
 	return readerFunc(func(p []byte) (int, error) {
 		plain, err := opened()
 		if err != nil {
@@ -75,7 +70,7 @@ func unpackable(h http.Header) http.Header {
 	var kept []string
 	for member := range strings.SplitSeq(accepted, ",") {
 		name, _, _ := strings.Cut(member, ";")
-		if unpackers[strings.TrimSpace(name)] != nil {
+		if canUnpack(strings.TrimSpace(name)) {
 			kept = append(kept, strings.TrimSpace(member))
 		}
 	}

@@ -50,7 +50,7 @@ func ReadResponse(status int, h http.Header, body []byte, now time.Time) throttl
 	f := ReadHeaders(status, h, now)
 	page, _ := io.ReadAll(io.LimitReader(unpack(h, bytes.NewReader(body)), peekSize)) // a start ends too soon, as a rule
 	if len(page) == 0 {
-		page = first(body, peekSize) // curl --compressed unpacks the body, and leaves the header
+		page = first(body, peekSize) // it was not packed, or curl --compressed has unpacked it and left the header
 	}
 	if isError(http.MethodGet, status, page) {
 		f.Reason = readWords(status, h, complaintIn(page), &f)

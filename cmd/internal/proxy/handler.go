@@ -93,7 +93,6 @@ func (h *handler) wait() error {
 func (h *handler) limit(w http.ResponseWriter, r *http.Request, m *mount) {
 	h.seen.requested.Store(true)
 	c := newClient(w, h.stall)
-	defer c.finish()
 	deadline := h.Pool.DeadlineFrom(time.Now())
 	metered := h.isMetered(r)
 	if metered && deadline.IsZero() {
@@ -107,6 +106,7 @@ func (h *handler) limit(w http.ResponseWriter, r *http.Request, m *mount) {
 	}
 	body, used, err := h.hold(inTime, c, r, metered || h.Pricer.NeedsBody())
 	defer h.room.Release(used)
+	defer c.finish()
 	t := &task{}
 	if err == nil {
 		err = h.price(t, r, body)

@@ -272,3 +272,21 @@ func TestACommandThatEscapesIsReported(t *testing.T) {
 		assert.Regexp(t, "(?s)"+want, said(wrapper.Config))
 	}
 }
+
+func TestAnEarlyAnswerEndsAnUploadThatHasStalled(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.serve("https://api.test", func(rw http.ResponseWriter, _ *http.Request) { rw.WriteHeader(http.StatusRequestEntityTooLarge) })
+	wrapper := w.wrap(configure(t, "100/s", throttle.Options{}, "https://api.test"))
+	for _, http2 := range []bool{true, false} {
+		c := clientOf(wrapper)
+		c.Transport.(*http.Transport).ForceAttemptHTTP2 = http2
+		stalled, more := io.Pipe()
+		got := send(t.Context(), c, http.MethodPost, "https://api.test/", io.MultiReader(strings.NewReader("start"), stalled))
+		assert.Equal(t, 413, got.status, got.body)
+		// The handler gives the body's room back only once nothing reads from the client.
+		require.NoError(t, wrapper.room.Acquire(t.Context(), maxBodies))
+		wrapper.room.Release(maxBodies)
+		require.NoError(t, more.Close())
+	}
+}
