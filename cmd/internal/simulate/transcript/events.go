@@ -5,7 +5,6 @@ import (
 	"bufio"
 	"encoding/csv"
 	"fmt"
-	"io"
 	"strconv"
 	"strings"
 	"time"
@@ -15,9 +14,12 @@ import (
 	"github.com/thr/thr/cmd/internal/text"
 )
 
+// eventTime is the layout of time.Time.String.
+const eventTime = "2006-01-02 15:04:05.999999999 -0700 MST"
+
 // Text writes a line for each event.
 type Text struct {
-	Out io.Writer
+	Out *bufio.Writer
 	// Grouped writes a line for each run of events with one verdict instead. A
 	// stall of the queue ends a run too.
 	Grouped bool
@@ -43,7 +45,13 @@ func (t *Text) Write(e *simulation.Event) (err error) {
 }
 
 func (t *Text) line(e *simulation.Event, end string) error {
-	_, err := fmt.Fprintf(t.Out, "%-5t @ %s%s\n", e.Allowed, e.Time(e.Decided), end)
+	// Appending is nearly twice as fast as fmt. The verdict holds nothing that a layout would replace.
+	layout := "false @ " + eventTime
+	if e.Allowed {
+		layout = "true  @ " + eventTime
+	}
+	line := e.Time(e.Decided).AppendFormat(t.Out.AvailableBuffer(), layout)
+	_, err := t.Out.Write(append(append(line, end...), '\n'))
 	return err
 }
 
