@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -31,10 +32,9 @@ type budget struct {
 	dir, name string
 	lock      lock
 	root      file
-	checkedAt time.Time // when the files were last known to be in place, and live
-	// shards are those of the transaction at hand. The next one reuses their buffers, and body.
-	shards []*file
-	body   []byte
+	checkedAt time.Time        // when the files were last known to be in place, and live
+	shards    map[string]*file // those of the transaction at hand, by their digits
+	spare     []byte           // the memory of an earlier shard, for the next
 }
 
 // update makes a transaction. It reports whether it had to create the budget.
@@ -97,12 +97,7 @@ func (b *budget) acquire(ctx context.Context) error {
 
 // decide reads the records, with files that it opens in the given way, and calls decide on them.
 func (b *budget) decide(keys []string, flag int, decide func(*throttle.Tx) error) (tx *throttle.Tx, root rootBody, err error) {
-	if b.root.handle == nil {
-		err = b.root.open(filepath.Join(b.dir, rootName), flag)
-	}
-	if err == nil {
-		err = b.root.read()
-	}
+	err = b.root.read(flag)
 	root = splitRoot(b.root.body)
 	tx = &throttle.Tx{Root: throttle.Record{Data: root.record, LostAt: b.root.lostAt}, Keys: make([]throttle.Record, len(keys)), Locks: holders(b.dir)}
 	for i := 0; err == nil && i < len(keys); i++ {
@@ -145,8 +140,7 @@ func (b *budget) updateLocked(keys []string, decide func(*throttle.Tx) error) (s
 	if tx.Unlisted {
 		root.name = ""
 	}
-	b.body = root.appendTo(b.body[:0])
-	err = b.root.write(b.body, max(tx.Root.Expires.UnixNano(), root.keysExpire))
+	err = b.root.write(root.encode(), max(tx.Root.Expires.UnixNano(), root.keysExpire))
 	for i := 0; err == nil && i < len(keys); i++ {
 		if tx.Keys[i].Save {
 			err = b.writeKey(keys[i], tx.Keys[i], at)
@@ -157,9 +151,11 @@ func (b *budget) updateLocked(keys []string, decide func(*throttle.Tx) error) (s
 
 // sync makes the open files last through a power cut, and their names too.
 func (b *budget) sync() error {
-	err := b.root.sync()
+	err := b.root.handle.Sync()
 	for _, shard := range b.shards {
-		err = errors.Join(err, shard.sync())
+		if shard.handle != nil {
+			err = errors.Join(err, shard.handle.Sync())
+		}
 	}
 	for _, dir := range [...]string{b.dir, filepath.Dir(b.dir)} {
 		// Not every system can sync a folder.
@@ -170,7 +166,12 @@ func (b *budget) sync() error {
 	return err
 }
 
-func (b *budget) close() error { return errors.Join(b.root.close(), b.lock.close()) }
+func (b *budget) close() error {
+	if b == nil {
+		return nil
+	}
+	return errors.Join(b.root.close(), b.lock.close())
+}
 
 // A rootBody is what the root file holds.
 type rootBody struct {
@@ -180,11 +181,9 @@ type rootBody struct {
 	record     []byte
 }
 
-func (r rootBody) appendTo(body []byte) []byte {
-	body = byteOrder.AppendUint64(body, uint64(r.syncedAt))
-	body = byteOrder.AppendUint64(body, uint64(r.keysExpire))
-	body = append(binary.AppendUvarint(body, uint64(len(r.name))), r.name...)
-	return append(body, r.record...)
+func (r rootBody) encode() []byte {
+	body := byteOrder.AppendUint64(byteOrder.AppendUint64(nil, uint64(r.syncedAt)), uint64(r.keysExpire))
+	return slices.Concat(binary.AppendUvarint(body, uint64(len(r.name))), []byte(r.name), r.record)
 }
 
 func splitRoot(body []byte) rootBody {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -31,76 +32,61 @@ var byteOrder = binary.LittleEndian
 // written one after the other, so a crash can tear only one.
 type file struct {
 	path    string
-	handle  *os.File // nil if the file does not exist
-	buffer  []byte
-	frame   []byte
-	size    int
+	handle  *os.File // nil if the file is closed, or does not exist
+	content []byte
 	body    []byte // nil if there is no whole frame
 	expires int64
 	lostAt  time.Time // set if the file exists without a whole frame
 }
 
-func (f *file) open(path string, flag int) (err error) {
-	f.path = path
-	f.handle, err = openFile(path, flag)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return err
+// peek reads a file without the lock.
+func peek(path string) (*file, error) {
+	f := &file{path: path}
+	err := f.read(os.O_RDONLY)
+	return f, errors.Join(err, f.close())
 }
 
 func (f *file) close() error {
 	handle := f.handle
-	f.handle, f.body, f.lostAt = nil, nil, time.Time{}
+	f.handle = nil
 	if handle == nil {
 		return nil
 	}
 	return handle.Close()
 }
 
-// peek reads a file without the lock.
-func (f *file) peek(path string) error {
-	if err := f.open(path, os.O_RDONLY); err != nil {
-		return err
-	}
-	err := f.read()
-	body := f.body
-	err = errors.Join(err, f.close())
-	f.body = body
-	return err
-}
-
-func (f *file) read() error {
-	err := f.readOnce()
-	if err == nil && !f.lostAt.IsZero() {
-		err = f.readOnce() // without the lock, a write may have overtaken the read in both copies
-	}
-	return err
-}
-
-func (f *file) readOnce() error {
-	f.body, f.lostAt, f.size = nil, time.Time{}, 0
+// read opens the file in the given way, unless it is open, and reads it. A file that does not exist has no body.
+func (f *file) read(flag int) (err error) {
 	if f.handle == nil {
+		f.handle, err = openFile(f.path, flag)
+	}
+	// Without the lock, a write may overtake the read in both copies, so a file that seems lost is read twice.
+	f.body, f.lostAt = nil, time.Time{}
+	for tries := 0; tries < 2 && err == nil && f.body == nil; tries++ {
+		err = f.readFrame()
+	}
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	if f.buffer == nil {
-		f.buffer = make([]byte, 16<<10)
-	}
-	for {
-		n, err := readAt(f.handle, f.buffer)
+	return err
+}
+
+func (f *file) readFrame() error {
+	// Asking for the size first would take as long as the read does.
+	for size := max(cap(f.content), 16<<10); ; size *= 4 {
+		buffer := slices.Grow(f.content[:0], size)[:size]
+		n, err := readAt(f.handle, buffer)
 		if err != nil && !errors.Is(err, io.EOF) {
 			return &fs.PathError{Op: "read", Path: f.path, Err: err}
 		}
-		f.size = n
-		if n < len(f.buffer) || n >= maxFileSize {
+		f.content = buffer[:n]
+		if n < size || n >= maxFileSize {
 			break
 		}
-		f.buffer = make([]byte, 4*n)
 	}
-	data := f.buffer[:f.size]
-	frame := wholeFrame(data)
+	frame := wholeFrame(f.content)
 	if frame == nil {
-		frame = wholeFrame(data[f.size/2:])
+		frame = wholeFrame(f.content[len(f.content)/2:])
 	}
 	switch {
 	case frame == nil:
@@ -113,7 +99,7 @@ func (f *file) readOnce() error {
 	case frame[len(magic)] != frameVersion:
 		return fmt.Errorf("%s: %w", f.path, throttle.ErrNewerFormat)
 	default:
-		f.expires, f.body = int64(byteOrder.Uint64(frame[8:])), frame[headerSize:]
+		f.expires, f.body, f.lostAt = int64(byteOrder.Uint64(frame[8:])), frame[headerSize:], time.Time{}
 	}
 	return nil
 }
@@ -130,65 +116,51 @@ func wholeFrame(data []byte) []byte {
 	return data[:end]
 }
 
-// write leaves f as read would.
-func (f *file) write(body []byte, expires int64) error {
-	frame := append(append(f.frame[:0], magic...), frameVersion)
+// write replaces the body. It reuses the memory of the one that was read.
+func (f *file) write(body []byte, expires int64) (err error) {
+	before := len(f.content)
+	frame := append(append(f.content[:0], magic...), frameVersion)
 	frame = byteOrder.AppendUint64(byteOrder.AppendUint32(frame, uint32(len(body))), uint64(expires))
 	frame = append(frame, body...)
 	frame = byteOrder.AppendUint64(frame, xxhash.Sum64(frame))
-	half, roomy := f.size/2, len(frame)+len(frame)/8+64
-	f.frame, f.body, f.size = frame, frame[headerSize:headerSize+len(body)], 2*roomy
+	half, roomy := before/2, len(frame)+len(frame)/8+64
+	if len(frame) > half || half > 2*roomy+512 {
+		half = roomy
+	}
+	frame = append(frame, make([]byte, half-len(frame))...)
+	f.content, f.body = append(frame, frame...), body
 	switch {
-	case 2*roomy >= maxFileSize:
+	case 2*half >= maxFileSize:
 		return fmt.Errorf("write %s: the record is over %d MB", f.path, maxFileSize>>21)
 	case f.handle == nil:
-		return f.create(bytes.Repeat(padded(frame, roomy), 2))
-	case len(frame) > half:
-		// Growing spoils the old second copy, so the first is written last.
-		if err := f.writeAt(padded(frame, roomy), roomy); err != nil {
-			return err
-		}
-		return f.writeAt(frame, 0)
-	case half > 2*roomy+512:
-		if err := f.writeAt(append(padded(frame, roomy), frame...), 0); err != nil {
-			return err
-		}
-		return f.handle.Truncate(int64(2 * roomy))
+		return f.create()
+	case 2*half > before:
+		_, err = f.handle.WriteAt(frame, int64(half)) // growing spoils the old second copy, so the new one comes first
 	}
-	// A write goes from front to back, so one call puts the copies in sequence.
-	f.frame, f.size = append(padded(frame, half), frame...), 2*half
-	return f.writeAt(f.frame, 0)
-}
-
-func padded(frame []byte, size int) []byte { return append(frame, make([]byte, size-len(frame))...) }
-
-func (f *file) writeAt(data []byte, offset int) error {
-	_, err := f.handle.WriteAt(data, int64(offset))
+	if err == nil {
+		_, err = f.handle.WriteAt(f.content, 0) // a write goes from front to back, so one call puts the copies in sequence
+	}
+	if err == nil && 2*half < before {
+		err = f.handle.Truncate(int64(2 * half))
+	}
 	return err
 }
 
 // create makes the file appear whole, since an empty one would count as damaged.
-func (f *file) create(content []byte) error {
+func (f *file) create() error {
 	temporary := f.path + ".new"
 	_ = os.Remove(temporary) // left by a crash, perhaps another user's
 	handle, err := createFile(temporary)
 	if err != nil {
 		return err
 	}
-	_, err = handle.Write(content)
+	_, err = handle.Write(f.content)
 	if err := errors.Join(err, handle.Close()); err != nil {
 		_ = os.Remove(temporary)
 		return err
 	}
-	if err := os.Rename(temporary, f.path); err != nil {
-		return err
+	if err = os.Rename(temporary, f.path); err == nil {
+		f.handle, err = openFile(f.path, os.O_RDWR)
 	}
-	return f.open(f.path, os.O_RDWR)
-}
-
-func (f *file) sync() error {
-	if f.handle == nil {
-		return nil
-	}
-	return f.handle.Sync()
+	return err
 }

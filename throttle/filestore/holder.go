@@ -6,23 +6,12 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"strings"
-	"time"
 )
 
 // A grant that holds a place keeps a file of its own locked. The system frees
 // the lock when the last process that has the file is gone.
 
 const holderPrefix = "holder-"
-
-// isNewHolder reports whether a file may be that of a grant which is about to go on record.
-func isNewHolder(dir, name string) bool {
-	if !strings.HasPrefix(name, holderPrefix) {
-		return false
-	}
-	info, err := os.Stat(filepath.Join(dir, name))
-	return err == nil && time.Since(info.ModTime()) < time.Hour
-}
 
 // holders are the locks of the budget in a folder.
 type holders string

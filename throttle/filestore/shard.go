@@ -1,14 +1,13 @@
 package filestore
 
 import (
-	"cmp"
+	"bytes"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"iter"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -22,14 +21,12 @@ const (
 	shardHeader = 8
 )
 
-type keyID [16]byte
-
 // An entry is a key's id, its expiry, its record's length and the record.
 type entry []byte
 
-const entryHeader = 16 + 8 + 4
+const idSize, entryHeader = 16, 16 + 8 + 4
 
-func (e entry) id() keyID      { return keyID(e) }
+func (e entry) id() []byte     { return e[:idSize] }
 func (e entry) expires() int64 { return int64(byteOrder.Uint64(e[16:])) }
 func (e entry) record() []byte { return e[entryHeader:] }
 
@@ -57,33 +54,34 @@ func shardLostAt(shard *file) int64 {
 }
 
 func (b *budget) hasDamagedShard() bool {
-	return slices.ContainsFunc(b.shards, func(shard *file) bool { return !shard.lostAt.IsZero() })
+	for _, shard := range b.shards {
+		if !shard.lostAt.IsZero() {
+			return true
+		}
+	}
+	return false
 }
 
 // shardOf returns a key's id and its shard, which it reads unless the transaction has it already.
-func (b *budget) shardOf(key string, flag int) (id keyID, shard *file, err error) {
-	if n, err := hex.Decode(id[:], []byte(key[:min(len(key), 32)])); err != nil || n != len(id) {
-		return id, nil, fmt.Errorf("key %q is not 32 hex digits", key)
+func (b *budget) shardOf(key string, flag int) (id []byte, shard *file, err error) {
+	id, err = hex.DecodeString(key)
+	if err != nil || len(id) != idSize {
+		return nil, nil, fmt.Errorf("key %q is not 32 hex digits", key)
 	}
-	path := b.dir + string(filepath.Separator) + shardPrefix + key[:3]
-	if i := slices.IndexFunc(b.shards, func(shard *file) bool { return shard.path == path }); i >= 0 {
-		return id, b.shards[i], nil
+	digits := key[:3]
+	if b.shards[digits] == nil {
+		b.shards[digits] = &file{path: filepath.Join(b.dir, shardPrefix+digits), content: b.spare}
+		b.spare = nil
+		err = b.shards[digits].read(flag)
 	}
-	n := len(b.shards)
-	b.shards = slices.Grow(b.shards, 1)[:n+1]
-	shard = cmp.Or(b.shards[n], &file{})
-	b.shards[n] = shard
-	if err := shard.open(path, flag); err != nil {
-		return id, nil, err
-	}
-	return id, shard, shard.read()
+	return id, b.shards[digits], err
 }
 
 func (b *budget) closeShards() (err error) {
 	for _, shard := range b.shards {
-		err = errors.Join(err, shard.close())
+		err, b.spare = errors.Join(err, shard.close()), shard.content[:0]
 	}
-	b.shards = b.shards[:0]
+	clear(b.shards)
 	return err
 }
 
@@ -93,7 +91,7 @@ func (b *budget) readKey(key string, flag int) (record throttle.Record, err erro
 		return record, err
 	}
 	for e := range entriesOf(shard.body) {
-		if e.id() == id {
+		if bytes.Equal(e.id(), id) {
 			return throttle.Record{Data: e.record()}, nil
 		}
 	}
@@ -110,15 +108,14 @@ func (b *budget) writeKey(key string, record throttle.Record, now int64) error {
 		return err
 	}
 	expires := record.Expires.UnixNano()
-	body := append(byteOrder.AppendUint64(b.body[:0], uint64(shardLostAt(shard))), id[:]...)
+	body := append(byteOrder.AppendUint64(make([]byte, 0, len(shard.body)), uint64(shardLostAt(shard))), id...)
 	body = byteOrder.AppendUint32(byteOrder.AppendUint64(body, uint64(expires)), uint32(len(record.Data)))
 	body = append(body, record.Data...)
 	for e := range entriesOf(shard.body) {
-		if e.expires() > now && e.id() != id {
+		if e.expires() > now && !bytes.Equal(e.id(), id) {
 			body, expires = append(body, e...), max(expires, e.expires())
 		}
 	}
-	b.body = body
 	return shard.write(body, expires)
 }
 

@@ -5,6 +5,7 @@
 package filestore
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -13,23 +14,19 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/thr/thr/throttle"
 )
 
-// maxIdle is how many budgets keep their two files open between transactions.
-const maxIdle = 8
-
 // A Store is a throttle.Store in a folder. The folder is made on first use,
 // private to the user. If it is setgid, all that is made in it is open to its group.
 type Store struct {
-	dir  string
-	mu   sync.Mutex
-	idle []*budget // longest unused first
+	dir string
+	// idle is the budget that was used last, with its files still open.
+	idle atomic.Pointer[budget]
 }
 
 // New returns the store in dir. It touches nothing until it is used.
@@ -52,66 +49,41 @@ func (s *Store) folderOf(name string) string {
 
 // Update implements throttle.Store.
 func (s *Store) Update(ctx context.Context, name string, keys []string, decide func(*throttle.Tx) error) error {
-	b := s.takeBudget(name)
+	b := s.idle.Swap(nil)
+	if b == nil || b.name != name {
+		_ = b.close() // its writes have been made
+		dir := s.folderOf(name)
+		b = &budget{dir: dir, name: name, lock: lock{path: filepath.Join(dir, lockName)}, root: file{path: filepath.Join(dir, rootName)}, shards: map[string]*file{}}
+	}
 	created, err := b.update(ctx, keys, decide)
 	if created {
 		s.sweep(time.Now())
 	}
-	return errors.Join(err, s.putBudget(b))
-}
-
-// takeBudget returns a budget for the caller's use alone, with its files still open if it was used lately.
-func (s *Store) takeBudget(name string) *budget {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if i := slices.IndexFunc(s.idle, func(b *budget) bool { return b.name == name }); i >= 0 {
-		b := s.idle[i]
-		s.idle = slices.Delete(s.idle, i, i+1)
-		return b
-	}
-	dir := s.folderOf(name)
-	return &budget{dir: dir, name: name, lock: lock{path: filepath.Join(dir, lockName)}}
-}
-
-func (s *Store) putBudget(b *budget) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.idle = append(s.idle, b)
-	return s.closeIdleLocked(maxIdle)
-}
-
-// closeIdleLocked closes the budgets that were used longest ago, and keeps so many.
-func (s *Store) closeIdleLocked(keep int) (err error) {
-	for ; len(s.idle) > keep; s.idle = slices.Delete(s.idle, 0, 1) {
-		err = errors.Join(err, s.idle[0].close())
-	}
-	return err
+	return errors.Join(err, s.idle.Swap(b).close())
 }
 
 // Keys implements throttle.Store.
 func (s *Store) Keys(ctx context.Context, name string, visit func(key string, record []byte)) error {
 	paths, err := shardsIn(s.folderOf(name))
-	var shard file
-	for i := 0; err == nil && i < len(paths); i++ {
-		err = errors.Join(ctx.Err(), shard.peek(paths[i]))
+	for _, path := range paths {
+		shard, err := peek(path)
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return err
+		}
 		for e := range entriesOf(shard.body) {
-			visit(hex.EncodeToString(e[:len(keyID{})]), e.record())
+			visit(hex.EncodeToString(e.id()), e.record())
 		}
 	}
 	return err
 }
 
 // Names implements throttle.Store.
-func (s *Store) Names(context.Context) ([]string, error) {
+func (s *Store) Names(context.Context) (names []string, err error) {
 	folders, err := s.folders()
-	var names []string
-	var f file
-	now := time.Now().UnixNano()
 	for _, folder := range folders {
-		// A budget that cannot be read must not hide the others.
-		if unread := f.peek(filepath.Join(folder, rootName)); unread != nil {
-			err = errors.Join(err, explainDenial(unread))
-		} else if name := splitRoot(f.body).name; name != "" && f.expires > now {
+		root, unread := peek(filepath.Join(folder, rootName))
+		err = errors.Join(err, explainDenial(unread)) // a budget that cannot be read must not hide the others
+		if name := splitRoot(root.body).name; name != "" && root.expires > time.Now().UnixNano() {
 			names = append(names, name)
 		}
 	}
@@ -137,8 +109,4 @@ func listDir(dir string, wanted func(name string) bool) ([]string, error) {
 }
 
 // Close closes the files that the store has open.
-func (s *Store) Close() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.closeIdleLocked(0)
-}
+func (s *Store) Close() error { return s.idle.Swap(nil).close() }

@@ -245,10 +245,14 @@ func TestAskingCreatesNothing(t *testing.T) {
 
 func TestManyNamesKeepFewFilesOpen(t *testing.T) {
 	store := New(t.TempDir())
-	for i := range 3 * maxIdle {
+	var opened []*budget
+	for i := range 3 {
 		require.NoError(t, (&throttle.Budget{Store: store, Name: strconv.Itoa(i)}).Pause(t.Context(), time.Hour))
+		opened = append(opened, store.idle.Load())
 	}
-	assert.Len(t, store.idle, maxIdle)
+	for i, b := range opened {
+		assert.Equal(t, i == 2, b.root.handle != nil || b.lock.handle != nil, i)
+	}
 	require.NoError(t, store.Close())
 }
 

@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 )
 
@@ -16,37 +17,41 @@ const sweepCount = 64
 func (s *Store) sweep(now time.Time) {
 	folders, _ := s.folders()
 	rand.Shuffle(len(folders), func(i, j int) { folders[i], folders[j] = folders[j], folders[i] })
-	var f file
 	for _, dir := range folders[:min(len(folders), sweepCount)] {
-		if !dead(&f, dir, now) {
+		if !dead(dir, now) {
 			continue
 		}
 		l := lock{path: filepath.Join(dir, lockName)}
-		if locked, _ := l.try(); locked && l.check() == nil && dead(&f, dir, now) {
+		if locked, _ := l.try(); locked && l.check() == nil && dead(dir, now) {
 			remove(dir, &l)
 		}
 		_ = l.close()
 	}
 }
 
-// dead reports whether the budget in dir has expired. f lends its buffer.
-func dead(f *file, dir string, now time.Time) bool {
-	root := filepath.Join(dir, rootName)
-	if f.peek(root) != nil {
-		return false
+// dead reports whether the budget in dir has expired.
+func dead(dir string, now time.Time) bool {
+	root, err := peek(filepath.Join(dir, rootName))
+	if err != nil || !root.lostAt.IsZero() {
+		return false // a damaged root stays
 	}
-	if f.body != nil {
-		return f.expires <= now.UnixNano()
+	if root.body != nil {
+		return root.expires <= now.UnixNano()
 	}
-	// A crash while creating leaves a folder with no root. A damaged root stays.
-	info, err := os.Stat(dir)
-	_, rootErr := os.Lstat(root)
-	return err == nil && rootErr != nil && now.Sub(info.ModTime()) > time.Hour
+	return isOld(dir, now) // a crash while creating leaves a folder with no root
+}
+
+// isOld reports whether a file or folder is too old to be one that a process is about to put on record.
+func isOld(path string, now time.Time) bool {
+	info, err := os.Stat(path)
+	return err == nil && now.Sub(info.ModTime()) > time.Hour
 }
 
 // remove takes the lock file last: once it is gone, others may start afresh.
 func remove(dir string, held *lock) {
-	paths, _ := listDir(dir, func(name string) bool { return name != lockName && !isNewHolder(dir, name) })
+	paths, _ := listDir(dir, func(name string) bool {
+		return name != lockName && (!strings.HasPrefix(name, holderPrefix) || isOld(filepath.Join(dir, name), time.Now()))
+	})
 	for _, path := range paths {
 		if os.Remove(path) != nil {
 			return

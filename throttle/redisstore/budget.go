@@ -20,9 +20,9 @@ const (
 
 // A budget is this process's copy of one name's records.
 type budget struct {
-	store               *Store
-	name, prefix, index string
-	id                  int64 // in claims
+	store        *Store
+	name, prefix string
+	id           int64 // in claims
 	// busy holds a token during a transaction, which has the rest to itself.
 	busy  chan struct{}
 	root  record
@@ -33,7 +33,7 @@ type budget struct {
 func newBudget(s *Store, name string) *budget {
 	prefix := prefixOf(name)
 	return &budget{
-		store: s, name: name, prefix: prefix, index: prefix + indexSuffix, id: newID(), busy: make(chan struct{}, 1),
+		store: s, name: name, prefix: prefix, id: newID(), busy: make(chan struct{}, 1),
 		root: record{key: prefix + rootSuffix}, keys: map[string]*record{},
 	}
 }
@@ -48,9 +48,12 @@ func (b *budget) update(ctx context.Context, keys []string, decide func(*throttl
 			var err error
 			p, err = b.propose(records, decide)
 			if err != nil || !p.Root.Save {
-				if read || err == nil && p.Advisory && b.clock.distant() && p.restsOnRecent(records) {
-					p.accept(records, err)
+				if read && err != nil {
 					return err
+				}
+				if read || err == nil && p.Advisory && b.clock.distant() && p.restsOnRecent(records) {
+					p.accept(records)
+					return nil
 				}
 				p = nil
 			}
@@ -85,29 +88,26 @@ func (b *budget) offer(ctx context.Context, records []*record, p *proposal, lost
 		claim = min(b.clock.spread+5*time.Millisecond, time.Second)
 	}
 	sent := time.Now()
-	r, err := b.run(ctx, records, p, claim)
+	reply, err := b.run(ctx, records, p, claim)
 	if err != nil {
 		return false, err
 	}
-	b.clock.hear(r.at, sent, p != nil && r.at.After(p.Latest))
-	for i, n := range r.records {
-		if p != nil && p.versions[i] != 0 && (r.saved || n.version == p.versions[i]) {
-			// A cluster client resends after a lost reply, and then meets its own version.
-			r.saved, records[i].data = true, p.record(i).Data
-		}
+	at, saved := time.UnixMicro(reply.number()), reply.number() == 1
+	b.clock.hear(at, sent, p != nil && at.After(p.Latest))
+	if saved {
+		p.accept(records)
 	}
-	if r.saved {
-		p.accept(records, nil)
-	}
-	for i := range r.records {
-		if err := records[i].learn(&r.records[i], r.at, &b.root); err != nil {
+	for i, r := range records {
+		if err := r.learn(&reply, at, &b.root); err != nil {
 			return false, fmt.Errorf("budget %q: %w", b.name, err)
 		}
+		// A cluster client resends after a lost reply, and then meets its own version.
+		saved = saved || p != nil && r.version != 0 && r.version == p.versions[i]
 	}
-	if r.saved && p.Removed {
+	if saved && p.Removed {
 		_ = b.dropKeys(ctx) // the budget is gone either way
 	}
-	return r.saved, nil
+	return saved, nil
 }
 
 // recordsOf returns the copies that a transaction needs, root first.

@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	dialTimeout = 2 * time.Second
-	ioTimeout   = 2 * time.Second
+	// timeout is for dialling and for a reply, unless the URL says otherwise.
+	timeout = 2 * time.Second
 	// noRetries keeps go-redis from resending a script that may have run.
 	noRetries = -1
 )
@@ -28,8 +28,10 @@ type address struct {
 	url *url.URL
 	// shown has no credentials, in the user part or the query.
 	shown string
-	// secure adds thr's own TLS options, which are no longer in url.
-	secure func(*tls.Config)
+	// These are thr's own TLS options, which are no longer in url.
+	authorities  *x509.CertPool
+	certificates []tls.Certificate
+	eachHost     bool
 }
 
 func parseAddress(location string) (address, error) {
@@ -42,48 +44,52 @@ func parseAddress(location string) (address, error) {
 	if !slices.Contains([]string{"redis", "rediss", "unix"}, u.Scheme) {
 		return address{}, fmt.Errorf("unknown kind of store %q; use a folder, redis://, rediss:// or unix://", u.Scheme)
 	}
-	secure, err := takeTLSOptions(u)
-	return address{url: u, shown: u.Scheme + "://" + u.Host + u.Path, secure: secure}, err
+	a := address{url: u, shown: u.Scheme + "://" + u.Host + u.Path}
+	err = a.takeTLSOptions()
+	return a, err
 }
 
-// takeTLSOptions removes from a URL the options that go-redis lacks, and returns what applies them.
-func takeTLSOptions(u *url.URL) (func(*tls.Config), error) {
-	query, given := u.Query(), false
+// takeTLSOptions moves out of the URL the options that go-redis lacks.
+func (a *address) takeTLSOptions() error {
+	query := a.url.Query()
+	options := len(query)
 	take := func(name string) string {
 		defer query.Del(name)
-		given = given || query.Has(name)
 		return query.Get(name)
 	}
 	authority, certificate, key := take("tls_ca_file"), take("tls_cert_file"), take("tls_key_file")
-	eachHost := take("tls_verify_node_host") == "true"
-	u.RawQuery = query.Encode()
-	if given && u.Scheme != "rediss" {
-		return nil, errors.New("the store's tls_ options need rediss://")
+	a.eachHost = take("tls_verify_node_host") == "true"
+	a.url.RawQuery = query.Encode()
+	if len(query) < options && a.url.Scheme != "rediss" {
+		return errors.New("the store's tls_ options need rediss://")
 	}
-	var own tls.Config
 	if authority != "" {
 		pem, err := os.ReadFile(authority)
-		own.RootCAs = x509.NewCertPool()
-		if !own.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("tls_ca_file: %w", cmp.Or(err, errors.New("it holds no PEM certificate")))
+		a.authorities = x509.NewCertPool()
+		if !a.authorities.AppendCertsFromPEM(pem) {
+			return fmt.Errorf("tls_ca_file: %w", cmp.Or(err, errors.New("it holds no PEM certificate")))
 		}
 	}
-	if certificate != "" || key != "" {
+	if certificate+key != "" {
 		pair, err := tls.LoadX509KeyPair(certificate, cmp.Or(key, certificate))
 		if err != nil {
-			return nil, fmt.Errorf("tls_cert_file and tls_key_file: %w", err)
+			return fmt.Errorf("tls_cert_file and tls_key_file: %w", err)
 		}
-		own.Certificates = []tls.Certificate{pair}
+		a.certificates = []tls.Certificate{pair}
 	}
-	return func(config *tls.Config) {
-		if !given {
-			return
-		}
-		config.RootCAs, config.Certificates = own.RootCAs, own.Certificates
-		if eachHost {
-			config.ServerName = "" // so each is checked against the address that it is dialled at
-		}
-	}, nil
+	return nil
+}
+
+// configure completes the options that every kind of client has.
+func (a address) configure(dialTimeout, readTimeout *time.Duration, config *tls.Config) {
+	*dialTimeout, *readTimeout = cmp.Or(*dialTimeout, timeout), cmp.Or(*readTimeout, timeout)
+	if config == nil {
+		return
+	}
+	config.RootCAs, config.Certificates = a.authorities, a.certificates
+	if a.eachHost {
+		config.ServerName = "" // so each is checked against the address that it is dialled at
+	}
 }
 
 func (a address) newClient() (redis.UniversalClient, error) {
@@ -98,11 +104,10 @@ func (a address) newClient() (redis.UniversalClient, error) {
 		return nil, err
 	}
 	o.MaxRetries, o.DialerRetries, o.ContextTimeoutEnabled = noRetries, 1, true
-	o.DialTimeout, o.ReadTimeout = cmp.Or(o.DialTimeout, dialTimeout), cmp.Or(o.ReadTimeout, ioTimeout)
 	// Each greeting that is left out saves every short run a round trip.
 	o.Protocol, o.DisableIdentity = cmp.Or(o.Protocol, 2), true
 	o.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
-	a.secure(o.TLSConfig)
+	a.configure(&o.DialTimeout, &o.ReadTimeout, o.TLSConfig)
 	return redis.NewClient(o), nil
 }
 
@@ -112,8 +117,7 @@ func (a address) sentinelClient() (redis.UniversalClient, error) {
 		return nil, err
 	}
 	o.MaxRetries, o.DialerRetries, o.ContextTimeoutEnabled, o.DisableIdentity = noRetries, 1, true, true
-	o.DialTimeout, o.ReadTimeout = cmp.Or(o.DialTimeout, dialTimeout), cmp.Or(o.ReadTimeout, ioTimeout)
-	a.secure(o.TLSConfig)
+	a.configure(&o.DialTimeout, &o.ReadTimeout, o.TLSConfig)
 	return redis.NewFailoverClient(o), nil
 }
 
@@ -123,8 +127,7 @@ func (a address) clusterClient() (redis.UniversalClient, error) {
 		return nil, err
 	}
 	o.MaxRetries, o.DialerRetries, o.ContextTimeoutEnabled, o.DisableIdentity = noRetries, 1, true, true
-	o.DialTimeout, o.ReadTimeout = cmp.Or(o.DialTimeout, dialTimeout), cmp.Or(o.ReadTimeout, ioTimeout)
 	o.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
-	a.secure(o.TLSConfig)
+	a.configure(&o.DialTimeout, &o.ReadTimeout, o.TLSConfig)
 	return redis.NewClusterClient(o), nil
 }

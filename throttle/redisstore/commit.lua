@@ -125,13 +125,13 @@ local function visit(i, holds)
   end
 
   -- Lua reads through every string that it makes, so the reply is joined only once.
-  local outcome = i == 1 and pack('<dB', now, saved and 1 or 0) or ''
+  local outcome = i == 1 and pack('<dd', now, saved and 1 or 0) or ''
   if unseen then
-    return saved, outcome .. head .. pack('<i4i4', -1, #unseen + #entry) .. unseen .. entry .. rest
+    return saved, outcome .. head .. pack('<dd', -1, #unseen + #entry) .. unseen .. entry .. rest
   end
   snapshot = bare or size > 0 and call('GETRANGE', key, HEADER_SIZE, HEADER_SIZE + size - 1) or ''
   log = folded < stop and call('GETRANGE', key, offset + folded, '-1') or ''
-  return saved, outcome .. head .. pack('<i4i4', #snapshot, #log) .. snapshot .. log .. rest
+  return saved, outcome .. head .. pack('<dd', #snapshot, #log) .. snapshot .. log .. rest
 end
 
 local _, reply = visit(1, earliest <= now and now <= latest)

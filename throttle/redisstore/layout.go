@@ -19,10 +19,7 @@ const (
 	keyInfix    = "key:"
 )
 
-const (
-	magic      = "thr\x02"
-	headerSize = 140
-)
+const magic = "thr\x02"
 
 // prefixOf holds a hash tag, which keeps a budget's keys on one node.
 func prefixOf(name string) string {
@@ -49,53 +46,59 @@ type header struct {
 	tally ledger.Tally
 }
 
-func parseHeader(data []byte) (h header, rest []byte, ok bool) {
-	if len(data) < headerSize || !bytes.HasPrefix(data, []byte(magic)) {
-		return header{}, nil, false
-	}
-	field := func(i int) int64 { return numberAt(data[len(magic)+8*i:]) }
-	h = header{
-		born: field(0), version: field(2), changed: field(3), expiresMillis: field(4),
-		claimant: field(6), claimedUntil: field(7), size: field(8), start: field(9), folded: field(10), stop: field(11),
+// A reader reads what the script has written. Past the end, it finds zeros.
+type reader []byte
+
+func (r *reader) next(n int64) (data []byte) {
+	n = min(max(n, 0), int64(len(*r)))
+	data, *r = (*r)[:n], (*r)[n:]
+	return data
+}
+
+// number reads one of Lua's, which are doubles, and hold whole numbers up to 2^53 exactly.
+func (r *reader) number() int64 {
+	var bits [8]byte
+	copy(bits[:], r.next(8))
+	return int64(math.Float64frombits(binary.LittleEndian.Uint64(bits[:])))
+}
+
+func (r *reader) header() (h header) {
+	r.next(int64(len(magic)))
+	var unused int64
+	for _, field := range [...]*int64{
+		&h.born, &unused, &h.version, &h.changed, &h.expiresMillis, &unused, &h.claimant, &h.claimedUntil, &h.size, &h.start, &h.folded, &h.stop,
+	} {
+		*field = r.number()
 	}
 	for i := range h.tally {
-		h.tally[i] = field(12 + i)
+		h.tally[i] = r.number()
 	}
-	return h, data[headerSize:], true
+	return h
 }
 
 // parseRecord splits a whole record into its snapshot and the entries to fold in.
 // It is not ok if it has been ended, or is damaged.
-func parseRecord(data []byte) (snapshot []byte, log []ledger.Entry, ok bool) {
-	h, rest, framed := parseHeader(data)
-	if !framed {
-		return data, nil, true
+func parseRecord(r reader) (snapshot []byte, log []ledger.Entry, ok bool) {
+	if !bytes.HasPrefix(r, []byte(magic)) {
+		return r, nil, true
 	}
-	from := h.size + h.folded - h.start
-	if h.expiresMillis == 0 || h.size < 0 || from < h.size || from > int64(len(rest)) {
-		return nil, nil, false
-	}
-	log, ok = parseLog(rest[from:])
-	return rest[:h.size], log, ok
+	h := r.header()
+	snapshot = r.next(h.size)
+	r.next(h.folded - h.start)
+	log, ok = parseLog(r)
+	return snapshot, log, ok && h.expiresMillis != 0
 }
 
-// parseLog returns the entries in data, each a length, a body and a date.
-func parseLog(data []byte) (log []ledger.Entry, ok bool) {
-	for len(data) >= 4 {
-		end := 4 + int64(binary.LittleEndian.Uint32(data))
-		if end+8 > int64(len(data)) {
-			break
+// parseLog reads entries, each a length, a body and a date.
+func parseLog(r reader) (log []ledger.Entry, ok bool) {
+	for len(r) >= 4 {
+		data := r.next(int64(binary.LittleEndian.Uint32(r.next(4))))
+		if len(r) < 8 {
+			return nil, false
 		}
-		log = append(log, ledger.Entry{At: time.UnixMicro(numberAt(data[end:])), Data: data[4:end]})
-		data = data[end+8:]
+		log = append(log, ledger.Entry{At: time.UnixMicro(r.number()), Data: data})
 	}
-	return log, len(data) == 0
-}
-
-// Lua's numbers are doubles, which hold whole numbers up to 2^53 exactly.
-
-func numberAt(data []byte) int64 {
-	return int64(math.Float64frombits(binary.LittleEndian.Uint64(data)))
+	return log, len(r) == 0
 }
 
 func appendNumbers(data []byte, numbers ...int64) []byte {

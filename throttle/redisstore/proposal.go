@@ -70,10 +70,14 @@ func (p *proposal) restsOnRecent(records []*record) bool {
 	return !slices.ContainsFunc(records, func(r *record) bool { return p.Now.Sub(r.seenAt) > adviceLife })
 }
 
-// accept follows a transaction that is over. Earlier copies that it has put back are no longer needed.
-func (p *proposal) accept(records []*record, err error) {
-	for i := 0; err == nil && i < len(records); i++ {
-		records[i].earlier = p.record(i).Earlier
+// accept follows a transaction that is over. Its snapshots replace the copies, and earlier
+// copies that it has put back are no longer needed.
+func (p *proposal) accept(records []*record) {
+	for i, r := range records {
+		r.earlier = p.record(i).Earlier
+		if p.versions[i] != 0 {
+			r.data = p.record(i).Data
+		}
 	}
 }
 

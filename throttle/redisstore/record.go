@@ -18,34 +18,37 @@ type record struct {
 	earlier []byte
 }
 
-// learn takes in what the server said at an instant. root is the budget's, which r may be.
-func (r *record) learn(n *news, at time.Time, root *record) error {
+// learn takes in what the server said at an instant: a header, two lengths, a snapshot and entries.
+// A length of -1 means that the copy needs no snapshot. root is the budget's, which r may be.
+func (r *record) learn(reply *reader, at time.Time, root *record) (err error) {
 	next := *r
-	next.header, next.seenAt = n.header, at
-	if n.snapshot != nil {
-		next.data, next.lastDate = n.snapshot, 0
+	next.header, next.seenAt = reply.header(), at
+	snapshotSize, logSize := reply.number(), reply.number()
+	if snapshotSize >= 0 {
+		next.data, next.lastDate = reply.next(snapshotSize), 0
 		if next.earlier == nil && r.lostBy(&next) {
 			next.earlier = r.data
 		}
 	}
+	log, whole := parseLog(reply.next(logSize))
 	switch {
-	case n.version == 0:
+	case next.version == 0:
 		next.data = nil
-	case n.damaged:
+	case !whole || snapshotSize >= 0 && logSize != next.stop-next.folded:
 		next.data = []byte{} // which the ledger treats as any damaged record
-	case len(n.log) > 0:
-		rootData, keyData := root.data, next.data
-		if r == root {
-			rootData, keyData = next.data, nil
-		}
-		var err error
-		if next.data, err = ledger.Fold(rootData, keyData, n.log); err != nil {
-			return err
-		}
-		next.lastDate = n.log[len(n.log)-1].At.UnixMicro()
+	case len(log) == 0:
+	case r == root:
+		next.data, err = ledger.Fold(next.data, nil, log)
+	default:
+		next.data, err = ledger.Fold(root.data, next.data, log)
 	}
-	*r = next
-	return nil
+	if len(log) > 0 {
+		next.lastDate = log[len(log)-1].At.UnixMicro()
+	}
+	if err == nil {
+		*r = next
+	}
+	return err
 }
 
 // lostBy reports whether r still matters, and a later reading does not follow on from it.

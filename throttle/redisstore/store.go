@@ -112,11 +112,7 @@ func (s *Store) do(commands func(redis.UniversalClient) error) error {
 	client := s.client
 	s.mu.Unlock()
 	err := commands(client)
-	if err == nil {
-		return nil
-	}
-	_, moved := redis.IsMovedError(err)
-	if _, migrating := redis.IsAskError(err); moved || migrating {
+	if hasCode(err, "MOVED", "ASK") {
 		if client, err = s.joinCluster(); err == nil {
 			err = commands(client)
 		}
@@ -145,11 +141,11 @@ var passingStates = []string{"LOADING", "READONLY", "CLUSTERDOWN", "TRYAGAIN", "
 
 // explain names the store, and marks the failures that may pass.
 func (s *Store) explain(err error) error {
-	var reply redis.Error
+	reply, isReply := errors.AsType[redis.Error](err)
 	switch {
 	case err == nil || errors.Is(err, context.Canceled):
 		return err
-	case !errors.As(err, &reply):
+	case !isReply:
 		return fmt.Errorf("%w: %s: %w", throttle.ErrUnavailable, s, err)
 	case hasCode(reply, "THRNEWER"):
 		return fmt.Errorf("store %s: the budget was %w", s, throttle.ErrNewerFormat)
@@ -161,8 +157,5 @@ func (s *Store) explain(err error) error {
 
 // hasCode looks inside the message too, as Redis before 7 wraps an error that a script meets.
 func hasCode(err error, codes ...string) bool {
-	message := err.Error()
-	return slices.ContainsFunc(codes, func(code string) bool {
-		return strings.HasPrefix(message, code+" ") || strings.Contains(message, " -"+code+" ")
-	})
+	return err != nil && slices.ContainsFunc(codes, func(code string) bool { return strings.Contains(" -"+err.Error(), " -"+code+" ") })
 }
