@@ -57,8 +57,9 @@ func (b *Budget) updateStored(ctx context.Context, a access, run func(*ledger.Le
 			giveUp = time.Now().Add(outageTimeout)
 			b.warn(fmt.Sprintf("%v; waiting up to a minute for it", err))
 		}
-		if err := sleep(ctx, outagePoll); err != nil {
-			return err
+		sleep(ctx, outagePoll)
+		if ctx.Err() != nil {
+			return ctx.Err()
 		}
 	}
 }

@@ -26,10 +26,12 @@ type way struct {
 type question struct {
 	ledger.Ask
 	verdict ledger.Verdict
+	ticket  *Ticket
 }
 
 func (q *question) fill(req *Request, w way) {
 	q.Ask = ledger.Ask{Key: req.Key, Costs: req.Costs, Scope: req.Scope, Open: req.Open, CanHold: req.CanHold, Peek: w.peek, Part: w.part}
+	q.ticket = req.Ticket
 	if req.Open || req.Ticket != nil {
 		q.Random = chance.Uint64() | 1 // a grant's id is not zero
 	}
@@ -44,33 +46,29 @@ func (q *question) fill(req *Request, w way) {
 // decide puts requests to the budget in order, until one is refused, and appends the decisions.
 func (l *Limiter) decide(ctx context.Context, reqs []Request, w way, into []Decision) ([]Decision, error) {
 	b := l.budget
-	if b.Store != nil {
-		return l.decideStored(ctx, slices.Clone(reqs[:min(len(reqs), maxBatch)]), w, into)
+	switch {
+	case len(reqs) == 0:
+		return into, nil
+	case b.Store != nil:
+		return l.decideStored(ctx, reqs[:min(len(reqs), maxBatch)], w, into)
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	book := b.begin(w.at)
 	var q question
-	for i := range reqs {
+	for i := 0; i < len(reqs) && q.verdict.Allowed(); i++ {
 		q.fill(&reqs[i], w)
 		if err := book.Decide(&l.caller, &q.Ask, &q.verdict); err != nil {
 			return into, err
 		}
-		into = append(into, Decision{})
-		l.conclude(&reqs[i], w, &q, &into[len(into)-1])
-		if !q.verdict.Allowed() {
-			break
-		}
+		into = l.conclude(&q, w, into)
 	}
 	return into, nil
 }
 
 // decideStored is decide in one transaction.
 func (l *Limiter) decideStored(ctx context.Context, reqs []Request, w way, into []Decision) ([]Decision, error) {
-	if len(reqs) == 0 {
-		return into, nil
-	}
-	r := round{limiter: l, reqs: reqs, questions: make([]question, len(reqs))}
+	r := round{caller: &l.caller, questions: make([]question, len(reqs))}
 	a := access{keyed: l.caller.NeedsKey(), at: w.at, deadline: reqs[0].Deadline}
 	for i := range reqs {
 		r.questions[i].fill(&reqs[i], w)
@@ -81,25 +79,22 @@ func (l *Limiter) decideStored(ctx context.Context, reqs []Request, w way, into 
 	}
 	defer r.freeLocks()
 	var age time.Duration
+	isStale := func(q question) bool { return q.verdict.StaleAfter > 0 && age > q.verdict.StaleAfter }
 	for range maxForfeits {
 		if err := l.budget.updateStored(ctx, a, r.run); err != nil {
 			return into, err
 		}
 		// Acting late on a grant would crowd the events that were granted since. Wall time goes on during a suspend.
-		age = time.Since(r.decidedAt.Round(0))
-		if slices.ContainsFunc(r.questions[:r.decided], func(q question) bool { return q.verdict.StaleAfter > 0 && age > q.verdict.StaleAfter }) {
+		age = max(time.Since(r.decidedAt.Round(0)), 0)
+		if slices.ContainsFunc(r.questions[:r.decided], isStale) {
 			continue
 		}
 		for i := range r.decided {
 			q := &r.questions[i]
 			if v := &q.verdict; !v.Allowed() && w.at == nil {
-				v.Now = min(v.Now+max(int64(age), 0), v.Due-1) // the trip was part of the wait
+				v.Now = min(v.Now+int64(age), v.Due-1) // the trip was part of the wait
 			}
-			into = append(into, Decision{})
-			l.conclude(&reqs[i], w, q, &into[len(into)-1])
-			if g := into[len(into)-1].Grant; g != nil {
-				g.lock, g.locks, q.Lock = q.Lock, r.locks, nil
-			}
+			into = l.conclude(q, w, into)
 		}
 		return into, r.stoppedBy
 	}
@@ -108,42 +103,38 @@ func (l *Limiter) decideStored(ctx context.Context, reqs []Request, w way, into 
 
 // A round is the requests of one caller in one transaction.
 type round struct {
-	limiter   *Limiter
-	reqs      []Request
+	caller    *ledger.Caller
 	questions []question
 
 	// The rest comes from the latest run. stoppedBy is the error of a request after the first.
 	decided   int
 	decidedAt time.Time
 	stoppedBy error
-	locks     ledger.Locks
 }
 
 func (r *round) run(book *ledger.Ledger) error {
-	r.decided, r.decidedAt, r.stoppedBy, r.locks = 0, time.Now(), nil, book.Locks()
+	r.decided, r.decidedAt, r.stoppedBy = 0, time.Now(), nil
+	// Requests that share a ticket each see what the one before did with it.
+	numbers := map[*Ticket]int64{}
 	for i := range r.questions {
-		q, ticket := &r.questions[i], r.reqs[i].Ticket
-		if ticket != nil {
-			q.Ticket = ticket.number.Load()
+		q := &r.questions[i]
+		number, shared := numbers[q.ticket]
+		if !shared && q.Waits {
+			number = q.ticket.number.Load()
 		}
-		// Requests that share a ticket each see what the one before did with it.
-		for j := range i {
-			if r.reqs[j].Ticket == ticket {
-				q.Ticket = r.questions[j].Ticket
-			}
-		}
-		err := book.Decide(&r.limiter.caller, &q.Ask, &q.verdict)
-		if err != nil && i == 0 {
+		q.Ticket = number
+		err := book.Decide(r.caller, &q.Ask, &q.verdict)
+		switch {
+		case err == nil:
+		case i == 0:
 			return err
-		}
-		if errors.Is(err, ledger.ErrNeedsKey) {
-			break // the caller will ask again, and bring the key
-		}
-		if err != nil {
+		case errors.Is(err, ledger.ErrNeedsKey):
+			return nil // the caller will ask again, and bring the key
+		default:
 			r.stoppedBy = err
-			break
+			return nil
 		}
-		r.decided++
+		r.decided, numbers[q.ticket] = i+1, q.Ticket
 		if !q.verdict.Allowed() {
 			break
 		}
@@ -157,29 +148,31 @@ func (r *round) allAllowed() bool {
 
 // freeLocks frees the locks that did not go with a grant.
 func (r *round) freeLocks() {
-	for i := range r.questions {
-		if lock := r.questions[i].Lock; lock != nil {
-			r.locks.Unlock(lock)
+	for _, q := range r.questions {
+		if q.Lock != nil {
+			q.Lock.Unlock()
 		}
 	}
 }
 
-// conclude hands over what came of a request, once that is on record. It fills in
-// a zero Decision, which is too large to copy for every event.
-func (l *Limiter) conclude(req *Request, w way, q *question, d *Decision) {
-	v := &q.verdict
-	if req.Ticket != nil {
-		req.Ticket.number.Store(q.Ticket)
+// conclude appends what came of a question, once that is on record.
+func (l *Limiter) conclude(q *question, w way, into []Decision) []Decision {
+	if q.Waits {
+		q.ticket.number.Store(q.Ticket)
 	}
+	// A Decision is too large to copy for every event, so it is filled in where it lies.
+	into = append(into, Decision{})
+	d, v := &into[len(into)-1], &q.verdict
 	d.Allowed, d.At, d.Revision = v.Allowed(), meter.Time(v.Now), v.Revision
 	if !d.Allowed {
 		d.Wait, d.Slack = time.Duration(min(v.Due-v.Now, meter.MaxSpan)), time.Duration(v.Due-v.Firm)
 		d.Cause, d.Window, d.Origin = v.Cause, v.Window, v.Origin
 		d.Local, d.Routed, d.Final, d.Reason = v.Local, v.Routed, v.Final, v.Reason
-		return
+		return into
 	}
 	d.Room, d.LocalRoom, d.Dropped = v.Room, v.LocalRoom, v.Dropped
 	if v.Grant != nil {
-		d.Grant = l.newGrant(v.Grant, w.at != nil)
+		d.Grant = l.newGrant(q, w.at != nil)
 	}
+	return into
 }

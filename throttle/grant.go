@@ -28,13 +28,15 @@ type Grant struct {
 	server  feedback.Receipt
 	limited bool
 	// lock holds its place, if the store has locks.
-	lock  *os.File
-	locks ledger.Locks
+	lock  ledger.Lock
 	ended atomic.Bool
 }
 
-func (l *Limiter) newGrant(entry *ledger.Grant, timed bool) *Grant {
-	g := &Grant{limiter: l, entry: entry, server: entry.Server}
+// newGrant takes over the grant of an allowed question, and its lock.
+func (l *Limiter) newGrant(q *question, timed bool) *Grant {
+	entry := q.verdict.Grant
+	g := &Grant{limiter: l, entry: entry, server: entry.Server, lock: q.Lock}
+	q.Lock = nil
 	if timed {
 		g.at = &time.Time{} // so it ends at the latest instant that the budget has seen
 	}
@@ -48,10 +50,10 @@ func (l *Limiter) newGrant(entry *ledger.Grant, timed bool) *Grant {
 // Lock returns the file whose lock holds the grant's place, if the store works
 // that way. A process that inherits it keeps the place should this one be killed.
 func (g *Grant) Lock() *os.File {
-	if g == nil {
+	if g == nil || g.lock == nil {
 		return nil
 	}
-	return g.lock
+	return g.lock.File()
 }
 
 // Spend waits until the windows of c's unit have room, and spends c in them alone. It is
@@ -111,7 +113,7 @@ func (g *Grant) end(ctx context.Context, actual []Cost) error {
 	b := g.limiter.budget
 	if g.lock != nil {
 		// The lock goes last. Others would otherwise take the grant for abandoned, and its reservation would stand.
-		defer g.locks.Unlock(g.lock)
+		defer g.lock.Unlock()
 	}
 	release := b.contacts.Close(&g.entry.Scope, g.server)
 	run := func(l *ledger.Ledger) error { return l.End(&g.limiter.caller, g.entry, actual, release) }

@@ -10,20 +10,20 @@ import (
 )
 
 // sleepPrecisely may return early from a long sleep, for its caller to sleep the rest.
-func sleepPrecisely(ctx context.Context, d time.Duration) error {
+func sleepPrecisely(ctx context.Context, d time.Duration) {
 	const uninterruptible = 12 * time.Millisecond
 	if d > uninterruptible {
-		return sleep(ctx, d-uninterruptible*3/4)
+		sleep(ctx, d-uninterruptible*3/4)
+		return
 	}
 	// Waking takes an uneven time, so the last hundredth is spent awake.
 	end := time.Now().Add(d)
-	if sleepInKernel(d-d/100) != nil {
-		return sleep(ctx, d)
+	if err := sleepInKernel(d - d/100); err != nil {
+		sleep(ctx, d)
 	}
-	for time.Now().Before(end) {
+	for time.Now().Before(end) && ctx.Err() == nil {
 		continue
 	}
-	return ctx.Err()
 }
 
 // sleepInKernel sleeps on a timerfd. Go's own timers wake up to a millisecond late,

@@ -7,4 +7,4 @@ import (
 	"time"
 )
 
-func sleepPrecisely(ctx context.Context, d time.Duration) error { return sleep(ctx, d) }
+func sleepPrecisely(ctx context.Context, d time.Duration) { sleep(ctx, d) }

@@ -1,6 +1,7 @@
 package throttle
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -30,22 +31,29 @@ func (l *Limiter) WaitDue(ctx context.Context, req Request) (Decision, error) {
 }
 
 func (l *Limiter) await(ctx context.Context, req Request, w way) (d Decision, err error) {
-	if req.Ticket == nil && !w.part {
-		req.Ticket = &Ticket{}
+	if !w.part {
+		req.Ticket = cmp.Or(req.Ticket, &Ticket{})
+		// A ticket that cannot be taken back lapses by itself.
+		defer func() { _ = l.Leave(context.WithoutCancel(ctx), req.Ticket) }()
 	}
-	for {
-		d, err = l.try(ctx, req, w)
-		if err != nil || d.Allowed {
-			break
+	deadline, _ := ctx.Deadline()
+	for ctx.Err() == nil {
+		d, err = l.decideOne(ctx, req, w)
+		switch {
+		case err != nil || d.Allowed:
+			return d, err
+		case d.Misses(req.Deadline) || d.Misses(deadline):
+			return d, &RefusedError{d}
+		case l.waiting != nil:
+			l.waiting(d)
 		}
-		if err = l.rest(ctx, d); err != nil {
-			break
+		if l.precise && d.Wait <= Recheck {
+			sleepPrecisely(ctx, d.Wait)
+		} else {
+			sleep(ctx, min(d.Wait, Recheck))
 		}
 	}
-	if req.Ticket != nil {
-		_ = l.Leave(context.WithoutCancel(ctx), req.Ticket) // a ticket that cannot be taken back lapses by itself
-	}
-	return d, err
+	return d, ctx.Err()
 }
 
 // Leave takes back a waiter's ticket, so that others need not wait for it to lapse.
@@ -57,37 +65,10 @@ func (l *Limiter) Leave(ctx context.Context, t *Ticket) error {
 	return l.budget.change(ctx, access{deadline: time.Now()}, func(book *ledger.Ledger) { book.Leave(number) })
 }
 
-func (l *Limiter) try(ctx context.Context, req Request, w way) (Decision, error) {
-	if err := ctx.Err(); err != nil {
-		return Decision{}, err
-	}
-	d, err := l.decideOne(ctx, req, w)
-	if err != nil || d.Allowed {
-		return d, err
-	}
-	if deadline, _ := ctx.Deadline(); d.Misses(req.Deadline) || d.Misses(deadline) {
-		return d, &RefusedError{d}
-	}
-	return d, nil
-}
-
-func (l *Limiter) rest(ctx context.Context, d Decision) error {
-	if l.waiting != nil {
-		l.waiting(d)
-	}
-	if l.precise && d.Wait <= Recheck {
-		return sleepPrecisely(ctx, d.Wait)
-	}
-	return sleep(ctx, min(d.Wait, Recheck))
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
+// sleep ends early if ctx does.
+func sleep(ctx context.Context, d time.Duration) {
 	select {
-	case <-timer.C:
-		return nil
+	case <-time.After(d):
 	case <-ctx.Done():
-		return ctx.Err()
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+
+	"github.com/thr/thr/throttle/internal/ledger"
 )
 
 // A grant that holds a place keeps a file of its own locked. The system frees
@@ -21,7 +23,7 @@ func (dir holders) pathOf(id uint64) string {
 }
 
 // Lock returns a locked file that stands for one grant.
-func (dir holders) Lock(id uint64) (*os.File, error) {
+func (dir holders) Lock(id uint64) (ledger.Lock, error) {
 	path := dir.pathOf(id)
 	f, err := createFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -34,18 +36,23 @@ func (dir holders) Lock(id uint64) (*os.File, error) {
 	}
 	// Nobody else knows the file until the grant is on record.
 	if _, err := tryLock(f); err != nil {
-		dir.Unlock(f)
+		holder{f}.Unlock()
 		return nil, &fs.PathError{Op: "lock", Path: path, Err: err}
 	}
-	return f, nil
+	return holder{f}, nil
 }
+
+// A holder is the locked file of one grant.
+type holder struct{ file *os.File }
+
+func (h holder) File() *os.File { return h.file }
 
 // Unlock frees a grant's lock, even if other processes have inherited it.
 // A file that cannot be removed goes with its budget.
-func (holders) Unlock(f *os.File) {
-	_ = unlock(f)
-	_ = f.Close()
-	_ = os.Remove(f.Name())
+func (h holder) Unlock() {
+	_ = unlock(h.file)
+	_ = h.file.Close()
+	_ = os.Remove(h.file.Name())
 }
 
 // Locked reports whether any process has a grant's lock. In doubt, it has.
@@ -55,7 +62,7 @@ func (dir holders) Locked(id uint64) bool {
 		return !errors.Is(err, fs.ErrNotExist)
 	}
 	if free, _ := tryLock(f); free {
-		dir.Unlock(f)
+		holder{f}.Unlock()
 		return false
 	}
 	_ = f.Close() // nothing was written

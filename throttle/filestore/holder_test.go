@@ -19,6 +19,6 @@ func TestASweepLeavesTheLockOfAGrantOnItsWay(t *testing.T) {
 	s.sweep(time.Now().Add(time.Minute))
 	assert.NoFileExists(t, s.folderOf("a")+"/"+rootName, "the budget had expired")
 	assert.True(t, locks.Locked(7))
-	locks.Unlock(lock)
+	lock.Unlock()
 	assert.False(t, locks.Locked(7))
 }

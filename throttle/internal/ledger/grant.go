@@ -20,9 +20,14 @@ const (
 // Locks are a store's way to tell whether a grant's holder is alive: its system
 // frees a lock when the holder dies, so that the place is free at once.
 type Locks interface {
-	Lock(id uint64) (*os.File, error)
-	Unlock(*os.File)
+	Lock(id uint64) (Lock, error)
 	Locked(id uint64) bool
+}
+
+// A Lock stands for one grant. A process that inherits its file holds it too.
+type Lock interface {
+	File() *os.File
+	Unlock()
 }
 
 // An openGrant is running work, as an account lists it.
@@ -87,12 +92,13 @@ func (l *Ledger) newGrant(c *Caller, ask *Ask) (g *Grant, err error) {
 			entry.reserved = append(entry.reserved, cost)
 		}
 	}
-	if locks := l.Locks(); entry.place && locks != nil && ask.Lock == nil {
-		if ask.Lock, err = locks.Lock(entry.id); err != nil {
+	switch {
+	case l.tx == nil || ask.Lock != nil:
+	case entry.place && l.tx.Locks != nil:
+		if ask.Lock, err = l.tx.Locks.Lock(entry.id); err != nil {
 			return nil, err
 		}
-	}
-	if l.tx != nil && ask.Lock == nil {
+	default:
 		entry.lapses = entry.at + leaseLife
 	}
 	return &Grant{
@@ -170,8 +176,7 @@ func (l *Ledger) isAbandoned(o openGrant) bool {
 	if o.lapses != 0 {
 		return o.lapses <= l.at.Now
 	}
-	locks := l.Locks()
-	return locks != nil && !locks.Locked(o.id)
+	return l.tx != nil && l.tx.Locks != nil && !l.tx.Locks.Locked(o.id)
 }
 
 // running returns how many places are held: in all, or by the key.

@@ -3,7 +3,6 @@ package ledger
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"os"
 	"time"
 
 	"github.com/thr/thr/spec"
@@ -37,7 +36,7 @@ type Ask struct {
 	// Random must be drawn afresh for a request that is Open or Waits, and kept if Decide is called again.
 	Random uint64
 	// Lock is set by Decide, if it takes one for a place. The caller frees it, unless it comes with a grant.
-	Lock *os.File
+	Lock Lock
 }
 
 // A Cause is why a request was refused.

@@ -129,14 +129,6 @@ func (l *Ledger) noteStep(a *account, step int64) {
 	}
 }
 
-// Locks returns those of the store, if it has any.
-func (l *Ledger) Locks() Locks {
-	if l.tx == nil {
-		return nil
-	}
-	return l.tx.Locks
-}
-
 // Save puts in the transaction what has changed. It returns what a repair found, if
 // there was one, as words to follow the budget's name.
 func (l *Ledger) Save() (warning string) {

@@ -77,6 +77,7 @@ func (p *process) ask(reqs []throttle.Request) (last throttle.Decision) {
 		last = decisions[i]
 		p.logf("%s asks for %v of key %s, open %v: allowed %v, cause %d, window %v, wait %v", p.name(), req.Costs, req.Key, req.Open, last.Allowed, last.Cause, last.Window, last.Wait)
 		if last.Allowed {
+			p.checkFresh(e, last)
 			p.granted(e, last.Grant)
 		} else if p.calm || p.backend != onRedis || req.Ticket == nil && len(reqs) == 1 {
 			// On Redis a waiter, or the rest of a batch, may be refused on the process's own copy.
@@ -106,6 +107,16 @@ func (p *process) expected(err error) {
 	known := []error{throttle.ErrUnavailable, throttle.ErrNoBudget, throttle.ErrNoLimit, throttle.ErrNoHolder}
 	if !slices.ContainsFunc(known, func(target error) bool { return errors.Is(err, target) }) {
 		p.failf("unexpected error: %v", err)
+	}
+}
+
+// checkFresh checks that a grant was forfeited if its process stalled for over a second, and a tenth of a period.
+func (p *process) checkFresh(e *event, d throttle.Decision) {
+	age := p.storeNow().Sub(d.At) - 2*p.wire.oneWay
+	for _, w := range e.obeyed {
+		if w.period > 0 && age > max(w.period/10, time.Second) {
+			p.failf("used a grant under %s after %v", w, age)
+		}
 	}
 }
 

@@ -14,12 +14,15 @@ import (
 // A waiter is a goroutine in WaitFor.
 type waiter struct {
 	*event
+	in         *process
 	credential string
 	cancel     context.CancelFunc
 	served     chan time.Time
 	// freeSince is from when nothing has had the right to hold it.
 	freeSince time.Time
 }
+
+const neverHeld = "d"
 
 // runWaiters has goroutines wait for one window, under credentials that a server holds back for a while.
 func (w *world) runWaiters() {
@@ -48,7 +51,7 @@ func (w *world) runWaiters() {
 			w.failf("%d waiters never had a turn", len(waiting))
 		case step >= 60:
 		case n < 4:
-			waiting = append(waiting, p.wait(credential, 1+w.Int64N(3)))
+			waiting = append(waiting, p.wait(pick(w, credential, credential, neverHeld), 1+w.Int64N(3)))
 		case n == 4 && len(waiting) > 0:
 			i := w.IntN(len(waiting))
 			waiting[i].cancel()
@@ -69,7 +72,7 @@ func scopeOf(credential string) throttle.Scope {
 func (p *process) wait(credential string, cost int64) *waiter {
 	ctx, cancel := context.WithCancel(p.Context())
 	costs := map[string]int64{"": cost}
-	x := &waiter{event: &event{least: costs, most: costs, inRoot: theStore}, credential: credential, cancel: cancel, served: make(chan time.Time, 1)}
+	x := &waiter{event: &event{least: costs, most: costs, inRoot: theStore}, in: p, credential: credential, cancel: cancel, served: make(chan time.Time, 1)}
 	p.logf("%s waits for %d with credential %s", p.name(), cost, credential)
 	go func() {
 		if _, err := p.limiter.WaitFor(ctx, throttle.Request{Scope: scopeOf(credential), Costs: []throttle.Cost{{Amount: cost}}}); err == nil {
@@ -95,8 +98,10 @@ func (p *process) beHeld(credential string, wait time.Duration, heldUntil map[st
 // checkWaiters returns those that still wait.
 func (w *world) checkWaiters(waiting []*waiter, limit window, heldUntil map[string]time.Time) []*waiter {
 	b, now := w.budgets[0], time.Now()
+	var passed []*waiter
 	waiting = slices.DeleteFunc(slices.Clone(waiting), func(x *waiter) bool {
 		if len(x.served) == 0 {
+			passed = append(passed, x)
 			return false
 		}
 		x.cancel()
@@ -107,6 +112,7 @@ func (w *world) checkWaiters(waiting []*waiter, limit window, heldUntil map[stri
 		if broken := exceeds(limit, earlier, x.event, theStore); broken != "" {
 			w.failf("granted %s", broken)
 		}
+		w.checkTurns(x, passed, limit)
 		b.events = append(b.events, x.event)
 		return true
 	})
@@ -132,4 +138,17 @@ func (w *world) checkWaiters(waiting []*waiter, limit window, heldUntil map[stri
 		}
 	}
 	return waiting
+}
+
+// checkTurns checks that a waiter who was served has left room for each earlier one that it passed.
+func (w *world) checkTurns(x *waiter, passed []*waiter, limit window) {
+	spent := slices.DeleteFunc(slices.Clone(w.budgets[0].events), func(e *event) bool { return !e.asked.Before(x.asked) })
+	for _, earlier := range passed {
+		// On Redis a process's copy may lack the latest tickets of another.
+		known := w.backend != onRedis || earlier.in == x.in
+		turn := &event{asked: x.asked, answered: x.asked, least: earlier.least}
+		if known && earlier.credential == neverHeld && exceeds(limit, append(spent, x.event), turn, theStore) != "" {
+			w.failf("a waiter has taken the turn of an earlier one")
+		}
+	}
 }
