@@ -39,8 +39,8 @@ func beginWith(t *testing.T, dir string, sink *spool.Sink) *session {
 
 func (s *session) keep(item string, pages int32, next, content string) *journal.Step {
 	step := &journal.Step{Key: journal.KeyOf(item), Position: journal.Position{Pages: pages, Next: next}}
-	step.Output.Stdout = s.Spool.NewBuffer()
-	_, err := io.WriteString(step.Output.Stdout, content)
+	step.Stdout = s.Spool.NewBuffer()
+	_, err := io.WriteString(step.Stdout, content)
 	require.NoError(s.t, err)
 	require.NoError(s.t, s.Keep(step))
 	return step
