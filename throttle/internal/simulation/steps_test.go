@@ -112,7 +112,8 @@ func (p *process) expected(err error) {
 
 // checkFresh checks that a grant was forfeited if its process stalled for over a second, and a tenth of a period.
 func (p *process) checkFresh(e *event, d throttle.Decision) {
-	age := p.storeNow().Sub(d.At) - 2*p.wire.oneWay
+	// On Redis the decision's instant is an estimate, which lags after the clock has stepped forward.
+	age := min(p.storeNow().Sub(d.At), e.answered.Sub(e.asked)) - 2*p.wire.oneWay
 	for _, w := range e.obeyed {
 		if w.period > 0 && age > max(w.period/10, time.Second) {
 			p.failf("used a grant under %s after %v", w, age)
