@@ -22,11 +22,19 @@ type settings struct {
 
 var settingLine = regexp.MustCompile(`(?m)^[ \t]*([\w-]+)[ \t=:]+"?(.*?)"?\s*$`)
 
+// Where curl and wget look for settings. Each path starts with the name of a variable.
+const (
+	curlPaths = "CURL_HOME/.curlrc XDG_CONFIG_HOME/curlrc XDG_CONFIG_HOME/.curlrc HOME/.curlrc HOME/.config/curlrc APPDATA/_curlrc"
+	wgetPaths = "WGETRC HOME/.wgetrc"
+)
+
 // readSettings reads the first of the files that exists. Most users have none.
-func readSettings(paths ...string) settings {
-	for _, path := range paths {
+func (e environment) readSettings(paths string) settings {
+	for path := range strings.FieldsSeq(paths) {
+		variable, rest, _ := strings.Cut(path, "/")
+		path = filepath.Join(e.get(variable), rest)
 		text, err := os.ReadFile(path)
-		if err != nil {
+		if err != nil || e.get(variable) == "" {
 			continue
 		}
 		s := settings{path, string(text), map[string]string{}}
@@ -36,23 +44,6 @@ func readSettings(paths ...string) settings {
 		return s
 	}
 	return settings{}
-}
-
-// under returns a path in the folder that a variable names. It is empty if the variable is.
-func (e environment) under(variable, name string) string {
-	if e.get(variable) == "" {
-		return ""
-	}
-	return filepath.Join(e.get(variable), name)
-}
-
-func readCurlrc(e environment) settings {
-	return readSettings(e.under("CURL_HOME", ".curlrc"), e.under("XDG_CONFIG_HOME", "curlrc"), e.under("XDG_CONFIG_HOME", ".curlrc"),
-		e.under("HOME", ".curlrc"), e.under("HOME", ".config/curlrc"), e.under("APPDATA", "_curlrc"))
-}
-
-func readWgetrc(e environment) settings {
-	return readSettings(e.get("WGETRC"), e.under("HOME", ".wgetrc"))
 }
 
 // proxy returns the proxy that the settings name, in curl's words or wget's.

@@ -33,27 +33,22 @@ func (s *sightings) noteUnnamed(u *url.URL) { s.unnamed.Store(strings.TrimSuffix
 
 // NoteMissed tells the user if the command's requests did not come through. Call it after Close.
 func (w *Wrapper) NoteMissed() {
-	if err := w.missed(); err != nil {
-		w.noteOnce(err)
-	}
-}
-
-func (w *Wrapper) missed() error {
 	const (
 		useBase     = "use $THR_URL as its base URL"
 		trustBundle = "have it trust the file in $SSL_CERT_FILE, or " + useBase
 	)
 	s := &w.seen
-	none := fmt.Errorf("no request to %s came through, so nothing was limited", strings.Join(hostsOf(w.To), " or "))
+	missed := fmt.Errorf("no request to %s came through, so nothing was limited", strings.Join(hostsOf(w.To), " or "))
+	hint := "if the command ignores $https_proxy, " + useBase
 	switch {
 	case s.rejected.Load() != nil:
-		return text.WithHint(fmt.Errorf("the command rejected thr's certificate for %s", s.rejected.Load()), trustBundle)
+		missed, hint = fmt.Errorf("the command rejected thr's certificate for %s", s.rejected.Load()), trustBundle
 	case s.requested.Load():
-		return nil
+		return
 	case s.connected.Load() != nil:
-		return text.WithHint(fmt.Errorf("the command connected to %s but sent no request, so it may have rejected thr's certificate", s.connected.Load()), trustBundle)
+		missed, hint = fmt.Errorf("the command connected to %s but sent no request, so it may have rejected thr's certificate", s.connected.Load()), trustBundle
 	case s.unnamed.Load() != nil:
-		return text.WithHint(none, fmt.Sprintf("the command asked for %s; name that with --to, or %s", s.unnamed.Load(), useBase))
+		hint = fmt.Sprintf("the command asked for %s; name that with --to, or %s", s.unnamed.Load(), useBase)
 	}
-	return text.WithHint(none, "if the command ignores $https_proxy, "+useBase)
+	w.noteOnce(text.WithHint(missed, hint))
 }

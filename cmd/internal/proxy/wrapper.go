@@ -34,8 +34,10 @@ type Wrapper struct {
 	Env []string
 
 	*handler
-	// servers holds the named ones by host and port.
-	servers map[string]*server
+	// servers holds the named ones by host and port. Each is also shown whole under a secret path of the proxy.
+	servers map[string]*mount
+	// certificates are what the client is offered, by host.
+	certificates map[string]tls.Certificate
 	// self is the proxy's URL, with its password.
 	self     *url.URL
 	upstream func(*url.URL) (*url.URL, error)
@@ -46,14 +48,6 @@ type Wrapper struct {
 	wgetrc *os.File
 	stop   context.CancelFunc
 	front  *http.Server // serves the port, and what comes inside opened tunnels
-}
-
-// A server is a named one, at one scheme and port.
-type server struct {
-	// mount shows the whole server under a secret path of the proxy.
-	mount
-	// security is the TLS that the client is offered, if the scheme is https.
-	security *tls.Config
 }
 
 // Wrap starts a proxy for a command whose environment would be environ. The caller must Close it.
@@ -88,7 +82,8 @@ func (w *Wrapper) prepare(env environment) error {
 	if err != nil {
 		return err
 	}
-	w.addServers(certificates)
+	w.certificates = certificates
+	w.addServers()
 	if w.dir, err = os.MkdirTemp("", "thr-proxy-"); err != nil {
 		return err
 	}
@@ -96,7 +91,7 @@ func (w *Wrapper) prepare(env environment) error {
 	if err != nil {
 		return err
 	}
-	curl, wget := readCurlrc(env), readWgetrc(env)
+	curl, wget := env.readSettings(curlPaths), env.readSettings(wgetPaths)
 	w.upstream = env.upstream(curl.proxy(), wget.proxy())
 	roots := readTrust(env, system, wget.roots(env.get("HOME")))
 	if security := w.Transport.Base.TLSClientConfig; security.RootCAs == nil && !security.InsecureSkipVerify {
@@ -135,10 +130,10 @@ func (w *Wrapper) redirectSDK(env *environment, name, base string) {
 }
 
 // tag ends the server's secret path, and is the same in every wrapper.
-func (s *server) tag() string { return fmt.Sprintf("-%016x", xxhash.Sum64String(keyOf(s.to))) }
+func (m *mount) tag() string { return fmt.Sprintf("-%016x", xxhash.Sum64String(keyOf(m.to))) }
 
 // urlFor returns the URL at which the proxy shows one of the server's paths.
-func (s *server) urlFor(proxy, path string) string { return "http://" + proxy + s.at + path }
+func (m *mount) urlFor(proxy, path string) string { return "http://" + proxy + m.at + path }
 
 // Close ends every connection, and removes the trust bundle.
 func (w *Wrapper) Close() error {
@@ -162,22 +157,17 @@ func hostsOf(urls []*url.URL) (hosts []string) {
 func keyOf(u *url.URL) string { return net.JoinHostPort(hostOf(u), portOf(u)) }
 
 // addServers notes the named servers.
-func (w *Wrapper) addServers(certificates map[string]tls.Certificate) {
-	w.servers = map[string]*server{}
+func (w *Wrapper) addServers() {
+	w.servers = map[string]*mount{}
 	for _, u := range w.To {
-		origins := []url.URL{{Scheme: u.Scheme, Host: strings.ToLower(u.Host)}}
-		if host := httplimit.HostOf(u); (&url.URL{Host: host}).Port() == "" {
+		for _, scheme := range [...]string{"http", "https"} {
 			// A site's limit covers both schemes, and one often redirects to the other.
-			origins = []url.URL{{Scheme: "http", Host: host}, {Scheme: "https", Host: host}}
-		}
-		for _, origin := range origins {
-			s := &server{mount: mount{to: &origin, key: rand.Text()}}
-			// The path may end up on a command line, so its secret is not the password.
-			s.at = "/" + rand.Text() + s.tag()
-			if origin.Scheme == "https" {
-				s.security = &tls.Config{Certificates: []tls.Certificate{certificates[hostOf(u)]}, NextProtos: []string{"h2", "http/1.1"}}
+			if origin := (&url.URL{Scheme: scheme, Host: httplimit.HostOf(u)}); scheme == u.Scheme || origin.Port() == "" {
+				s := &mount{to: origin, key: rand.Text()}
+				// The path may end up on a command line, so its secret is not the password.
+				s.at = "/" + rand.Text() + s.tag()
+				w.servers[keyOf(origin)] = s
 			}
-			w.servers[keyOf(&origin)] = s
 		}
 	}
 }
@@ -195,7 +185,7 @@ func (w *Wrapper) serve(rw http.ResponseWriter, r *http.Request) {
 		for _, s := range w.servers {
 			if to := s.targetOf(r.URL); to != nil {
 				r.URL = to
-				w.limit(rw, r, &s.mount)
+				w.limit(rw, r, s)
 				return
 			}
 		}
@@ -213,7 +203,7 @@ func (w *Wrapper) serve(rw http.ResponseWriter, r *http.Request) {
 	named := w.servers[keyOf(r.URL)]
 	switch {
 	case r.Method == http.MethodConnect && named != nil:
-		w.open(rw, named)
+		w.open(rw, named.to)
 	case r.Method == http.MethodConnect:
 		w.passTunnel(rw, r)
 	case named != nil:
@@ -225,21 +215,21 @@ func (w *Wrapper) serve(rw http.ResponseWriter, r *http.Request) {
 }
 
 // open completes the client's TLS, and serves the requests inside.
-func (w *Wrapper) open(rw http.ResponseWriter, s *server) {
+func (w *Wrapper) open(rw http.ResponseWriter, server *url.URL) {
 	t, err := accept(rw)
 	if err != nil {
 		return
 	}
-	t.server = s.to
-	if s.security == nil {
+	t.server = server
+	if server.Scheme == "http" {
 		w.opened.give(t)
 		return
 	}
-	secure := tls.Server(t, s.security)
+	secure := tls.Server(t, &tls.Config{Certificates: []tls.Certificate{w.certificates[hostOf(server)]}, NextProtos: []string{"h2", "http/1.1"}})
 	// A command that rejects the certificate may end before its alert has been read.
 	defer context.AfterFunc(w.opened.ctx, func() { _ = t.SetDeadline(time.Now().Add(time.Second)) })()
 	err = secure.Handshake()
-	w.seen.noteHandshake(s.to.Host, err)
+	w.seen.noteHandshake(server.Host, err)
 	if err != nil {
 		_ = t.Close()
 		return
@@ -263,12 +253,12 @@ func (w *Wrapper) passTunnel(rw http.ResponseWriter, r *http.Request) {
 		w.fail(rw, r, err)
 		return
 	}
-	defer func() { _ = far.Close() }()
-	near, err := accept(rw)
-	if err != nil {
-		return
+	// The request's own context would end as soon as the client has finished writing.
+	ctx, closeBoth := context.WithCancel(w.opened.ctx)
+	defer closeBoth()
+	context.AfterFunc(ctx, func() { _ = far.Close() })
+	if near, err := accept(rw); err == nil {
+		context.AfterFunc(ctx, func() { _ = near.Close() })
+		join(near, far)
 	}
-	defer func() { _ = near.Close() }()
-	defer context.AfterFunc(w.opened.ctx, func() { _, _ = near.Close(), far.Close() })()
-	join(near, far)
 }

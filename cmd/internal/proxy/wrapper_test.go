@@ -9,6 +9,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -116,7 +117,7 @@ func TestNoKeyIsWrittenAndTheBundleGoes(t *testing.T) {
 	assert.Contains(t, general, string(readRoots([]string{must(systemBundle(w.dir))})))
 	settings := string(must(os.ReadFile(env.get("WGETRC"))))
 	assert.Contains(t, settings, "tries = 7\n")
-	assert.Contains(t, string(must(os.ReadFile(readWgetrc(env).roots("")))), own)
+	assert.Contains(t, string(must(os.ReadFile(env.readSettings(wgetPaths).roots("")))), own)
 
 	require.NoError(t, wrapper.Close())
 	assert.NoDirExists(t, wrapper.dir)
@@ -289,4 +290,24 @@ func TestAnEarlyAnswerEndsAnUploadThatHasStalled(t *testing.T) {
 		wrapper.room.Release(maxBodies)
 		require.NoError(t, more.Close())
 	}
+}
+
+func TestATunnelPassesOnOneSidesEnd(t *testing.T) {
+	t.Parallel()
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	defer func() { _ = listener.Close() }()
+	go func() {
+		if conn, err := listener.Accept(); err == nil {
+			all, _ := io.ReadAll(conn)
+			time.Sleep(50 * time.Millisecond)
+			_, _ = conn.Write(all)
+			_ = conn.Close()
+		}
+	}()
+	wrapper := newWorld(t).wrap(impatient(t, "1/s", "https://api.test"))
+	conn := must(dial(t.Context(), listener.Addr().String(), wrapper.self))
+	defer func() { _ = conn.Close() }()
+	must(io.WriteString(conn, "hello"))
+	require.NoError(t, closeWrite(conn))
+	assert.Equal(t, "hello", string(must(io.ReadAll(conn))))
 }
