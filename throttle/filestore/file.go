@@ -128,7 +128,8 @@ func (f *file) write(body []byte, expires int64) (err error) {
 		half = roomy
 	}
 	frame = append(frame, make([]byte, half-len(frame))...)
-	f.content, f.body = append(frame, frame...), body
+	f.content, f.body = frame, body
+	f.content = append(f.content, frame...)
 	switch {
 	case 2*half >= maxFileSize:
 		return fmt.Errorf("write %s: the record is over %d MB", f.path, maxFileSize>>21)

@@ -152,7 +152,7 @@ func (g *gauge) measured(p pace, scale *PressureScale) Level {
 
 // roll finishes the samples that ended by now. Each improves at most one level.
 func (g *gauge) roll(now int64, p pace, scale *PressureScale) {
-	length := cmp.Or(int64(scale.Sample), p.sample, meter.Second)
+	length := cmp.Or(max(int64(scale.Sample), 0), p.sample, meter.Second)
 	quiet := (now - g.end) / length
 	level := max(int64(g.measured(p, scale)), int64(g.level)-1) - quiet
 	start := g.end + quiet*length
