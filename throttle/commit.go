@@ -135,7 +135,8 @@ func (b *Budget) sendUnlessDone(own *operation) {
 	runtime.Gosched()
 	var keys []string
 	batch := b.queue.take(func(op *operation) bool {
-		fits := len(keys) < maxBatch
+		// Questions that recent copies may answer go apart from the rest, which would make them wait for a trip.
+		fits := len(keys) < maxBatch && (op.advisory == nil) == (own.advisory == nil)
 		if fits && op.keyed {
 			keys = append(keys, op.keys...)
 		}

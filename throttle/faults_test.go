@@ -212,3 +212,16 @@ func TestAGrantGoesStaleByItsKeysOwnLimit(t *testing.T) {
 		assert.ErrorIs(t, err, throttle.ErrUnavailable)
 	})
 }
+
+func TestAPeekTakesNoWriteAlong(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newSteppingStore()
+		l := newLimiter(t, "9/1h", throttle.Options{Budget: &throttle.Budget{Store: store}})
+		require.NoError(t, take(t, l, throttle.Request{Open: true}).Grant.End(t.Context()))
+		_, err := l.Peek(t.Context(), throttle.Request{})
+		require.NoError(t, err)
+		assert.Equal(t, 1, store.writes, "the end waits for a transaction that needs a trip anyway")
+		require.NoError(t, l.Budget().Flush(t.Context()))
+		assert.Equal(t, 2, store.writes)
+	})
+}
