@@ -92,6 +92,14 @@ func TestPipeToPipePassesEveryByte(t *testing.T) {
 	}
 }
 
+func TestPipeToPipeStopsAtALimitOnBytes(t *testing.T) {
+	t.Parallel()
+	r := newSite(t).shell(`head -c 120000000 /dev/zero 2>/dev/null | thr 110MB/1h --no-wait | wc -c; echo ${PIPESTATUS[1]}`)
+	// What is left of the window may be under its least piece, a 256th.
+	assert.Regexp(t, `^ *(109[5-9]\d{5}|110000000)\n75\n$`, r.stdout)
+	assert.Contains(t, r.stderr, "110 MB done")
+}
+
 func TestAnOverlongLineIsOneLine(t *testing.T) {
 	t.Parallel()
 	long := strings.Repeat("x", 900_000) + "\n"

@@ -2,10 +2,8 @@ package filter
 
 import (
 	"bytes"
-	"io"
 	"time"
 
-	"github.com/thr/thr/cmd/internal/pipe"
 	"github.com/thr/thr/spec"
 	"github.com/thr/thr/throttle"
 )
@@ -59,14 +57,6 @@ func (f *filter) releaseBulk(data []byte) (written int, err error) {
 	return written, err
 }
 
-// relay returns a faster way from pipe to pipe, if every byte is sure to pass in
-// large pieces. A limit that someone can set may come to drop or reject lines.
-func (f *filter) relay(r io.Reader) io.ReadWriter {
-	if r != f.Console.In || f.method == byLine || f.Pool.DropRefused || f.ShowProgress || f.backlog != nil || f.limiter.Budget().Store != nil {
-		return nil
-	}
-	return pipe.Relay(f.Console.In, f.Console.Out)
-}
 
 func (f *filter) spaceShortBatch() error {
 	if f.shortBatches == nil {

@@ -140,6 +140,9 @@ func (f *filter) copy(name string, r io.Reader) error {
 		return err
 	}
 	if relay := f.relay(r); relay != nil {
+		if err := f.moveUnseen(); err != nil {
+			return err
+		}
 		defer f.out.buffer.Reset(f.Console.Out)
 		f.out.buffer.Reset(relay)
 		r = relay

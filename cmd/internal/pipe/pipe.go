@@ -15,6 +15,10 @@ import (
 // Capacity is the most that a pipe is taken to hold, in bytes.
 const Capacity = 1 << 20
 
+const forever = math.MaxInt32 * time.Second
+
+const watchEvery = 100 * time.Millisecond
+
 // ErrBroken means that nobody reads standard output any more.
 const ErrBroken = syscall.EPIPE
 
@@ -45,9 +49,11 @@ func Watch(ctx context.Context, out *os.File) context.Context {
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	go func() {
-		if p.AwaitBreak(math.MaxInt32 * time.Second) {
-			cancel(ErrBroken)
+		// A poll that blocked would be woken by every splice, and slow the copy.
+		for !p.AwaitBreak(0) {
+			time.Sleep(watchEvery)
 		}
+		cancel(ErrBroken)
 	}()
 	return ctx
 }

@@ -40,10 +40,18 @@ func (p *Pipe) WatchReads() (wasRead func() bool) {
 }
 
 // AwaitBreak reports whether the pipe loses its reader within d, which may be microseconds.
-func (p *Pipe) AwaitBreak(d time.Duration) bool {
-	// With no events asked for, only an error ends the poll.
+func (p *Pipe) AwaitBreak(d time.Duration) bool { return p.poll(0, d) }
+
+// AwaitData returns how many bytes there are to read, or 0 once the writers have gone.
+func (p *Pipe) AwaitData() int {
+	p.poll(unix.POLLIN, forever)
+	return p.Unread()
+}
+
+// poll reports whether one of the events, or the loss of the other end, comes within d.
+func (p *Pipe) poll(events int16, d time.Duration) bool {
 	for span := unix.NsecToTimespec(int64(d)); ; {
-		if n, err := unix.Ppoll([]unix.PollFd{{Fd: int32(p.fd)}}, &span, nil); !errors.Is(err, unix.EINTR) {
+		if n, err := unix.Ppoll([]unix.PollFd{{Fd: int32(p.fd), Events: events}}, &span, nil); !errors.Is(err, unix.EINTR) {
 			return n > 0
 		}
 	}

@@ -14,6 +14,12 @@ func Of(*os.File) *Pipe { return nil }
 // Relay returns nil: this system cannot move pages between pipes.
 func Relay(_, _ *os.File) io.ReadWriter { return nil }
 
+// Move is never reached on this system.
+func Move(_, _ *os.File, _ int) error { return nil }
+
+// AwaitData is never reached on this system.
+func (p *Pipe) AwaitData() int { return 0 }
+
 // Widen is never reached on this system.
 func (p *Pipe) Widen() {}
 

@@ -56,12 +56,21 @@ func (r *relay) Write(p []byte) (written int, err error) {
 		written, err = r.out.Write(p[:min(len(p), r.taken)])
 		r.taken -= written
 	}
-	for err == nil && written < len(p) {
-		n, err := unix.Splice(int(r.in.Fd()), nil, int(r.out.Fd()), nil, len(p)-written, 0)
-		if n <= 0 {
-			return written, cmp.Or(err, io.ErrUnexpectedEOF)
-		}
-		written, r.inPipe = written+int(n), r.inPipe-int(n)
+	if err != nil {
+		return written, err
 	}
-	return written, err
+	r.inPipe -= len(p) - written
+	return len(p), Move(r.in, r.out, len(p)-written)
+}
+
+// Move passes n bytes from one pipe to another without copying them.
+func Move(in, out *os.File, n int) error {
+	for n > 0 {
+		moved, err := unix.Splice(int(in.Fd()), nil, int(out.Fd()), nil, n, 0)
+		if moved <= 0 {
+			return cmp.Or(err, io.ErrUnexpectedEOF)
+		}
+		n -= int(moved)
+	}
+	return nil
 }
