@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -13,6 +14,10 @@ import (
 
 // quietInput is how long a run that has stopped goes on counting its input.
 const quietInput = 300 * time.Millisecond
+
+// ballast is how much garbage may gather beyond the collector's own allowance. Without it
+// the collector runs so often that urls falls below three quarters of curl's speed.
+const ballast = 16 << 20
 
 type run[W any] struct {
 	account
@@ -64,6 +69,7 @@ func (r *run[W]) openJournal(ctx context.Context) error {
 }
 
 func (r *run[W]) work(ctx context.Context) (unread bool, err error) {
+	defer runtime.KeepAlive(make([]byte, ballast)) // it is never touched, so it takes no memory itself
 	config := pool.Config[Job[W]]{Settings: r.Pool, Run: r.attempt, NotRun: r.notRun}
 	r.action.Configure(&config)
 	r.pool = pool.New(ctx, config)
