@@ -44,7 +44,7 @@ func (p *Pool[T]) idleLocked(d time.Duration, stopped bool) {
 	if stopped {
 		stopping = nil
 	}
-	timeUp := time.After(d)
+	p.timer.Reset(d)
 	p.idle = true
 	p.changed.Broadcast()
 	p.mu.Unlock()
@@ -57,7 +57,7 @@ func (p *Pool[T]) idleLocked(d time.Duration, stopped bool) {
 	}
 	select {
 	case <-p.kick:
-	case <-timeUp:
+	case <-p.timer.C:
 	case <-stopping:
 	}
 	p.mu.Lock()

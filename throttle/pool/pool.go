@@ -70,6 +70,7 @@ type Pool[T any] struct {
 	heldUntil int64 // when the last refusal that holds back every lane ends
 	revision  int64 // the budget's, when the first sleeping lane was set aside
 	recheckAt int64
+	timer     *time.Timer
 
 	mu       sync.Mutex
 	changed  sync.Cond // there may be room in the queue, or the dispatcher is idle
@@ -105,7 +106,7 @@ func New[T any](ctx context.Context, config Config[T]) *Pool[T] {
 	config.Jobs = min(max(config.Jobs, 1), MaxJobs)
 	p := &Pool[T]{
 		config: config, kick: make(chan struct{}, 1), done: make(chan struct{}), handoff: make(chan *Task[T]),
-		ticket: &throttle.Ticket{}, batchSize: 1,
+		ticket: &throttle.Ticket{}, batchSize: 1, timer: time.NewTimer(0),
 		closedLanes: map[string]throttle.Decision{}, newest: map[string]*Task[T]{}, dropped: map[string]int64{},
 		heldByHost: map[string]map[*Task[T]]bool{}, laneStarting: map[string]int{},
 	}

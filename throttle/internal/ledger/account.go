@@ -31,6 +31,8 @@ type account struct {
 	lostAt  int64
 	lineage lineage
 	unknown []section
+	// recordSize is the length of its last record, which the next will be near.
+	recordSize int
 	// changes is nil in memory.
 	changes *changes
 }

@@ -48,13 +48,16 @@ func (l *Ledger) encodeKey(k *key) []byte {
 
 func (a *account) encodeSections(section sectionFunc) []byte {
 	w := wire.NewWriter(recordVersion)
+	w.Grow(a.recordSize + a.recordSize/8)
 	for tag := range lastTag + 1 {
 		w.WriteSection(tag, func() { section(tag, &w) })
 	}
 	for _, s := range a.unknown {
 		w.WriteSection(s.tag, func() { w.Append(s.data) })
 	}
-	return w.Sealed()
+	record := w.Sealed()
+	a.recordSize = len(record)
+	return record
 }
 
 // section is the sectionFunc for what any account may have.

@@ -31,6 +31,9 @@ func NewWriter(version byte) Wire {
 	return Wire{Version: version, data: append(make([]byte, 0, 512), version)}
 }
 
+// Grow makes room for n more bytes.
+func (w *Wire) Grow(n int) { w.data = slices.Grow(w.data, n) }
+
 // Sealed returns the record that was written, with its checksum.
 func (w *Wire) Sealed() []byte {
 	return binary.LittleEndian.AppendUint64(w.data, xxhash.Sum64(w.data))
