@@ -72,7 +72,7 @@ func TestASecondRunStartsFromWhatTheFirstLearned(t *testing.T) {
 		l := newLimiter(t, "unlimited", throttle.Options{Budget: &throttle.Budget{Store: store}})
 		assert.InEpsilon(t, 20, learnedRate(t, l.Budget()), 0.08, "nothing grows without demand")
 		server.work(t, l, 200)
-		assert.Equal(t, 2, server.refused-before, "one request tests the count, and one the period")
+		assert.Equal(t, 1, server.refused-before, "one request tests the limit")
 		assert.Less(t, time.Since(start), 11*time.Second)
 	})
 }
@@ -195,7 +195,7 @@ func TestAShortJobLearnsAFastServersLimitAtOnce(t *testing.T) {
 		server, start := &strictServer{limit: 8, period: time.Second}, time.Now()
 		server.work(t, newLimiter(t, "unlimited", throttle.Options{}), 120)
 		assert.Less(t, time.Since(start), 17*time.Second, "14 s is the least possible")
-		assert.Equal(t, 11, server.refused, "to find the limit, and then to test it")
+		assert.Equal(t, 7, server.refused, "to find the limit, and then to test it")
 	})
 }
 

@@ -39,6 +39,8 @@ type Open struct {
 	answered bool
 	// after is the latest grant that was known to have passed when it set out.
 	after int64
+	// crowd is how many were unanswered then, itself included.
+	crowd int64
 	// holds means that State lists it until it ends.
 	holds bool
 }
@@ -117,7 +119,8 @@ func (cs *Contacts) Open(scope *Scope, r Receipt) {
 	for i > 0 && c.open[i-1].receipt.Granted > r.Granted {
 		i--
 	}
-	c.open, c.unanswered = slices.Insert(c.open, i, Open{receipt: r, key: scope.Key, route: scope.Route, after: c.passedAt}), c.unanswered+1
+	c.unanswered++
+	c.open = slices.Insert(c.open, i, Open{receipt: r, key: scope.Key, route: scope.Route, after: c.passedAt, crowd: c.unanswered})
 }
 
 // Observe takes in the first answer to an open request. Unless that is a pass
@@ -139,6 +142,7 @@ func (cs *Contacts) Observe(a *Answer, report func() (now int64, e Effect, err e
 		return e, nil
 	}
 	tracked := c.open[i].receipt.Tracked
+	a.Crowd = c.open[i].crowd
 	if handsOver {
 		a.Others = slices.Delete(slices.Clone(c.open), i, i+1)
 		for j := range c.open {

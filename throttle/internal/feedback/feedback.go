@@ -56,6 +56,8 @@ type Answer struct {
 	Mistaken, Unexplained, Retried bool
 	// Others lists the caller's other open requests to the host, if State may not know of them.
 	Others []Open
+	// Crowd is how many requests the caller had running when it set out. It counts only if State did not track it.
+	Crowd int64
 }
 
 // Speaks reports whether the answer says anything about limits.

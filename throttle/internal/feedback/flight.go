@@ -52,6 +52,15 @@ func (fs flights) justAfter(f flight) (n int64) {
 	return n
 }
 
+// leave takes a request that did not pass out of the crowds of those that set out after it.
+func (fs flights) leave(f flight) {
+	for i := range fs {
+		if other := &fs[i]; other.number > f.number {
+			other.crowd = max(other.crowd-1, 1)
+		}
+	}
+}
+
 // find returns the index of the flight that an answer belongs to, or -1.
 func (fs flights) find(granted, route int64) int {
 	if granted == 0 {

@@ -78,12 +78,23 @@ func (c *contact) checkSlowStart(v *Verdict, quietPasses int64, unlimited bool) 
 	}
 	n := float64(c.passed) / passesPerPlace
 	window, recent := min(1+n+n*n/50, 1e9), c.since(v.now-slowAnswer)
+	if recent > 0 && isUsualLimit(c.passed+flying-1) {
+		v.share(0) // the latest request is the likeliest to be refused, so none follows it unanswered
+	}
 	// Each slow request makes room for one more, as well as giving up its own.
 	v.share(int64(math.Ceil(window)) + (flying - recent) - recent)
 	// Sent evenly, fewer are refused together when the limit is met.
 	if gap := int64(float64(c.took) / window); gap >= 2*millisecond && flying > 0 && !v.holdBack(c.sentAt+gap, gap) {
 		v.Room = min(v.Room, max((v.now-c.sentAt)/gap, 1))
 	}
+}
+
+// isUsualLimit reports whether n is 10, 20, 30, 50 or 60, or one of those with more zeros.
+func isUsualLimit(n int64) bool {
+	for n >= 100 && n%10 == 0 {
+		n /= 10
+	}
+	return n > 0 && n%10 == 0 && 300%n == 0
 }
 
 func (c *contact) observe(now int64, a *Answer) {

@@ -177,6 +177,7 @@ func (s *server) observe(now int64, a *Answer, blamed bool) (e Effect) {
 	missed := a.Outcome.refused() || a.Outcome == Lost || a.Outcome == Exhausted || suspect
 	if missed {
 		s.missed++
+		s.flights.leave(f)
 	}
 	switch {
 	case !missed:
@@ -197,7 +198,7 @@ func (s *server) observe(now int64, a *Answer, blamed bool) (e Effect) {
 		s.flights.add(f)
 	}
 	if suspect {
-		s.limit.Suspect(f.at)
+		s.limit.Suspect(f.at, f.crowd)
 	}
 	if a.Proves != "" && s.key == "" {
 		s.refusesWith = a.Proves
@@ -232,14 +233,14 @@ func (s *server) land(now int64, a *Answer) (f flight, counted bool) {
 	route, granted := a.Scope.Route, a.Receipt.Granted
 	wasQuiet := !s.spoke
 	s.spoke = s.spoke || a.Speaks()
-	crowd := s.adopt(a.Others, wasQuiet) + 1
+	s.adopt(a.Others, wasQuiet)
 	if i := s.flights.find(granted, route); i >= 0 {
 		f = s.flights[i]
 		s.flights = slices.Delete(s.flights, i, i+1)
 		return f, true
 	}
 	// It set out while the server was quiet, or from outside the budget.
-	f = flight{at: granted, number: s.numberOf(a.Receipt), route: route, crowd: crowd}
+	f = flight{at: granted, number: s.numberOf(a.Receipt), route: route, crowd: a.Crowd}
 	if granted == 0 {
 		f.at, f.stage = now, unreported
 	}
@@ -263,19 +264,16 @@ func (s *server) numberOf(r Receipt) int64 {
 }
 
 // adopt lists the caller's requests that set out while the server was quiet.
-// It returns how many the caller has open.
-func (s *server) adopt(others []Open, wasQuiet bool) (n int64) {
-	others = slices.DeleteFunc(slices.Clone(others), func(o Open) bool { return s.key != "" && s.key != o.key })
+func (s *server) adopt(others []Open, wasQuiet bool) {
 	for _, o := range others {
-		if s.spoke && (wasQuiet || !o.receipt.Tracked) {
-			f := flight{at: o.receipt.Granted, number: s.numberOf(o.receipt), route: o.route, crowd: int64(len(others)) + 1}
+		if s.spoke && (wasQuiet || !o.receipt.Tracked) && (s.key == "" || s.key == o.key) {
+			f := flight{at: o.receipt.Granted, number: s.numberOf(o.receipt), route: o.route, crowd: o.crowd}
 			if o.answered {
 				f.stage = answered
 			}
 			s.flights.add(f)
 		}
 	}
-	return int64(len(others))
 }
 
 func (s *server) passed(now int64, f flight) {

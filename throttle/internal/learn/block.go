@@ -1,21 +1,17 @@
 package learn
 
-import "slices"
+import "math"
 
 // A block is a run of refusals. It ends when a later request passes.
 type block struct {
-	// first and last are when its requests went, and openedAt is when the first answer came.
-	first, last, openedAt int64
-	// refusals counts those that are known to be for the limit.
-	refusals int64
-	// places is how many requests were running without being refused.
-	places int64
+	// first and last are when its requests went.
+	first, last int64
 	// statedEnd is when the server said that it would end.
 	statedEnd int64
-	// pace is the rate that requests went at, if they were paced.
-	pace float64
-	// excused means that one refusal would be no evidence.
-	excused bool
+	// streak is the limit's, before the block.
+	streak int64
+	// surprising means that one of its requests was no test.
+	surprising bool
 }
 
 // A Refusal is a request that the server did not take.
@@ -30,12 +26,11 @@ type Refusal struct {
 }
 
 // Blocked reports whether nothing has passed since the last refusal.
-func (l *Limit) Blocked() bool { return l.block.openedAt != 0 }
+func (l *Limit) Blocked() bool { return l.block.first != 0 }
 
-// Probing reports whether requests must go one at a time. One refusal does not interrupt a pace.
+// Probing reports whether requests must go one at a time. One refusal does not interrupt a known limit.
 func (l *Limit) Probing() bool {
-	b := &l.block
-	return l.Blocked() && (l.rate == 0 || b.refusals != 1 || b.first != b.last)
+	return l.Blocked() && (!l.Known() || l.BlockedFor() > 0 && !l.isTolerated(l.block))
 }
 
 // BlockedFor returns for how long every request has been refused.
@@ -44,140 +39,109 @@ func (l *Limit) BlockedFor() int64 { return l.block.last - l.block.first }
 // Refused takes in a refusal that was heard at now, and returns when to probe the server.
 func (l *Limit) Refused(now int64, r Refusal) (probeAt int64) {
 	l.passes.remove(r.At)
-	if !r.Unsure {
-		l.refusals.add(r.At)
+	l.refund(now)
+	if l.Crowded(r.Crowd) {
+		l.testedAt, l.progress = r.At, 0
 	}
-	if l.isTest(r.At) && !l.Blocked() {
-		l.memory = max(l.memory, r.At-l.passes.latest())
-		l.endTest(r.Wait)
-		return now
+	stray := r.Doubtful && !l.Blocked() && l.passes.between(l.refusals.latest(), r.At) > growth
+	if !r.Unsure && !stray {
+		l.refusals.add(point{at: r.At, crowd: r.Crowd}, 1, nil)
 	}
-	b := &l.block
-	if !l.Blocked() && r.At < l.revisedAt {
-		return now // it went at a pace that has been given up
-	}
+	b, isTest := &l.block, r.At == l.testedAt
 	if !l.Blocked() {
-		passed := l.passes.between(l.surprisedAt, r.At)
-		rare := l.surprisedAt == 0 || passed > int64(rarely*l.cost(1, r.Wait > 0)) || r.Doubtful && passed > farOff
-		*b = block{first: r.At, openedAt: now, places: r.Crowd, pace: l.rate * l.gain()}
-		b.excused = rare && l.rate == 0 && l.places.limit == 0
-		// Any test ends at once.
-		l.places.progress = 0
-		if l.rate > 0 {
-			l.progress = min(l.progress, l.calm)
-		}
+		b.first, b.streak = r.At, l.streak
 	}
+	if isTest || r.At == b.first {
+		l.endStreak(isTest)
+	}
+	b.surprising = b.surprising || !isTest
 	b.first, b.last = min(b.first, r.At), max(b.last, r.At)
-	if r.At <= b.openedAt {
-		b.places--
-	}
-	b.places = min(b.places, r.Crowd-1)
 	if r.Wait > 0 {
 		b.statedEnd = max(b.statedEnd, r.At+r.Wait)
 	}
-	if !r.Unsure {
-		b.refusals++
-	}
 	if b.endsWith(l.passedAt) {
 		l.recover(now)
+	}
+	// A first refusal among passes may be a stray, which the next request shows.
+	if !l.Probing() || r.Wait > 0 || l.BlockedFor() == 0 && l.passes.after(r.At) > 0 {
 		return now
 	}
-	if !l.Probing() {
-		return now
-	}
-	if r.Unsure || b.stray() || l.places.limit > 0 || l.rate > 0 {
-		return l.nextProbe(now)
-	}
-	if windows := l.fitWindows(); windows != nil {
-		l.adopt(windows)
-		if room, due := l.Check(now); room == 0 {
-			return due
-		}
-	}
-	return l.nextProbe(now)
+	return max(l.nextProbe(now), now)
 }
 
 // endsWith reports whether the pass of a request that went at a time shows that the block is over.
 func (b *block) endsWith(at int64) bool { return at > max(b.last+jitter, b.statedEnd-second) }
 
-// stray reports whether the block is no more than a refusal at random.
-func (b *block) stray() bool {
-	return b.excused && b.refusals == 1 && b.statedEnd-b.first <= second
-}
-
-// nextProbe lets the waits grow, but stops where a window of a round period would have room.
-func (l *Limit) nextProbe(now int64) int64 {
-	b := &l.block
-	// The first wait is a share of the usual time between passes, as far as that is known.
-	least := max(b.openedAt-b.first, jitter)
-	if i := l.passes.after(b.first); i == 0 {
-		least = second / 2
-	} else if rate, from := l.mean(); from < len(l.refusals)-1 {
-		least = max(least, spanOf(1/rate)/waitGrowth)
-	} else if at := l.passes[i-1].at; at >= l.startedAt {
-		least = max(least, (b.first-at)/waitGrowth)
-		if !b.stray() {
-			least = max(least, min((b.first-l.startedAt)/waitGrowth, second))
-		}
-	}
-	wait := max((waitGrowth-1)*(b.last-b.first), least)
-	probeAt := b.last + wait
-	// A stop that is a little further off saves a probe, and so does one that is just after another.
-	furthest, stopped := probeAt+wait/2, false
-	for _, stop := range l.stops(wait) {
-		if stop < furthest {
-			probeAt = stop
-		}
-		if stop < furthest && !stopped {
-			furthest, stopped = stop+int64(early*float64(stop-b.first)), true
-		}
-	}
-	return max(probeAt, now)
-}
-
-// stops returns, in order, when the windows of round periods that explain the block would have room.
-func (l *Limit) stops(wait int64) (stops []int64) {
-	b := &l.block
-	for _, period := range roundPeriods {
-		for _, k := range []kind{sliding, fixed} {
-			w, fits := l.fit(k, period, history{{at: b.first}}, b.first)
-			if !fits {
-				continue
-			}
-			due := l.due(w, b.first)
-			if emptyAt := b.first + period + jitter; k == sliding && float64(emptyAt-due) < early*float64(period) {
-				due = max(due, emptyAt) // a first request may have been slow to connect
-			}
-			if due <= b.last && due+period/2 > b.last+wait/(2*waitGrowth) {
-				due += period / 2 // where refusals count, room comes during the next window
-			}
-			if due > b.last {
-				stops = append(stops, due)
-			}
-		}
-	}
-	slices.Sort(stops)
-	return stops
-}
-
 // recover ends the block, and learns from it.
 func (l *Limit) recover(now int64) {
 	b := l.block
-	switch {
-	case b.refusals == 0:
-	case b.stray():
-		l.refusals.remove(b.first)
-		l.surprisedAt = b.last
-	case b.statedEnd-b.first <= 2*second && l.places.explain(&b, l.passes.between(l.surprisedAt, b.first), now):
-		l.windows, l.rate, l.burst, l.calm = nil, 0, 0, 0
-		l.surprisedAt, l.revisedAt = b.last, now
-	default:
-		// A stated wait is rounded up to a second. Until then, the server would have refused.
-		if at := b.statedEnd - second; at > b.last && at < l.passedAt {
-			l.refusals.add(at)
-			l.block.last = at
-		}
-		l.revise(now)
-	}
 	l.block = block{}
+	if l.refusals.latest() < b.first {
+		return // none of it was known to be for the limit
+	}
+	// A stated wait is rounded up to a second. Until then, the server would have refused.
+	if at := b.statedEnd - second; at > b.last && at < l.passedAt {
+		l.refusals.add(point{at: at}, 0, nil)
+		b.last = at
+	}
+	if !l.foresaw(b) {
+		forgotten := l.weighSurprise(b)
+		if forgotten {
+			return
+		}
+		l.resumedAt = b.last
+	}
+	l.memory = max(l.memory, b.last-l.passes.before(b.first))
+	was := l.longest()
+	if b.surprising || b.streak > 0 || l.testedAt > b.last { // tests that were only refused leave the rules as they are
+		l.revise()
+	}
+	changed := math.Abs(l.Rate()-was.rate()) > early*was.rate() || l.AtOnce() > 0 && l.AtOnce() != was.count
+	if changed {
+		l.streak, l.changedAt = 0, b.last
+	}
+	if changed || l.testedAt > l.recoveredAt || l.longest().kind == mean {
+		l.scheduleTest(now, changed, b.statedEnd != 0)
+	}
+	l.recoveredAt = l.passedAt
+}
+
+// foresaw reports whether a block is only what a test was expected to bring.
+func (l *Limit) foresaw(b block) bool {
+	return (!b.surprising || b.streak > 0) && b.streak < growth || l.gain() > 1 && l.tolerance() == 0
+}
+
+// weighSurprise forgets a block that is no more than some servers bring at any pace: one
+// refusal after many passes, or a run that is within the tolerance. Any other adds to the surprises.
+func (l *Limit) weighSurprise(b block) (forgotten bool) {
+	calm := l.passes.between(l.surprisedAt, b.first)
+	l.surprises, l.surprisedAt = max(l.surprises-calm, 0), b.last
+	rare := calm > enough && b.first == b.last
+	forgotten = b.statedEnd-b.last <= second && (rare || l.isTolerated(b))
+	if !forgotten || rare && l.tolerance() < 2 {
+		l.surprises += surpriseLasts
+	}
+	if !forgotten {
+		return false
+	}
+	l.refusals.removeFrom(b.first)
+	l.streak = b.streak / 2
+	if !rare || b.first == l.testedAt {
+		l.progress = max(l.progress, l.calm)
+	}
+	return true
+}
+
+// surpriseLasts is how many passes make up for one surprise.
+const surpriseLasts = 2 * rarely
+
+// tolerance returns how many refusals in a row say nothing of a limit. It is zero for the
+// few surprises of a search. If they keep coming, slowing down does not help, and it rises.
+func (l *Limit) tolerance() int64 {
+	level := float64(l.surprises) / surpriseLasts / (enough / 2)
+	return int64(min(level*level, 2*growth))
+}
+
+func (l *Limit) isTolerated(b block) bool {
+	return l.refusals.latest() >= b.first && l.refusals.between(b.first, b.last) < l.tolerance()
 }

@@ -13,7 +13,11 @@ import (
 type history []point
 
 // A point is an event, and how many there have been up to and including it.
-type point struct{ at, total int64 }
+type point struct {
+	at, total int64
+	// crowd is how many requests were running with it, if that is known.
+	crowd int64
+}
 
 // after returns the index of the first point that is later than at.
 func (h history) after(at int64) int {
@@ -45,14 +49,41 @@ func (h history) latest() int64 {
 	return h[len(h)-1].at
 }
 
-func (h *history) add(at int64) {
-	i := h.after(at)
-	*h = slices.Insert(*h, i, point{at, h.through(at)})
+// before returns the time of the last event up to at, or at itself if there is none.
+func (h history) before(at int64) int64 {
+	if i := h.after(at); i > 0 {
+		return h[i-1].at
+	}
+	return at
+}
+
+// gap returns the time between events, just before the point at index i.
+func (h history) gap(i int) int64 {
+	if i == 0 {
+		return math.MaxInt64
+	}
+	return (h[i].at - h[i-1].at) / max(h[i].total-h[i-1].total, 1)
+}
+
+// meanGap returns the time between events, over the last n points.
+func (h history) meanGap(n int) int64 {
+	if len(h) == 0 {
+		return 1
+	}
+	from := h[max(len(h)-n, 0)].at
+	return 1 + (h.latest()-from)/(h.between(from, h.latest())+1)
+}
+
+// add inserts a point, which counts as n events. Points beside those of near stay exact for longest.
+func (h *history) add(p point, n int64, near history) {
+	i := h.after(p.at)
+	p.total = h.through(p.at)
+	*h = slices.Insert(*h, i, p)
 	for j := i; j < len(*h); j++ {
-		(*h)[j].total++
+		(*h)[j].total += n
 	}
 	if len(*h) > maxPoints {
-		h.thin()
+		h.thin(near)
 	}
 }
 
@@ -67,14 +98,21 @@ func (h *history) remove(at int64) {
 	}
 }
 
+// removeFrom takes back the events from a time on.
+func (h *history) removeFrom(at int64) { *h = (*h)[:h.after(at-1)] }
+
 // thin drops the points whose times would move least for their age.
-func (h *history) thin() {
+func (h *history) thin(near history) {
 	points := *h
 	moves := make([]float64, len(points)-1)
 	for i := 1; i < len(moves); i++ {
 		p, q, r := points[i-1], points[i], points[i+1]
 		even := float64(r.at-p.at) * float64(q.total-p.total) / float64(max(r.total-p.total, 1))
-		moves[i] = math.Abs(even-float64(q.at-p.at)) / float64(points.latest()-q.at+1)
+		move := math.Abs(even - float64(q.at-p.at))
+		if near.after(p.at-1) != near.after(r.at) {
+			move = float64(r.at - p.at)
+		}
+		moves[i] = move / float64(points.latest()-q.at+1)
 	}
 	small := slices.Sorted(slices.Values(moves))[len(moves)/4]
 	kept := points[:1]
@@ -91,11 +129,11 @@ func (h *history) fields(w *wire.Wire) {
 	var last point
 	for i, p := range wire.List(w, h) {
 		later, more := p.at-last.at, p.total-last.total
-		w.Ints(&later, &more)
+		w.Ints(&later, &more, &p.crowd)
 		if later < 0 || more < 0 {
 			w.Fail()
 		}
-		last = point{last.at + later, last.total + more}
+		last = point{last.at + later, last.total + more, p.crowd}
 		(*h)[i] = last
 	}
 }

@@ -1,9 +1,9 @@
 // Package learn works out a limit that a server does not state, from which
 // requests it passes and which it refuses. It takes the time as an argument.
 //
-// If one or two windows explain every refusal, requests go as those allow.
-// Otherwise they go evenly, just under the mean rate between two refusals.
-// Either is tested now and then. docs/servers.md explains it for users.
+// After each block of refusals it holds many candidate rules against the answers,
+// and obeys a likely one. Now and then a request goes early, to test that rule.
+// docs/servers.md explains it for users.
 package learn
 
 import (
@@ -18,149 +18,68 @@ type Limit struct {
 	// A request is among the passes until it is refused. suspects failed in a way that may be a refusal.
 	passes, refusals, suspects history
 	block                      block
-	// startedAt is when work began after the last rest, and passedAt is when the latest known pass went.
-	startedAt, passedAt int64
-	// surprisedAt is the latest refusal that was not foreseen, and revisedAt is when the limit last changed.
-	surprisedAt, revisedAt int64
+	// rules are those that are obeyed: none, one, or two with the shorter first.
+	rules []rule
+
+	// startedAt is when work began after the last rest, and resumedAt is when it went on after a wait or a surprise.
+	startedAt, resumedAt int64
+	// passedAt is when the latest known pass went, and recoveredAt is the one that ended the last block.
+	passedAt, recoveredAt int64
+	// surprisedAt is the end of the latest block that no test brought, and changedAt is when the rate last changed.
+	surprisedAt, changedAt int64
 	// memory is how long the server is known to remember a request.
 	memory int64
 
-	// At most one of windows, rate and places is set.
-	windows []window
-	// rate is in requests a second. next is when the next may go, and burst is how many may after a rest.
-	rate        float64
-	next, burst int64
-	// saves means that the server saves up unused room, since a rate above the mean has been refused early.
-	saves bool
-	// The rate has fallen from peak so many times in quick succession.
-	peak  float64
-	falls int64
-
-	places places
-
-	// progress counts the requests since the limit was last set or tested. After calm of them it is tested.
+	// progress counts the requests since the rules were set or tested. After calm of them they are tested.
 	progress, calm int64
-	// testedAt is when a request last went ahead of the windows.
+	// testedAt is when a request last went ahead of the rules.
 	testedAt int64
-	// countTested means that the next test of the windows is of their period.
-	countTested bool
+	// streak counts the tests that have passed in a row or, below zero, those that were refused.
+	streak int64
+	// surprises rises with each block that no rule foresaw, and falls with each pass.
+	surprises int64
 }
 
 // Known reports whether a limit has been found.
-func (l *Limit) Known() bool { return l.rate > 0 || len(l.windows) > 0 || l.places.limit > 0 }
+func (l *Limit) Known() bool { return len(l.rules) > 0 }
 
 // Memory returns how long the server is known to remember a request.
 func (l *Limit) Memory() int64 { return l.memory }
 
+// longest returns the rule that binds in the long run, which has no count if none is known.
+func (l *Limit) longest() rule {
+	if !l.Known() {
+		return rule{kind: atOnce, period: second}
+	}
+	return l.rules[len(l.rules)-1]
+}
+
+// Rate returns the requests a second that the limit allows in the long run, or zero.
+func (l *Limit) Rate() float64 { return l.longest().rate() }
+
 // AtOnce returns how many requests the server is found to take at once, or zero.
-func (l *Limit) AtOnce() int64 { return l.places.limit }
-
-// Places returns how many requests may run at once, or zero for any number.
-func (l *Limit) Places() int64 {
-	if l.places.limit == 0 {
-		return 0
+func (l *Limit) AtOnce() int64 {
+	if r := l.longest(); r.kind == atOnce {
+		return r.count
 	}
-	return l.places.allowed()
-}
-
-// Unanswered returns how many requests may await a quick answer, or zero for any
-// number. A new limit starts slowly, so that a wrong one costs few refusals.
-func (l *Limit) Unanswered(now int64) int64 {
-	if l.surprisedAt == 0 || l.calm > 0 && len(l.windows) == 0 {
-		return 0
-	}
-	return 1 + l.passes.between(l.surprisedAt, now)/waitGrowth
-}
-
-// Check returns how many requests may go at now. If none, due is when one may.
-func (l *Limit) Check(now int64) (room, due int64) {
-	room, due = math.MaxInt64, now
-	if l.Rate() > 0 {
-		room, due = 1+(now-l.slot(now))/l.gap(), max(l.next, now)
-	}
-	for _, w := range l.windows {
-		own := l.room(w, now)
-		if own <= 0 {
-			due = max(due, l.turn(w, now))
-		}
-		room = min(room, max(own, 1))
-	}
-	if due > now {
-		return 0, due
-	}
-	return room, now
-}
-
-// turn returns when a request may go under a full window. That is when it has room,
-// unless it is to be tested: by one request at once, for its count, and by one a little early, for its period.
-func (l *Limit) turn(w window, now int64) int64 {
-	due := l.due(w, now)
-	test := due - int64(early*float64(w.period))
-	if l.unproven(w) {
-		due = min(due, l.passes.latest()+(waitGrowth-1)*max(l.memory, second))
-	}
-	switch {
-	case l.progress < l.calm:
-		return due
-	case !l.countTested:
-		return min(due, l.passes.latest()+2*jitter)
-	case test > l.passes.latest() || l.progress >= l.calm+w.count:
-		return min(due, max(test, l.passes.latest()+2*jitter))
-	}
-	return due
-}
-
-// unproven reports whether a window is far longer than the server has been seen to refuse.
-// It may have fitted by chance, so a wait for it is broken by probes.
-func (l *Limit) unproven(w window) bool { return w.period > farOff*max(l.memory, second) }
-
-// Sent counts a request.
-func (l *Limit) Sent(now int64) {
-	if l.rested(now) {
-		// The limit may have changed meanwhile, so it is tested early.
-		l.startedAt, l.progress = now, max(min(l.progress, l.calm), l.calm-rarely)
-	}
-	switch {
-	case l.rate > 0:
-		l.pace(now)
-	case slices.ContainsFunc(l.windows, func(w window) bool { return l.room(w, now) <= 0 }):
-		l.testedAt, l.progress = now, 0
-	default:
-		l.progress++
-	}
-	if l.Rate() > 0 {
-		l.next = l.slot(now) + l.gap()
-	}
-	l.passes.add(now)
-}
-
-// rested reports whether nobody has wanted to send for far longer than is usual.
-func (l *Limit) rested(now int64) bool {
-	last := l.passes.latest()
-	if last == 0 || l.Blocked() {
-		return l.startedAt == 0
-	}
-	usual := max((last-l.startedAt)/max(l.passes.between(l.startedAt, last), 1), second)
-	if l.rate > 0 {
-		usual = max(usual, l.gap())
-	}
-	for _, w := range l.windows {
-		usual = max(usual, w.period)
-	}
-	return now-last > farOff*usual
+	return 0
 }
 
 // Passed takes in that the request which went at a time, in a crowd, has passed.
 func (l *Limit) Passed(now, at, crowd int64) {
 	l.passedAt = max(l.passedAt, at)
-	l.places.passed(at, crowd)
+	if i := l.passes.after(at) - 1; i >= 0 {
+		l.passes[i].crowd = crowd
+	}
 	switch {
 	case l.Blocked():
 		if l.block.endsWith(at) {
 			l.recover(now)
 		}
-	case l.isTest(at):
-		l.outgrow(now)
+	case at == l.testedAt || l.AtOnce() > 0 && crowd > l.loosen(l.longest()).count:
+		l.outgrow(at)
+	case l.lifted():
+		l.rules, l.streak = nil, 0
 	}
 	if l.passes.between(l.suspects.latest(), at) > rarely {
 		l.suspects = nil
@@ -171,7 +90,7 @@ func (l *Limit) Passed(now, at, crowd int64) {
 func (l *Limit) Withdraw(at int64) { l.passes.remove(at) }
 
 // Suspect notes a request that has been withdrawn or refused, and may prove to have met the limit.
-func (l *Limit) Suspect(at int64) { l.suspects.add(at) }
+func (l *Limit) Suspect(at, crowd int64) { l.suspects.add(point{at: at, crowd: crowd}, 1, nil) }
 
 // Convict learns from the suspects, as refusals.
 func (l *Limit) Convict(now int64) {
@@ -179,52 +98,49 @@ func (l *Limit) Convict(now int64) {
 		return
 	}
 	for _, p := range l.suspects {
-		l.refusals.add(p.at)
+		l.refusals.add(p, 1, nil)
 	}
-	l.block = block{first: l.suspects[0].at, last: l.suspects.latest()}
-	l.revise(now)
-	l.block, l.suspects = block{}, nil
+	l.block = block{first: l.suspects[0].at, last: l.suspects.latest(), surprising: true}
+	l.suspects = nil
+	l.recover(now)
 }
 
 // Forget drops the limit, and the refusals that it was learned from.
 func (l *Limit) Forget() {
-	*l = Limit{passes: l.passes, startedAt: l.startedAt, passedAt: l.passedAt, surprisedAt: l.passes.latest(), memory: l.memory}
-}
-
-// Rate returns the requests a second that the limit allows in the long run, or zero.
-func (l *Limit) Rate() float64 {
-	if len(l.windows) > 0 {
-		return l.windows[len(l.windows)-1].rate()
-	}
-	return l.rate
+	*l = Limit{passes: l.passes, startedAt: l.startedAt, resumedAt: l.passes.latest(), passedAt: l.passedAt}
 }
 
 // Guess returns a limit like l's for another caller of the same server, who has sent nothing yet.
 func (l *Limit) Guess() Limit {
-	return Limit{windows: slices.Clone(l.windows), rate: l.rate, burst: l.burst, places: l.places, memory: l.memory, calm: enough}
+	return Limit{rules: slices.Clone(l.rules), memory: l.memory, calm: enough}
 }
 
 // AtRate returns a limit of so many requests a second, or at once.
-func AtRate(rate float64, atOnce int64) Limit {
-	if atOnce > 0 {
-		return Limit{places: places{limit: atOnce, calm: enough}}
+func AtRate(rate float64, places int64) Limit {
+	switch {
+	case places > 0:
+		return Limit{rules: []rule{{kind: atOnce, count: places, period: second}}, calm: enough}
+	case rate > 0:
+		gap := int64(math.Ceil(min(float64(second)/rate, float64(day))))
+		return Limit{rules: []rule{{kind: even, count: 1, period: gap}}, memory: gap, calm: enough}
 	}
-	return Limit{rate: rate, calm: enough}
+	return Limit{}
 }
 
 // Clone returns a copy that shares nothing.
 func (l *Limit) Clone() Limit {
 	c := *l
-	c.passes, c.refusals, c.suspects, c.windows = slices.Clone(l.passes), slices.Clone(l.refusals), slices.Clone(l.suspects), slices.Clone(l.windows)
+	c.passes, c.refusals, c.suspects, c.rules = slices.Clone(l.passes), slices.Clone(l.refusals), slices.Clone(l.suspects), slices.Clone(l.rules)
 	return c
 }
 
 func (l *Limit) instants() []*int64 {
 	b := &l.block
-	return []*int64{
-		&l.startedAt, &l.passedAt, &l.surprisedAt, &l.revisedAt, &l.next, &l.testedAt, &l.places.changedAt,
-		&b.first, &b.last, &b.openedAt, &b.statedEnd,
+	all := []*int64{&l.startedAt, &l.resumedAt, &l.passedAt, &l.recoveredAt, &l.surprisedAt, &l.changedAt, &l.testedAt, &b.first, &b.last, &b.statedEnd}
+	for i := range l.rules {
+		all = append(all, &l.rules[i].mark)
 	}
+	return all
 }
 
 // Shift moves all instants back by step.
@@ -243,23 +159,18 @@ func (l *Limit) Shift(step int64) {
 
 // Fields reads or writes the limit.
 func (l *Limit) Fields(w *wire.Wire) {
-	b, p := &l.block, &l.places
 	l.passes.fields(w)
 	l.refusals.fields(w)
 	l.suspects.fields(w)
-	w.Ints(l.instants()...)
-	w.Ints(&l.memory, &l.falls, &l.burst, &l.progress, &l.calm, &b.refusals, &b.places, &p.limit, &p.progress, &p.calm, &p.suspected, &p.wider, &p.repeats)
-	w.Flag(&b.excused)
-	w.Flag(&l.countTested)
-	w.Flag(&l.saves)
-	w.Float(&b.pace)
-	w.Float(&l.rate)
-	w.Float(&l.peak)
-	for i := range wire.List(w, &l.windows) {
-		win := &l.windows[i]
-		w.Ints((*int64)(&win.kind), &win.count, &win.period)
-		if win.count <= 0 || win.period <= 0 || win.period > day {
+	for i := range wire.List(w, &l.rules) {
+		r := &l.rules[i]
+		wire.Enum(w, &r.kind, atOnce)
+		w.Ints(&r.count, &r.period)
+		if r.count <= 0 || r.period <= 0 || r.period > day {
 			w.Fail()
 		}
 	}
+	w.Ints(l.instants()...)
+	w.Ints(&l.memory, &l.progress, &l.calm, &l.streak, &l.block.streak, &l.surprises)
+	w.Flag(&l.block.surprising)
 }

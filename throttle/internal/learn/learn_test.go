@@ -1,46 +1,131 @@
 package learn
 
 import (
+	"math/rand/v2"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
-// full returns a limit of 60 in a quarter of an hour, just spent, from a server that has only refused for a minute.
-func full() (l *Limit, now int64) {
-	l, now = &Limit{windows: []window{{fixed, 60, 15 * minute}}, memory: minute, calm: longestCalm}, 1000*day+minute
-	for range 60 {
-		now += second / 10
-		l.Sent(now)
-		l.Passed(now, now, 1)
+const start = 1000 * day
+
+// A caller sends one request at a time, each as soon as the limit lets it.
+type caller struct {
+	Limit
+	now, answerTime int64
+	refusals        int
+}
+
+// finish has n requests passed by a server, and returns how long that took.
+func (c *caller) finish(n int, passes func(now int64) bool) int64 {
+	c.now = max(c.now, start)
+	from := c.now
+	for n > 0 {
+		_, at := c.Check(c.now)
+		c.Sent(at)
+		c.now = at + c.answerTime
+		if passes(at) {
+			c.Passed(c.now, at, 1)
+			n--
+			continue
+		}
+		c.refusals++
+		c.now = c.Refused(c.now, Refusal{At: at, Crowd: 1})
 	}
-	l.progress = 0 // no other test is due
-	return l, now
+	return c.now - from
+}
+
+// slidingLog is a server whose count can be changed.
+func slidingLog(count *int, period int64) func(int64) bool {
+	var log []int64
+	return func(now int64) bool {
+		if len(log) >= *count && now-log[len(log)-*count] < period {
+			return false
+		}
+		log = append(log, now)
+		return true
+	}
+}
+
+func tokenBucket(holds, gap int64) func(int64) bool {
+	var fullAt int64
+	return func(now int64) bool {
+		if fullAt-now > (holds-1)*gap {
+			return false
+		}
+		fullAt = max(fullAt, now) + gap
+		return true
+	}
+}
+
+func (c *caller) named() string {
+	text, _ := c.Spec()
+	return text
+}
+
+func TestABucketIsNamedWithItsSize(t *testing.T) {
+	for _, holds := range []int64{1, 5, 40} {
+		c := caller{answerTime: 10 * jitter}
+		took := c.finish(500, tokenBucket(holds, 6*second))
+		text, burst := c.Spec()
+		assert.Equal(t, "10/1m", text)
+		assert.Equal(t, holds, burst)
+		assert.Less(t, took, share((500-holds)*6*second, 1.05), holds)
+		assert.LessOrEqual(t, c.refusals, 20, holds)
+	}
+}
+
+func TestAWindowKeepsItsPeriodWhenItsCountChanges(t *testing.T) {
+	for count, want := range map[int]string{30: "30/1m", 120: "120/1m"} {
+		c, limit := caller{answerTime: jitter}, 60
+		server := slidingLog(&limit, minute)
+		c.finish(300, server)
+		require.Equal(t, "60/1m", c.named())
+		limit = count
+		c.finish(1000, server)
+		assert.Equal(t, want, c.named())
+	}
+}
+
+func TestAPeriodThatIsNotRoundIsFound(t *testing.T) {
+	c := caller{answerTime: jitter}
+	c.finish(1000, slidingLog(new(37), 410*second))
+	assert.InEpsilon(t, 37.0/410, c.Rate(), 0.05)
+	assert.LessOrEqual(t, c.refusals, 25)
+}
+
+func TestRefusalsAtRandomDoNotBringAJobToACrawl(t *testing.T) {
+	for seed := range uint64(10) {
+		c, random := caller{answerTime: 4 * jitter}, rand.New(rand.NewPCG(seed, 0))
+		took := c.finish(3000, func(int64) bool { return random.Float64() > 0.05 })
+		assert.Less(t, took, 3*3000*c.answerTime, "seed %d", seed)
+	}
+}
+
+// full returns a limit of 60 in a quarter of an hour, just spent, from a server that has only refused for a minute.
+func full() *caller {
+	c := &caller{Limit: Limit{rules: []rule{{kind: fixed, count: 60, period: 15 * minute}}, memory: minute, calm: longestCalm}, answerTime: second / 10}
+	c.finish(60, func(int64) bool { return true })
+	c.progress = 0 // no other test is due
+	return c
 }
 
 func TestAWindowThatFittedByChanceCostsOneShortWait(t *testing.T) {
-	l, now := full()
-	_, due := l.Check(now)
-	require.Equal(t, 2*minute, due-now)
-	l.Sent(due)
-	l.Passed(due, due, 1)
-	room, _ := l.Check(due + second)
-	assert.Positive(t, room)
+	c := full()
+	assert.Equal(t, 3*minute, c.finish(1, func(int64) bool { return true }))
+	assert.Less(t, c.finish(100, func(int64) bool { return true }), minute)
 }
 
 func TestATrueLongWindowCostsFewProbes(t *testing.T) {
-	l, now := full()
-	probes := 0
-	for {
-		_, now = l.Check(now)
-		if now >= 1000*day+15*minute {
-			break
-		}
-		l.Sent(now)
-		l.Refused(now, Refusal{At: now, Crowd: 1})
-		probes++
-		require.LessOrEqual(t, probes, 3)
+	c := full()
+	c.finish(1, func(now int64) bool { return now >= start+15*minute })
+	assert.LessOrEqual(t, c.refusals, 3)
+	assert.Less(t, c.now, start+16*minute)
+}
+
+func TestARateIsNamedInRoundNumbersOnlyIfItIsNearOne(t *testing.T) {
+	for rate, want := range map[float64]string{9.8: "10/1s", 0.499: "30/1m", 7.3: "438/1m", 3456: "3456/1s", 7.0 / 86400: "7/1d"} {
+		assert.Equal(t, want, roundRate(rate*1.000001).String())
 	}
-	assert.Less(t, now, 1000*day+16*minute)
 }

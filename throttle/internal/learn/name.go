@@ -3,7 +3,6 @@ package learn
 import (
 	"fmt"
 	"math"
-	"strconv"
 	"strings"
 	"time"
 
@@ -12,44 +11,39 @@ import (
 
 // Spec returns the limit as a spec, or "" if none is known. For a bucket, burst is what it holds.
 func (l *Limit) Spec() (text string, burst int64) {
-	switch {
-	case l.places.limit > 0:
-		return fmt.Sprintf("%d at once", l.places.limit), 0
-	case l.rate > 0:
-		return roundRate(l.rate).String(), max(l.burst, 1)
-	}
 	var parts []string
-	for _, w := range l.windows {
-		parts = append(parts, w.String())
+	for _, r := range l.rules {
+		parts = append(parts, r.String())
 	}
-	return strings.Join(parts, ","), 0
+	if r := l.longest(); r.kind == bucket || r.kind == even || r.kind == mean {
+		burst = r.count
+	}
+	return strings.Join(parts, ","), burst
 }
 
-// roundRate returns the window with the roundest count whose rate agrees with a mean, which errs low.
-func roundRate(mean float64) (best window) {
-	fewest := int64(math.MaxInt64)
-	for _, period := range []int64{second, minute, hour, day} {
-		count := mean * seconds(period)
-		least, most := int64(math.Ceil(count*under)), int64(count*agreement)
-		n := roundest(least, most)
-		digits := n
-		for digits%10 == 0 {
-			digits /= 10
-		}
-		// A short period with a small count is likelier than a long one with a count that happens to be round.
-		if odd := digits * int64(len(strconv.FormatInt(n, 10))); least <= most && odd < fewest {
-			best, fewest = window{count: n, period: period}, odd
-		}
-		if count >= rarely {
-			break // a longer period would only add zeros
+func (r rule) String() string {
+	switch r.kind {
+	case atOnce:
+		return fmt.Sprintf("%d at once", r.count)
+	case bucket, even, mean:
+		r = roundRate(r.rate())
+	}
+	return spec.Window{Count: r.count, Period: max(time.Duration(r.period).Round(time.Second), time.Second)}.String()
+}
+
+// roundRate returns the nearest round rate, if that is within the error of a mean. Otherwise
+// it returns the rate over the shortest period that gives it two digits.
+func roundRate(rate float64) (best rule) {
+	for _, period := range []int64{day, hour, minute, second} {
+		if n := int64(rate * seconds(period)); n >= 10 || best.count == 0 {
+			best = rule{count: max(n, 1), period: period}
 		}
 	}
-	if best.count == 0 {
-		return window{count: 1, period: spanOf(1 / mean)}
+	nearest := 1.0 / enough
+	for _, r := range roundRates() {
+		if off := math.Abs(math.Log(r.rate() / rate)); off < nearest-drift {
+			best, nearest = r, off
+		}
 	}
 	return best
-}
-
-func (w window) String() string {
-	return spec.Window{Count: w.count, Period: max(time.Duration(w.period).Round(time.Second), time.Second)}.String()
 }

@@ -1,0 +1,83 @@
+package learn
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+// revise adopts the rule in the middle of those that fit, so that the next answers halve them.
+// It takes two refusals to believe in a limit at all.
+func (l *Limit) revise() {
+	fits := l.fits()
+	recent := l.recentRate()
+	rate := func(f fit) float64 { return cmp.Or(f.rate(), recent) }
+	slices.SortStableFunc(fits, func(a, b fit) int { return cmp.Compare(rate(b), rate(a)) })
+	var half, middle float64
+	for _, f := range fits {
+		half += math.Exp(f.odds) / 2
+	}
+	for i := 0; i < len(fits) && half > 0; i++ {
+		half, middle = half-math.Exp(fits[i].odds), rate(fits[i])
+	}
+	fits = slices.DeleteFunc(fits, func(f fit) bool { return math.Abs(rate(f)/middle-1) > 1.0/enough })
+	if len(fits) == 0 {
+		return
+	}
+	f := slices.MaxFunc(fits, func(a, b fit) int { return cmp.Compare(a.odds, b.odds) })
+	switch {
+	case f.explained < 2 && !l.Known():
+	case f.other.count == 0:
+		l.rules = []rule{f.rule}
+	case f.period < f.other.period:
+		l.rules = []rule{f.rule, f.other}
+	default:
+		l.rules = []rule{f.other, f.rule}
+	}
+}
+
+// nextProbe returns the time that is most likely to be just after the block's end.
+// Where no rule stands out, that makes each wait a few times the last.
+func (l *Limit) nextProbe(now int64) int64 {
+	b := &l.block
+	lasted := max(now-b.first, jitter)
+	if l.passes.after(b.first) == 0 {
+		lasted = max(lasted, second/4) // nothing has passed, so nothing shows how fast the server is
+	}
+	unexplained := b.last + (growth-1)*lasted
+	if l.refusals.latest() < b.last {
+		return unexplained
+	}
+	type end struct {
+		at   int64
+		odds float64
+	}
+	var ends []end
+	for _, f := range l.fits() {
+		e := end{unexplained, math.Exp(f.odds)}
+		switch room, _ := l.check(f.rule, b.last); {
+		case f.kind == mean:
+			e.at = b.last + max(lasted, f.period/2)
+		case room == 0 && f.explained > 0:
+			_, due := l.check(f.rule, now)
+			e.at = max(due, now+l.BlockedFor()/enough)
+		}
+		ends = append(ends, e)
+	}
+	slices.SortStableFunc(ends, func(a, b end) int { return cmp.Compare(a.at, b.at) })
+	// A probe is credited with every end that it comes after, less the further it overshoots.
+	since := l.passes.before(b.first) - 1
+	probeAt, sum, most := unexplained, 0.0, 0.0
+	for _, e := range ends {
+		scale := math.Pow(seconds(e.at-since), 2)
+		sum += e.odds * scale
+		if sum/scale > most {
+			probeAt, most = e.at, sum/scale
+		}
+	}
+	// A long period may have fitted by chance.
+	return min(probeAt, now+(growth+1)*max(lasted, l.memory, second))
+}
+
+// recentRate is that of the latest passes. It stands for the rate of a limit on requests at once.
+func (l *Limit) recentRate() float64 { return 1 / seconds(l.passes.meanGap(enough)) }

@@ -1,0 +1,95 @@
+package learn
+
+import (
+	"math"
+)
+
+// Check returns how many requests may go at now. If none, due is when one may.
+func (l *Limit) Check(now int64) (room, due int64) {
+	room, due = math.MaxInt64, now
+	if l.Probing() {
+		return room, due
+	}
+	for _, r := range l.rules {
+		own, at := l.check(l.loosen(r), now)
+		if own == 0 {
+			due = max(due, l.turn(r, at))
+		}
+		room = min(room, max(own, 1))
+	}
+	if l.AtOnce() > 0 && l.progress >= l.calm {
+		// A request that went together with another would be refused by a limit on the rate too.
+		room, due = 1, l.passes.latest()+l.passes.meanGap(enough)/2
+	}
+	if due > now {
+		return 0, due
+	}
+	return room, now
+}
+
+// Places returns how many requests may run at once, or zero for any number. One more tests the limit.
+func (l *Limit) Places() int64 {
+	if l.AtOnce() == 0 {
+		return 0
+	}
+	n := l.loosen(l.longest()).count
+	if l.progress >= l.calm {
+		n++
+	}
+	return n
+}
+
+// Crowded reports whether a request went in a larger crowd than the server seems to take.
+func (l *Limit) Crowded(crowd int64) bool { return l.AtOnce() > 0 && crowd > l.AtOnce() }
+
+// Unanswered returns how many requests may await a quick answer, or zero for any number. Work
+// resumes at what the rate needs, once that has been borne out, and then at ever more, so that a wrong limit costs few refusals.
+func (l *Limit) Unanswered(now int64) int64 {
+	if l.resumedAt == 0 {
+		return 0
+	}
+	needed := min(int64(l.Rate()), l.passes.between(l.changedAt, now)) / growth
+	return 1 + l.AtOnce() + needed + l.passes.between(l.resumedAt, now)/(enough/2)
+}
+
+// Sent counts a request.
+func (l *Limit) Sent(now int64) {
+	idle := now - l.passes.latest()
+	if idle > 2*max(l.memory, l.longest().period, second) && !l.Blocked() && (l.startedAt == 0 || l.Known()) {
+		// The limit may have changed during the rest, so it is tested early.
+		l.startedAt, l.progress = now, max(min(l.progress, l.calm), l.calm-rarely)
+	}
+	if idle > second && l.Known() {
+		l.resumedAt = now
+	}
+	l.progress++
+	for i := range l.rules {
+		r := &l.rules[i]
+		if room, _ := l.check(l.loosen(*r), now); room == 0 && !l.Probing() {
+			l.testedAt, l.progress = now, 0
+		}
+		if r.kind == mean {
+			// Timers are late, so a little of that is made up for.
+			r.mark = max(r.mark, now-min(jitter, r.period)) + share(r.period+r.period/rarely, 1/l.gain())
+			continue
+		}
+		r.take(now, 1)
+		switch r.kind {
+		case even:
+			r.mark += r.period / rarely
+		case bucket:
+			r.mark += share(r.period, drift)
+		}
+	}
+	l.passes.add(point{at: now}, 1, l.refusals)
+}
+
+// refund gives a refused request's turn to the next.
+func (l *Limit) refund(now int64) {
+	switch r := l.longest(); r.kind {
+	case bucket:
+		l.rules[0].mark -= r.period
+	case mean:
+		l.rules[0].mark = min(r.mark, now+r.period/2)
+	}
+}
