@@ -71,7 +71,7 @@ func TestTheBillNeverPassesTheCap(t *testing.T) {
 		t.Run(use.Name, func(t *testing.T) {
 			t.Parallel()
 			s, p := newSite(t), newProvider(t)
-			_, base := s.proxy(p.URL, fmt.Sprint(use.Cap, " usd/ever"), "--price", providerPrices, "--cost", unseenCost)
+			_, base := s.proxy(p.URL, fmt.Sprint(use.Cap, " usd/ever"), "--price", providerPrices)
 			var wg sync.WaitGroup
 			for n := range use.AtOnce {
 				wg.Go(func() {
@@ -100,27 +100,13 @@ func TestAWrappedRunEndsWithItsAccount(t *testing.T) {
 	s, p := newSite(t), newProvider(t)
 	p.share = 0.5
 	got := s.shell(p.posts(`'5 usd/ever' --name api --price 'big*=10,100' --price 'BIG-mini* = 1, 10' --price retired=1,1`,
-		`{"model":"big-1","max_tokens":200}`, `{"model":"big-mini","max_tokens":200}`, `{"model":"retired","max_tokens":1}`, `{"model":"other"}`, `{"model":"big-1","max_tokens":200}`))
+		`{"model":"big-1","max_tokens":200}`, `{"model":"big-mini","max_tokens":200}`, `{"model":"retired"}`, `{"model":"other"}`, `{"model":"big-1","max_tokens":200}`))
 	assert.Equal(t, result{"200 200 400 400 200 ", `thr: no price matches the model "other"
 thr: hint: add --price 'MODEL=IN,OUT'
 thr: big-1: 2 calls, 8 input tokens, 200 output tokens, 0.02008 usd
 thr: big-mini: 1 call, 5 input tokens, 100 output tokens, 0.001005 usd
 `, 0}, got)
 	assert.InDelta(t, 0.021085, s.billed(), 1e-9)
-}
-
-func TestACallWithNoBoundCannotPassTheCap(t *testing.T) {
-	t.Parallel()
-	const flags, body = `'1 usd/ever' --name api --price 3,15`, `{"model":"m","max_output_tokens":200,"previous_response_id":"r1"}`
-	s, p := newSite(t), newProvider(t)
-	got := s.shell("CALL=responses " + p.posts(flags, body, `{"model":"m"}`))
-	assert.Equal(t, "400 400 ", got.stdout)
-	assert.Regexp(t, `previous_response_id\n.*--cost usd=N\n.*no maximum output\n.*max_tokens`, got.stderr)
-
-	// Each call has 100,000 tokens of input, at 0.3 usd.
-	assert.Equal(t, "200 200 200 402 ", s.shell("CALL=responses "+p.posts(flags+" --cost usd=0.3", body, body, body, body)).stdout)
-	_, bill := p.total()
-	assert.InDelta(t, bill, s.billed(), 1e-5)
 }
 
 func TestACallOfUnknownShapeNeedsACost(t *testing.T) {

@@ -19,9 +19,6 @@ import (
 // providerPrices are what a provider charges, as --price has them.
 const providerPrices = "3,15,0.3,3.75"
 
-// unseenCost lets a call go that states no maximum. The provider's own is thr's default, so little is needed.
-const unseenCost = "usd=0.001"
-
 // A provider answers as OpenAI, Anthropic and Gemini do, and keeps its own bill.
 // It shares no code with the meter.
 type provider struct {
@@ -108,9 +105,6 @@ func (p *provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	c.input = inputTokens(whole) + 350*min(len(c.Tools), 1)
-	if strings.Contains(string(body), "previous_response_id") {
-		c.input += 100_000
-	}
 	if strings.Contains(string(body), "cache me") {
 		c.read = c.input / 2
 	}

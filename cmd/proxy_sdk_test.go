@@ -30,7 +30,7 @@ func TestRealSDKsStopAtTheCap(t *testing.T) {
 	require.Zero(t, installed.status, installed.stderr)
 
 	run := func(t *testing.T, s *site, p *provider, use situation) {
-		cmd := s.command("thr", "proxy", fmt.Sprint(use.Cap, " usd/ever"), "--name", "api", "--price", providerPrices, "--cost", unseenCost, "--to", p.URL, "-v",
+		cmd := s.command("thr", "proxy", fmt.Sprint(use.Cap, " usd/ever"), "--name", "api", "--price", providerPrices, "--to", p.URL, "-v",
 			"--", "node", filepath.Join(dir, "calls.mjs"))
 		cmd.Env = append(cmd.Env, "OPENAI_BASE_URL="+p.URL+"/v1", "ANTHROPIC_BASE_URL="+p.URL, "GOOGLE_GEMINI_BASE_URL="+p.URL)
 		settings, _ := json.Marshal(use)

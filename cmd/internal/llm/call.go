@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// defaultMaximum is the output that is reserved for a request which states no maximum. It bounds nothing.
+	// defaultMaximum is the output that is reserved for a request which states no maximum.
 	defaultMaximum = 4096
 	// thinkingRate is the tokens a second that a model may be billing while it shows nothing.
 	thinkingRate = 500
@@ -70,12 +70,6 @@ func (c *Call) most() (u usage) {
 		u[output] = cmp.Or(sum(c.request, s.maximum), defaultMaximum) * max(sum(c.request, s.copies), 1)
 	}
 	return u
-}
-
-func (c *Call) has(paths string) bool { return len(find(c.request, paths)) > 0 }
-
-func (c *Call) lacksMaximum() bool {
-	return c.shape.maximum != "" && sum(c.request, c.shape.maximum) == 0
 }
 
 // Watch returns the call for a request that is about to be sent, or nil if it is not metered.
@@ -150,12 +144,7 @@ func (c *Call) End(status int, whole bool) []throttle.Cost {
 	finished := answered && (whole || c.ended)
 	estimated := !finished || !c.hasOutput || u.input() == 0
 	if estimated {
-		allShown := finished && c.shown > 0 && !c.has(c.shape.unseen)
-		u = c.estimated(u, allShown)
-		if c.money != "" && c.meter.hasCost(c.money) && (c.has(c.shape.hidden) || c.lacksMaximum() && !allShown) {
-			// Only its --cost allows for what was not seen, so that reservation stands.
-			c.units = c.units[:len(c.units)-1]
-		}
+		u = c.estimated(u, finished && c.shown > 0 && len(find(c.request, c.shape.unseen)) == 0)
 	}
 	c.record(u, estimated)
 	return c.costs(u)
@@ -178,7 +167,7 @@ func (c *Call) estimated(u usage, allShown bool) usage {
 	if allShown {
 		written = c.shown + int64(thinkingRate*c.silence.Seconds())
 	}
-	if !c.lacksMaximum() {
+	if sum(c.request, c.shape.maximum) > 0 {
 		written = min(written, most[output])
 	}
 	written = max(written, u[output])

@@ -133,42 +133,22 @@ func (m *Meter) Costs(method string, u *url.URL, body string, given []throttle.C
 	}
 	call := &Call{tariff: t}
 	var most usage
-	// paysCost means that a --cost in money is added to what the meter reserves.
-	var paysCost bool
 	switch {
 	case method == http.MethodPost && Knows(u.Path):
 		call, err = m.newCall(t, u.Path, body)
 		if err != nil {
 			return nil, err
 		}
-		most, paysCost = call.most(), t.money != "" && (call.lacksMaximum() || call.has(call.shape.hidden))
-		if paysCost && !m.hasCost(t.money) {
-			return nil, unbounded(call)
-		}
+		most = call.most()
 	case method != http.MethodPost && method != Websocket, freePaths.MatchString(u.Path):
 	case slices.ContainsFunc(m.stated, t.coveredBy):
-		paysCost = true
+		call.units = slices.DeleteFunc(t.units, func(unit string) bool { return unit == t.money })
 	default:
 		return nil, text.WithHint(fmt.Errorf("cannot tell what a %s to %s costs", method, text.Brief(u.Path)),
 			fmt.Sprintf("say what such a call costs with --cost %s", strings.TrimPrefix(t.money+"=N", "=")))
 	}
-	costs := call.costs(most)
-	for _, c := range given {
-		if !slices.Contains(t.units, c.Unit) || paysCost && c.Unit == t.money {
-			costs = item.AddCost(costs, c)
-		}
-	}
-	return costs, nil
-}
-
-// unbounded refuses a call that might cost more than any reservation.
-func unbounded(c *Call) error {
-	why, cure := "states no maximum output", "state one, such as max_tokens, or "
-	if c.has(c.shape.hidden) {
-		why, cure = "has input that the provider keeps or fetches, as for previous_response_id", ""
-	}
-	return text.WithHint(fmt.Errorf("cannot bound the cost of a call that %s", why),
-		fmt.Sprintf("%sreserve the most that this may add with --cost %s=N", cure, c.money))
+	given = slices.DeleteFunc(slices.Clone(given), func(c throttle.Cost) bool { return slices.Contains(call.units, c.Unit) })
+	return append(given, call.costs(most)...), nil
 }
 
 // Explain adds to a limiter's ErrCost how the meter comes to such a cost.

@@ -157,35 +157,3 @@ func TestACallThatWasNotCarriedOutCostsNothing(t *testing.T) {
 	assert.Empty(t, watch(t, m, "/v1/images/generations", `{}`).End(200, true), "its --cost stands")
 	assert.Empty(t, m.Account())
 }
-
-func TestACallWithNoBoundNeedsACost(t *testing.T) {
-	const gemini, limited = "/v1/models/g:generateContent", `"generationConfig": {"maxOutputTokens": 9}`
-	given := []throttle.Cost{{Unit: "usd", Amount: 2}}
-	for _, c := range []struct{ path, body, why string }{
-		{chat, `{}`, "no maximum"},
-		{gemini, `{}`, "no maximum"},
-		{"/v1/responses", `{"max_output_tokens": 9, "previous_response_id": "r1"}`, "provider keeps"},
-		{"/v1/responses", `{"max_output_tokens": 9, "conversation": {"id": "c1"}}`, "provider keeps"},
-		{"/v1/responses", `{"max_output_tokens": 9, "input": [{"type": "item_reference", "id": "m1"}]}`, "provider keeps"},
-		{"/v1/messages", `{"max_tokens": 9, "tools": [{"name": "a"}, {"type": "web_search_20250305"}]}`, "provider keeps"},
-		{gemini, `{"cachedContent": "c1", ` + limited + `}`, "provider keeps"},
-		{gemini, `{"tools": [{"googleSearch": {}}], ` + limited + `}`, "provider keeps"},
-		{gemini, `{"tools": [{"functionDeclarations": [{"name": "search"}]}], ` + limited + `}`, ""},
-		{"/v1/responses", `{"max_output_tokens": 9, "previous_response_id": null, "tools": [{"type": "function"}]}`, ""},
-		{"/v1/embeddings", `{}`, ""},
-	} {
-		m, u := started(t, "5 usd/1d", "1,10"), &url.URL{Path: c.path}
-		_, refusal := m.Costs(http.MethodPost, u, c.body, nil)
-		m.stated = []string{"usd"}
-		reserved, err := m.Costs(http.MethodPost, u, c.body, given)
-		require.NoError(t, err)
-		if c.why == "" {
-			assert.NoError(t, refusal, c.body)
-			assert.Zero(t, reserved[0].Amount, c.body)
-			continue
-		}
-		assert.ErrorContains(t, refusal, c.why, c.body)
-		assert.EqualValues(t, 2, reserved[0].Amount, c.body)
-		assert.Empty(t, watch(t, m, c.path, c.body).End(0, false), "without usage, the reservation stands")
-	}
-}

@@ -22,8 +22,6 @@ type shape struct {
 	maximum, copies string
 	// unseen is in a request whose output is billed but may not be shown.
 	unseen string
-	// hidden is in a request whose input the provider adds to, from what it keeps or fetches.
-	hidden string
 
 	// A whole answer has usage and text, and an event usage and a delta. Usage under opening comes before the output.
 	usage, opening, text, delta string
@@ -38,9 +36,6 @@ const (
 	openAIError    = `{"error":{"message":%s,"type":"invalid_request_error","param":null,"code":null}}`
 	anthropicError = `{"type":"error","error":{"type":"invalid_request_error","message":%s}}`
 	geminiError    = `{"error":{"message":%s,"status":"FAILED_PRECONDITION"}}`
-
-	// hostedTools are those that the provider runs itself.
-	hostedTools = `tools.#(type%"*_search*").type tools.#(type%"web_*").type tools.#(type%"code_*").type tools.#(type=="mcp").type`
 )
 
 // compacted adds to a count's path that of a compaction's, which Anthropic leaves out of it.
@@ -48,15 +43,14 @@ func compacted(path string) string { return path + ` iterations.#(type=="compact
 
 var shapes = []shape{{
 	path: regexp.MustCompile(`/chat/completions$`), refusal: openAIError,
-	maximum: "max_tokens max_completion_tokens", copies: "n", unseen: "reasoning_effort", hidden: "web_search_options",
+	maximum: "max_tokens max_completion_tokens", copies: "n", unseen: "reasoning_effort",
 	usage: "usage", text: "choices.#.message.@values", delta: "choices.#.delta.@values",
 	counts: [kinds]string{"prompt_tokens", "completion_tokens", "prompt_tokens_details.cached_tokens", "prompt_tokens_details.cache_write_tokens"},
 	total:  "total_tokens",
 }, {
 	path: regexp.MustCompile(`/responses$`), refusal: openAIError,
 	maximum: "max_output_tokens", unseen: "reasoning background",
-	hidden: `previous_response_id conversation prompt input.#(type=="item_reference").id ` + hostedTools,
-	usage:  "usage response.usage", text: "output", delta: "delta",
+	usage: "usage response.usage", text: "output", delta: "delta",
 	counts: [kinds]string{"input_tokens", "output_tokens", "input_tokens_details.cached_tokens", "input_tokens_details.cache_write_tokens"},
 	total:  "total_tokens",
 }, {
@@ -64,15 +58,14 @@ var shapes = []shape{{
 	usage: "usage", counts: [kinds]string{"prompt_tokens"},
 }, {
 	path: regexp.MustCompile(`/v1/messages$`), refusal: anthropicError,
-	maximum: "max_tokens", unseen: "thinking", hidden: "mcp_servers " + hostedTools,
+	maximum: "max_tokens", unseen: "thinking",
 	usage: "usage", opening: "message.usage", text: "content", delta: "delta.text delta.partial_json content_block",
 	counts:     [kinds]string{compacted("input_tokens"), compacted("output_tokens"), compacted("cache_read_input_tokens"), compacted("cache_creation_input_tokens")},
 	cacheApart: true,
 }, {
 	path: regexp.MustCompile(`/models/([^/]+):(?:generateContent|streamGenerateContent)$`), refusal: geminiError,
 	maximum: "generation*onfig.max*utput*okens", copies: "generation*onfig.candidate*ount", unseen: "generation*onfig.thinking*onfig",
-	hidden: "cached*ontent tools.#.*earch* tools.#.url*ontext tools.#.code*xecution",
-	usage:  "usageMetadata", text: "candidates.#.content.parts", delta: "candidates.#.content.parts",
+	usage: "usageMetadata", text: "candidates.#.content.parts", delta: "candidates.#.content.parts",
 	counts: [kinds]string{"promptTokenCount toolUsePromptTokenCount", "candidatesTokenCount thoughtsTokenCount", "cachedContentTokenCount"},
 	total:  "totalTokenCount",
 }, {
