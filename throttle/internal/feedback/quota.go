@@ -197,8 +197,8 @@ func (q *quota) update(now int64, report *Quota, f flight, flying int64, inTurn 
 	latest := inTurn || f.at >= q.resetAt || remaining <= q.remaining
 	if refills {
 		// Of two requests that set out together, either may have arrived first.
-		together := 0 <= f.at-q.at && f.at-q.at < margin
-		latest = inTurn || f.number > q.number && !(together && remaining > q.remaining) || remaining < q.remaining && f.at >= q.at-4*margin
+		overtook := 0 <= f.at-q.at && f.at-q.at < margin && remaining > q.remaining
+		latest = inTurn || f.number > q.number && !overtook || remaining < q.remaining && f.at >= q.at-4*margin
 	} else if !latest && report.Reset > 0 && f.number > q.number {
 		latest = now+int64(report.Reset) > q.resetAt+second
 	}
