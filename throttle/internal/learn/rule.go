@@ -97,7 +97,8 @@ func (l *Limit) check(r rule, now int64) (room, due int64) {
 	}
 	total := l.passes.through(meter.MaxInstant)
 	roomAfter := func(wait int64) int64 { return r.count - l.held(r, now+wait, total, -r.doubt()) }
-	if room = roomAfter(0); room > 0 {
+	room = roomAfter(0)
+	if room > 0 {
 		return room, now
 	}
 	const tick = meter.Millisecond
