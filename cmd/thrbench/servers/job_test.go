@@ -78,3 +78,11 @@ func TestWeightedWindowsOfASecondAreNotPacedAsTwo(t *testing.T) {
 	require.NoError(t, err)
 	assert.Greater(t, r.speed, 0.75, "two seconds would halve it")
 }
+
+func TestASmallBucketThatRefillsFastIsNotPacedByItsReset(t *testing.T) {
+	j := shortJob(quotas, "50/s", bucket5)
+	j.items = 3000
+	r, err := j.run()
+	require.NoError(t, err)
+	assert.Greater(t, r.speed, 0.7, "five in each second of its reset would be a tenth")
+}

@@ -94,6 +94,9 @@ func (q *quota) level(now int64) float64 {
 // check holds back a request that the quota has no room for. answers says
 // whether reports on the requests in flight are to be expected.
 func (q *quota) check(v *Verdict, req *Request, answers bool, flying func(since int64) int64) {
+	if q.bucket.kind == rapid {
+		return // the learner finds its rate
+	}
 	v.holdBack(q.until, margin)
 	now, reserve := v.now, max(float64(req.Reserve(q.limit)), q.unspent())
 	need, cost := q.costOf(req)

@@ -23,6 +23,7 @@ const (
 	resetting
 	draining  // a window that still counts part of the one before, ever less until its reset
 	undrained // a window that has been shown not to
+	rapid     // refills so fast that a reset in whole seconds says nothing of its rate
 )
 
 func (b *bucket) observe(report *Quota, afterReset bool) {
@@ -53,7 +54,7 @@ func (b *bucket) observe(report *Quota, afterReset bool) {
 // begin takes in the first report of a long window, in which so much was in use before any request of its own.
 func (b *bucket) begin(carried int64, reset time.Duration, wasEmpty bool) {
 	switch {
-	case b.kind == undrained || b.kind != draining && b.rate > 0:
+	case b.kind >= undrained || b.kind != draining && b.rate > 0:
 	case b.kind == draining || carried > 0:
 		b.kind, b.rate = draining, float64(max(carried, 0))/reset.Seconds()
 	case wasEmpty:
@@ -68,9 +69,9 @@ func (b *bucket) doubt() {
 	}
 }
 
-// shortWindow is the longest window that is paced. In a longer one, a second
-// lost to a rounded reset does not matter.
-const shortWindow = 20 * second
+// shortWindow is the longest window that is paced. In a longer one, the half second
+// that a rounded reset wastes is under a tenth, which is less than pacing costs a short job.
+const shortWindow = 5 * second
 
 // A window finds the length of a short window, so that once it has run out it
 // can be paced evenly, and never has to wait for a reset in whole seconds.
@@ -90,11 +91,12 @@ type window struct {
 }
 
 // observe takes in the report on a request that passed. Of the requests before
-// it, so many may not have reached the server yet.
-func (w *window) observe(report *Quota, f flight, late int64) {
+// it, so many may not have reached the server yet. It reports whether requests keep
+// leaving the count before the next one comes, though the reset is a second off.
+func (w *window) observe(report *Quota, f flight, late int64) (tooSoon bool) {
 	used := report.Limit - max(report.Remaining, 0)
 	if report.Limit <= 0 || report.Unit != "" || f.number <= w.referenceNumber && w.referenceAt != 0 {
-		return
+		return false
 	}
 	if used <= 1 {
 		w.longest = 0 // a fresh window shows its own length
@@ -104,9 +106,9 @@ func (w *window) observe(report *Quota, f flight, late int64) {
 	case w.referenceAt == 0:
 	case used > since:
 		w.heldAt = max(w.heldAt, f.at)
-		return
+		return false
 	case used+late > since || f.at-w.referenceAt <= 4*margin:
-		return
+		return false
 	default:
 		w.measure(w.heldAt-w.referenceAt, f.at-w.referenceAt)
 		// If the window is nearly empty, it may be a fixed one that began before the new reference.
@@ -114,12 +116,14 @@ func (w *window) observe(report *Quota, f flight, late int64) {
 		if used > 1+report.Limit/4 {
 			w.lead = 0
 		}
+		tooSoon = w.period < second && report.Reset == time.Second && w.heldAt == w.referenceAt && max(used, w.referenceUsed) <= 1
 		// Only a fixed window lets a request go so soon, and it frees nothing more before its end.
 		if f.at-w.referenceAt+margin < w.period {
 			used = 1
 		}
 	}
 	w.referenceAt, w.referenceNumber, w.referenceUsed, w.heldAt = f.at, f.number, used, f.at
+	return tooSoon
 }
 
 // least is the shortest window that fits the server's own times.

@@ -128,12 +128,16 @@ func (s *server) observeQuotas(now int64, a *Answer, f flight) (fell int64, expl
 			q.obey(now, a.Wait)
 		}
 		switch {
+		case q.bucket.kind == rapid:
 		case !a.Outcome.refused():
 			passed := f
 			passed.number -= s.missed
-			q.window.observe(report, passed, s.flying(i, f.at-margin)-s.flying(i, f.at+1))
+			tooSoon := q.window.observe(report, passed, s.flying(i, f.at-margin)-s.flying(i, f.at+1))
 			q.window.pace(q, f.at)
-			q.trusted = true
+			q.trusted = !tooSoon
+			if tooSoon {
+				q.bucket = bucket{kind: rapid}
+			}
 			if f.at >= q.until {
 				q.refusals, q.surprises = 0, 0
 			}
