@@ -33,7 +33,10 @@ func (cs *Contacts) Check(v *Verdict, scope *Scope, unlimited bool) {
 	defer cs.mu.Unlock()
 	c, own := cs.getLocked(scope), allow(v.now)
 	// The clock may have been set back.
-	c.until, c.sentAt, c.offerEnds = min(c.until, v.now+stopTime), min(c.sentAt, v.now+second), min(c.offerEnds, v.now+offerTime)
+	c.until, c.offerEnds = min(c.until, v.now+stopTime), min(c.offerEnds, v.now+offerTime)
+	for _, at := range []*int64{&c.sentAt, &c.passedAt, &c.followedAt} {
+		*at = min(*at, v.now+second)
+	}
 	switch {
 	case own.holdBack(c.until, 0):
 		own.Final, own.Reason = c.stopped, c.reason

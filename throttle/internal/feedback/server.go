@@ -68,7 +68,7 @@ func (s *server) mattersUntil() int64 {
 
 func (s *server) shift(step int64) {
 	shift(step, &s.sentAt, &s.heardAt, &s.passedAt, &s.hold.until, &s.hold.since)
-	s.limit.Shift(step)
+	shift(step, s.limit.Instants()...)
 	for i := range s.quotas {
 		s.quotas[i].shift(step)
 	}
@@ -164,6 +164,9 @@ func (s *server) blames(a *Answer) bool {
 func (s *server) observe(now int64, a *Answer, blamed bool) (e Effect) {
 	known := s.limit.Known()
 	f, counted := s.land(now, a)
+	if f.at > now+second {
+		f.at = now // the clock has been set back since its grant
+	}
 	e.Spent, e.explained = s.observeQuotas(now, a, f)
 	e.Span, s.heardAt = now-s.heardAt, now
 	if counted {
@@ -185,8 +188,11 @@ func (s *server) observe(now int64, a *Answer, blamed bool) (e Effect) {
 		s.slowest = max(s.slowest-s.slowest/16, now-f.at)
 		e.Holds = s.limit.Places() > 0 && f.stage == awaited
 	case a.Outcome.refused() && blamed && !e.explained:
-		refusal := learn.Refusal{At: f.at, Crowd: f.crowd + s.flights.justAfter(f), Wait: a.Wait, Unsure: a.Outcome == Overloaded, Doubtful: a.Retried || s.showsRoom(now)}
-		s.hold.refused(now, a, f, s.limit.Refused(now, refusal), s.everPassed())
+		probeAt := s.limit.Refused(now, learn.Refusal{
+			At: f.at, Crowd: f.crowd + s.flights.justAfter(f), Wait: min(a.Wait, a.longestWait()),
+			Unsure: a.Outcome == Overloaded, Doubtful: a.Retried || s.showsRoom(now),
+		})
+		s.hold.refused(now, a, f, probeAt, s.everPassed())
 		if !s.limit.Blocked() {
 			s.hold.recovered()
 		}
@@ -208,12 +214,11 @@ func (s *server) observe(now int64, a *Answer, blamed bool) (e Effect) {
 		s.hold.obey(now, a)
 	}
 	e.Found = !known && s.limit.Known()
+	e.Changed = s.spoke || a.Receipt.Granted == 0 || suspect
 	if !missed {
-		e.Changed = s.spoke || a.Receipt.Granted == 0
 		return e
 	}
 	_, due := s.limit.Check(now)
-	e.Changed = s.spoke || a.Receipt.Granted == 0 || suspect
 	e.Refusal = Refusal{
 		Granted: f.at, Heard: now, Stated: a.Wait, Until: max(s.hold.until, due),
 		PassedAt: s.passedAt, Missed: s.missed, LongestBlock: s.limit.Memory(), Overloaded: a.Outcome == Overloaded,

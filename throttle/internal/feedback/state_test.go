@@ -145,3 +145,68 @@ func TestASlowStartSendsTheFirstRequestAloneAndThenEverMore(t *testing.T) {
 	assert.Less(t, most[5], 4)
 	assert.Greater(t, most[29], 16)
 }
+
+// exchange sends a request as soon as it may go, and returns when its answer came.
+func exchange(st *State, now int64, a Answer) int64 {
+	req := request(Scope{Host: "h"})
+	now = st.Check(now, req).Due
+	a.Scope, a.Receipt = req.Scope, st.Spend(now, req)
+	st.Observe(now+margin, &a)
+	return now + margin
+}
+
+func TestARecordCanBeStoredAfterTheClockIsSetBackToItsEpoch(t *testing.T) {
+	var st State
+	exchange(&st, start, Answer{})
+	st.Shift(exchange(&st, start+hour, Answer{Outcome: Limited}) - second)
+	w := wire.NewWriter(3)
+	st.Fields(&w)
+	r, err := wire.NewReader(w.Sealed())
+	require.NoError(t, err)
+	var read State
+	read.Fields(&r)
+	require.NoError(t, r.Finish())
+	assert.Len(t, read.servers, 1)
+}
+
+func TestAnAnswerFromBeforeTheClockWasSetBack(t *testing.T) {
+	for _, outcome := range []Outcome{Passed, Limited} {
+		var st State
+		req := request(Scope{Host: "h"})
+		receipt := st.Spend(start, req)
+		st.Shift(hour)
+		now := start - hour + margin
+		st.Observe(now, &Answer{Scope: req.Scope, Receipt: receipt, Outcome: outcome})
+		for range 20 {
+			now = exchange(&st, now, Answer{Outcome: Overloaded})
+		}
+		assert.Greater(t, now, start-hour+minute, "refusals bring waits")
+		exchange(&st, now, Answer{})
+		assert.False(t, st.servers[0].limit.Blocked(), "a pass ends them")
+	}
+}
+
+func TestAPassFromBeforeTheClockWasSetBackOvertakesNoWork(t *testing.T) {
+	var cs Contacts
+	answer := func(at int64, outcome Outcome) Refusal {
+		a, v := Answer{Scope: Scope{Host: "h"}, Receipt: Receipt{Granted: at}, Outcome: outcome}, allow(at)
+		cs.Check(&v, &a.Scope, true)
+		cs.Open(&a.Scope, a.Receipt)
+		e, err := cs.Observe(&a, func() (int64, Effect, error) { return at, Effect{}, nil })
+		require.NoError(t, err)
+		return e.Refusal
+	}
+	answer(start, Passed)
+	answer(start+second, Passed)
+	answer(start-hour, Limited)
+	r := answer(start-hour+minute, Limited)
+	assert.Less(t, max(r.PassedAt, r.FollowedAt), start-hour+minute)
+}
+
+func TestAPassEndsAStatedWaitThatWasCutShort(t *testing.T) {
+	var st State
+	now := exchange(&st, start, Answer{Outcome: Overloaded, Wait: 7 * day})
+	now = exchange(&st, now, Answer{})
+	assert.Less(t, now, start+2*hour)
+	assert.Greater(t, st.Check(now, request(Scope{Host: "h"})).Room, int64(1))
+}

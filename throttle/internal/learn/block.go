@@ -79,6 +79,11 @@ func (l *Limit) recover(now int64) {
 	if l.refusals.latest() < b.first {
 		return // none of it was known to be for the limit
 	}
+	if idle := b.first - l.passes.before(b.first); l.isRest(idle) && idle/enough > l.passedAt-b.first {
+		// Others caused a block that is so brief after so long a rest.
+		l.refusals.removeFrom(b.first)
+		return
+	}
 	// A stated wait is rounded up to a second. Until then, the server would have refused.
 	if at := b.statedEnd - second; at > b.last && at < l.passedAt {
 		l.refusals.add(point{at: at}, 0, nil)

@@ -79,5 +79,15 @@ func (l *Limit) nextProbe(now int64) int64 {
 	return min(probeAt, now+(growth+1)*max(lasted, l.memory, second))
 }
 
-// recentRate is that of the latest passes. It stands for the rate of a limit on requests at once.
-func (l *Limit) recentRate() float64 { return 1 / seconds(l.passes.meanGap(enough)) }
+// recentGap returns the mean time between the latest passes, leaving out those before the last rest.
+func (l *Limit) recentGap() int64 {
+	if len(l.passes) == 0 {
+		return 1
+	}
+	to := l.passes.latest()
+	from := min(max(l.passes[max(len(l.passes)-enough, 0)].at, l.startedAt), to)
+	return 1 + (to-from)/(l.passes.between(from, to)+1)
+}
+
+// recentRate stands for the rate of a limit on requests at once.
+func (l *Limit) recentRate() float64 { return 1 / seconds(l.recentGap()) }

@@ -65,15 +65,6 @@ func (h history) gap(i int) int64 {
 	return (h[i].at - h[i-1].at) / max(h[i].total-h[i-1].total, 1)
 }
 
-// meanGap returns the time between events, over the last n points.
-func (h history) meanGap(n int) int64 {
-	if len(h) == 0 {
-		return 1
-	}
-	from := h[max(len(h)-n, 0)].at
-	return 1 + (h.latest()-from)/(h.between(from, h.latest())+1)
-}
-
 // add inserts a point, which counts as n events. Points beside those of near stay exact for longest.
 func (h *history) add(p point, n int64, near history) {
 	i := h.after(p.at)
@@ -134,6 +125,8 @@ func (h *history) fields(w *wire.Wire) {
 			w.Fail()
 		}
 		last = point{last.at + later, last.total + more, p.crowd}
-		(*h)[i] = last
+		if w.Reading {
+			(*h)[i] = last
+		}
 	}
 }

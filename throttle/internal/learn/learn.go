@@ -7,7 +7,6 @@
 package learn
 
 import (
-	"math"
 	"slices"
 
 	"github.com/thr/thr/throttle/internal/wire"
@@ -121,7 +120,7 @@ func AtRate(rate float64, places int64) Limit {
 	case places > 0:
 		return Limit{rules: []rule{{kind: atOnce, count: places, period: second}}, calm: enough}
 	case rate > 0:
-		gap := int64(math.Ceil(min(float64(second)/rate, float64(day))))
+		gap := max(int64(min(float64(second)/rate, float64(day))), 1)
 		return Limit{rules: []rule{{kind: even, count: 1, period: gap}}, memory: gap, calm: enough}
 	}
 	return Limit{}
@@ -134,7 +133,8 @@ func (l *Limit) Clone() Limit {
 	return c
 }
 
-func (l *Limit) instants() []*int64 {
+// marks returns the instants outside the histories.
+func (l *Limit) marks() []*int64 {
 	b := &l.block
 	all := []*int64{&l.startedAt, &l.resumedAt, &l.passedAt, &l.recoveredAt, &l.surprisedAt, &l.changedAt, &l.testedAt, &b.first, &b.last, &b.statedEnd}
 	for i := range l.rules {
@@ -143,18 +143,15 @@ func (l *Limit) instants() []*int64 {
 	return all
 }
 
-// Shift moves all instants back by step.
-func (l *Limit) Shift(step int64) {
-	for _, at := range l.instants() {
-		if *at != 0 {
-			*at -= step
-		}
-	}
+// Instants returns every instant that the limit holds, for a caller to move when the clock is set back.
+func (l *Limit) Instants() []*int64 {
+	all := l.marks()
 	for _, h := range []history{l.passes, l.refusals, l.suspects} {
 		for i := range h {
-			h[i].at -= step
+			all = append(all, &h[i].at)
 		}
 	}
+	return all
 }
 
 // Fields reads or writes the limit.
@@ -170,7 +167,7 @@ func (l *Limit) Fields(w *wire.Wire) {
 			w.Fail()
 		}
 	}
-	w.Ints(l.instants()...)
+	w.Ints(l.marks()...)
 	w.Ints(&l.memory, &l.progress, &l.calm, &l.streak, &l.block.streak, &l.surprises)
 	w.Flag(&l.block.surprising)
 }

@@ -106,15 +106,15 @@ func TestRefusalsAtRandomDoNotBringAJobToACrawl(t *testing.T) {
 // full returns a limit of 60 in a quarter of an hour, just spent, from a server that has only refused for a minute.
 func full() *caller {
 	c := &caller{Limit: Limit{rules: []rule{{kind: fixed, count: 60, period: 15 * minute}}, memory: minute, calm: longestCalm}, answerTime: second / 10}
-	c.finish(60, func(int64) bool { return true })
+	c.finish(60, always)
 	c.progress = 0 // no other test is due
 	return c
 }
 
 func TestAWindowThatFittedByChanceCostsOneShortWait(t *testing.T) {
 	c := full()
-	assert.Equal(t, 3*minute, c.finish(1, func(int64) bool { return true }))
-	assert.Less(t, c.finish(100, func(int64) bool { return true }), minute)
+	assert.Equal(t, 3*minute, c.finish(1, always))
+	assert.Less(t, c.finish(100, always), minute)
 }
 
 func TestATrueLongWindowCostsFewProbes(t *testing.T) {
@@ -127,5 +127,48 @@ func TestATrueLongWindowCostsFewProbes(t *testing.T) {
 func TestARateIsNamedInRoundNumbersOnlyIfItIsNearOne(t *testing.T) {
 	for rate, want := range map[float64]string{9.8: "10/1s", 0.499: "30/1m", 7.3: "438/1m", 3456: "3456/1s", 7.0 / 86400: "7/1d"} {
 		assert.Equal(t, want, roundRate(rate*1.000001).String())
+	}
+}
+
+func always(int64) bool { return true }
+
+func TestALimitAtOnceDoesNotSlowTheRunAfterARest(t *testing.T) {
+	c := caller{Limit: AtRate(0, 4), answerTime: 4 * jitter}
+	first := c.finish(100, always)
+	c.now += day
+	assert.Equal(t, first, c.finish(100, always))
+}
+
+func TestABriefBlockAfterARestDoesNotSlowTheRun(t *testing.T) {
+	c, server := caller{answerTime: jitter}, slidingLog(new(10), second)
+	first := c.finish(300, server)
+	c.now += day
+	freeAt := c.now + 5*second // someone else has used up the limit
+	took := c.finish(300, func(now int64) bool { return now >= freeAt && server(now) })
+	assert.Less(t, took, 2*first)
+	assert.Less(t, c.Memory(), minute)
+}
+
+func TestARestIsNoPartOfTheMeanRate(t *testing.T) {
+	for seed := range uint64(10) {
+		c, random := caller{answerTime: jitter}, rand.New(rand.NewPCG(seed, 0))
+		bucket, rivalAt := tokenBucket(10, second/10), start
+		shared := func(now int64) bool {
+			for rivalAt = max(rivalAt, now-minute); rivalAt < now; rivalAt += random.Int64N(second / 2) {
+				bucket(rivalAt)
+			}
+			return bucket(now)
+		}
+		first := c.finish(1000, shared)
+		c.now += day
+		assert.Less(t, c.finish(1000, shared), share(first, 1.2), "seed %d", seed)
+	}
+}
+
+func TestASlowBucketDoesNotOverflowOnALongHistory(t *testing.T) {
+	r := rule{kind: bucket, period: day, mark: start}
+	for range 3 {
+		r.take(start, 200_000)
+		assert.Greater(t, r.mark, start+10_000*day)
 	}
 }

@@ -19,7 +19,7 @@ func (l *Limit) Check(now int64) (room, due int64) {
 	}
 	if l.AtOnce() > 0 && l.progress >= l.calm {
 		// A request that went together with another would be refused by a limit on the rate too.
-		room, due = 1, l.passes.latest()+l.passes.meanGap(enough)/2
+		room, due = 1, l.passes.latest()+min(l.recentGap()/2, max(l.memory, second))
 	}
 	if due > now {
 		return 0, due
@@ -52,10 +52,13 @@ func (l *Limit) Unanswered(now int64) int64 {
 	return 1 + l.AtOnce() + needed + l.passes.between(l.resumedAt, now)/(enough/2)
 }
 
+// isRest reports whether a time without requests is so long that the server has forgotten the earlier ones.
+func (l *Limit) isRest(idle int64) bool { return idle > 2*max(l.memory, l.longest().period, second) }
+
 // Sent counts a request.
 func (l *Limit) Sent(now int64) {
 	idle := now - l.passes.latest()
-	if idle > 2*max(l.memory, l.longest().period, second) && !l.Blocked() && (l.startedAt == 0 || l.Known()) {
+	if l.isRest(idle) && !l.Blocked() && (l.startedAt == 0 || l.Known()) {
 		// The limit may have changed during the rest, so it is tested early.
 		l.startedAt, l.progress = now, max(min(l.progress, l.calm), l.calm-rarely)
 	}

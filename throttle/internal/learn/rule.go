@@ -54,7 +54,8 @@ func (r *rule) take(at, n int64) {
 	case r.kind == even:
 		r.mark = at + r.period
 	case !r.kind.isWindow():
-		r.mark = max(r.mark+n*r.period, at+r.period)
+		refill := int64(min(float64(n)*float64(r.period), float64(meter.MaxSpan)))
+		r.mark = min(max(r.mark+refill, at+r.period), meter.MaxInstant)
 	case r.kind == opening && at >= r.mark+r.period:
 		r.mark = at
 	}

@@ -96,6 +96,7 @@ func (t *trial) tryMean() {
 	if tooShort() && t.widest > second {
 		start = min(start, max(t.startedAt, t.passes[0].at)-1) // the first burst is a window's worth
 	}
+	start = max(start, t.startedAt-1) // a rest says nothing of the rate
 	n := t.passes.between(start, end)
 	if n < 2 {
 		return
