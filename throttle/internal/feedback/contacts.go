@@ -50,8 +50,8 @@ type contact struct {
 	unanswered int64
 	// sentAt is the latest grant, and took is the least time that a pass has taken, up to slowAnswer.
 	sentAt, took int64
-	// timing is the grant of a pass that has just been answered.
-	timing int64
+	// untimed is the grant of a pass that has just been answered, and is not yet in took.
+	untimed int64
 	// Scarce room is kept for one key until its request is granted, or until offerEnds.
 	offeredTo string
 	offerEnds int64
@@ -89,8 +89,8 @@ func (cs *Contacts) getLocked(scope *Scope) *contact {
 	return c
 }
 
-// since counts the unanswered requests that were granted from a time on.
-func (c *contact) since(at int64) (n int64) {
+// unansweredSince counts the unanswered requests that were granted from a time on.
+func (c *contact) unansweredSince(at int64) (n int64) {
 	for i := len(c.open) - 1; i >= 0 && c.open[i].receipt.Granted >= at; i-- {
 		if !c.open[i].answered {
 			n++
@@ -101,12 +101,9 @@ func (c *contact) since(at int64) (n int64) {
 
 // find returns the index of an open request, or -1.
 func (c *contact) find(scope *Scope, r Receipt) int {
-	for i := range c.open {
-		if o := &c.open[i]; o.receipt.Granted == r.Granted && o.receipt.Number == r.Number && o.key == scope.Key {
-			return i
-		}
-	}
-	return -1
+	return slices.IndexFunc(c.open, func(o Open) bool {
+		return o.receipt.Granted == r.Granted && o.receipt.Number == r.Number && o.key == scope.Key
+	})
 }
 
 // Open lists a request that was granted.

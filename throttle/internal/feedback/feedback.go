@@ -130,8 +130,8 @@ func (v *Verdict) holdBack(due, slack int64) bool {
 	return due > v.now
 }
 
-// share lets n requests go. If that is none, an answer may change it at any moment.
-func (v *Verdict) share(n int64) {
+// admit lets at most n requests go. If that is none, the caller asks again soon, since any answer may make room.
+func (v *Verdict) admit(n int64) {
 	v.Room = min(v.Room, max(n, 0))
 	if n <= 0 {
 		v.holdBack(v.now+answerPoll, answerPoll)
@@ -156,7 +156,7 @@ func Backoff(failures int) time.Duration {
 	return d + rand.N(d/4)
 }
 
-// doubled returns first, doubled so many times, but no further than most.
+// doubled returns first after that many doublings, but no more than most.
 func doubled(first, times, most int64) int64 {
 	return max(first, min(meter.Scale(first, 1<<min(max(times, 0), 40), 1), most))
 }
@@ -175,27 +175,4 @@ func shift(step int64, instants ...*int64) {
 			*at = max(*at-step, 1)
 		}
 	}
-}
-
-// A spacer sends requests evenly.
-type spacer struct{ next int64 }
-
-// catchUp is how much lateness a spacer makes up for. Timers and remote stores are that late.
-const catchUp = 50 * millisecond
-
-func (s *spacer) check(v *Verdict, gap int64) {
-	if !v.holdBack(s.next, 0) {
-		v.Room = min(v.Room, 1+min(v.now-s.next, catchUp)/max(gap, 1))
-	}
-}
-
-// spend reports whether the request had been waiting for its turn.
-func (s *spacer) spend(now, gap int64) (waited bool) {
-	waited = now-s.next <= catchUp+gap/8
-	if waited {
-		s.next = max(s.next, now-catchUp) + gap
-	} else {
-		s.next = now + gap
-	}
-	return waited
 }

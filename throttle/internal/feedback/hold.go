@@ -17,7 +17,7 @@ type hold struct {
 	until  int64
 	reason string
 	stated bool // the server chose until
-	// since is when the first refusal or the latest probe's came, and took is how long after its request.
+	// since is when the first refusal came, or the latest probe was refused. took is how long the latest refusal took.
 	since, took int64
 	// probes counts the requests that have gone alone and been refused since the last pass.
 	probes int64
@@ -39,7 +39,7 @@ func (s *server) checkHold(v *Verdict, own, open bool) {
 		}
 	}
 	if s.limit.Probing() && own && (open || s.host != "" || h.probes > 0) {
-		v.share(1 - s.flights.count(max(h.since, v.now-h.probeTime()), awaited, unreported))
+		v.admit(1 - s.flights.count(max(h.since, v.now-h.probeTime()), awaited, unreported))
 	}
 }
 
@@ -59,7 +59,7 @@ func (h *hold) refused(now int64, a *Answer, f flight, probeAt int64, everPassed
 	if f.at >= h.since {
 		h.since = now
 	}
-	longest := longestRefusal / 4
+	longest := longestRefusal / 4 // so that a daily quota is probed a few times
 	switch {
 	case a.Wait > 0:
 		// The stated wait has proved too short once it has been refused twice.

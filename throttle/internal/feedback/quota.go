@@ -21,11 +21,11 @@ type quota struct {
 	resets bool // span is a time to reset
 	// owed is what requests that the report may not show have cost.
 	owed float64
-	// It has lately fallen by fell over so many requests. Both fade.
+	// fell is how far it has lately fallen, over that many requests. Both sums fade.
 	fell, requests float64
-	// until is the end of a wait that a refusal brought, the last of so many in a row.
+	// until is the end of the wait that the latest refusal brought, and refusals counts those in a row.
 	until, refusals int64
-	// However far off its reset, one request tests it testAfter the report or the last test.
+	// However far off its reset is, one request tests it when testAfter has passed since the report or the last test.
 	testAfter, testedAt int64
 	// headroom is left unspent, since others have been seen to take the last of it.
 	headroom float64
@@ -103,14 +103,16 @@ func (q *quota) check(v *Verdict, req *Request, answers bool, flying func(since 
 	spare := q.level(now) - reserve - need
 	fit := func(spare float64) int64 { return 1 + int64(min(spare/max(cost, 1e-9), 1e15)) }
 	soon := answers && flying(now-arrivalTime) > 0
-	if q.window.paced {
-		q.window.check(v, q.window.gap(q))
+	if w := &q.window; w.paced && now >= w.next {
+		v.Room = min(v.Room, 1+min(now-w.next, catchUp)/max(w.gap(q), 1))
+	} else if w.paced {
+		v.holdBack(w.next, 0)
 	}
 	switch rate := q.bucket.rate; {
 	case spare < 0 && now >= q.testAt() && now < q.resetAt:
 		v.Room = min(v.Room, 1)
 	case rate > 0 && q.bucket.kind == presumed && soon && float64(q.remaining)-q.owed < reserve+need:
-		v.share(0) // the answers may show that it is a window after all
+		v.admit(0) // the answers may show that it is a window after all
 	case rate > 0:
 		// The margin's worth of refill stays unspent, unless the bucket is too small for that.
 		short := min(rate*seconds(margin), max(float64(q.limit)-reserve-need, 0)/2) - spare
@@ -118,7 +120,7 @@ func (q *quota) check(v *Verdict, req *Request, answers bool, flying func(since 
 		if short <= 1e-6 {
 			v.Room = min(v.Room, fit(-short))
 		} else if due := now + timeFor(short, rate); soon && due > now+answerPoll {
-			v.share(0)
+			v.admit(0)
 		} else {
 			v.holdBack(min(due, max(q.testAt(), now+1)), min(margin, due-now))
 		}
@@ -126,17 +128,18 @@ func (q *quota) check(v *Verdict, req *Request, answers bool, flying func(since 
 		v.Room = min(v.Room, fit(spare))
 	case now < q.resetAt && soon && (float64(q.remaining) >= reserve+need || q.window.paced):
 		// Requests in flight may be counted twice until they are answered.
-		v.share(0)
+		v.admit(0)
 	case now < q.resetAt && q.window.paced:
 		v.holdBack(min(q.resetAt, q.window.refilledAt(q, now, -spare)), margin)
 	case now < q.resetAt:
-		v.holdBack(min(q.resetAt+q.rebuildTime(), q.testAt()), margin+min(q.rebuildTime(), second)) // a deadline does not count so short a delay
+		// A deadline does not count so short a delay.
+		v.holdBack(min(q.resetAt+q.rebuildTime(), q.testAt()), margin+min(q.rebuildTime(), second))
 	case v.holdBack(q.resetAt+q.rebuildTime(), margin):
 	case answers:
 		// A quota need not be full after its reset, so one request finds out.
-		v.share(max(fit(float64(q.remaining)-reserve-need), 1) - flying(now-answerTime))
+		v.admit(max(fit(float64(q.remaining)-reserve-need), 1) - flying(now-answerTime))
 	case q.limit > 0 && q.unit == "":
-		v.share(max(q.limit-int64(reserve), 1) - flying(max(q.resetAt, now-arrivalTime)))
+		v.admit(max(q.limit-int64(reserve), 1) - flying(max(q.resetAt, now-arrivalTime)))
 	}
 }
 
@@ -190,8 +193,8 @@ func (q *quota) note(fell, requests float64) {
 	q.fell, q.requests = max(q.fell*fade+fell, 0), q.requests*fade+requests
 }
 
-// update takes in a report, with so many requests still in flight. It returns
-// how far the quota has fallen, if nothing overlapped.
+// update takes in a report. flying counts the requests that it may not show, and inTurn means that
+// its request went after the previous answer. If no requests overlapped, it returns how far the quota fell.
 func (q *quota) update(now int64, report *Quota, f flight, flying int64, inTurn bool) (fell int64) {
 	remaining, at := max(report.Remaining, 0), max(f.at, now-250*millisecond)
 	refills := q.bucket.rate > 0 || q.window.paced
@@ -262,7 +265,7 @@ func (q *quota) refused(now int64, f flight, stated int64) {
 		wait = max(wait, doubled(second, q.refusals-2, minute))
 	}
 	q.until = max(q.until, now+wait+margin)
-	q.bucket.doubt()
+	q.bucket.refused()
 }
 
 // obey lets a stated wait outrank the time until an empty quota is full.

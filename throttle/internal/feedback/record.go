@@ -6,8 +6,8 @@ import (
 
 // Fields reads or writes the state. docs/formats.md describes the layout.
 func (st *State) Fields(w *wire.Wire) {
-	for i := range wire.List(w, &st.servers) {
-		switch s := &st.servers[i]; {
+	for s := range wire.Each(w, &st.servers) {
+		switch {
 		case w.Reading && w.Version == 1:
 			s.readVersion1(w)
 		case w.Reading && w.Version == 2:
@@ -28,18 +28,19 @@ func (s *server) fields(w *wire.Wire) {
 }
 
 func (s *server) listFields(w *wire.Wire) {
-	for i := range wire.List(w, &s.quotas) {
-		s.quotas[i].fields(w)
+	for q := range wire.Each(w, &s.quotas) {
+		q.fields(w)
 	}
-	for i := range wire.List(w, &s.routes) {
-		w.Ints(&s.routes[i].id, &s.routes[i].quotas)
+	for r := range wire.Each(w, &s.routes) {
+		w.Ints(&r.id, &r.quotas)
 	}
 	var last flight
-	for i := range wire.List(w, &s.flights) {
-		f := &s.flights[i]
+	for f := range wire.Each(w, (*[]flight)(&s.flights)) {
 		later, further := f.at-last.at, f.number-last.number
 		w.Ints(&later, &further, &f.route, &f.crowd, (*int64)(&f.stage))
-		f.at, f.number = last.at+later, last.number+further
+		if w.Reading {
+			f.at, f.number = last.at+later, last.number+further
+		}
 		last = *f
 	}
 }
@@ -82,17 +83,15 @@ func (r *Receipt) Fields(w *wire.Wire) {
 func (a *Answer) Fields(w *wire.Wire) {
 	a.Scope.Fields(w)
 	a.Receipt.Fields(w)
-	a.Outcome = Outcome(w.Small(int(a.Outcome), int(Lost)))
+	wire.Enum(w, &a.Outcome, Lost)
 	w.Ints(&a.Wait)
 	w.Text(&a.Reason)
-	for i := range wire.List(w, &a.Quotas) {
-		q := &a.Quotas[i]
+	for q := range wire.Each(w, &a.Quotas) {
 		w.Text(&q.Name, &q.Unit)
 		w.Ints(&q.Limit, &q.Remaining, (*int64)(&q.Reset), (*int64)(&q.Window))
 		flags(w, &q.Refills, &q.Routed)
 	}
-	for i := range wire.List(w, &a.Others) {
-		o := &a.Others[i]
+	for o := range wire.Each(w, &a.Others) {
 		o.receipt.Fields(w)
 		w.Text(&o.key)
 		w.Ints(&o.route)

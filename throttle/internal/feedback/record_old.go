@@ -13,8 +13,7 @@ func (s *server) readVersion1(w *wire.Wire) {
 	var refusals, refusedAt int64
 	w.Text(&s.host)
 	w.Ints(&s.heardAt, &s.hold.until, &refusals, &refusedAt)
-	for i := range wire.List(w, &s.quotas) {
-		q := &s.quotas[i]
+	for q := range wire.Each(w, &s.quotas) {
 		w.Text(&q.name, &q.unit)
 		w.Ints(&q.limit, &q.remaining, &q.resetAt, &q.span)
 		w.Flag(&q.resets)

@@ -18,14 +18,15 @@ type bucket struct {
 type kind int64
 
 const (
-	presumed kind = iota // by the names of its headers
-	refilling
-	resetting
-	draining  // a window that still counts part of the one before, ever less until its reset
-	undrained // a window that has been shown not to
-	rapid     // refills so fast that a reset in whole seconds says nothing of its rate
+	presumed  kind = iota // only the names of its headers say what it is
+	refilling             // a bucket
+	resetting             // a window
+	draining              // a window that still counts part of the one before, ever less until its reset
+	undrained             // a window that has been shown not to
+	rapid                 // refills so fast that a reset in whole seconds says nothing of its rate
 )
 
+// observe tells a bucket from a window, by whether the reset grows with the use.
 func (b *bucket) observe(report *Quota, afterReset bool) {
 	used, reset := report.Limit-max(report.Remaining, 0), int64(report.Reset)
 	if report.Limit <= 0 || used <= 0 || reset <= 0 || report.Reset > MaxServerWait || b.kind >= draining {
@@ -51,7 +52,7 @@ func (b *bucket) observe(report *Quota, afterReset bool) {
 	}
 }
 
-// begin takes in the first report of a long window, in which so much was in use before any request of its own.
+// begin takes in the first report of a long window. carried is what it still counts from the window before.
 func (b *bucket) begin(carried int64, reset time.Duration, wasEmpty bool) {
 	switch {
 	case b.kind >= undrained || b.kind != draining && b.rate > 0:
@@ -62,8 +63,8 @@ func (b *bucket) begin(carried int64, reset time.Duration, wasEmpty bool) {
 	}
 }
 
-// doubt follows a refusal: a bucket that was only inferred has to show itself again.
-func (b *bucket) doubt() {
+// refused makes a bucket that was only inferred show itself again.
+func (b *bucket) refused() {
 	if b.kind == refilling {
 		*b = bucket{}
 	}
@@ -73,13 +74,17 @@ func (b *bucket) doubt() {
 // that a rounded reset wastes is under a tenth, which is less than pacing costs a short job.
 const shortWindow = 5 * second
 
+// catchUp is how much lateness a paced window makes up for. Timers and remote stores are that late.
+const catchUp = 50 * millisecond
+
 // A window finds the length of a short window, so that once it has run out it
 // can be paced evenly, and never has to wait for a reset in whole seconds.
 //
 // One request is the reference. When the quota counts fewer requests than were sent
 // from the reference on, the reference has left the window.
 type window struct {
-	spacer
+	// next is when a paced request may go.
+	next int64
 	// period is the window's length, or zero. longest is the furthest reset stated.
 	period, longest int64
 	spent           bool // the quota has run out in this spell of work
@@ -90,9 +95,9 @@ type window struct {
 	lead int64
 }
 
-// observe takes in the report on a request that passed. Of the requests before
-// it, so many may not have reached the server yet. It reports whether requests keep
-// leaving the count before the next one comes, though the reset is a second off.
+// observe takes in the report on a request that passed. late counts the earlier
+// requests that may not have reached the server yet. tooSoon means that each request
+// leaves the count before the next one comes, though the reset is a second off.
 func (w *window) observe(report *Quota, f flight, late int64) (tooSoon bool) {
 	used := report.Limit - max(report.Remaining, 0)
 	if report.Limit <= 0 || report.Unit != "" || f.number <= w.referenceNumber && w.referenceAt != 0 {
@@ -163,6 +168,7 @@ func (w *window) measure(least, most int64) {
 	}
 }
 
+// gap returns the time between paced requests.
 func (w *window) gap(q *quota) int64 {
 	return int64(float64(w.period+margin) / max(float64(q.limit)-q.headroom/2, 1))
 }
@@ -172,7 +178,11 @@ func (w *window) spend(q *quota, now int64) {
 		w.spent, w.paced = false, false
 	}
 	if w.paced {
-		w.spacer.spend(now, w.gap(q))
+		if gap := w.gap(q); now-w.next <= catchUp+gap/8 {
+			w.next = max(w.next, now-catchUp) + gap
+		} else {
+			w.next = now + gap // it had not been waiting for its turn
+		}
 	}
 }
 

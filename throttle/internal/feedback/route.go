@@ -69,7 +69,7 @@ func (s *server) checkQuotas(v *Verdict, req *Request, own bool) {
 		v.Room = min(v.Room, 1)
 		for _, f := range s.flights {
 			if f.stage == awaited && v.now-f.at < arrivalTime && (f.route == id || low && s.routeOf(f.route) < 0) {
-				v.share(0)
+				v.admit(0)
 			}
 		}
 	}
@@ -155,12 +155,7 @@ func (s *server) observeQuotas(now int64, a *Answer, f flight) (fell int64, expl
 // quotaOf returns the index of a report's quota, or -1. Some servers show
 // whichever of several limits is nearest, under one name.
 func (s *server) quotaOf(report *Quota) int {
-	for i := range s.quotas {
-		if q := &s.quotas[i]; q.name == report.Name && q.limit == report.Limit {
-			return i
-		}
-	}
-	return -1
+	return slices.IndexFunc(s.quotas, func(q quota) bool { return q.name == report.Name && q.limit == report.Limit })
 }
 
 // quotaFor returns the index of a report's quota, or -1 if there is no room for it.

@@ -6,8 +6,8 @@ import (
 	"github.com/thr/thr/throttle/internal/learn"
 )
 
-// memory is how long a learned limit outlives its last use. A weekly job finds it still there.
-const memory = 8 * day
+// keepLimitFor is how long a learned limit outlives its last use. A weekly job finds it still there.
+const keepLimitFor = 8 * day
 
 // A server is the record of one host and credential, or of one key there.
 type server struct {
@@ -24,7 +24,7 @@ type server struct {
 	slowest int64
 	// refusedKey is the key of the latest answer, if that was a refusal.
 	refusedKey string
-	// refusesWith is the sign of the failures that have been shown to be refusals.
+	// refusesWith is the Feedback.Sign, such as "403", of failures that have been shown to be refusals.
 	refusesWith string
 
 	flights flights
@@ -57,7 +57,7 @@ func (s *server) mattersUntil() int64 {
 	}
 	switch {
 	case s.limit.Known() || s.refusesWith != "":
-		return max(until, s.activeAt()+memory)
+		return max(until, s.activeAt()+keepLimitFor)
 	case s.limit.Blocked():
 		return until + 2*day
 	case s.missed > 0:
@@ -98,10 +98,10 @@ func (s *server) check(now int64, req *Request) Verdict {
 	v.holdBack(due, 0)
 	if own && (req.Open || req.Scope.Host != "") {
 		if n := s.limit.Places(); n > 0 {
-			v.share(n - s.running(now))
+			v.admit(n - s.running(now))
 		}
 		if n := s.limit.Unanswered(now); n > 0 {
-			v.share(n - s.flights.count(now-slowAnswer, awaited))
+			v.admit(n - s.flights.count(now-slowAnswer, awaited))
 		}
 	}
 	s.checkQuotas(&v, req, own)
@@ -190,7 +190,7 @@ func (s *server) observe(now int64, a *Answer, blamed bool) (e Effect) {
 	case a.Outcome.refused() && blamed && !e.explained:
 		probeAt := s.limit.Refused(now, learn.Refusal{
 			At: f.at, Crowd: f.crowd + s.flights.justAfter(f), Wait: min(a.Wait, a.longestWait()),
-			Unsure: a.Outcome == Overloaded, Doubtful: a.Retried || s.showsRoom(now),
+			Overloaded: a.Outcome == Overloaded, MayBeStray: a.Retried || s.showsRoom(now),
 		})
 		s.hold.refused(now, a, f, probeAt, s.everPassed())
 		if !s.limit.Blocked() {
@@ -227,7 +227,8 @@ func (s *server) observe(now int64, a *Answer, blamed bool) (e Effect) {
 	return e
 }
 
-// showsRoom reports whether the server's own quotas have room, and it seldom refuses. Such refusals come at any pace.
+// showsRoom reports whether the server seldom refuses, and has a trusted quota that did
+// not explain this refusal. Such refusals come at any pace.
 func (s *server) showsRoom(now int64) bool {
 	const seldom = 8
 	return s.missed*seldom < s.sent && slices.ContainsFunc(s.quotas, func(q quota) bool { return q.trusted && q.resetAt+answerTime > now })

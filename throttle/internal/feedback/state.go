@@ -175,14 +175,14 @@ func (st *State) record(now int64, scope *Scope, key string) *server {
 func (st *State) makeRoom(now int64, keep *Scope) {
 	quiet, leaving := 0, -1
 	order := func(a, b *server) int {
-		return cmp.Or(cmp.Compare(a.worth(now), b.worth(now)), cmp.Compare(a.activeAt(), b.activeAt()))
+		return cmp.Or(cmp.Compare(a.holdsUntil(now), b.holdsUntil(now)), cmp.Compare(a.activeAt(), b.activeAt()))
 	}
 	for i := range st.servers {
 		s := &st.servers[i]
 		if !s.spoke {
 			quiet++
 		}
-		if !s.owns(keep) && s.worth(now) <= now && (leaving < 0 || order(s, &st.servers[leaving]) < 0) {
+		if !s.owns(keep) && s.holdsUntil(now) <= now && (leaving < 0 || order(s, &st.servers[leaving]) < 0) {
 			leaving = i
 		}
 	}
@@ -199,8 +199,8 @@ func (st *State) expire(now int64) {
 	}
 }
 
-// worth ranks the records that makeRoom may drop.
-func (s *server) worth(now int64) int64 {
+// holdsUntil returns when the record stops holding requests back: now at the earliest, or zero if it is quiet.
+func (s *server) holdsUntil(now int64) int64 {
 	if !s.spoke {
 		return 0
 	}

@@ -1,6 +1,7 @@
 package feedback
 
 import (
+	"encoding/base64"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -209,4 +210,22 @@ func TestAPassEndsAStatedWaitThatWasCutShort(t *testing.T) {
 	now = exchange(&st, now, Answer{})
 	assert.Less(t, now, start+2*hour)
 	assert.Greater(t, st.Check(now, request(Scope{Host: "h"})).Room, int64(1))
+}
+
+func TestVersion2KeepsItsLearnedRate(t *testing.T) {
+	// Version 2 wrote this after two minutes with a server that takes 5 requests a second.
+	record, err := base64.StdEncoding.DecodeString("AgICaAAAsAkOgNr4osWk8foxgI6CtsWk8foxgNr4osWk8foxsoud7p2f8foxlAKMoKOcjAICAAAAAAQGAAAAAAAAAAAAAAAAAAAAAAAAAAAAAoC0iRMAgMC27NSd8foxAAAA5tDVn5qf8foxAAAAAAAAAADM7tDhAwAAAP62puHGpPH6MYwHALABsr+mgZ6f8foxAAAAAAAAALaPu/W49aCUgAHmzJmz5syZ438A9tHw+qi4vdR/to+79bj1oJSAAZTrpfik9suUgAEA7KPh9dHw+th/gICAgICAgJSAAQAAAAAAAIwHAAAAAAAAtGLNeoLFgBo=")
+	require.NoError(t, err)
+	r, err := wire.NewReader(record)
+	require.NoError(t, err)
+	var st State
+	st.Fields(&r)
+	require.NoError(t, r.Finish())
+
+	hosts := st.Status(start + hour)
+	require.Len(t, hosts, 1)
+	assert.InDelta(t, 5.064292, hosts[0].Rate, 1e-6) // its estimate of the limit
+	assert.Equal(t, "5/1s even", hosts[0].Learned+" "+hosts[0].LearnedMode)
+	first := exchange(&st, start+hour, Answer{})
+	assert.InEpsilon(t, second/5, exchange(&st, first, Answer{})-first, 0.05)
 }

@@ -8,9 +8,9 @@ type block struct {
 	first, last int64
 	// statedEnd is when the server said that it would end.
 	statedEnd int64
-	// streak is the limit's, before the block.
+	// streak is what Limit.streak was before the block.
 	streak int64
-	// surprising means that one of its requests was no test.
+	// surprising means that it refused a request which was not a test.
 	surprising bool
 }
 
@@ -20,9 +20,10 @@ type Refusal struct {
 	At, Crowd int64
 	// Wait is what the server asked for, if anything.
 	Wait int64
-	// Unsure means that the cause may not be a limit. Doubtful means that
-	// something else would explain it, if it is the only one.
-	Unsure, Doubtful bool
+	// Overloaded means that the server was too busy, which starts a block but is no evidence of a limit.
+	Overloaded bool
+	// MayBeStray means that it is no evidence either, if it comes alone among passes.
+	MayBeStray bool
 }
 
 // Blocked reports whether nothing has passed since the last refusal.
@@ -41,10 +42,10 @@ func (l *Limit) Refused(now int64, r Refusal) (probeAt int64) {
 	l.passes.remove(r.At)
 	l.refund(now)
 	if l.Crowded(r.Crowd) {
-		l.testedAt, l.progress = r.At, 0
+		l.testedAt, l.untested = r.At, 0
 	}
-	stray := r.Doubtful && !l.Blocked() && l.passes.between(l.refusals.latest(), r.At) > growth
-	if !r.Unsure && !stray {
+	stray := r.MayBeStray && !l.Blocked() && l.passes.between(l.refusals.latest(), r.At) > growth
+	if !r.Overloaded && !stray {
 		l.refusals.add(point{at: r.At, crowd: r.Crowd}, 1, nil)
 	}
 	b, isTest := &l.block, r.At == l.testedAt
@@ -60,7 +61,7 @@ func (l *Limit) Refused(now int64, r Refusal) (probeAt int64) {
 		b.statedEnd = max(b.statedEnd, r.At+r.Wait)
 	}
 	if b.endsWith(l.passedAt) {
-		l.recover(now)
+		l.endBlock(now)
 	}
 	// A first refusal among passes may be a stray, which the next request shows.
 	if !l.Probing() || r.Wait > 0 || l.BlockedFor() == 0 && l.passes.after(r.At) > 0 {
@@ -69,11 +70,11 @@ func (l *Limit) Refused(now int64, r Refusal) (probeAt int64) {
 	return max(l.nextProbe(now), now)
 }
 
-// endsWith reports whether the pass of a request that went at a time shows that the block is over.
+// endsWith reports whether a pass that was sent at the instant at shows that the block is over.
 func (b *block) endsWith(at int64) bool { return at > max(b.last+jitter, b.statedEnd-second) }
 
-// recover ends the block, and learns from it.
-func (l *Limit) recover(now int64) {
+// endBlock ends the block, and learns from it.
+func (l *Limit) endBlock(now int64) {
 	b := l.block
 	l.block = block{}
 	if l.refusals.latest() < b.first {
@@ -98,7 +99,8 @@ func (l *Limit) recover(now int64) {
 	}
 	l.memory = max(l.memory, b.last-l.passes.before(b.first))
 	was := l.longest()
-	if b.surprising || b.streak > 0 || l.testedAt > b.last { // tests that were only refused leave the rules as they are
+	// If every test was refused, the rules stay as they are.
+	if b.surprising || b.streak > 0 || l.testedAt > b.last {
 		l.revise()
 	}
 	changed := math.Abs(l.Rate()-was.rate()) > early*was.rate() || l.AtOnce() > 0 && l.AtOnce() != was.count
@@ -116,12 +118,12 @@ func (l *Limit) foresaw(b block) bool {
 	return (!b.surprising || b.streak > 0) && b.streak < growth || l.gain() > 1 && l.tolerance() == 0
 }
 
-// weighSurprise forgets a block that is no more than some servers bring at any pace: one
-// refusal after many passes, or a run that is within the tolerance. Any other adds to the surprises.
+// weighSurprise takes in a block that no rule foresaw. Some servers refuse now and then at any pace, so it
+// forgets one refusal after many passes, and a run that is within the tolerance. Other blocks add to the surprises.
 func (l *Limit) weighSurprise(b block) (forgotten bool) {
-	calm := l.passes.between(l.surprisedAt, b.first)
-	l.surprises, l.surprisedAt = max(l.surprises-calm, 0), b.last
-	rare := calm > enough && b.first == b.last
+	passes := l.passes.between(l.surprisedAt, b.first)
+	l.surprises, l.surprisedAt = max(l.surprises-passes, 0), b.last
+	rare := passes > enough && b.first == b.last
 	forgotten = b.statedEnd-b.last <= second && (rare || l.isTolerated(b))
 	if !forgotten || rare && l.tolerance() < 2 {
 		l.surprises += surpriseLasts
@@ -132,7 +134,7 @@ func (l *Limit) weighSurprise(b block) (forgotten bool) {
 	l.refusals.removeFrom(b.first)
 	l.streak = b.streak / 2
 	if !rare || b.first == l.testedAt {
-		l.progress = max(l.progress, l.calm)
+		l.untested = max(l.untested, l.testAfter)
 	}
 	return true
 }
@@ -140,8 +142,8 @@ func (l *Limit) weighSurprise(b block) (forgotten bool) {
 // surpriseLasts is how many passes make up for one surprise.
 const surpriseLasts = 2 * rarely
 
-// tolerance returns how many refusals in a row say nothing of a limit. It is zero for the
-// few surprises of a search. If they keep coming, slowing down does not help, and it rises.
+// tolerance returns how many refusals in a row are ignored. It stays zero through the few surprises
+// that finding a limit brings. It rises if they keep coming, since slowing down then does not help.
 func (l *Limit) tolerance() int64 {
 	level := float64(l.surprises) / surpriseLasts / (enough / 2)
 	return int64(min(level*level, 2*growth))

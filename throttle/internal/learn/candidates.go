@@ -37,7 +37,7 @@ var roundWindows = sync.OnceValue(func() (all []fit) {
 		// A window on the clock seems to begin early by the time that a request takes to arrive.
 		for k := fixed; k < anchored; k++ {
 			f := candidate(k, period, unusual*unusual)
-			for f.mark = -2 * f.doubt(); f.mark > -8*jitter; f.mark -= 2 * f.doubt() {
+			for f.mark = -2 * f.leeway(); f.mark > -8*jitter; f.mark -= 2 * f.leeway() {
 				all = append(all, f)
 			}
 		}

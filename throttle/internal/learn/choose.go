@@ -6,21 +6,21 @@ import (
 	"slices"
 )
 
-// revise adopts the rule in the middle of those that fit, so that the next answers halve them.
+// revise adopts the likeliest rule near the median rate of those that fit, so that the next answers rule out half.
 // It takes two refusals to believe in a limit at all.
 func (l *Limit) revise() {
 	fits := l.fits()
 	recent := l.recentRate()
 	rate := func(f fit) float64 { return cmp.Or(f.rate(), recent) }
 	slices.SortStableFunc(fits, func(a, b fit) int { return cmp.Compare(rate(b), rate(a)) })
-	var half, middle float64
+	var half, median float64
 	for _, f := range fits {
 		half += math.Exp(f.odds) / 2
 	}
 	for i := 0; i < len(fits) && half > 0; i++ {
-		half, middle = half-math.Exp(fits[i].odds), rate(fits[i])
+		half, median = half-math.Exp(fits[i].odds), rate(fits[i])
 	}
-	fits = slices.DeleteFunc(fits, func(f fit) bool { return math.Abs(rate(f)/middle-1) > 1.0/enough })
+	fits = slices.DeleteFunc(fits, func(f fit) bool { return math.Abs(rate(f)/median-1) > 1.0/enough })
 	if len(fits) == 0 {
 		return
 	}
@@ -65,7 +65,7 @@ func (l *Limit) nextProbe(now int64) int64 {
 		ends = append(ends, e)
 	}
 	slices.SortStableFunc(ends, func(a, b end) int { return cmp.Compare(a.at, b.at) })
-	// A probe is credited with every end that it comes after, less the further it overshoots.
+	// A time scores the odds of every end up to it. An end counts for less, the longer before that time it is.
 	since := l.passes.before(b.first) - 1
 	probeAt, sum, most := unexplained, 0.0, 0.0
 	for _, e := range ends {

@@ -22,15 +22,15 @@ const (
 	drift = 0.005
 	// growth multiplies a guess that has proved too small. A dozen such steps reach from a second to a day.
 	growth = 3
-	// enough passes give a mean that one more or less changes by only 5%.
+	// enough is how many passes give a mean that one pass more or less changes by only 5%.
 	enough = 20
-	// rarely is once in so many. It bounds what a margin or a test may waste, to 2% each.
+	// rarely stands for once in fifty: a margin or a test may waste at most 2%.
 	rarely = 50
-	// longestCalm is the most requests between tests, so that a lifted limit is noticed in a few hundred.
-	longestCalm = 500
-	// early is the share of its period by which a request tests a limit. An error that is smaller costs little.
+	// longestUntested is the most requests between tests, so that a lifted limit is noticed in a few hundred.
+	longestUntested = 500
+	// early is how early a test goes, as a share of the period. A smaller error in the period costs little.
 	early = 0.125
-	// unusual is the odds of a way of counting, against the one that is a step simpler.
+	// unusual is the odds of a kind of rule against the next simpler kind.
 	unusual = 1.0 / 3
 	// surprise is how unlikely it is that a limit changes between two blocks, as a logarithm: about 1 in 150.
 	surprise = 5.0

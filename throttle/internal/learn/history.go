@@ -24,6 +24,7 @@ func (h history) after(at int64) int {
 	return sort.Search(len(h), func(i int) bool { return h[i].at > at })
 }
 
+// through counts the events up to and including at.
 func (h history) through(at int64) int64 {
 	i := h.after(at)
 	switch {
@@ -65,7 +66,7 @@ func (h history) gap(i int) int64 {
 	return (h[i].at - h[i-1].at) / max(h[i].total-h[i-1].total, 1)
 }
 
-// add inserts a point, which counts as n events. Points beside those of near stay exact for longest.
+// add inserts a point, which counts as n events. If points must be dropped, those next to an event of near go last.
 func (h *history) add(p point, n int64, near history) {
 	i := h.after(p.at)
 	p.total = h.through(p.at)
@@ -92,7 +93,7 @@ func (h *history) remove(at int64) {
 // removeFrom takes back the events from a time on.
 func (h *history) removeFrom(at int64) { *h = (*h)[:h.after(at-1)] }
 
-// thin drops the points whose times would move least for their age.
+// thin drops the points that their neighbours predict best, allowing older ones a larger error.
 func (h *history) thin(near history) {
 	points := *h
 	moves := make([]float64, len(points)-1)

@@ -14,23 +14,27 @@ import (
 
 // A Limit is what is known of one server's limit. The zero value knows of none.
 type Limit struct {
-	// A request is among the passes until it is refused. suspects failed in a way that may be a refusal.
-	passes, refusals, suspects history
-	block                      block
+	// A request counts among the passes from when it is sent, unless it is then refused or withdrawn.
+	passes, refusals history
+	// suspects failed in a way that may be a refusal.
+	suspects history
+	block    block
 	// rules are those that are obeyed: none, one, or two with the shorter first.
 	rules []rule
 
-	// startedAt is when work began after the last rest, and resumedAt is when it went on after a wait or a surprise.
-	startedAt, resumedAt int64
-	// passedAt is when the latest known pass went, and recoveredAt is the one that ended the last block.
+	// startedAt is when work began after the last rest.
+	startedAt int64
+	// resumedAt is when work went on after a wait, or after a block that no rule foresaw.
+	resumedAt int64
+	// passedAt is when the latest confirmed pass was sent, and recoveredAt is the same for the pass that ended the last block.
 	passedAt, recoveredAt int64
 	// surprisedAt is the end of the latest block that no test brought, and changedAt is when the rate last changed.
 	surprisedAt, changedAt int64
 	// memory is how long the server is known to remember a request.
 	memory int64
 
-	// progress counts the requests since the rules were set or tested. After calm of them they are tested.
-	progress, calm int64
+	// untested counts the requests since the rules were set or tested. When it reaches testAfter, a test is due.
+	untested, testAfter int64
 	// testedAt is when a request last went ahead of the rules.
 	testedAt int64
 	// streak counts the tests that have passed in a row or, below zero, those that were refused.
@@ -64,7 +68,7 @@ func (l *Limit) AtOnce() int64 {
 	return 0
 }
 
-// Passed takes in that the request which went at a time, in a crowd, has passed.
+// Passed confirms the request that was sent at the instant at. crowd is how many were running then.
 func (l *Limit) Passed(now, at, crowd int64) {
 	l.passedAt = max(l.passedAt, at)
 	if i := l.passes.after(at) - 1; i >= 0 {
@@ -73,10 +77,10 @@ func (l *Limit) Passed(now, at, crowd int64) {
 	switch {
 	case l.Blocked():
 		if l.block.endsWith(at) {
-			l.recover(now)
+			l.endBlock(now)
 		}
 	case at == l.testedAt || l.AtOnce() > 0 && crowd > l.loosen(l.longest()).count:
-		l.outgrow(at)
+		l.testPassed(at)
 	case l.lifted():
 		l.rules, l.streak = nil, 0
 	}
@@ -91,7 +95,7 @@ func (l *Limit) Withdraw(at int64) { l.passes.remove(at) }
 // Suspect notes a request that has been withdrawn or refused, and may prove to have met the limit.
 func (l *Limit) Suspect(at, crowd int64) { l.suspects.add(point{at: at, crowd: crowd}, 1, nil) }
 
-// Convict learns from the suspects, as refusals.
+// Convict counts the suspects as refusals, and learns from them.
 func (l *Limit) Convict(now int64) {
 	if len(l.suspects) == 0 {
 		return
@@ -101,7 +105,7 @@ func (l *Limit) Convict(now int64) {
 	}
 	l.block = block{first: l.suspects[0].at, last: l.suspects.latest(), surprising: true}
 	l.suspects = nil
-	l.recover(now)
+	l.endBlock(now)
 }
 
 // Forget drops the limit, and the refusals that it was learned from.
@@ -111,17 +115,17 @@ func (l *Limit) Forget() {
 
 // Guess returns a limit like l's for another caller of the same server, who has sent nothing yet.
 func (l *Limit) Guess() Limit {
-	return Limit{rules: slices.Clone(l.rules), memory: l.memory, calm: enough}
+	return Limit{rules: slices.Clone(l.rules), memory: l.memory, testAfter: enough}
 }
 
-// AtRate returns a limit of so many requests a second, or at once.
+// AtRate returns a limit of places requests at once or, if that is zero, of rate requests a second.
 func AtRate(rate float64, places int64) Limit {
 	switch {
 	case places > 0:
-		return Limit{rules: []rule{{kind: atOnce, count: places, period: second}}, calm: enough}
+		return Limit{rules: []rule{{kind: atOnce, count: places, period: second}}, testAfter: enough}
 	case rate > 0:
 		gap := max(int64(min(float64(second)/rate, float64(day))), 1)
-		return Limit{rules: []rule{{kind: even, count: 1, period: gap}}, memory: gap, calm: enough}
+		return Limit{rules: []rule{{kind: even, count: 1, period: gap}}, memory: gap, testAfter: enough}
 	}
 	return Limit{}
 }
@@ -129,14 +133,17 @@ func AtRate(rate float64, places int64) Limit {
 // Clone returns a copy that shares nothing.
 func (l *Limit) Clone() Limit {
 	c := *l
-	c.passes, c.refusals, c.suspects, c.rules = slices.Clone(l.passes), slices.Clone(l.refusals), slices.Clone(l.suspects), slices.Clone(l.rules)
+	c.passes, c.refusals, c.suspects = slices.Clone(l.passes), slices.Clone(l.refusals), slices.Clone(l.suspects)
+	c.rules = slices.Clone(l.rules)
 	return c
 }
 
-// marks returns the instants outside the histories.
-func (l *Limit) marks() []*int64 {
-	b := &l.block
-	all := []*int64{&l.startedAt, &l.resumedAt, &l.passedAt, &l.recoveredAt, &l.surprisedAt, &l.changedAt, &l.testedAt, &b.first, &b.last, &b.statedEnd}
+// dates returns the instants outside the histories.
+func (l *Limit) dates() []*int64 {
+	all := []*int64{
+		&l.startedAt, &l.resumedAt, &l.passedAt, &l.recoveredAt, &l.surprisedAt, &l.changedAt, &l.testedAt,
+		&l.block.first, &l.block.last, &l.block.statedEnd,
+	}
 	for i := range l.rules {
 		all = append(all, &l.rules[i].mark)
 	}
@@ -145,7 +152,7 @@ func (l *Limit) marks() []*int64 {
 
 // Instants returns every instant that the limit holds, for a caller to move when the clock is set back.
 func (l *Limit) Instants() []*int64 {
-	all := l.marks()
+	all := l.dates()
 	for _, h := range []history{l.passes, l.refusals, l.suspects} {
 		for i := range h {
 			all = append(all, &h[i].at)
@@ -159,15 +166,14 @@ func (l *Limit) Fields(w *wire.Wire) {
 	l.passes.fields(w)
 	l.refusals.fields(w)
 	l.suspects.fields(w)
-	for i := range wire.List(w, &l.rules) {
-		r := &l.rules[i]
+	for r := range wire.Each(w, &l.rules) {
 		wire.Enum(w, &r.kind, atOnce)
 		w.Ints(&r.count, &r.period)
 		if r.count <= 0 || r.period <= 0 || r.period > day {
 			w.Fail()
 		}
 	}
-	w.Ints(l.marks()...)
-	w.Ints(&l.memory, &l.progress, &l.calm, &l.streak, &l.block.streak, &l.surprises)
+	w.Ints(l.dates()...)
+	w.Ints(&l.memory, &l.untested, &l.testAfter, &l.streak, &l.block.streak, &l.surprises)
 	w.Flag(&l.block.surprising)
 }

@@ -105,9 +105,9 @@ func TestRefusalsAtRandomDoNotBringAJobToACrawl(t *testing.T) {
 
 // full returns a limit of 60 in a quarter of an hour, just spent, from a server that has only refused for a minute.
 func full() *caller {
-	c := &caller{Limit: Limit{rules: []rule{{kind: fixed, count: 60, period: 15 * minute}}, memory: minute, calm: longestCalm}, answerTime: second / 10}
+	c := &caller{Limit: Limit{rules: []rule{{kind: fixed, count: 60, period: 15 * minute}}, memory: minute, testAfter: longestUntested}, answerTime: second / 10}
 	c.finish(60, always)
-	c.progress = 0 // no other test is due
+	c.untested = 0 // no other test is due
 	return c
 }
 

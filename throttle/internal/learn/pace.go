@@ -1,8 +1,6 @@
 package learn
 
-import (
-	"math"
-)
+import "math"
 
 // Check returns how many requests may go at now. If none, due is when one may.
 func (l *Limit) Check(now int64) (room, due int64) {
@@ -13,12 +11,12 @@ func (l *Limit) Check(now int64) (room, due int64) {
 	for _, r := range l.rules {
 		own, at := l.check(l.loosen(r), now)
 		if own == 0 {
-			due = max(due, l.turn(r, at))
+			due = max(due, l.sendAt(r, at))
 		}
 		room = min(room, max(own, 1))
 	}
-	if l.AtOnce() > 0 && l.progress >= l.calm {
-		// A request that went together with another would be refused by a limit on the rate too.
+	if l.AtOnce() > 0 && l.isTestDue() {
+		// Requests are spaced out for the test, since a limit on the rate would also refuse two that went together.
 		room, due = 1, l.passes.latest()+min(l.recentGap()/2, max(l.memory, second))
 	}
 	if due > now {
@@ -33,7 +31,7 @@ func (l *Limit) Places() int64 {
 		return 0
 	}
 	n := l.loosen(l.longest()).count
-	if l.progress >= l.calm {
+	if l.isTestDue() {
 		n++
 	}
 	return n
@@ -42,8 +40,8 @@ func (l *Limit) Places() int64 {
 // Crowded reports whether a request went in a larger crowd than the server seems to take.
 func (l *Limit) Crowded(crowd int64) bool { return l.AtOnce() > 0 && crowd > l.AtOnce() }
 
-// Unanswered returns how many requests may await a quick answer, or zero for any number. Work
-// resumes at what the rate needs, once that has been borne out, and then at ever more, so that a wrong limit costs few refusals.
+// Unanswered returns how many requests may await a quick answer, or zero for any number. When work resumes,
+// that is only what a confirmed rate needs, so that a wrong limit costs few refusals. It grows with the passes.
 func (l *Limit) Unanswered(now int64) int64 {
 	if l.resumedAt == 0 {
 		return 0
@@ -60,16 +58,16 @@ func (l *Limit) Sent(now int64) {
 	idle := now - l.passes.latest()
 	if l.isRest(idle) && !l.Blocked() && (l.startedAt == 0 || l.Known()) {
 		// The limit may have changed during the rest, so it is tested early.
-		l.startedAt, l.progress = now, max(min(l.progress, l.calm), l.calm-rarely)
+		l.startedAt, l.untested = now, max(min(l.untested, l.testAfter), l.testAfter-rarely)
 	}
 	if idle > second && l.Known() {
 		l.resumedAt = now
 	}
-	l.progress++
+	l.untested++
 	for i := range l.rules {
 		r := &l.rules[i]
 		if room, _ := l.check(l.loosen(*r), now); room == 0 && !l.Probing() {
-			l.testedAt, l.progress = now, 0
+			l.testedAt, l.untested = now, 0
 		}
 		if r.kind == mean {
 			// Timers are late, so a little of that is made up for.

@@ -6,14 +6,14 @@ import (
 	"slices"
 )
 
-// turn returns when a request may go under a rule that has no room until due. It goes
-// early if the rule is to be tested, or if the server has never refused for nearly so long.
-func (l *Limit) turn(r rule, due int64) int64 {
+// sendAt returns when a request may go under a rule that has no room until due. It goes
+// early if a test is due, or if the server has never refused for nearly so long.
+func (l *Limit) sendAt(r rule, due int64) int64 {
 	last := max(l.passes.latest(), l.refusals.latest())
 	soonest := last + min(2*jitter, r.period/2)
 	switch {
-	case l.progress < l.calm || r.kind == mean:
-	case r.kind.isWindow() && due-last <= 2*r.doubt() && l.progress < l.calm+r.count && l.streak <= 0:
+	case !l.isTestDue() || r.kind == mean:
+	case r.kind.isWindow() && due-last <= 2*r.leeway() && l.untested < l.testAfter+r.count && l.streak <= 0:
 		// A pass would prove nothing now, so the test awaits a longer wait.
 	case r.kind == bucket:
 		due = min(due, max(soonest, last+r.period/r.count)) // any sooner, and a server that saves nothing up would refuse too
@@ -27,7 +27,10 @@ func (l *Limit) turn(r rule, due int64) int64 {
 	return min(due, last+growth*max(l.memory, second, last-l.passes.latest()))
 }
 
-// loosen raises a rule's count by a third for each test that has passed, so that a limit which is far too low is soon left behind.
+func (l *Limit) isTestDue() bool { return l.untested >= l.testAfter }
+
+// loosen raises a rule's count by more with each test that has passed in a row,
+// so that a limit which is far too low is soon left behind.
 func (l *Limit) loosen(r rule) rule {
 	if l.streak > 0 && r.kind != even && r.kind != mean {
 		r.count += l.streak - 1 + int64(min(math.Pow(1+1.0/growth, float64(l.streak)), 1e9))
@@ -42,13 +45,13 @@ func (l *Limit) gain() float64 {
 	if r.kind != mean {
 		return 1
 	}
-	x := float64(max(l.progress-l.calm, 0)) / (enough + float64(l.calm)/growth + float64(min(max(l.memory, second)/r.period, longestCalm)))
+	x := float64(max(l.untested-l.testAfter, 0)) / (enough + float64(l.testAfter)/growth + float64(min(max(l.memory, second)/r.period, longestUntested)))
 	return 1 + x*x
 }
 
-// outgrow follows a test that passed. Another follows at once.
-func (l *Limit) outgrow(at int64) {
-	l.progress, l.streak = l.calm, l.streak+1
+// testPassed makes another test due at once, and revises rules that the pass contradicts.
+func (l *Limit) testPassed(at int64) {
+	l.untested, l.streak = l.testAfter, l.streak+1
 	if !slices.ContainsFunc(l.rules, func(r rule) bool { return l.exceeds(r, at) }) {
 		return
 	}
@@ -59,22 +62,24 @@ func (l *Limit) outgrow(at int64) {
 	}
 }
 
-// endStreak follows a refusal. If that bore out the count of a window whose period is still in doubt, the period is tested next.
+// endStreak takes in a refusal. If it confirmed the count of a window whose
+// period is still in doubt, the period is tested next.
 func (l *Limit) endStreak(isTest bool) {
 	if w := l.longest(); isTest && l.streak >= 0 && w.kind.isWindow() && w.period-l.memory > share(w.period, early) {
-		l.progress = l.calm
+		l.untested = l.testAfter
 	}
 	l.streak = max(min(l.streak, 0)-1, -growth)
 }
 
-// exceeds reports whether the pass that went at a time may show that a rule is too strict. A window is given the benefit of the doubt.
+// exceeds reports whether the pass that was sent at the instant at may show that a rule
+// is too strict. For a window, it must be over the count even with the leeway.
 func (l *Limit) exceeds(r rule, at int64) bool {
-	return !r.kind.isWindow() || l.held(r, at, l.passes.through(at), r.doubt()) > r.count
+	return !r.kind.isWindow() || l.held(r, at, l.passes.through(at), r.leeway()) > r.count
 }
 
 // lifted reports whether the limit has been tested so far past all demand that it holds nothing back.
 func (l *Limit) lifted() bool {
-	return l.streak > 0 && l.progress > l.calm+longestCalm+l.longest().count || l.gain() > enough
+	return l.streak > 0 && l.untested > l.testAfter+longestUntested+l.longest().count || l.gain() > enough
 }
 
 // scheduleTest tests a new limit at once, and an old one after as many requests as it has stood for.
@@ -84,8 +89,8 @@ func (l *Limit) scheduleTest(now int64, changed, statesWaits bool) {
 	if statesWaits {
 		cost += int64(cmp.Or(l.Rate(), l.recentRate()))
 	}
-	l.progress, l.calm = 1, growth*cost // the pass that ended the block counts
+	l.untested, l.testAfter = 1, growth*cost // the pass that ended the block counts
 	if !changed {
-		l.calm = min(max(l.calm, enough)+l.passes.between(l.changedAt, now), max(longestCalm, rarely*cost))
+		l.testAfter = min(max(l.testAfter, enough)+l.passes.between(l.changedAt, now), max(longestUntested, rarely*cost))
 	}
 }

@@ -14,7 +14,7 @@ const (
 	sliding  kind = iota
 	opening       // starts afresh at the first request after it has ended
 	fixed         // starts afresh on the clock
-	weighted      // fixed, plus the share of the window before that is within a period
+	weighted      // fixed, plus a share of the previous window that shrinks as this one goes on
 	counting      // weighted, and refusals count too
 	anchored      // counting, from the first request and not on the clock
 	bucket        // gets one request back in each period, and holds two or more
@@ -28,7 +28,8 @@ func (k kind) isWindow() bool { return k < bucket }
 
 // A rule is a limit that a server may have.
 type rule struct {
-	kind          kind
+	kind kind
+	// For a window, count requests pass in a period. For a bucket, count is its size.
 	count, period int64
 	// mark is when a window began, or when a bucket will be full again.
 	mark int64
@@ -45,10 +46,10 @@ func (r rule) rate() float64 {
 	return 1 / seconds(r.period)
 }
 
-// doubt is how far the server's idea of when a period ends may be from ours.
-func (r rule) doubt() int64 { return jitter + int64(drift*float64(r.period)) }
+// leeway is how far the server's idea of when a period ends may be from ours.
+func (r rule) leeway() int64 { return jitter + int64(drift*float64(r.period)) }
 
-// take counts n requests, the last of them at a time.
+// take counts n requests, of which the last was sent at the instant at.
 func (r *rule) take(at, n int64) {
 	switch {
 	case r.kind == even:
@@ -61,7 +62,8 @@ func (r *rule) take(at, n int64) {
 	}
 }
 
-// held returns what a window holds at a time, of the passes up to total, if the server's clock is ahead by skew.
+// held returns how many requests the window r counts at the instant at, when total
+// have passed in all, and the server's clock is ahead by skew.
 func (l *Limit) held(r rule, at, total, skew int64) int64 {
 	now := at + skew
 	switch {
@@ -97,13 +99,13 @@ func (l *Limit) check(r rule, now int64) (room, due int64) {
 		return min(1+(now-due)/r.period, r.count), now
 	}
 	total := l.passes.through(meter.MaxInstant)
-	roomAfter := func(wait int64) int64 { return r.count - l.held(r, now+wait, total, -r.doubt()) }
+	roomAfter := func(wait int64) int64 { return r.count - l.held(r, now+wait, total, -r.leeway()) }
 	room = roomAfter(0)
 	if room > 0 {
 		return room, now
 	}
 	const tick = meter.Millisecond
-	ticks := sort.Search(int((2*r.period+r.doubt())/tick), func(i int) bool { return roomAfter(int64(i)*tick) > 0 })
+	ticks := sort.Search(int((2*r.period+r.leeway())/tick), func(i int) bool { return roomAfter(int64(i)*tick) > 0 })
 	return 0, now + int64(ticks)*tick
 }
 

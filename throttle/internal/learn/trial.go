@@ -11,7 +11,8 @@ type clue struct {
 	// before is the index of the pass before it, and gap is how long after that pass it went.
 	before int
 	gap    int64
-	last   bool
+	// last means that it is its block's last refusal.
+	last bool
 	// weight fades with each later block.
 	weight float64
 }
@@ -21,20 +22,21 @@ type trial struct {
 	*Limit
 	// clues are newest first.
 	clues []clue
-	// known counts the passes whose answers have come.
-	known int
-	// widest is the longest gap of any clue.
-	widest int64
+	// answered counts the points of passes whose answers have come.
+	answered int
+	// longestGap is the longest gap of any clue.
+	longestGap int64
 	// marks are those of the rule on trial, after each pass.
 	marks []int64
-	// fits are those that were not far less likely than the best before them.
+	// fits are the candidates that were kept, and best is the highest odds among them.
 	fits []fit
 	best float64
 }
 
 // fits returns the rules that are likely, given every answer so far.
 func (l *Limit) fits() []fit {
-	t := trial{Limit: l, known: l.passes.after(max(l.passedAt, l.block.first-1)), marks: make([]int64, len(l.passes)), best: math.Inf(-1)}
+	t := trial{Limit: l, marks: make([]int64, len(l.passes)), best: math.Inf(-1)}
+	t.answered = l.passes.after(max(l.passedAt, l.block.first-1))
 	t.gather()
 	if len(t.clues) == 0 {
 		return nil
@@ -62,7 +64,7 @@ func (t *trial) gather() {
 			p := t.refusals[i]
 			if before := t.passes.after(p.at) - 1; before >= 0 {
 				c := clue{p, before, p.at - t.passes[before].at, i == last, weight}
-				t.clues, t.widest = append(t.clues, c), max(t.widest, c.gap)
+				t.clues, t.longestGap = append(t.clues, c), max(t.longestGap, c.gap)
 			}
 		}
 		last = first - 1
@@ -78,11 +80,11 @@ func (t *trial) keep(f fit) {
 }
 
 // tryMean keeps the mean rate between two blocks, at both of which the server was full. It predicts
-// nothing, so it wins once the other candidates are surprised by every third block.
+// no block, so it wins only when the other candidates fail to predict one block in three.
 func (t *trial) tryMean() {
 	end := t.clues[0].at
 	start := end
-	tooShort := func() bool { return t.passes.between(start, end) < enough || end-start < growth*(t.widest+second) }
+	tooShort := func() bool { return t.passes.between(start, end) < enough || end-start < growth*(t.longestGap+second) }
 	for _, p := range slices.Backward(t.refusals) {
 		// Where refusals come close together, all of them count. A pace that fell with each would fall without end.
 		n := t.passes.between(p.at, start)
@@ -93,7 +95,7 @@ func (t *trial) tryMean() {
 			start = p.at
 		}
 	}
-	if tooShort() && t.widest > second {
+	if tooShort() && t.longestGap > second {
 		start = min(start, max(t.startedAt, t.passes[0].at)-1) // the first burst is a window's worth
 	}
 	start = max(start, t.startedAt-1) // a rest says nothing of the rate
@@ -103,7 +105,7 @@ func (t *trial) tryMean() {
 	}
 	f := candidate(mean, min(max((end-start)/n, 1), day), unusual*unusual)
 	f.count, f.mark, f.explained = 1, t.passes.latest()+f.period, len(t.clues)
-	f.odds += oddsOfPeriod(max(f.period, t.widest))
+	f.odds += oddsOfPeriod(max(f.period, t.longestGap))
 	for _, c := range t.clues {
 		if c.last {
 			f.odds -= c.weight * surprise / growth
@@ -128,7 +130,7 @@ func (t *trial) tryBeside(known rule) {
 	}
 	for _, f := range roundWindows() {
 		// The server must have refused for longer than the shorter window could.
-		if short := min(f.period, known.period); max(f.period, known.period) > 2*growth*short && max(t.memory, t.widest) > 2*short {
+		if short := min(f.period, known.period); max(f.period, known.period) > 2*growth*short && max(t.memory, t.longestGap) > 2*short {
 			f.other, f.odds = known, f.odds+odds
 			t.try(f, rest)
 		}
@@ -140,14 +142,14 @@ func (t *trial) try(f fit, clues []clue) {
 	f.odds += oddsOfPeriod(f.period)
 	inUse := slices.ContainsFunc(t.rules, func(r rule) bool { return f.kind == r.kind && f.period == r.period })
 	if inUse && (f.other.count > 0) == (len(t.rules) > 1) {
-		f.odds += math.Log(1 + float64(t.calm)/enough) // it has explained what the history no longer holds
+		f.odds += math.Log(1 + float64(t.testAfter)/enough) // it has explained what the history no longer holds
 	}
 	for _, c := range clues {
 		if c.last && c.gap > 2*f.period {
 			f.odds -= c.weight * (surprise + math.Log(float64(c.gap)/float64(f.period))) // it cannot refuse for so long
 		}
 	}
-	if f.period > enough*max(t.memory, t.widest, second) {
+	if f.period > enough*max(t.memory, t.longestGap, second) {
 		f.odds -= surprise // it would have refused for longer
 	}
 	if t.hopeless(&f) {
@@ -190,14 +192,14 @@ func (t *trial) count(f *fit, clues []clue) {
 		f.odds -= weight * surprise
 		least, most = 1, math.MaxInt64
 	}
-	for i := t.known - 1; i >= 0 && !t.hopeless(f); i-- {
+	for i := t.answered - 1; i >= 0 && !t.hopeless(f); i-- {
 		for ; len(clues) > 0 && clues[0].before >= i; clues = clues[1:] {
 			c := clues[0]
 			atMost := t.most(f.rule, c)
 			weight = c.weight
 			if atMost < least {
 				change()
-				if c.last && c.before+1 < t.known {
+				if c.last && c.before+1 < t.answered {
 					least = max(t.least(f.rule, c.before+1), 1) // the pass that ended the block
 				}
 			}
@@ -216,7 +218,7 @@ func (t *trial) count(f *fit, clues []clue) {
 	settle()
 }
 
-// replay sets the marks, and returns r as it stands now.
+// replay feeds every pass to r, noting its mark after each, and returns r as it stands now.
 func (t *trial) replay(r rule) rule {
 	switch r.kind {
 	case opening:
@@ -240,17 +242,17 @@ func (t *trial) least(r rule, i int) int64 {
 	case atOnce:
 		return p.crowd - 1 // a request holds no place on its way back
 	case bucket:
-		return max((r.mark-p.at-r.doubt())/r.period+1, 2)
+		return max((r.mark-p.at-r.leeway())/r.period+1, 2)
 	case even:
 		// Jitter lets some requests pass at a gap at which others are refused.
 		gap := t.passes.gap(i)
-		lucky := t.widest-min(jitter, t.widest/growth) < gap && gap < t.widest+t.widest/enough
+		lucky := t.longestGap-min(jitter, t.longestGap/growth) < gap && gap < t.longestGap+t.longestGap/enough
 		if gap < r.period && !lucky {
 			return 2
 		}
 		return 1
 	}
-	return t.held(r, p.at, p.total, r.doubt())
+	return t.held(r, p.at, p.total, r.leeway())
 }
 
 // most returns the largest count that would have brought a refusal.
@@ -262,5 +264,5 @@ func (t *trial) most(r rule, c clue) int64 {
 	case bucket, even:
 		return (r.mark - c.at + r.period - 1) / r.period
 	}
-	return t.held(r, c.at, t.passes.through(c.at+jitter), -r.doubt())
+	return t.held(r, c.at, t.passes.through(c.at+jitter), -r.leeway())
 }

@@ -41,9 +41,9 @@ func (cs *Contacts) Check(v *Verdict, scope *Scope, unlimited bool) {
 	case own.holdBack(c.until, 0):
 		own.Final, own.Reason = c.stopped, c.reason
 	case c.failures >= maxFailures:
-		own.share(1 - c.since(v.now-longestFailureWait))
+		own.admit(1 - c.unansweredSince(v.now-longestFailureWait))
 	case c.denials > 0:
-		own.share(max(maxDenials-c.denials, 1) - c.unanswered)
+		own.admit(max(maxDenials-c.denials, 1) - c.unanswered)
 	}
 	if cs.slowly && !v.informed {
 		c.checkSlowStart(&own, v.quietPasses, unlimited)
@@ -53,7 +53,7 @@ func (cs *Contacts) Check(v *Verdict, scope *Scope, unlimited bool) {
 		if v.now >= c.offerEnds {
 			c.offeredTo, c.offerEnds = strings.Clone(scope.Key), v.now+offerTime
 		} else if c.offeredTo != scope.Key {
-			own.share(0)
+			own.admit(0)
 		}
 	}
 	v.add(&own, true)
@@ -64,28 +64,28 @@ func (c *contact) checkSlowStart(v *Verdict, quietPasses int64, unlimited bool) 
 	if c.sentAt == 0 {
 		c.passed = quietPasses // an earlier run has done that much
 	}
-	if c.timing != 0 {
+	if c.untimed != 0 {
 		// Answers come without a time, so the next decision supplies it.
-		c.took, c.timing = min(cmp.Or(c.took, slowAnswer), max(v.now-c.timing, 1)), 0
+		c.took, c.untimed = min(cmp.Or(c.took, slowAnswer), max(v.now-c.untimed, 1)), 0
 	}
 	alone, flying := aloneTime, c.unanswered
 	if unlimited {
 		alone = aloneTimeUnlimited
 	}
-	if c.passedAt == 0 && c.since(v.now-alone) == flying {
-		v.share(1 - flying)
+	if c.passedAt == 0 && c.unansweredSince(v.now-alone) == flying {
+		v.admit(1 - flying)
 		return
 	}
 	if !unlimited {
 		return
 	}
 	n := float64(c.passed) / passesPerPlace
-	window, recent := min(1+n+n*n/50, 1e9), c.since(v.now-slowAnswer)
+	window, recent := min(1+n+n*n/50, 1e9), c.unansweredSince(v.now-slowAnswer)
 	if recent > 0 && isUsualLimit(c.passed+flying-1) {
-		v.share(0) // the latest request is the likeliest to be refused, so none follows it unanswered
+		v.admit(0) // the latest request is the likeliest to be refused, so none follows it unanswered
 	}
 	// Each slow request makes room for one more, as well as giving up its own.
-	v.share(int64(math.Ceil(window)) + (flying - recent) - recent)
+	v.admit(int64(math.Ceil(window)) + (flying - recent) - recent)
 	// Sent evenly, fewer are refused together when the limit is met.
 	if gap := int64(float64(c.took) / window); gap >= 2*millisecond && flying > 0 && !v.holdBack(c.sentAt+gap, gap) {
 		v.Room = min(v.Room, max((v.now-c.sentAt)/gap, 1))
@@ -105,7 +105,7 @@ func (c *contact) observe(now int64, a *Answer) {
 	switch a.Outcome {
 	case Passed:
 		c.passed, c.denials, c.failures, c.waits = c.passed+1, 0, 0, 0
-		c.timing = a.Receipt.Granted
+		c.untimed = a.Receipt.Granted
 		if !c.stopped {
 			c.until = 0
 		}
