@@ -72,17 +72,6 @@ var candidates = sync.OnceValue(func() []fit {
 	return all
 })
 
-// neighbours returns rules like r, with periods that lie between those of the grid.
-func neighbours(r rule) (all []fit) {
-	if r.kind == mean {
-		r.kind = bucket
-	}
-	for off := -0.5 / enough; off < 0.5/enough && r.kind != atOnce; off += drift {
-		all = append(all, candidate(r.kind, min(r.period+share(r.period, off), day), drift))
-	}
-	return all
-}
-
 // roundest returns the number from least to most that people would most likely choose.
 func roundest(least, most int64) int64 {
 	for unit := int64(1e9); unit > 1; unit /= 10 {

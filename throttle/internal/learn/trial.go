@@ -47,7 +47,7 @@ func (l *Limit) fits() []fit {
 	for _, r := range l.rules {
 		t.tryBeside(r)
 	}
-	for _, f := range slices.Concat(candidates(), neighbours(l.longest())) {
+	for _, f := range candidates() {
 		t.try(f, t.clues)
 	}
 	return t.fits
@@ -148,9 +148,6 @@ func (t *trial) try(f fit, clues []clue) {
 		if c.last && c.gap > 2*f.period {
 			f.odds -= c.weight * (surprise + math.Log(float64(c.gap)/float64(f.period))) // it cannot refuse for so long
 		}
-	}
-	if f.period > enough*max(t.memory, t.longestGap, second) {
-		f.odds -= surprise // it would have refused for longer
 	}
 	if t.hopeless(&f) {
 		return
