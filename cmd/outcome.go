@@ -17,7 +17,9 @@ func (c *spender) noteOutcome() {
 	for _, h := range hosts[:min(len(hosts), mostLearnedNotes)] {
 		line := fmt.Sprintf("%s seems to allow %s", cmp.Or(h.Host, "the server"), h.Learned)
 		switch {
-		case len(hosts) > 1 || h.Key != "": // a spec would hold for every host and key of its budget
+		case h.Key != "":
+			line += " for one of its keys"
+		case len(hosts) > 1: // a spec would hold for every host of its budget
 		case c.isNamed():
 			line += "; to skip the search next time: thr set " + text.Quote(c.name) + " " + status.Learned(h)
 		default:

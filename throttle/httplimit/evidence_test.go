@@ -237,3 +237,25 @@ func TestFailuresThatNoPaceCuresAreNoLimit(t *testing.T) {
 		})
 	}
 }
+
+func TestBareRefusalsAreProbedAsALimitWouldBe(t *testing.T) {
+	// As in HAProxy, two weighted windows of a minute begin at the first request, and refusals count.
+	var start time.Time
+	counts := map[time.Duration]float64{}
+	withRig(t, "unlimited", bare(func(int, int) int {
+		if start.IsZero() {
+			start = time.Now()
+		}
+		n, left := time.Since(start)/time.Minute, time.Minute-time.Since(start)%time.Minute
+		counts[n]++
+		if counts[n]+counts[n-1]*left.Minutes() >= 61 {
+			return http.StatusForbidden
+		}
+		return http.StatusOK
+	}), func(t *testing.T, r *rig) {
+		got, _ := r.batch(16, 200)
+		assert.Equal(t, tally{done: 200}, got)
+		assert.Less(t, r.elapsed(), 230*time.Second, "200 s is the least possible")
+		assert.LessOrEqual(t, r.count(), 220)
+	})
+}

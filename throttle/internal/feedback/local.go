@@ -102,9 +102,16 @@ func isUsualLimit(n int64) bool {
 
 func (c *contact) observe(now int64, a *Answer) {
 	stop := func(reason string) { c.until, c.stopped, c.reason = now+stopTime, true, reason }
+	if a.Sign != "" && !c.restarted {
+		// It takes several such failures to suspect a limit, so the slow start begins again, once.
+		c.passed, c.restarted = 0, true
+	}
 	switch a.Outcome {
 	case Passed:
-		c.passed, c.denials, c.failures, c.waits = c.passed+1, 0, 0, 0
+		c.denials, c.failures, c.waits = 0, 0, 0
+		if a.Sign == "" {
+			c.passed++
+		}
 		c.untimed = a.Receipt.Granted
 		if !c.stopped {
 			c.until = 0

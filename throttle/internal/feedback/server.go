@@ -182,6 +182,9 @@ func (s *server) observe(now int64, a *Answer, blamed bool) (e Effect) {
 		s.missed++
 		s.flights.leave(f)
 	}
+	if suspect {
+		s.limit.Suspect(f.at, f.crowd)
+	}
 	switch {
 	case !missed:
 		s.passed(now, f)
@@ -202,9 +205,6 @@ func (s *server) observe(now int64, a *Answer, blamed bool) (e Effect) {
 	if e.Holds {
 		f.stage = answered
 		s.flights.add(f)
-	}
-	if suspect {
-		s.limit.Suspect(f.at, f.crowd)
 	}
 	if a.Proves != "" && s.key == "" {
 		s.refusesWith = a.Proves

@@ -45,6 +45,12 @@ func (l *Limit) nextProbe(now int64) int64 {
 		lasted = max(lasted, second/4) // nothing has passed, so nothing shows how fast the server is
 	}
 	unexplained := b.last + (growth-1)*lasted
+	if l.refusals.latest() < b.last && l.suspects.latest() >= b.last {
+		// If the suspects are refusals, a probe that passes will prove it.
+		supposed := *l
+		supposed.refusals = l.suspects
+		return supposed.nextProbe(now)
+	}
 	if l.refusals.latest() < b.last {
 		return unexplained
 	}
@@ -73,6 +79,13 @@ func (l *Limit) nextProbe(now int64) int64 {
 		sum += e.odds * scale
 		if sum/scale > most {
 			probeAt, most = e.at, sum/scale
+		}
+	}
+	// One more probe is cheap beside minutes of waiting, so a less likely rule gets one too.
+	for _, e := range ends {
+		if e.odds > most*unusual*unusual && e.at+minute < probeAt {
+			probeAt = e.at
+			break
 		}
 	}
 	// A long period may have fitted by chance.
