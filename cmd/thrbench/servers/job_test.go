@@ -86,3 +86,11 @@ func TestASmallBucketThatRefillsFastIsNotPacedByItsReset(t *testing.T) {
 	require.NoError(t, err)
 	assert.Greater(t, r.speed, 0.7, "five in each second of its reset would be a tenth")
 }
+
+func TestTheFirstBurstIsNoPartOfALaterMean(t *testing.T) {
+	j := shortJob(waits, "170/544s", weighted)
+	j.start = 544*3_300_000 + 430 // late in a window, whose period no rule has
+	r, err := j.run()
+	require.NoError(t, err)
+	assert.True(t, r.good(), r)
+}

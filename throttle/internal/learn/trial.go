@@ -95,12 +95,14 @@ func (t *trial) tryMean() {
 			start = p.at
 		}
 	}
-	if tooShort() && t.longestGap > second {
-		start = min(start, max(t.startedAt, t.passes[0].at)-1) // the first burst is a window's worth
+	isLong := func(c clue) bool { return c.last && c.gap > t.longestGap/growth }
+	if tooShort() && t.longestGap > second && !slices.ContainsFunc(t.clues[1:], isLong) {
+		// Until a second long block shows the rate, the first burst stands for a window's worth.
+		start = min(start, max(t.startedAt, t.passes[0].at)-1)
 	}
 	start = max(start, t.startedAt-1) // a rest says nothing of the rate
 	n := t.passes.between(start, end)
-	if n < 2 {
+	if n <= 0 {
 		return
 	}
 	f := candidate(mean, min(max((end-start)/n, 1), day), unusual*unusual)
@@ -259,6 +261,9 @@ func (t *trial) most(r rule, c clue) int64 {
 	case atOnce:
 		return c.crowd - 1
 	case bucket, even:
+		if r.mark-c.at > r.period {
+			r.mark += min(jitter, r.period/growth) // it may have arrived early
+		}
 		return (r.mark - c.at + r.period - 1) / r.period
 	}
 	return t.held(r, c.at, t.passes.through(c.at+jitter), -r.leeway())
