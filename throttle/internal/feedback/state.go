@@ -19,17 +19,6 @@ type State struct{ servers []server }
 // Empty reports whether there is nothing to store.
 func (st *State) Empty() bool { return len(st.servers) == 0 }
 
-// Clone returns a copy that shares nothing.
-func (st *State) Clone() State {
-	copied := State{slices.Clone(st.servers)}
-	for i := range copied.servers {
-		s := &copied.servers[i]
-		s.quotas, s.routes, s.flights = slices.Clone(s.quotas), slices.Clone(s.routes), slices.Clone(s.flights)
-		s.limit = s.limit.Clone()
-	}
-	return copied
-}
-
 // Shift moves all instants back by step.
 func (st *State) Shift(step int64) {
 	for i := range st.servers {

@@ -130,14 +130,6 @@ func AtRate(rate float64, places int64) Limit {
 	return Limit{}
 }
 
-// Clone returns a copy that shares nothing.
-func (l *Limit) Clone() Limit {
-	c := *l
-	c.passes, c.refusals, c.suspects = slices.Clone(l.passes), slices.Clone(l.refusals), slices.Clone(l.suspects)
-	c.rules = slices.Clone(l.rules)
-	return c
-}
-
 // dates returns the instants outside the histories.
 func (l *Limit) dates() []*int64 {
 	all := []*int64{

@@ -13,8 +13,8 @@ func (l *Limit) sendAt(r rule, due int64) int64 {
 	soonest := last + min(2*jitter, r.period/2)
 	switch {
 	case !l.isTestDue() || r.kind == mean:
-	case r.kind.isWindow() && due-last <= 2*r.leeway() && l.untested < l.testAfter+r.count && l.streak <= 0:
-		// A pass would prove nothing now, so the test awaits a longer wait.
+	case r.kind.isWindow() && due-last <= min(2*r.leeway(), r.period/r.count/2) && l.streak <= 0:
+		// In the middle of a burst a pass would prove nothing, so the test awaits its end.
 	case r.kind == bucket:
 		due = min(due, max(soonest, last+r.period/r.count)) // any sooner, and a server that saves nothing up would refuse too
 	case r.kind.isWindow() && l.streak >= 0:

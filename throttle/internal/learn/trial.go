@@ -87,7 +87,7 @@ func (t *trial) tryMean() {
 	tooShort := func() bool { return t.passes.between(start, end) < enough || end-start < growth*(t.longestGap+second) }
 	for _, p := range slices.Backward(t.refusals) {
 		// Where refusals come close together, all of them count. A pace that fell with each would fall without end.
-		n := t.passes.between(p.at, start)
+		n := t.passes.between(p.at+jitter, start)
 		if n >= enough && !tooShort() {
 			break
 		}
