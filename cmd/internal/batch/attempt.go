@@ -16,6 +16,7 @@ func (r *run[W]) attempt(t *Task[W]) pool.Next {
 	if job.host != nil && !job.trial && job.host.failing() {
 		return r.holdBack(job)
 	}
+	r.lead.attempts.Add(1)
 	r.Progress.Running.Add(1)
 	r.Progress.Spent(t.Request.Costs)
 	outcome := r.action.Run(t)

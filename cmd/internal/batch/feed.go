@@ -143,7 +143,11 @@ func (r *run[W]) queue(next resumed[W]) error {
 }
 
 func (r *run[W]) submit(t *Task[W]) {
-	r.submitted.Add(1)
+	submitted := r.submitted.Add(1)
+	// Reading is never held back from a progress line's total, from other keys, or from overflowing.
+	if !r.ShowProgress && r.Pricer.By == nil && r.Pool.JobsPerLane == 0 && r.Pool.Overflow == pool.Block {
+		r.lead.await(submitted)
+	}
 	err := r.prepare(t)
 	if err == nil {
 		r.assignHost(&t.Value, t.Request.Scope.Host)

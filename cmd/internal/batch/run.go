@@ -24,6 +24,7 @@ type run[W any] struct {
 	action    Action[W]
 	pool      *pool.Pool[Job[W]]
 	submitted atomic.Int64
+	lead      lead
 	unheld    atomic.Int64 // the items since the last result whose output could not be held
 	fatal     atomic.Pointer[error]
 	// These are for the reader of the input alone.

@@ -24,7 +24,7 @@ const (
 	jsonType = "application/json"
 )
 
-// A builder turns items into requests. It is safe for concurrent use.
+// A builder turns items into requests. It is safe for concurrent use, except for urlOf.
 type builder struct {
 	Flags
 	headers  headerSource
@@ -36,6 +36,7 @@ type builder struct {
 	marked []*item.Template
 	// secrets are the credentials that are written in --to and -d.
 	secrets []string
+	list    listParser
 }
 
 // newBuilder reads the files that the flags name, and finds the marks.
@@ -147,11 +148,11 @@ func (b *builder) urlOf(it *item.Item) (*url.URL, error) {
 	case err != nil:
 		return nil, err
 	case b.to.Marked():
-		return ParseURL(to)
+		return b.list.parse(to)
 	case b.base == nil && strings.HasPrefix(own.url, "/"):
 		return nil, fmt.Errorf("%w; name its server with --to", errNotURL)
 	case b.base == nil:
-		return ParseURL(own.url)
+		return b.list.parse(own.url)
 	case own.url == "":
 		return b.base, nil
 	}
