@@ -46,6 +46,7 @@ type attempt struct {
 	written          atomic.Bool
 	// status is the response's, or zero if none has come.
 	status   int
+	sentAt   time.Time
 	timeout  time.Duration
 	watchdog *time.Timer
 }
@@ -59,7 +60,7 @@ func (t *Transport) newAttempt(req *http.Request, call *Call, e *evidence) *atte
 	}
 	timeout := cmp.Or(t.Timeout, stall, never)
 	a := &attempt{
-		Transport: t, evidence: e, call: call, request: req, timeout: timeout,
+		Transport: t, evidence: e, call: call, request: req, sentAt: time.Now(), timeout: timeout,
 		safe: t.SafeToRepeat(req), repeatable: !hasBody(req) || req.GetBody != nil,
 	}
 	a.ctx, a.cancel = context.WithCancelCause(req.Context())
@@ -162,6 +163,7 @@ func (a *attempt) takeSlot() error {
 		return &BudgetError{err}
 	}
 	a.call.Attempts++
+	a.sentAt = time.Now()
 	a.watchdog.Reset(a.timeout)
 	if a.call.Started != nil {
 		a.call.Started()

@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// manyFailures alike, close together, may be refusals. It takes four times as many each time that they were not.
+	// manyFailures alike, close together, may be refusals.
 	manyFailures = 5
 	// fading is what a pass leaves of the count of failures, so that a third of all requests is many, and a tenth is not.
 	fading = 15.0 / 16
@@ -16,9 +16,9 @@ const (
 	enoughRepeats = 3
 	// proofTime is how long a host may fail every request with no proof either way.
 	proofTime = 2 * time.Minute
-	// A limit is found in a few tries, and then seldom met. Failures that come back more than
+	// A limit is found in a dozen or so tries, and then seldom met. Failures that come back more than
 	// maxRelapses times, and once more for each passesPerRelapse, do not depend on the pace.
-	maxRelapses, passesPerRelapse = 8, 25
+	maxRelapses, passesPerRelapse = 20, 25
 	// Failed work waits so long for other work to be answered.
 	shortestAside, longestAside = 500 * time.Millisecond, 30 * time.Second
 	// maxHosts bounds the evidence that is kept.
@@ -52,6 +52,8 @@ type evidence struct {
 	// sign is how recent requests have failed, and count is how many have, faded by passes.
 	sign  string
 	count float64
+	// several means that more than one request has failed so.
+	several bool
 	// suspicious means that they are many, and wrongSuspicions counts those that came to nothing.
 	suspicious      bool
 	wrongSuspicions int
@@ -95,6 +97,9 @@ func (e *evidence) passed(failedWith string) (proves string) {
 	e.answeredAt, e.passedAt = now, now
 	e.passes++
 	e.count *= fading
+	if failedWith == e.sign {
+		e.repeats = 0 // such failures are not always the work's own fault
+	}
 	if e.suspicious && failedWith == e.sign {
 		e.proven, proves = e.sign, e.sign
 		e.passes, e.relapses, e.count = 0, 0, 0
@@ -114,13 +119,13 @@ type finding struct {
 	usual bool
 }
 
-// failed takes in a call's failure. stored is the sign that the budget has on record.
-func (e *evidence) failed(call *Call, sign, stored string) finding {
+// failed takes in a call's failure, and how long that took to come. stored is the sign that the budget has on record.
+func (e *evidence) failed(call *Call, took time.Duration, sign, stored string) finding {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	now := time.Now()
 	repeated := call.failedWith == sign
-	afterPass, gap := e.lastPassed, now.Sub(e.answeredAt)
+	afterPass, gap := e.lastPassed, max(now.Sub(e.answeredAt), took)
 	if afterPass || e.answeredAt.IsZero() {
 		e.failingSince = now
 	}
@@ -131,16 +136,21 @@ func (e *evidence) failed(call *Call, sign, stored string) finding {
 	if sign != e.sign && e.suspicious {
 		return finding{verdict: ownFault}
 	}
+	e.several = sign == e.sign && (e.several || !repeated)
 	if sign != e.sign {
 		e.sign, e.count, e.repeats = sign, 0, 0
 	}
-	if !repeated {
+	if !repeated || e.untested {
 		e.count++
-	} else if e.untested && (!e.suspicious || now.Sub(e.passedAt) >= e.spacing) {
+	}
+	if repeated {
+		call.repeats++
+	}
+	if repeated && e.untested && (!e.suspicious || now.Sub(e.passedAt) >= e.spacing) {
 		e.repeats++
 		e.untested = false
 	}
-	many := int64(manyFailures) << min(2*e.wrongSuspicions, 24)
+	many := e.raise(manyFailures)
 	if !e.suspicious && e.everPassed && e.count >= float64(many) {
 		e.suspicious, e.failingSince = true, now
 		e.repeats, e.untested, e.spacing = 0, false, 0
@@ -160,8 +170,8 @@ func (e *evidence) failed(call *Call, sign, stored string) finding {
 	found := finding{verdict: ownFault, usual: e.repeats >= enoughRepeats}
 	// Clients may start together, and a refusal comes sooner than a pass. A batch starts alone.
 	mayBeLimit := e.everPassed || call.passThrough
-	// Work that comes just after a pass may have met a limit again.
-	if mayBeLimit && (!repeated || afterPass && !found.usual) {
+	// Until the host is slowed, work that fails again may have met a limit again.
+	if mayBeLimit && (!repeated || !found.usual && call.repeats < enoughRepeats) {
 		found.verdict = unclear
 		found.wait = min(time.Duration(many)*min(gap, longestAside), longestAside)
 	}
@@ -172,7 +182,7 @@ func (e *evidence) failed(call *Call, sign, stored string) finding {
 func (e *evidence) worthResending(sign string) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if sign == e.proven || sign == e.sign && e.everPassed && (e.suspicious || e.count > 1 && e.repeats < enoughRepeats) {
+	if sign == e.proven || sign == e.sign && e.everPassed && (e.suspicious || e.several && e.repeats < enoughRepeats) {
 		return true
 	}
 	e.repeats++
@@ -185,7 +195,7 @@ func (e *evidence) judgeKnown(sign string, relapse bool) verdict {
 		e.relapses++
 	}
 	switch {
-	case e.relapses > maxRelapses+e.passes/passesPerRelapse:
+	case e.relapses > e.raise(maxRelapses)+e.passes/passesPerRelapse:
 		e.proven, e.disproven = "", sign
 		e.dropSuspicion()
 		return mistaken
@@ -196,6 +206,9 @@ func (e *evidence) judgeKnown(sign string, relapse bool) verdict {
 	}
 	return refusal
 }
+
+// raise multiplies a number of failures by four for each suspicion that came to nothing.
+func (e *evidence) raise(failures int) int { return failures << min(2*e.wrongSuspicions, 24) }
 
 func (e *evidence) dropSuspicion() {
 	e.suspicious, e.count = false, 0

@@ -63,10 +63,14 @@ func (r *rig) batch(workers, n int) (all tally, reason string) {
 	return all, reason
 }
 
-func (r *rig) learned() bool {
+// learned returns the limit that was worked out, or "".
+func (r *rig) learned() string {
 	s, err := r.Limiter.Budget().Status(r.t.Context(), 0)
 	require.NoError(r.t, err)
-	return len(s.Hosts) > 0 && s.Hosts[0].Rate > 0
+	if len(s.Hosts) == 0 {
+		return ""
+	}
+	return s.Hosts[0].Learned
 }
 
 // reset stands for a connection that is broken, among statuses.
@@ -100,6 +104,14 @@ func spaced(gap time.Duration, status int) handler {
 	})
 }
 
+// jittery delays each request by up to 20 ms on its way to a server.
+func jittery(seed uint64, server handler) handler {
+	return func(w http.ResponseWriter, r *http.Request, nth int) {
+		time.Sleep(time.Duration(rand.New(rand.NewPCG(seed, uint64(nth))).Int64N(int64(20 * time.Millisecond))))
+		server(w, r, nth)
+	}
+}
+
 // banning refuses everything for a time, from the 41st request on.
 func banning(length time.Duration, status int) handler {
 	var until time.Time
@@ -130,6 +142,49 @@ func TestBareRefusalsAreProvedByTryingAgain(t *testing.T) {
 				assert.LessOrEqual(t, r.count(), 150+25, "%s, %d workers", name, workers)
 			})
 		}
+	}
+}
+
+// A 403 has no retries of its own, so an item that is wrongly blamed for one fails.
+func TestNoItemIsBlamedForALimitAtAnyRate(t *testing.T) {
+	t.Parallel()
+	for gap := 20 * time.Millisecond; gap < 300*time.Millisecond; gap += 21 * time.Millisecond {
+		withRig(t, "unlimited", spaced(gap, 403), func(t *testing.T, r *rig) {
+			got, _ := r.batch(16, 100)
+			assert.Equal(t, tally{done: 100}, got, gap)
+		})
+	}
+}
+
+func TestAFastLimitBehindJitterIsNotTakenForNoise(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(8) {
+		withRig(t, "unlimited", jittery(seed, spaced(20*time.Millisecond, 503)), func(t *testing.T, r *rig) {
+			got, _ := r.batch(16, 600)
+			assert.Equal(t, tally{done: 600}, got, "seed %d", seed)
+			assert.Less(t, r.count(), 900, "seed %d", seed)
+		})
+	}
+}
+
+func TestAWindowThatOneAtATimeWouldFillIsNamedAsAWindow(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(4) {
+		var passes []time.Time
+		server := bare(func(int, int) int {
+			if len(passes) >= 10 && time.Since(passes[len(passes)-10]) < time.Second {
+				return http.StatusTooManyRequests
+			}
+			passes = append(passes, time.Now())
+			return http.StatusOK
+		})
+		withRig(t, "unlimited", jittery(seed, func(w http.ResponseWriter, r *http.Request, nth int) {
+			w.Header().Set("Retry-After", "1")
+			server(w, r, nth)
+		}), func(t *testing.T, r *rig) {
+			r.batch(16, 100)
+			assert.Equal(t, "10/1s", r.learned(), "seed %d", seed)
+		})
 	}
 }
 
@@ -166,7 +221,7 @@ func TestItemsThatKeepFailingWhileOthersPassAreAtFault(t *testing.T) {
 		withRig(t, "unlimited", bare(func(item, _ int) int { return map[bool]int{true: 403, false: 200}[forbidden(item)] }), func(t *testing.T, r *rig) {
 			got, _ := r.batch(16, 180)
 			assert.Equal(t, tally{done: 120, failed: 60}, got, name)
-			assert.False(t, r.learned(), name)
+			assert.Empty(t, r.learned(), name)
 			assert.Less(t, r.elapsed(), time.Minute, name)
 		})
 	}
@@ -233,7 +288,7 @@ func TestFailuresThatNoPaceCuresAreNoLimit(t *testing.T) {
 			got, _ := r.batch(16, 600)
 			assert.Equal(t, tally{done: 600}, got, share)
 			assert.Less(t, r.elapsed(), time.Minute, "one worker alone would take a minute; share %v", share)
-			assert.False(t, r.learned(), share)
+			assert.Empty(t, r.learned(), share)
 		})
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/thr/thr/throttle"
 	"github.com/thr/thr/throttle/pool"
@@ -89,7 +90,7 @@ func (a *attempt) unanswered(err error) Result {
 
 // weigh decides whether a failure that explains nothing is a refusal, and marks f so.
 func (a *attempt) weigh(sign string, f *throttle.Feedback) finding {
-	found := a.evidence.failed(a.call, sign, a.grant.RefusesWith())
+	found := a.evidence.failed(a.call, time.Since(a.sentAt), sign, a.grant.RefusesWith())
 	a.call.failedWith = sign
 	// To the budget, a status that is known for the work's own fault is an ordinary answer.
 	if !found.usual || sign == signReset {

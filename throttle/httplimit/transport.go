@@ -70,8 +70,9 @@ type Call struct {
 
 	// passThrough means that the response goes to a client that reads it for itself.
 	passThrough bool
-	// failedWith is the sign of the latest failure that may have been a refusal.
+	// failedWith is the sign of the latest failure that may have been a refusal. repeats counts those that were like the one before.
 	failedWith string
+	repeats    int
 	// held is a failure that is kept back until more answers have shown whether it was one of many.
 	held *Result
 	// pieceSize is how many bytes of a body are paid for at a time, or zero.

@@ -50,6 +50,7 @@ func main() {
 	binary := flag.String("thr", "thr", "the `binary` to measure, by its absolute path or on PATH")
 	spec := flag.String("spec", "unlimited", "what thr is told: a spec, and perhaps flags")
 	only := flag.String("only", "", "run the rows whose limiter, limit and client match `regexp`")
+	copies := flag.Int("copies", 1, "how many of each row to run side by side")
 	timeout := flag.Duration("timeout", 10*time.Minute, "when to stop the jobs that are still running")
 	verbose := flag.Bool("v", false, "log each answer")
 	flag.Parse()
@@ -65,8 +66,11 @@ func main() {
 	for _, l := range limiters {
 		for _, j := range jobs {
 			for _, c := range []client{thrClient(*binary, *spec), {"AWS SDK", awsAdaptive}} {
-				if next := (&cell{limiter: l, job: j, client: c, trace: trace}); chosen.MatchString(next.String()) {
-					cells = append(cells, next)
+				for n := range *copies {
+					next := &cell{limiter: l, job: j, client: c, trace: trace.With("copy", n)}
+					if chosen.MatchString(next.String()) {
+						cells = append(cells, next)
+					}
 				}
 			}
 		}

@@ -62,8 +62,8 @@ type contact struct {
 	// denials and failures are counted in a row, as are the waits that failures brought.
 	denials, failures, waits int64
 	until                    int64
-	// restarted means that a failure which may be a refusal has set the slow start back.
-	restarted bool
+	// suspects counts the failures that may have been refusals.
+	suspects int64
 	// found means that this process saw the limit found.
 	found   bool
 	stopped bool

@@ -102,9 +102,13 @@ func isUsualLimit(n int64) bool {
 
 func (c *contact) observe(now int64, a *Answer) {
 	stop := func(reason string) { c.until, c.stopped, c.reason = now+stopTime, true, reason }
-	if a.Sign != "" && !c.restarted {
+	if a.Sign != "" {
+		c.suspects++
 		// It takes several such failures to suspect a limit, so the slow start begins again, once.
-		c.passed, c.restarted = 0, true
+		// It goes on past the first, which would otherwise stay alone and be taken for the item's fault.
+		if c.suspects == 2 {
+			c.passed = 0
+		}
 	}
 	switch a.Outcome {
 	case Passed:

@@ -88,6 +88,15 @@ func TestAWindowKeepsItsPeriodWhenItsCountChanges(t *testing.T) {
 	}
 }
 
+func TestAnAnchoredWindowBeginsAgainAfterAnEmptyOne(t *testing.T) {
+	l := Limit{rules: []rule{{kind: anchored, count: 10, period: second}}}
+	const ms = second / 1000
+	for _, step := range []struct{ sent, began int64 }{{70, 70}, {1500, 70}, {2900, 70}, {4200, 4200}, {5300, 4200}} {
+		l.Sent(start + step.sent*ms)
+		assert.Equal(t, start+step.began*ms, l.rules[0].mark, "sent at %d ms", step.sent)
+	}
+}
+
 func TestAPeriodThatIsNotRoundIsFound(t *testing.T) {
 	c := caller{answerTime: jitter}
 	c.finish(1000, slidingLog(new(37), 410*second))
@@ -168,7 +177,7 @@ func TestARestIsNoPartOfTheMeanRate(t *testing.T) {
 func TestASlowBucketDoesNotOverflowOnALongHistory(t *testing.T) {
 	r := rule{kind: bucket, period: day, mark: start}
 	for range 3 {
-		r.take(start, 200_000)
+		new(Limit).take(&r, start, 200_000)
 		assert.Greater(t, r.mark, start+10_000*day)
 	}
 }

@@ -74,7 +74,7 @@ func (l *Limit) Sent(now int64) {
 			r.mark = max(r.mark, now-min(jitter, r.period)) + share(r.period+r.period/rarely, 1/l.gain())
 			continue
 		}
-		r.take(now, 1)
+		l.take(r, now, 1)
 		switch r.kind {
 		case even:
 			r.mark += r.period / rarely

@@ -16,7 +16,7 @@ const (
 	fixed         // starts afresh on the clock
 	weighted      // fixed, plus a share of the previous window that shrinks as this one goes on
 	counting      // weighted, and refusals count too
-	anchored      // counting, from the first request and not on the clock
+	anchored      // counting, but starts afresh at the first request after an empty window
 	bucket        // gets one request back in each period, and holds two or more
 	even          // takes one request in each period, and saves none up
 	mean          // thr's own even pace, for a server that is none of these
@@ -50,7 +50,7 @@ func (r rule) rate() float64 {
 func (r rule) leeway() int64 { return jitter + int64(drift*float64(r.period)) }
 
 // take counts n requests, of which the last was sent at the instant at.
-func (r *rule) take(at, n int64) {
+func (l *Limit) take(r *rule, at, n int64) {
 	switch {
 	case r.kind == even:
 		r.mark = at + r.period
@@ -59,8 +59,16 @@ func (r *rule) take(at, n int64) {
 		r.mark = min(max(r.mark+refill, at+r.period), meter.MaxInstant)
 	case r.kind == opening && at >= r.mark+r.period:
 		r.mark = at
+	case r.kind == anchored && n == 1:
+		earlier := r.windowStart(at) - r.period - 1
+		if l.passes.between(earlier, at-1)+l.refusals.between(earlier, at-1) == 0 {
+			r.mark = at
+		}
 	}
 }
+
+// windowStart returns when the window that holds the instant at began.
+func (r rule) windowStart(at int64) int64 { return r.mark + max(at-r.mark, 0)/r.period*r.period }
 
 // held returns how many requests the window r counts at the instant at, when total
 // have passed in all, and the server's clock is ahead by skew.
@@ -77,7 +85,7 @@ func (l *Limit) held(r rule, at, total, skew int64) int64 {
 		total += l.refusals.through(at - 1)
 		counted = func(at int64) int64 { return l.passes.through(at) + l.refusals.through(at) }
 	}
-	start := r.mark + max(now-r.mark, 0)/r.period*r.period
+	start := r.windowStart(now)
 	earlier := counted(start - 1)
 	n := max(total-earlier, 0)
 	if r.kind >= weighted {

@@ -212,6 +212,10 @@ func (t *trial) count(f *fit, clues []clue) {
 		if atLeast > most {
 			change()
 		}
+		if f.kind == atOnce && atLeast == most {
+			// It passed only if another was on its way back, which is likelier in a larger crowd.
+			f.odds -= weight * surprise / float64(most*enough/2)
+		}
 		least = max(least, atLeast)
 	}
 	settle()
@@ -219,15 +223,12 @@ func (t *trial) count(f *fit, clues []clue) {
 
 // replay feeds every pass to r, noting its mark after each, and returns r as it stands now.
 func (t *trial) replay(r rule) rule {
-	switch r.kind {
-	case opening:
+	if r.kind == opening || r.kind == anchored {
 		r.mark = 0
-	case anchored:
-		r.mark = t.startedAt
 	}
 	total := t.passes[0].total - 1
 	for i, p := range t.passes {
-		r.take(p.at, p.total-total)
+		t.take(&r, p.at, p.total-total)
 		t.marks[i], total = r.mark, p.total
 	}
 	return r
