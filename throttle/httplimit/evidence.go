@@ -46,8 +46,8 @@ type evidence struct {
 	mu sync.Mutex
 	// everPassed and lastPassed say whether any request has passed, and the latest one.
 	everPassed, lastPassed bool
-	// failingSince is when the present run of failures began. answeredAt is the latest answer, and passedAt the latest pass.
-	failingSince, answeredAt, passedAt time.Time
+	// failingSince is when the present run of failures began, and answeredAt when the latest answer came.
+	failingSince, answeredAt time.Time
 
 	// sign is how recent requests have failed, and count is how many have, faded by passes.
 	sign  string
@@ -60,10 +60,8 @@ type evidence struct {
 	// repeats counts the passes after which failed work has failed again. untested means that the latest is yet to count.
 	repeats  int
 	untested bool
-	// spacing is the least time between two passes under suspicion. A limit may explain a failure that comes sooner.
-	spacing time.Duration
-	// secondProbe means that the first such pass is yet to be followed up. If that passes too, spacing is short.
-	secondProbe bool
+	// longestRun is the longest run of failures that a pass has ended, under suspicion. A limit may explain a shorter one.
+	longestRun time.Duration
 
 	// proven is the sign that the host refuses with, and disproven one that the budget wrongly has on record.
 	proven, disproven string
@@ -89,12 +87,11 @@ func (e *evidence) passed(failedWith string) (proves string) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	now := time.Now()
-	if gap := now.Sub(e.passedAt); e.suspicious && (e.spacing == 0 || gap < e.spacing) {
-		e.secondProbe = e.spacing == 0
-		e.spacing = gap
+	if e.suspicious && !e.lastPassed {
+		e.longestRun = max(e.longestRun, now.Sub(e.failingSince))
 	}
 	e.everPassed, e.lastPassed, e.untested = true, true, true
-	e.answeredAt, e.passedAt = now, now
+	e.answeredAt = now
 	e.passes++
 	e.count *= fading
 	if failedWith == e.sign {
@@ -146,26 +143,24 @@ func (e *evidence) failed(call *Call, took time.Duration, sign, stored string) f
 	if repeated {
 		call.repeats++
 	}
-	if repeated && e.untested && (!e.suspicious || now.Sub(e.passedAt) >= e.spacing) {
+	if repeated && e.untested {
 		e.repeats++
 		e.untested = false
 	}
 	many := e.raise(manyFailures)
 	if !e.suspicious && e.everPassed && e.count >= float64(many) {
 		e.suspicious, e.failingSince = true, now
-		e.repeats, e.untested, e.spacing = 0, false, 0
+		e.repeats, e.untested, e.longestRun = 0, false, 0
 	}
 	switch {
-	case e.suspicious && e.repeats >= enoughRepeats:
+	case e.suspicious && e.repeats >= enoughRepeats && now.Sub(e.failingSince) >= e.longestRun:
 		e.dropSuspicion()
 	case e.suspicious && now.Sub(e.failingSince) >= proofTime:
 		e.dropSuspicion()
 		e.everPassed = false
 		return finding{verdict: unexplained}
 	case e.suspicious:
-		far := repeated && !e.untested || e.secondProbe
-		e.secondProbe = false
-		return finding{verdict: suspected, far: far}
+		return finding{verdict: suspected, far: repeated && e.repeats < enoughRepeats}
 	}
 	found := finding{verdict: ownFault, usual: e.repeats >= enoughRepeats}
 	// Clients may start together, and a refusal comes sooner than a pass. A batch starts alone.

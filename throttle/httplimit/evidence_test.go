@@ -104,6 +104,26 @@ func spaced(gap time.Duration, status int) handler {
 	})
 }
 
+// tallied counts refusals too, in two weighted windows, as HAProxy does.
+func tallied(limit int, period time.Duration, status int) handler {
+	var began time.Time
+	var earlier, current int
+	return bare(func(int, int) int {
+		switch age := time.Since(began); {
+		case age >= 2*period:
+			began, earlier, current = time.Now(), 0, 0
+		case age >= period:
+			began, earlier, current = began.Add(period), current, 0
+		}
+		current++
+		weight := 1 - float64(time.Since(began))/float64(period)
+		if current+int(weight*float64(earlier)) > limit {
+			return status
+		}
+		return http.StatusOK
+	})
+}
+
 // jittery delays each request by up to 20 ms on its way to a server.
 func jittery(seed uint64, server handler) handler {
 	return func(w http.ResponseWriter, r *http.Request, nth int) {
@@ -152,6 +172,16 @@ func TestNoItemIsBlamedForALimitAtAnyRate(t *testing.T) {
 		withRig(t, "unlimited", spaced(gap, 403), func(t *testing.T, r *rig) {
 			got, _ := r.batch(16, 100)
 			assert.Equal(t, tally{done: 100}, got, gap)
+		})
+	}
+}
+
+func TestNoItemIsBlamedWhileRefusalsKeepALimitFull(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(10) {
+		withRig(t, "unlimited", jittery(seed, tallied(50, 10*time.Second, 403)), func(t *testing.T, r *rig) {
+			got, _ := r.batch(16, 200)
+			assert.Equal(t, tally{done: 200}, got, "seed %d", seed)
 		})
 	}
 }
