@@ -162,8 +162,9 @@ func (q *quota) testAt() int64 {
 func (q *quota) rebuildTime() int64 {
 	short := min(math.Round(q.headroom), q.headroom+1-float64(q.remaining))
 	if short <= 0 && q.remaining == 0 && (q.bucket.kind == resetting || q.bucket.kind == draining) && q.window.least() > shortWindow {
-		// A window that drains is still full at its reset.
-		return min(q.window.longest/max(q.limit, 1), second-2*margin)
+		// A window that drains is still full at its reset, and the reset may have been rounded down.
+		// The wait is for one request's share of the window, or a tenth of it at most.
+		return second + q.window.longest/max(q.limit, 10)
 	}
 	if q.limit <= 0 || short <= 0 || q.window.paced {
 		return 0

@@ -115,15 +115,17 @@ func (w *window) observe(report *Quota, f flight, late int64) (tooSoon bool) {
 	case used+late > since || f.at-w.referenceAt <= 4*margin:
 		return false
 	default:
-		w.measure(w.heldAt-w.referenceAt, f.at-w.referenceAt)
+		nearlyEmpty := used <= 1+report.Limit/4
+		w.measure(w.heldAt-w.referenceAt, f.at-w.referenceAt, nearlyEmpty)
 		// If the window is nearly empty, it may be a fixed one that began before the new reference.
 		w.lead = f.at - w.heldAt
-		if used > 1+report.Limit/4 {
+		if !nearlyEmpty {
 			w.lead = 0
 		}
 		tooSoon = w.period < second && report.Reset == time.Second && w.heldAt == w.referenceAt && max(used, w.referenceUsed) <= 1
-		// Only a fixed window lets a request go so soon, and it frees nothing more before its end.
-		if f.at-w.referenceAt+margin < w.period {
+		// A fixed window lets a request go so soon, and frees nothing more before its end. Under an even
+		// pace it is then nearly empty, where a weighted one is not.
+		if (nearlyEmpty || !w.paced) && f.at-w.referenceAt+margin < w.period {
 			used = 1
 		}
 	}
@@ -139,7 +141,7 @@ func (w *window) pace(q *quota, at int64) {
 	was := w.paced
 	// Resets that are all under a second can simply be waited for, unless they were
 	// rounded down. That shows when the quota is empty although its reset has passed.
-	rounded := was || w.longest == 0 || w.longest > 3*second/4 || q.span == 0 && q.remaining == 0
+	rounded := was || w.longest == 0 || w.longest > 3*second/4 || q.span == 0 && float64(q.remaining) <= q.unspent()
 	short := w.period > 0 && max(w.period, w.least()) <= shortWindow && rounded
 	w.paced = w.spent && q.bucket.rate == 0 && short
 	if w.paced && !was {
@@ -148,13 +150,13 @@ func (w *window) pace(q *quota, at int64) {
 }
 
 // measure takes in that the window is longer than least, and at most most.
-func (w *window) measure(least, most int64) {
-	// Windows are mostly whole seconds long.
+func (w *window) measure(least, most int64, nearlyEmpty bool) {
+	// Windows are mostly whole seconds long. A weighted one that is in use can seem shorter than it is.
 	whole := (most + margin/2) / second * second
 	switch {
 	case whole > 0 && whole > least-margin/2:
 		most = whole
-	case w.period == 0 && most < second || whole+second <= most+w.lead:
+	case most < second && (w.period == 0 || !nearlyEmpty) || whole+second <= most+w.lead:
 		most = whole + second
 	default:
 		most += w.lead
