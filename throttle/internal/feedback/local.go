@@ -87,7 +87,12 @@ func (c *contact) checkSlowStart(v *Verdict, quietPasses int64, unlimited bool) 
 	// Each slow request makes room for one more, as well as giving up its own.
 	v.admit(int64(math.Ceil(window)) + (flying - recent) - recent)
 	// Sent evenly, fewer are refused together when the limit is met.
-	if gap := int64(float64(c.took) / window); gap >= 2*millisecond && flying > 0 && !v.holdBack(c.sentAt+gap, gap) {
+	gap := int64(float64(c.took) / window)
+	switch {
+	case gap < 2*millisecond:
+	case flying == 0:
+		v.Room = min(v.Room, 1)
+	case !v.holdBack(c.sentAt+gap, gap):
 		v.Room = min(v.Room, max((v.now-c.sentAt)/gap, 1))
 	}
 }

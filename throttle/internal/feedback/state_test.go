@@ -147,6 +147,23 @@ func TestASlowStartSendsTheFirstRequestAloneAndThenEverMore(t *testing.T) {
 	assert.Greater(t, most[29], 16)
 }
 
+// Callers that are told of room at the same time do not see each other's requests.
+func TestASlowStartOffersRoomForOnlyOneAfterAPause(t *testing.T) {
+	var cs Contacts
+	cs.StartSlowly()
+	scope := Scope{Host: "h"}
+	for i := range int64(30) {
+		r := Receipt{Granted: start + i*100*millisecond}
+		v := allow(r.Granted)
+		cs.Check(&v, &scope, true)
+		require.EqualValues(t, 1, v.Room, "after %d passes", i)
+		cs.Open(&scope, r)
+		_, err := cs.Observe(&Answer{Scope: scope, Receipt: r}, nil)
+		require.NoError(t, err)
+		cs.Close(&scope, r)
+	}
+}
+
 // exchange sends a request as soon as it may go, and returns when its answer came.
 func exchange(st *State, now int64, a Answer) int64 {
 	req := request(Scope{Host: "h"})

@@ -97,6 +97,27 @@ func TestAnAnchoredWindowBeginsAgainAfterAnEmptyOne(t *testing.T) {
 	}
 }
 
+func TestRequestsAtTheEdgeOfAWeightedWindowMayHaveCountedInEither(t *testing.T) {
+	r := rule{kind: weighted, count: 10, period: second, mark: start}
+	for _, sent := range []int64{second - jitter/2, second + jitter/2} {
+		var l Limit
+		for range 10 {
+			l.Sent(start + sent)
+		}
+		assert.EqualValues(t, 4, l.held(r, start+3*second/2, 10, r.leeway()), "the fewest, if they counted in the earlier window")
+		assert.EqualValues(t, 10, l.held(r, start+3*second/2, 10, -r.leeway()), "the most, if they counted in this one")
+	}
+}
+
+func TestARefusalJustBeforeAPassMayHaveArrivedAfterIt(t *testing.T) {
+	var l Limit
+	r, at := rule{kind: counting, count: 10, period: second}, int64(start+second/2)
+	l.refusals.add(point{at: at - jitter/2}, 1, nil)
+	l.Sent(at)
+	assert.EqualValues(t, 1, l.held(r, at, 1, r.leeway()))
+	assert.EqualValues(t, 2, l.held(r, at, 1, -r.leeway()))
+}
+
 func TestAPeriodThatIsNotRoundIsFound(t *testing.T) {
 	c := caller{answerTime: jitter}
 	c.finish(1000, slidingLog(new(37), 410*second))

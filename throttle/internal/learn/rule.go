@@ -72,6 +72,7 @@ func (r rule) windowStart(at int64) int64 { return r.mark + max(at-r.mark, 0)/r.
 
 // held returns how many requests the window r counts at the instant at, when total
 // have passed in all, and the server's clock is ahead by skew.
+// Where requests may have arrived in either order, a positive skew gives the fewest, and a negative one the most.
 func (l *Limit) held(r rule, at, total, skew int64) int64 {
 	now := at + skew
 	switch {
@@ -80,16 +81,23 @@ func (l *Limit) held(r rule, at, total, skew int64) int64 {
 	case r.kind == opening && now >= r.mark+r.period:
 		return 0
 	}
+	slip := min(max(skew, -jitter), jitter)
 	counted := l.passes.through
 	if r.kind >= counting {
-		total += l.refusals.through(at - 1)
+		total += l.refusals.through(at - max(slip, 1))
 		counted = func(at int64) int64 { return l.passes.through(at) + l.refusals.through(at) }
 	}
+	before := func(edge int64) int64 {
+		if r.kind >= weighted && edge > r.mark {
+			edge += slip // a request at the edge may have counted in either window
+		}
+		return counted(edge - 1)
+	}
 	start := r.windowStart(now)
-	earlier := counted(start - 1)
+	earlier := before(start)
 	n := max(total-earlier, 0)
 	if r.kind >= weighted {
-		n += share(earlier-counted(start-1-r.period), min(float64(start+r.period-now)/float64(r.period), 1))
+		n += share(earlier-before(start-r.period), min(float64(start+r.period-now)/float64(r.period), 1))
 	}
 	return n
 }
