@@ -57,7 +57,6 @@ func (f *filter) releaseBulk(data []byte) (written int, err error) {
 	return written, err
 }
 
-
 func (f *filter) spaceShortBatch() error {
 	if f.shortBatches == nil {
 		f.shortBatches, _ = throttle.New(spec.Of(spec.Window{Count: 1, Period: shortBatchGap}), throttle.Options{Precise: true}) // it is valid

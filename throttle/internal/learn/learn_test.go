@@ -111,7 +111,7 @@ func TestRequestsAtTheEdgeOfAWeightedWindowMayHaveCountedInEither(t *testing.T) 
 
 func TestARefusalJustBeforeAPassMayHaveArrivedAfterIt(t *testing.T) {
 	var l Limit
-	r, at := rule{kind: counting, count: 10, period: second}, int64(start+second/2)
+	r, at := rule{kind: counting, count: 10, period: second}, start+second/2
 	l.refusals.add(point{at: at - jitter/2}, 1, nil)
 	l.Sent(at)
 	assert.EqualValues(t, 1, l.held(r, at, 1, r.leeway()))
